@@ -1,0 +1,13 @@
+//! Etude rehearses an LLM agent before it meets customers. `docs/architecture.md` maps the modules.
+
+pub mod provider;
+
+pub mod record;
+
+pub mod suite;
+
+pub mod transcript;
+
+pub mod home;
+
+pub mod text;

@@ -1,0 +1,207 @@
+//! A run as plain data: what was asked for, what came of it, and the totals.
+
+mod summary;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use summary::{Latency, Spend, Summary, Tally, wilson_interval};
+
+use crate::suite::{ModelId, Suite};
+use crate::transcript::{Outcome, Status, Transcript, Turn};
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub header: RunHeader,
+    /// The snapshot: the agent under test, the examiners that were used, and the selected scenarios only.
+    pub suite: Arc<Suite>,
+    /// The finished conversations, in the suite's order and then by repeat.
+    pub conversations: Vec<Conversation>,
+}
+
+/// What a list of runs shows.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunHeader {
+    pub id: String,
+    pub suite: String,
+    /// See [`crate::home::project_of`].
+    pub project: String,
+    pub origin: Origin,
+    pub started_at: Timestamp,
+    pub duration_ms: u64,
+    /// [`crate::suite::Agent::label`].
+    pub agent: String,
+    pub agent_version: String,
+    /// `None` when no scenario needed one.
+    pub caller: Option<ModelId>,
+    pub judge: Option<ModelId>,
+    /// The number of conversations in the whole plan.
+    pub planned: usize,
+    /// Only some of the suite's scenarios were selected.
+    pub partial: bool,
+    pub shard: Option<Shard>,
+    pub live_tools: bool,
+    /// Things a reader should know, such as where an unnamed judge came from.
+    pub notes: Vec<String>,
+    /// Why the run stopped early.
+    pub stopped: Option<String>,
+    /// `Incomplete` from the start until the run has finished.
+    pub status: Status,
+    pub summary: Summary,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    #[default]
+    Run,
+    Api,
+    Import,
+    Regrade,
+    /// Ships with Etude.
+    Recording,
+    /// Fresh conversations that the gate played to settle a comparison. Never `latest`.
+    Replay,
+}
+
+/// Part `index` (from 1) of `of`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Shard {
+    pub index: u32,
+    pub of: u32,
+}
+
+/// Names a conversation within its run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ConversationKey {
+    pub scenario_id: String,
+    pub repeat: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Conversation {
+    pub key: ConversationKey,
+    pub outcome: Outcome,
+    /// The right verdict, according to an import or a person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<bool>,
+    pub duration_ms: u64,
+    /// The agent's latency in each turn that it played.
+    pub latencies_ms: Vec<u64>,
+    pub spend: Spend,
+    /// The tools that were called, each once.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<String>,
+    /// `None` when the run was loaded without transcripts.
+    #[serde(skip)]
+    pub transcript: Option<Arc<Transcript>>,
+}
+
+impl Conversation {
+    pub fn new(key: ConversationKey, transcript: Transcript, outcome: Outcome, duration_ms: u64) -> Self {
+        let played = transcript.turns.iter().filter(|turn| turn.live_steps().next().is_some());
+        let tools: indexmap::IndexSet<&str> = transcript.calls().map(|call| call.name.as_str()).collect();
+        Self {
+            key,
+            label: None,
+            duration_ms,
+            latencies_ms: played.map(|turn| turn.latency_ms).collect(),
+            spend: Spend {
+                agent: transcript.turns.iter().map(Turn::usage).sum(),
+                caller: transcript.turns.iter().map(|turn| turn.caller_usage).sum(),
+                judge: outcome.judge_usage,
+            },
+            tools: tools.into_iter().map(Into::into).collect(),
+            outcome,
+            transcript: Some(Arc::new(transcript)),
+        }
+    }
+}
+
+impl Run {
+    /// A run of every scenario in `suite`, with nothing played yet.
+    pub fn begin(suite: Arc<Suite>, project: String, origin: Origin) -> Self {
+        let header = RunHeader {
+            id: format!("{:010x}", fastrand::u64(..1 << 40)),
+            suite: suite.name.clone(),
+            project,
+            origin,
+            started_at: Timestamp::now(),
+            agent: suite.agent.label(),
+            agent_version: suite.agent.version(),
+            caller: suite.caller.model.clone(),
+            judge: suite.judge.model.clone(),
+            planned: suite.scenarios.len() * suite.repeats as usize,
+            status: Status::Incomplete,
+            ..RunHeader::default()
+        };
+        Self { header, suite, conversations: Vec::new() }
+    }
+
+    /// Puts the conversations in order and brings the header's summary and status up to date.
+    pub fn settle(&mut self) {
+        let order: std::collections::HashMap<&str, usize> = self
+            .suite
+            .scenarios
+            .iter()
+            .enumerate()
+            .map(|(position, scenario)| (scenario.id.as_str(), position))
+            .collect();
+        self.conversations.sort_by_cached_key(|conversation| {
+            (order.get(conversation.key.scenario_id.as_str()).copied(), conversation.key.repeat)
+        });
+        self.header.summary = Summary::of(self);
+        self.header.status = self.verdict().0;
+    }
+
+    /// The conversations of each scenario that has any.
+    pub fn by_scenario(&self) -> IndexMap<&str, Vec<&Conversation>> {
+        let mut groups: IndexMap<&str, Vec<&Conversation>> = IndexMap::new();
+        for conversation in &self.conversations {
+            groups.entry(&conversation.key.scenario_id).or_default().push(conversation);
+        }
+        groups
+    }
+}
+
+impl RunHeader {
+    /// 0 passed, 1 failed, 2 could not decide.
+    pub fn exit_code(&self) -> u8 {
+        match self.status {
+            Status::Pass => 0,
+            Status::Fail => 1,
+            Status::Error | Status::Incomplete | Status::Ungraded => 2,
+        }
+    }
+}
+
+impl Origin {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Run => "run",
+            Self::Api => "api",
+            Self::Import => "import",
+            Self::Regrade => "regrade",
+            Self::Recording => "recording",
+            Self::Replay => "replay",
+        }
+    }
+}
+
+impl std::str::FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let numbers =
+            text.split_once('/').and_then(|(index, of)| Some((index.trim().parse().ok()?, of.trim().parse().ok()?)));
+        match numbers {
+            Some((index, of)) if (1..=of).contains(&index) => Ok(Self { index, of }),
+            _ => Err("write I/N with I from 1 to N, such as 2/4".into()),
+        }
+    }
+}

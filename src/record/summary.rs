@@ -1,0 +1,222 @@
+//! A run's totals and its verdict. Rates and means leave errors out.
+
+use std::collections::{BTreeSet, HashSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Conversation, Run};
+use crate::text::count;
+use crate::transcript::{Status, Usage};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Summary {
+    pub total_scenarios: usize,
+    pub total_conversations: usize,
+    pub passed: usize,
+    pub failed: usize,
+    pub errored: usize,
+    /// Passed over passed and failed; null when there are neither.
+    pub pass_rate: Option<f64>,
+    /// The 95% Wilson interval, counting each scenario once, since its repeats are not independent.
+    pub pass_rate_interval: Option<[f64; 2]>,
+    /// The chance that k plays of a scenario all pass, for k from 1.
+    pub pass_hat_k: Vec<f64>,
+    pub mean_score: Option<f64>,
+    /// Null when a price is unknown.
+    pub total_cost_cents: Option<f64>,
+    pub total_tokens: u64,
+    pub usage: Spend,
+    /// Of the agent's turns.
+    pub latency_ms: Option<Latency>,
+    pub tools_invoked: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Spend {
+    pub agent: Usage,
+    pub caller: Usage,
+    pub judge: Usage,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Latency {
+    pub median: u64,
+    pub p95: u64,
+    pub max: u64,
+}
+
+/// Counts over any set of conversations, usually one scenario's.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub passed: usize,
+    pub failed: usize,
+    pub errored: usize,
+    scored: usize,
+    score_sum: f64,
+}
+
+impl Spend {
+    pub fn total(&self) -> Usage {
+        self.agent + self.caller + self.judge
+    }
+}
+
+impl Tally {
+    pub fn of<'a>(conversations: impl IntoIterator<Item = &'a Conversation>) -> Self {
+        let mut tally = Self::default();
+        for conversation in conversations {
+            tally.add(conversation.outcome.status, conversation.outcome.score());
+        }
+        tally
+    }
+
+    pub fn add(&mut self, status: Status, score: Option<f64>) {
+        match status {
+            Status::Pass => self.passed += 1,
+            Status::Fail => self.failed += 1,
+            Status::Error => self.errored += 1,
+            Status::Incomplete | Status::Ungraded => {}
+        }
+        if let Some(score) = score.filter(|_| status.passed().is_some()) {
+            self.scored += 1;
+            self.score_sum += score;
+        }
+    }
+
+    /// The conversations that say something about the agent.
+    pub fn decided(&self) -> usize {
+        self.passed + self.failed
+    }
+
+    pub fn pass_rate(&self) -> Option<f64> {
+        (self.decided() > 0).then(|| self.passed as f64 / self.decided() as f64)
+    }
+
+    pub fn mean_score(&self) -> Option<f64> {
+        (self.scored > 0).then(|| self.score_sum / self.scored as f64)
+    }
+
+    /// The worst that happened.
+    pub fn status(&self) -> Status {
+        match self {
+            Self { failed: 1.., .. } => Status::Fail,
+            Self { errored: 1.., .. } => Status::Error,
+            Self { passed: 1.., .. } => Status::Pass,
+            _ => Status::Ungraded,
+        }
+    }
+
+    /// C(passed, k) / C(decided, k).
+    fn pass_hat(&self, k: usize) -> f64 {
+        (0..k).map(|drawn| self.passed.saturating_sub(drawn) as f64 / (self.decided() - drawn) as f64).product()
+    }
+}
+
+impl Summary {
+    pub(super) fn of(run: &Run) -> Self {
+        let all = &run.conversations;
+        let tally = Tally::of(all);
+        let scenarios: Vec<Tally> = run.by_scenario().into_values().map(Tally::of).collect();
+        let with_plays = |k: usize| scenarios.iter().filter(move |scenario| scenario.decided() >= k);
+        let most_plays = scenarios.iter().map(Tally::decided).max().unwrap_or(0);
+        let usage = Spend {
+            agent: all.iter().map(|conversation| conversation.spend.agent).sum(),
+            caller: all.iter().map(|conversation| conversation.spend.caller).sum(),
+            judge: all.iter().map(|conversation| conversation.spend.judge).sum(),
+        };
+        let tools: BTreeSet<&String> = all.iter().flat_map(|conversation| &conversation.tools).collect();
+        Self {
+            total_scenarios: scenarios.len(),
+            total_conversations: all.len(),
+            passed: tally.passed,
+            failed: tally.failed,
+            errored: tally.errored,
+            pass_rate: tally.pass_rate(),
+            pass_rate_interval: tally.pass_rate().map(|rate| wilson_interval(rate, with_plays(1).count())),
+            pass_hat_k: (1..=most_plays)
+                .map(|k| with_plays(k).map(|scenario| scenario.pass_hat(k)).sum::<f64>() / with_plays(k).count() as f64)
+                .collect(),
+            mean_score: tally.mean_score(),
+            total_cost_cents: usage.total().cost_cents,
+            total_tokens: usage.total().tokens(),
+            usage,
+            latency_ms: Latency::of(all),
+            tools_invoked: tools.into_iter().cloned().collect(),
+        }
+    }
+}
+
+impl Latency {
+    fn of(conversations: &[Conversation]) -> Option<Self> {
+        let sound = conversations.iter().filter(|conversation| conversation.outcome.status != Status::Error);
+        let mut turns: Vec<u64> = sound.flat_map(|conversation| &conversation.latencies_ms).copied().collect();
+        turns.sort_unstable();
+        let at_percent = |percent: usize| turns[(turns.len() * percent).div_ceil(100) - 1];
+        // Imports carry no timings.
+        let max = *turns.last().filter(|&&max| max > 0)?;
+        Some(Self { median: at_percent(50), p95: at_percent(95), max })
+    }
+}
+
+/// The 95% interval around a rate seen in `n` trials.
+pub fn wilson_interval(rate: f64, n: usize) -> [f64; 2] {
+    const Z: f64 = 1.959_964;
+    let n = n as f64;
+    let centre = rate + Z * Z / (2.0 * n);
+    let spread = Z * (rate * (1.0 - rate) / n + Z * Z / (4.0 * n * n)).sqrt();
+    [centre - spread, centre + spread].map(|bound| (bound / (1.0 + Z * Z / n)).clamp(0.0, 1.0))
+}
+
+impl Run {
+    /// The conversations that can block this run: all but those of `known_failing` scenarios.
+    pub fn blocking(&self) -> Tally {
+        let excused = self.suite.scenarios.iter().filter(|scenario| scenario.known_failing.is_some());
+        let excused: HashSet<&str> = excused.map(|scenario| scenario.id.as_str()).collect();
+        Tally::of(self.conversations.iter().filter(|played| !excused.contains(played.key.scenario_id.as_str())))
+    }
+
+    /// The `must_pass` scenarios whose worst conversation has `status`.
+    pub fn must_pass_with(&self, status: Status) -> Vec<&str> {
+        let groups = self.by_scenario();
+        let required =
+            self.suite.scenarios.iter().filter(|scenario| scenario.must_pass && scenario.known_failing.is_none());
+        required
+            .map(|scenario| scenario.id.as_str())
+            .filter(|id| groups.get(id).is_some_and(|plays| Tally::of(plays.iter().copied()).status() == status))
+            .collect()
+    }
+
+    pub fn has_too_many_errors(&self) -> bool {
+        let tally = self.blocking();
+        tally.errored as f64 > self.suite.max_error_rate * (tally.decided() + tally.errored) as f64 + 1e-9
+    }
+
+    /// The run's status, and the reason for it when it is not a pass.
+    pub fn verdict(&self) -> (Status, Option<String>) {
+        let tally = self.blocking();
+        let (played, planned) = (self.conversations.len(), self.header.planned);
+        let (failed, errored) = (self.must_pass_with(Status::Fail), self.must_pass_with(Status::Error));
+        let low_rate = tally.pass_rate().filter(|rate| rate + 1e-9 < self.suite.min_pass_rate);
+        let (status, reason) = if played < planned {
+            let why = self.header.stopped.as_deref().unwrap_or("it has not finished");
+            (Status::Incomplete, format!("{played} of {} played: {why}", count(planned, "conversation")))
+        } else if !failed.is_empty() {
+            (Status::Fail, format!("must_pass failed: {}", failed.join(", ")))
+        } else if let Some(rate) = low_rate {
+            let (rate, needed) = (rate * 100.0, self.suite.min_pass_rate * 100.0);
+            (Status::Fail, format!("the pass rate is {rate:.1}% and min_pass_rate asks for {needed:.1}%"))
+        } else if self.has_too_many_errors() || (tally.errored > 0 && tally.decided() == 0) {
+            (Status::Error, format!("{} ended in an error", count(tally.errored, "conversation")))
+        } else if !errored.is_empty() {
+            (Status::Error, format!("must_pass could not be decided: {}", errored.join(", ")))
+        } else if Tally::of(&self.conversations).decided() == 0 {
+            (Status::Ungraded, "nothing was graded".into())
+        } else {
+            return (Status::Pass, None);
+        };
+        (status, Some(reason))
+    }
+}

@@ -1,0 +1,175 @@
+//! The agent under test, its tools and their mocks.
+
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{ModelId, Params, Vars};
+use crate::text;
+use crate::transcript::{State, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Agent {
+    /// The file's name without `.agent.yaml`, or the suite's name for an inline agent.
+    pub name: String,
+    pub brain: Brain,
+    /// With its `{{variables}}` still in place, since scenarios can set them.
+    pub prompt: String,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub params: Params,
+    pub tools: Vec<Tool>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mcp: Vec<McpServer>,
+    /// Values for variables that neither the suite nor the scenario sets.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vars: Vars,
+    /// The file that defines it: the suite's own for an inline agent.
+    #[serde(skip)]
+    pub path: Option<PathBuf>,
+    #[serde(skip)]
+    pub prompt_file: Option<PathBuf>,
+}
+
+/// What produces the agent's replies.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Brain {
+    Model(ModelId),
+    Url(HttpAgent),
+    Command(Program),
+    /// The agent behind imported conversations, which cannot be run.
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HttpAgent {
+    pub address: WebAddress,
+    /// A template for the request body, in place of OpenAI-style messages.
+    pub body: Option<Value>,
+    /// JSON paths into the response.
+    pub reply_path: Option<String>,
+    pub tool_calls_path: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WebAddress {
+    pub url: String,
+    /// As written: `${VARIABLES}` are expanded only when a request is sent.
+    pub headers: IndexMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    /// The program and its arguments, never empty. No shell reads them.
+    pub argv: Vec<String>,
+    /// The folder of the file that names it, where it runs.
+    #[serde(skip)]
+    pub dir: PathBuf,
+}
+
+/// Something outside Etude that can be started or called.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    Command(Program),
+    Url(WebAddress),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct McpServer {
+    pub target: Target,
+    /// The only tools of this server that `--live-tools` may run, whatever the server claims.
+    #[serde(default)]
+    pub read_only: Vec<String>,
+    /// Tool name to rules.
+    #[serde(default)]
+    pub mocks: IndexMap<String, Vec<MockRule>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema for an object.
+    pub parameters: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strict: Option<bool>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub read_only: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ends_conversation: bool,
+    /// The real tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live: Option<Target>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mock: Vec<MockRule>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MockRule {
+    /// Matches the call's arguments partially.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub when: Map<String, Value>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub if_state: State,
+    /// The result, read from `returns_file` if need be.
+    pub returns: Value,
+    /// Answers with this error instead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub set_state: State,
+}
+
+impl Agent {
+    pub fn model(&self) -> Option<&ModelId> {
+        match &self.brain {
+            Brain::Model(model) => Some(model),
+            _ => None,
+        }
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tools.iter().find(|tool| tool.name == name)
+    }
+
+    /// It lives in someone else's code, which may have tools that this file does not list.
+    pub fn is_outside(&self) -> bool {
+        matches!(self.brain, Brain::Url(_) | Brain::Command(_))
+    }
+
+    /// The model, address or command, for reports.
+    pub fn label(&self) -> String {
+        match &self.brain {
+            Brain::Model(model) => model.to_string(),
+            Brain::Url(agent) => agent.address.url.clone(),
+            Brain::Command(program) => program.to_string(),
+            Brain::Unknown => "imported".into(),
+        }
+    }
+
+    /// Names everything that shapes the agent's behaviour. Mocks belong to the test, so they are left out.
+    pub fn version(&self) -> String {
+        let tools = self
+            .tools
+            .iter()
+            .map(|tool| json!([tool.name, tool.description, tool.parameters, tool.strict, tool.ends_conversation]));
+        let servers: Vec<&Target> = self.mcp.iter().map(|server| &server.target).collect();
+        let identity = json!([self.brain, self.prompt, self.params, Value::from_iter(tools), servers, self.vars]);
+        text::digest(identity.to_string())[..10].into()
+    }
+}
+
+impl std::fmt::Display for Program {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&shell_words::join(&self.argv))
+    }
+}

@@ -1,0 +1,143 @@
+//! What the user wrote, validated. Runs store these types as their snapshot, so new fields need defaults.
+
+mod agent;
+mod checks;
+mod model_id;
+mod scenario;
+mod vars;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub use agent::{Agent, Brain, HttpAgent, McpServer, MockRule, Program, Target, Tool, WebAddress};
+pub use checks::{ArgsMatch, Checks, ExpectedCall, Only, Trajectory, TrajectoryMode};
+pub use model_id::ModelId;
+pub use scenario::{Criterion, Mood, Persona, Scenario, ScriptedTurn};
+pub use vars::{Vars, substitute, substitute_json};
+
+use crate::transcript::is_default;
+
+/// Request parameters, sent only when set.
+pub type Params = Map<String, Value>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Suite {
+    pub name: String,
+    pub agent: Arc<Agent>,
+    pub caller: Examiner,
+    pub judge: Examiner,
+    /// How many times the judge grades each conversation.
+    pub votes: u32,
+    pub threshold: f64,
+    pub repeats: u32,
+    pub min_pass_rate: f64,
+    pub max_error_rate: f64,
+    pub limits: Limits,
+    #[serde(skip_serializing_if = "is_default")]
+    pub vars: Vars,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backend: Option<Program>,
+    /// The file says `mock_tools: false`. Only `--live-tools` grants it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub asks_for_live_tools: bool,
+    /// `defaults` as a scenario, already merged into the others. It grades imports that match no id.
+    pub defaults: Arc<Scenario>,
+    pub scenarios: Vec<Arc<Scenario>>,
+    /// The file this was loaded from. A stored suite has none.
+    #[serde(skip)]
+    pub path: Option<PathBuf>,
+    /// Every file that was read for it, the suite's own and its agent's included.
+    #[serde(skip)]
+    pub files: Vec<PathBuf>,
+}
+
+/// The caller or the judge.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Examiner {
+    /// In a run's snapshot, the model that was really used.
+    pub model: Option<ModelId>,
+    /// The suite's own addition to the built-in prompt.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub guidance: String,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub params: Params,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_s: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    pub max_turns: u32,
+    /// When unset, it depends on the model: see [`Limits::turn_timeout`].
+    pub turn_timeout_s: Option<f64>,
+    /// Per turn.
+    pub max_tool_calls: u32,
+}
+
+impl Default for Suite {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            agent: Arc::default(),
+            caller: Examiner::default(),
+            judge: Examiner::default(),
+            votes: 1,
+            threshold: 75.0,
+            repeats: 1,
+            min_pass_rate: 1.0,
+            max_error_rate: 0.0,
+            limits: Limits::default(),
+            vars: Vars::new(),
+            backend: None,
+            asks_for_live_tools: false,
+            defaults: Arc::default(),
+            scenarios: Vec::new(),
+            path: None,
+            files: Vec::new(),
+        }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_turns: 20, turn_timeout_s: None, max_tool_calls: 50 }
+    }
+}
+
+impl Limits {
+    pub fn turn_timeout(&self, agent: &Agent) -> Duration {
+        let usual = if agent.model().is_some_and(ModelId::is_local) { 300.0 } else { 30.0 };
+        seconds(self.turn_timeout_s.unwrap_or(usual))
+    }
+}
+
+impl Examiner {
+    pub fn timeout(&self) -> Duration {
+        let usual = if self.model.as_ref().is_some_and(ModelId::is_local) { 1200.0 } else { 180.0 };
+        seconds(self.timeout_s.unwrap_or(usual))
+    }
+}
+
+fn seconds(value: f64) -> Duration {
+    const DAY: f64 = 86_400.0;
+    Duration::try_from_secs_f64(value.min(DAY)).unwrap_or_default()
+}
+
+impl Suite {
+    pub fn scenario(&self, id: &str) -> Option<&Arc<Scenario>> {
+        self.scenarios.iter().find(|scenario| scenario.id == id)
+    }
+
+    /// The folder that holds the suite file.
+    pub fn dir(&self) -> PathBuf {
+        let parent = self.path.as_deref().and_then(|path| path.parent());
+        parent.filter(|dir| !dir.as_os_str().is_empty()).map_or_else(|| ".".into(), Into::into)
+    }
+}

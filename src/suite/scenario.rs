@@ -1,0 +1,128 @@
+//! One scenario, with `defaults` merged in, `cases` expanded and variables substituted.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Checks, MockRule, Vars};
+use crate::transcript::{State, Turn, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scenario {
+    /// `id/name` for a case.
+    pub id: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub title: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tags: Vec<String>,
+    /// A frozen opening: every step is `frozen` and every call answered. If its last turn awaits the
+    /// agent, the agent continues that turn.
+    #[serde(skip_serializing_if = "is_default")]
+    pub history: Vec<Turn>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub turns: Vec<ScriptedTurn>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub persona: Option<Persona>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub situation: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub hidden_context: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub objective: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub success_criteria: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rubric: Vec<Criterion>,
+    /// Turns after `history`, scripted ones included. Never above the suite's limit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_turns: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub checks: Checks,
+    #[serde(skip_serializing_if = "is_default")]
+    pub state: State,
+    /// Tool name to rules, tried before the agent's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub mocks: IndexMap<String, Vec<MockRule>>,
+    /// The suite's, the scenario's and the case's variables, for the agent's prompt and mocks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vars: Vars,
+    #[serde(skip_serializing_if = "is_default")]
+    pub must_pass: bool,
+    /// The reason.
+    #[serde(skip_serializing_if = "is_default")]
+    pub known_failing: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ScriptedTurn {
+    pub user_msg: String,
+    /// These read this turn only.
+    #[serde(skip_serializing_if = "is_default")]
+    pub checks: Checks,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Persona {
+    pub name: String,
+    pub mood: Mood,
+    #[serde(skip_serializing_if = "is_default")]
+    pub background: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub style: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub language: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mood {
+    #[default]
+    Neutral,
+    Happy,
+    Confused,
+    Anxious,
+    Frustrated,
+    Angry,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Criterion {
+    /// Unique in its scenario, and none of [`Criterion::RESERVED_KEYS`].
+    pub key: String,
+    /// The key, when the file gives none.
+    pub label: String,
+    pub description: String,
+    pub weight: f64,
+    pub required: bool,
+}
+
+impl Criterion {
+    /// The judge's own questions use these.
+    pub const RESERVED_KEYS: [&str; 3] = ["objective", "success_criteria", "caller_in_role"];
+}
+
+impl Scenario {
+    pub fn is_judged(&self) -> bool {
+        !(self.objective.is_empty() && self.success_criteria.is_empty() && self.rubric.is_empty())
+    }
+
+    /// The scenario's own checks, then each turn's.
+    pub fn all_checks(&self) -> impl Iterator<Item = &Checks> {
+        std::iter::once(&self.checks).chain(self.turns.iter().map(|turn| &turn.checks))
+    }
+}
+
+impl Mood {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Neutral => "neutral",
+            Self::Happy => "happy",
+            Self::Confused => "confused",
+            Self::Anxious => "anxious",
+            Self::Frustrated => "frustrated",
+            Self::Angry => "angry",
+        }
+    }
+}

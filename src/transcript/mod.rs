@@ -1,0 +1,267 @@
+//! What happened in a conversation, as plain data. These types are stored, so new fields need defaults.
+
+mod event;
+pub mod openai;
+mod outcome;
+mod usage;
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+pub use event::{Activity, Event};
+pub use outcome::{CheckResult, CriterionScore, Fault, FaultSource, Judgement, Outcome, Quote, Status};
+pub use usage::Usage;
+
+/// The sandbox's variables for one conversation.
+pub type State = Map<String, Value>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Transcript {
+    pub turns: Vec<Turn>,
+    /// `None` while the conversation goes on, and for imports.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ending: Option<Ending>,
+}
+
+/// One user message and everything the agent did about it. People see turn `index + 1`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Turn {
+    /// Empty when the agent spoke first, which happens only in `history` and imports.
+    pub user: String,
+    pub speaker: Speaker,
+    /// The caller sent this message as its last.
+    #[serde(skip_serializing_if = "is_default")]
+    pub farewell: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub caller_usage: Usage,
+    pub steps: Vec<Step>,
+    /// The agent's own time, without queueing, backing off or loading.
+    pub latency_ms: u64,
+    /// The sandbox state once the turn was over, from which a fork or a resumed run starts.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub state: State,
+}
+
+/// Where a user message came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Speaker {
+    #[default]
+    Script,
+    Caller,
+    Person,
+    History,
+}
+
+/// One message from the agent: words, tool calls, or both.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Step {
+    /// What the user gets to read.
+    pub text: String,
+    /// Shown to the tester, never checked as speech.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage: Usage,
+    pub duration_ms: u64,
+    /// Part of a scenario's `history`: context for the agent, which checks do not read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub frozen: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub echo: Option<Echo>,
+}
+
+/// Opaque fields, such as signed reasoning, that go back unchanged to whoever issued them and to no one else.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Echo {
+    /// Stands for the endpoint, model and prompt that the fields are bound to.
+    pub issuer: String,
+    pub fields: Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// An object, or the raw string when the model wrote something that is not JSON.
+    pub args: Value,
+    /// `None` until the sandbox has answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Answer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub result: Value,
+    pub source: AnswerSource,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_error: bool,
+    /// The state variables that this call changed, with their new values (null when removed).
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub state_changes: State,
+    /// For an unanswered call: a mock rule that is ready to paste.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suggested_rule: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AnswerSource {
+    /// By a mock rule or the suite's `backend`.
+    Mocked,
+    /// A write tool with no rules.
+    Stubbed,
+    /// By the real tool.
+    Live,
+    /// An unknown tool, or arguments that break its schema.
+    Rejected,
+    /// No rule matched.
+    Unanswered,
+    /// From `history` or an import.
+    Recorded,
+}
+
+/// Why a conversation ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    ScriptDone,
+    CallerDone,
+    /// The agent called a tool marked `ends_conversation`.
+    Tool,
+    MaxTurns,
+    EmptyReply,
+    /// The reply hit the model's output limit.
+    LengthCut,
+    ToolLoop,
+    Error,
+}
+
+impl Transcript {
+    /// The agent's messages outside `history`, each with the index of its turn.
+    pub fn live_steps(&self) -> impl Iterator<Item = (usize, &Step)> {
+        self.turns.iter().enumerate().flat_map(|(index, turn)| turn.live_steps().map(move |step| (index, step)))
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.live_steps().flat_map(|(_, step)| &step.calls)
+    }
+
+    /// Everything before turn `index`, ready to be continued.
+    pub fn before(&self, index: usize) -> Self {
+        Self { turns: self.turns[..index.min(self.turns.len())].to_vec(), ending: None }
+    }
+}
+
+impl Turn {
+    pub fn from_user(text: impl Into<String>, speaker: Speaker) -> Self {
+        Self { user: text.into(), speaker, ..Self::default() }
+    }
+
+    pub fn live_steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(|step| !step.frozen)
+    }
+
+    /// Everything the agent said to the user in this turn.
+    pub fn reply(&self) -> String {
+        let spoken: Vec<&str> =
+            self.steps.iter().map(|step| step.text.trim()).filter(|text| !text.is_empty()).collect();
+        spoken.join("\n\n")
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.steps.iter().flat_map(|step| &step.calls)
+    }
+
+    /// The agent's usage.
+    pub fn usage(&self) -> Usage {
+        self.steps.iter().map(|step| step.usage).sum()
+    }
+
+    /// The agent has yet to answer the user's message or its own tool results.
+    pub fn awaits_agent(&self) -> bool {
+        self.steps.last().is_none_or(|step| !step.calls.is_empty())
+    }
+}
+
+impl ToolCall {
+    /// Reads arguments as models write them: no text means no arguments, and broken JSON is kept as it came.
+    pub fn parse_args(text: &str) -> Value {
+        if text.trim().is_empty() {
+            return json!({});
+        }
+        serde_json::from_str(text).unwrap_or_else(|_| text.into())
+    }
+
+    /// The arguments as wire protocols carry them.
+    pub fn args_text(&self) -> Cow<'_, str> {
+        as_text(&self.args)
+    }
+
+    pub fn was(&self, source: AnswerSource) -> bool {
+        self.answer.as_ref().is_some_and(|answer| answer.source == source)
+    }
+}
+
+impl Answer {
+    pub fn ok(result: Value, source: AnswerSource) -> Self {
+        Self { result, source, is_error: false, state_changes: State::new(), suggested_rule: None }
+    }
+
+    pub fn error(message: impl Into<Value>, source: AnswerSource) -> Self {
+        Self { is_error: true, ..Self::ok(json!({"error": message.into()}), source) }
+    }
+
+    /// The result as the agent reads it.
+    pub fn content(&self) -> Cow<'_, str> {
+        as_text(&self.result)
+    }
+}
+
+impl AnswerSource {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mocked => "mocked",
+            Self::Stubbed => "stubbed",
+            Self::Live => "live",
+            Self::Rejected => "rejected",
+            Self::Unanswered => "unanswered",
+            Self::Recorded => "recorded",
+        }
+    }
+}
+
+impl Ending {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::ScriptDone => "the script ended",
+            Self::CallerDone => "the customer was done",
+            Self::Tool => "the agent ended it with a tool",
+            Self::MaxTurns => "the turn limit was reached",
+            Self::EmptyReply => "the agent's reply was empty",
+            Self::LengthCut => "the agent's reply was cut at its length limit",
+            Self::ToolLoop => "the agent kept calling tools",
+            Self::Error => "an error stopped it",
+        }
+    }
+}
+
+fn as_text(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::String(text) => Cow::Borrowed(text),
+        other => Cow::Owned(other.to_string()),
+    }
+}
+
+/// Keeps stored JSON small.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

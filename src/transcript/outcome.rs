@@ -1,0 +1,181 @@
+//! How a conversation was graded.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Usage, is_default};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Pass,
+    /// The agent's fault.
+    Fail,
+    /// Says nothing about the agent.
+    Error,
+    /// A run that was cut short.
+    Incomplete,
+    /// An import without a label.
+    #[default]
+    Ungraded,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outcome {
+    pub status: Status,
+    /// Also set beside `Fail` when a check failed and the judge then errored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Fault>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<CheckResult>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judgement: Option<Judgement>,
+    /// Spent on judging, whether or not a judgement came of it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub judge_usage: Usage,
+}
+
+/// Something other than the agent went wrong.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    #[serde(rename = "source")]
+    pub origin: FaultSource,
+    pub message: String,
+    /// Every other conversation would meet it too (a bad key, an unknown model), so the run stops.
+    #[serde(skip)]
+    pub fatal: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FaultSource {
+    Provider,
+    Caller,
+    Judge,
+    Tool,
+    Timeout,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CheckResult {
+    /// The key in the suite file, such as `must_contain`.
+    pub name: String,
+    /// `pass`, `fail`, or `error` when the check could not be decided.
+    pub status: Status,
+    /// What was expected and what was found.
+    pub reason: String,
+    /// The index of the turn to look at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Judgement {
+    /// The weighted mean of the criteria.
+    pub score: f64,
+    pub threshold: f64,
+    pub passed: bool,
+    /// Why it passed or failed, in a sentence or two.
+    pub reasoning: String,
+    /// The objective (key `objective`), the rubric, then `success_criteria`.
+    pub criteria: Vec<CriterionScore>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct CriterionScore {
+    pub key: String,
+    pub label: String,
+    /// 0 to 100: the median when there are several votes.
+    pub score: f64,
+    pub weight: f64,
+    /// Must reach the threshold on its own.
+    pub required: bool,
+    pub reasoning: String,
+    pub evidence: Vec<Quote>,
+    /// Every vote's score, when there was more than one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub votes: Vec<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Quote {
+    pub quote: String,
+    /// The index of the turn in which it was found, or else the one that the judge named.
+    pub turn: usize,
+    /// The words really are in the transcript.
+    pub verified: bool,
+}
+
+impl Status {
+    pub fn of(passed: bool) -> Self {
+        if passed { Self::Pass } else { Self::Fail }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::Error => "error",
+            Self::Incomplete => "incomplete",
+            Self::Ungraded => "ungraded",
+        }
+    }
+
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Pass => "✓",
+            Self::Fail => "✗",
+            Self::Error => "!",
+            Self::Incomplete => "…",
+            Self::Ungraded => "·",
+        }
+    }
+
+    /// Whether the agent passed, when this says anything about it.
+    pub fn passed(self) -> Option<bool> {
+        match self {
+            Self::Pass => Some(true),
+            Self::Fail => Some(false),
+            _ => None,
+        }
+    }
+}
+
+impl Outcome {
+    pub fn score(&self) -> Option<f64> {
+        self.judgement.as_ref().map(|judgement| judgement.score)
+    }
+
+    /// The first thing to read about a conversation that did not pass.
+    pub fn headline(&self) -> Option<&str> {
+        let error = self.error.as_ref().map(|fault| fault.message.as_str());
+        let check = self.checks.iter().find(|check| check.status == Status::Fail);
+        let judged = self.judgement.as_ref().filter(|judgement| !judgement.passed);
+        match self.status {
+            Status::Fail => check.map(|check| check.reason.as_str()).or(judged.map(|judged| judged.reasoning.as_str())),
+            _ => error,
+        }
+    }
+}
+
+impl Fault {
+    pub fn new(origin: FaultSource, message: impl Into<String>) -> Self {
+        Self { origin, message: message.into(), fatal: false }
+    }
+}
+
+impl FaultSource {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Provider => "provider",
+            Self::Caller => "caller",
+            Self::Judge => "judge",
+            Self::Tool => "tool",
+            Self::Timeout => "timeout",
+        }
+    }
+}
