@@ -2,6 +2,8 @@
 
 pub mod provider;
 
+pub mod config;
+
 pub mod record;
 
 pub mod suite;

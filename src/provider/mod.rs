@@ -1,6 +1,19 @@
 //! One request and reply type over every wire protocol and the built-in model.
 
+mod address;
+mod catalog;
+mod endpoint;
+mod failure;
+mod http;
+mod limiter;
+mod presets;
+mod price;
 mod registry;
+mod remote;
+mod response;
+mod retry;
+mod secret;
+mod wire;
 
 use std::time::Duration;
 
@@ -8,6 +21,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
+pub use http::{Redirects, http_client, root_cause};
 pub use registry::Providers;
 
 use crate::suite::{ModelId, Params, Tool};

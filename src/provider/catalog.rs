@@ -1,0 +1,60 @@
+//! Asks an endpoint which chat models it offers.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::address::with_route;
+use super::endpoint::Endpoint;
+use super::presets::Vendor;
+use super::response::read_rest;
+use crate::suite::ModelId;
+
+const TIME_LIMIT: Duration = Duration::from_secs(3);
+
+/// Listings seldom say what a model is for, but its name does.
+const NOT_FOR_CHAT: &[&str] = &[
+    "audio",
+    "babbage",
+    "dall-e",
+    "davinci",
+    "embed",
+    "guard",
+    "image",
+    "minilm",
+    "moderation",
+    "ocr",
+    "realtime",
+    "rerank",
+    "sora",
+    "transcribe",
+    "tts",
+    "turbo-instruct",
+    "veo-",
+    "whisper",
+];
+
+/// Newest first. An endpoint that fails or is slow offers nothing.
+pub(super) async fn models_of(endpoint: &Endpoint) -> Vec<ModelId> {
+    let listing = tokio::time::timeout(TIME_LIMIT, fetch(endpoint)).await.ok().flatten().unwrap_or_default();
+    let mut models: Vec<&Value> = listing["data"].as_array().or(listing.as_array()).into_iter().flatten().collect();
+    models.retain(|model| model["capabilities"]["completion_chat"] != false);
+    models.sort_by_key(|model| Reverse(model["created"].as_i64()));
+    models
+        .iter()
+        .filter_map(|model| model["id"].as_str())
+        .map(|name| if endpoint.vendor == Vendor::Gemini { name.trim_start_matches("models/") } else { name })
+        .filter(|name| !NOT_FOR_CHAT.iter().any(|word| name.to_lowercase().contains(word)))
+        .map(|name| ModelId { provider: endpoint.name.clone(), name: name.into() })
+        .collect()
+}
+
+async fn fetch(endpoint: &Endpoint) -> Option<Value> {
+    let mut url = with_route(&endpoint.base, "models");
+    if endpoint.vendor == Vendor::Anthropic {
+        url.set_query(Some("limit=1000"));
+    }
+    let response = endpoint.send(endpoint.client().await.ok()?, url, None).await.ok()?.error_for_status().ok()?;
+    serde_json::from_slice(&read_rest(response, Vec::new()).await.ok()?).ok()
+}

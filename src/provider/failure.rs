@@ -1,0 +1,222 @@
+//! Why an attempt failed, and what a server's complaint means for the next one.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+
+use super::ProviderError;
+use super::address::shown;
+use super::endpoint::Endpoint;
+use super::presets::Vendor;
+use crate::text;
+
+/// Each message continues a sentence that starts with the model's name.
+#[derive(Debug, PartialEq)]
+pub(super) enum Failure {
+    /// No connection could be made, for this cause.
+    Unreachable(String),
+    /// Another attempt may well work.
+    Passing(String),
+    /// Another attempt would fare no better.
+    Lasting(String),
+    /// The answer is not in this protocol at all.
+    Foreign,
+    Complaint(Complaint),
+    TimedOut,
+}
+
+/// An error in the server's own words, sent as the response or in the middle of a stream.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Complaint {
+    pub status: Option<u16>,
+    pub retry_after: Option<Duration>,
+    message: String,
+    /// The message with its type, code and parameter, in lower case.
+    clues: String,
+    should_retry: Option<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Meaning {
+    Throttled,
+    Passing,
+    BadKey,
+    NoCredit,
+    UnknownModel,
+    WrongAddress,
+    Filtered,
+    TooLong,
+    BadRequest,
+}
+
+const NO_CREDIT: &[&str] = &[
+    "insufficient_quota",
+    "billing_error",
+    "credit_balance",
+    "credit balance",
+    "spend_limit",
+    "usage_limit_exceeded",
+    "specified api usage limits",
+];
+const BAD_KEY: &[&str] =
+    &["authentication_error", "invalid_api_key", "api key not valid", "valid api key", "key expired"];
+const UNKNOWN_MODEL: &[&str] = &[
+    "model_not_found",
+    "invalid_model",
+    "invalid model",
+    "unknown model",
+    "not a valid model",
+    "model not exist",
+    "model_decommissioned",
+    "deploymentnotfound",
+];
+const TOO_LONG: &[&str] =
+    &["context_length", "context length", "context window", "context size", "prompt is too long", "request too large"];
+
+impl Failure {
+    pub fn cut() -> Self {
+        Self::Passing("broke off its reply: the stream was cut before its end".into())
+    }
+
+    pub fn filtered() -> Self {
+        Self::Lasting("was stopped by the provider's content filter; reword the scenario or relax the filter".into())
+    }
+
+    pub fn in_stream(error: &Value) -> Self {
+        Self::Complaint(Complaint::from_json(error))
+    }
+}
+
+impl From<serde_json::Error> for Failure {
+    fn from(error: serde_json::Error) -> Self {
+        if error.is_eof() { Self::cut() } else { Self::Passing(format!("sent a reply that cannot be read ({error})")) }
+    }
+}
+
+impl Complaint {
+    pub fn from_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Self {
+        let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
+        let mut complaint = match serde_json::from_slice(body) {
+            Ok(json) => Self::from_json(&json),
+            // A gateway's page says no more than its status.
+            Err(_) if body.trim_ascii_start().starts_with(b"<") => Self::default(),
+            Err(_) => Self::from_json(&String::from_utf8_lossy(body).into()),
+        };
+        if let Some(location) = header("location") {
+            complaint.message = format!("redirected to {}", location.split('?').next().unwrap_or_default());
+        }
+        let seconds = |text: &str, unit: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok();
+        let date =
+            |text| Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
+        let retry_after = header("retry-after-ms")
+            .and_then(|text| seconds(text, 0.001))
+            .or_else(|| header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| date(text))));
+        let should_retry = header("x-should-retry").and_then(|text| text.parse().ok());
+        Self { status: Some(status), retry_after, should_retry, ..complaint }
+    }
+
+    /// Gemini wraps the error in a list, Mistral leaves out the wrapper, and Ollama sends a bare string.
+    fn from_json(body: &Value) -> Self {
+        let body = body.get(0).unwrap_or(body);
+        let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
+        let said = error.get("message").or(error.get("detail")).unwrap_or(error);
+        let mut message = said.as_str().map_or_else(|| said.to_string(), String::from);
+        // OpenRouter's own message is only "Provider returned error".
+        if let Some(upstream) = error["metadata"]["raw"].as_str() {
+            message = format!("{message}: {upstream}");
+        }
+        let clues = format!("{message} {} {} {} {}", error["type"], error["code"], error["param"], error["details"]);
+        let status = error["code"].as_u64().filter(|code| (400..600).contains(code)).map(|code| code as u16);
+        Self { status, clues: clues.to_lowercase(), message, ..Self::default() }
+    }
+
+    pub fn mentions(&self, words: &[&str]) -> bool {
+        words.iter().any(|word| self.clues.contains(word))
+    }
+
+    /// Whether `field` is there as a word of its own.
+    pub fn names(&self, field: &str) -> bool {
+        self.clues.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == field)
+    }
+
+    pub fn meaning(&self) -> Meaning {
+        let meaning = match self.status {
+            Some(401) => Meaning::BadKey,
+            Some(402) => Meaning::NoCredit,
+            _ if self.mentions(NO_CREDIT) => Meaning::NoCredit,
+            Some(300..=399 | 405 | 407) => Meaning::WrongAddress,
+            Some(413) => Meaning::TooLong,
+            _ if self.mentions(TOO_LONG) => Meaning::TooLong,
+            Some(429) => Meaning::Throttled,
+            _ if self.mentions(UNKNOWN_MODEL) => Meaning::UnknownModel,
+            Some(408 | 409 | 500 | 502..) => Meaning::Passing,
+            _ if self.mentions(&["content_filter", "content_policy", "invalid_prompt", "flagged"]) => Meaning::Filtered,
+            Some(403) => Meaning::BadKey,
+            _ if self.mentions(BAD_KEY) => Meaning::BadKey,
+            Some(404) if self.mentions(&["model", "no endpoints"]) => Meaning::UnknownModel,
+            Some(404) => Meaning::WrongAddress,
+            // Groq's answer when the model writes a malformed call, which it may not do twice.
+            _ if self.mentions(&["tool_use_failed"]) => Meaning::Passing,
+            None if self.mentions(&["rate_limit"]) => Meaning::Throttled,
+            None if !self.mentions(&["invalid_request"]) => Meaning::Passing,
+            _ => Meaning::BadRequest,
+        };
+        match (meaning, self.should_retry) {
+            (Meaning::Passing | Meaning::Throttled, Some(false)) => Meaning::BadRequest,
+            (Meaning::BadRequest, Some(true)) => Meaning::Passing,
+            _ => meaning,
+        }
+    }
+
+    /// The status and the server's words, masked before they are shortened so that no part of a key is left.
+    pub fn quote(&self, endpoint: &Endpoint) -> String {
+        let words = text::excerpt(&endpoint.mask(&self.message), 400);
+        match (self.status, text::printable(words.trim_end_matches('.')).as_ref()) {
+            (Some(status), "") => format!("HTTP {status}"),
+            (Some(status), words) => format!("HTTP {status}: {words}"),
+            (None, words) => words.into(),
+        }
+    }
+
+    /// The error for a complaint that is not worth another attempt.
+    pub fn into_error(self, endpoint: &Endpoint, model: &str) -> ProviderError {
+        use ProviderError::{Failed, Unusable};
+        let (provider, quote) = (&endpoint.name, self.quote(endpoint));
+        match (self.meaning(), &endpoint.key) {
+            (Meaning::BadKey, Some(key)) => {
+                Unusable(format!("{provider} refused the API key ({quote}); check {} and its access", key.variable))
+            }
+            (Meaning::BadKey, None) => {
+                Unusable(format!("{provider} needs an API key ({quote}); set {}", endpoint.key_setting))
+            }
+            (Meaning::NoCredit, _) => {
+                Unusable(format!("the quota at {provider} is spent ({quote}); add credit or raise the spending limit"))
+            }
+            (Meaning::UnknownModel, _) if endpoint.vendor == Vendor::Ollama => {
+                Unusable(format!("Ollama has no model `{model}`; run `ollama pull {model}`, or see `ollama list`"))
+            }
+            (Meaning::UnknownModel, _) => {
+                Unusable(format!("{provider} has no model `{model}` for you ({quote}); check the model's name"))
+            }
+            (Meaning::WrongAddress, _) => wrong_address(endpoint, &quote),
+            (Meaning::Filtered, _) => Failed(format!(
+                "the content filter at {provider} blocked the request ({quote}); reword the scenario or relax the filter"
+            )),
+            (Meaning::TooLong, _) => Failed(format!(
+                "the conversation is too long for `{model}` ({quote}); shorten it or use a model with a larger context"
+            )),
+            _ if self.mentions(&["/v1/responses"]) => Unusable(format!(
+                "`{model}` needs the Responses API for this ({quote}); name it {}-responses/{model}",
+                if provider == "azure" { "azure" } else { "openai" }
+            )),
+            _ => Failed(format!("{provider} refused the request for `{model}` ({quote})")),
+        }
+    }
+}
+
+pub(super) fn wrong_address(endpoint: &Endpoint, sign: &str) -> ProviderError {
+    let hint = if endpoint.base.path().ends_with("/v1") { "" } else { ", which usually ends in /v1" };
+    let (address, setting) = (shown(&endpoint.base), &endpoint.url_setting);
+    ProviderError::Unusable(format!("there is no model API at {address} ({sign}); check {setting}{hint}"))
+}

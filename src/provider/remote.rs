@@ -1,0 +1,139 @@
+//! A model behind an HTTP endpoint: sends a request until there is a whole reply or a reason to give up.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use async_trait::async_trait;
+use reqwest::{Client, Url};
+
+use super::address::{shown, with_route};
+use super::endpoint::Endpoint;
+use super::failure::Failure;
+use super::http::root_cause;
+use super::price::Pricing;
+use super::response::read_reply;
+use super::retry::Retries;
+use super::wire::{self, Draft, Prompt, Quirks, Tokens, Wire};
+use super::{Call, Delta, Model, ProviderError, Reply, Request};
+use crate::config::{Price, Protocol};
+use crate::suite::ModelId;
+
+pub(super) struct RemoteModel {
+    id: ModelId,
+    endpoint: Arc<Endpoint>,
+    wire: &'static dyn Wire,
+    url: Url,
+    pricing: Pricing,
+    /// What earlier requests taught about this model.
+    quirks: Mutex<Quirks>,
+    replies: AtomicU64,
+}
+
+impl RemoteModel {
+    pub fn new(id: ModelId, endpoint: Arc<Endpoint>, protocol: Protocol, price: Option<Price>) -> Self {
+        let wire = wire::of(protocol);
+        Self {
+            url: with_route(&endpoint.base, wire.route()),
+            pricing: Pricing::new(&endpoint, &id.name, price),
+            quirks: Mutex::new(Quirks::known(endpoint.vendor, protocol)),
+            replies: AtomicU64::new(0),
+            id,
+            endpoint,
+            wire,
+        }
+    }
+
+    fn quirks(&self) -> MutexGuard<'_, Quirks> {
+        self.quirks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn prompt<'a>(&'a self, request: &Request<'a>, quirks: Quirks) -> Prompt<'a> {
+        Prompt::new(*request, &self.url, &self.id.name, self.endpoint.vendor, quirks)
+    }
+
+    async fn persist(&self, request: &Request<'_>, call: Call<'_>) -> Result<(Reply, Option<Tokens>), ProviderError> {
+        let endpoint = &*self.endpoint;
+        let client = endpoint.client().await.map_err(ProviderError::Unusable)?;
+        let mut retries = Retries::new(endpoint, &self.id);
+        let mut quirks = *self.quirks();
+        loop {
+            if let Some(wait) = endpoint.limiter.pause() {
+                (call.on_delta)(Delta::Retrying { reason: &format!("{} is rate limited", endpoint.name), wait });
+            }
+            let pass = endpoint.limiter.enter(call.slots).await;
+            quirks = quirks.with(*self.quirks());
+            let attempt = self.attempt(client, self.prompt(request, quirks), call.on_delta);
+            let failure = match tokio::time::timeout(call.time_limit, attempt).await {
+                Ok(Ok(answer)) => {
+                    pass.succeeded();
+                    self.replies.fetch_add(1, Ordering::Relaxed);
+                    self.quirks().learn(quirks, request, &answer.0);
+                    return Ok(answer);
+                }
+                Ok(Err(failure)) => failure,
+                Err(_) => Failure::TimedOut,
+            };
+            if let Failure::Complaint(complaint) = &failure {
+                if let Some(reason) = quirks.adapt(complaint, request) {
+                    (call.on_delta)(Delta::Retrying { reason, wait: Default::default() });
+                    continue;
+                }
+                if let Some(param) = wire::refused_param(complaint, request.params) {
+                    let (id, quote) = (&self.id, complaint.quote(endpoint));
+                    let message = format!("{id} refused `{param}` ({quote}); change it or remove it from `params`");
+                    return Err(ProviderError::Unusable(message));
+                }
+            }
+            let retry = retries.after(failure, self.replies.load(Ordering::Relaxed))?;
+            if retry.throttled {
+                pass.throttled(retry.wait);
+            } else {
+                drop(pass);
+            }
+            (call.on_delta)(Delta::Retrying { reason: &retry.reason, wait: retry.wait });
+            tokio::time::sleep(retry.wait).await;
+        }
+    }
+
+    async fn attempt(
+        &self,
+        client: &Client,
+        prompt: Prompt<'_>,
+        on_delta: &mut (dyn FnMut(Delta<'_>) + Send),
+    ) -> Result<(Reply, Option<Tokens>), Failure> {
+        let started = Instant::now();
+        let sent = self.endpoint.send(client, self.url.clone(), Some(self.wire.body(&prompt))).await;
+        let response = sent.map_err(|error| match root_cause(&error) {
+            cause if error.is_connect() => Failure::Unreachable(cause),
+            cause => Failure::Passing(format!("dropped the connection ({cause})")),
+        })?;
+        let mut draft = Draft::new(on_delta, self.endpoint.key.as_ref());
+        read_reply(response, self.wire, &mut draft).await?;
+        let (tokens, echo) = (draft.tokens, self.wire.echo(&mut draft));
+        let mut reply = draft.finish(echo.map(|fields| prompt.echo(fields)))?;
+        reply.step.duration_ms = started.elapsed().as_millis() as u64;
+        Ok((reply, tokens))
+    }
+}
+
+#[async_trait]
+impl Model for RemoteModel {
+    fn id(&self) -> &ModelId {
+        &self.id
+    }
+
+    fn show_request(&self, request: &Request<'_>) -> String {
+        let body = self.wire.body(&self.prompt(request, *self.quirks()));
+        let json: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
+        let text = format!("POST {}\n\n{json:#}", shown(&self.url));
+        self.endpoint.key.as_ref().map_or_else(|| text.clone(), |key| key.mask(&text).into_owned())
+    }
+
+    async fn complete(&self, request: &Request<'_>, call: Call<'_>) -> Result<Reply, ProviderError> {
+        let (answer, flat_rate) = tokio::join!(self.persist(request, call), self.pricing.flat_rate());
+        let (mut reply, tokens) = answer?;
+        reply.step.usage = self.pricing.usage(flat_rate, tokens);
+        Ok(reply)
+    }
+}

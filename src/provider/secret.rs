@@ -1,0 +1,68 @@
+//! A provider's key, which is sent in one header and kept out of everything else.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use crate::transcript::Step;
+
+const MASK: &str = "[key]";
+
+/// Has no `Debug` and no `Display`, so that it cannot be printed by accident.
+pub(super) struct Key {
+    pub variable: String,
+    value: String,
+    /// Local servers are given keys such as `none` or `anything`, which an agent may well say.
+    is_placeholder: bool,
+}
+
+impl Key {
+    pub fn new(variable: &str, value: &str) -> Self {
+        let value = value.strip_prefix("Bearer ").unwrap_or(value).trim();
+        let is_word = value.len() < 16 && value.chars().all(|c| c.is_ascii_alphabetic());
+        Self { variable: variable.into(), value: value.into(), is_placeholder: value.len() < 8 || is_word }
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.value
+    }
+
+    /// For a server's complaint, which is no loss to over-mask.
+    pub fn mask_message(&self, message: &str) -> String {
+        if self.value.len() < 5 { message.into() } else { message.replace(&self.value, MASK) }
+    }
+
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        if self.is_in(text) { Cow::Owned(text.replace(&self.value, MASK)) } else { Cow::Borrowed(text) }
+    }
+
+    pub fn mask_step(&self, step: &mut Step) {
+        self.mask_string(&mut step.text);
+        self.mask_string(&mut step.reasoning);
+        for call in &mut step.calls {
+            self.mask_string(&mut call.name);
+            self.mask_value(&mut call.args);
+        }
+        // Masking would break its signature.
+        step.echo.take_if(|echo| self.is_in(&echo.fields.to_string()));
+    }
+
+    fn is_in(&self, text: &str) -> bool {
+        !self.is_placeholder && text.len() >= self.value.len() && text.contains(&self.value)
+    }
+
+    fn mask_string(&self, text: &mut String) {
+        if let Cow::Owned(masked) = self.mask(text) {
+            *text = masked;
+        }
+    }
+
+    fn mask_value(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.mask_string(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_value(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.mask_value(field)),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! Reads a Chat Completions reply.
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::provider::failure::Failure;
+use crate::provider::wire::draft::{DraftCall, Stop};
+use crate::provider::wire::{Draft, Text, Tokens, append, items_of, string_of, text_of};
+
+/// One event of a stream, or a whole response.
+#[derive(Deserialize)]
+struct Chunk<'a> {
+    #[serde(borrow)]
+    choices: Option<Vec<Choice<'a>>>,
+    usage: Option<Box<ChatUsage>>,
+    x_groq: Option<Box<Groq>>,
+    error: Option<Box<Value>>,
+}
+
+#[derive(Deserialize)]
+struct Groq {
+    usage: Option<Box<ChatUsage>>,
+    error: Option<Box<Value>>,
+}
+
+#[derive(Deserialize)]
+struct Choice<'a> {
+    #[serde(borrow)]
+    delta: Option<Content<'a>>,
+    message: Option<Content<'a>>,
+    finish_reason: Option<Text<'a>>,
+    error: Option<Box<Value>>,
+}
+
+#[derive(Deserialize)]
+struct Content<'a> {
+    /// A string, or a list of parts.
+    #[serde(borrow)]
+    content: Option<&'a RawValue>,
+    refusal: Option<Text<'a>>,
+    reasoning: Option<Text<'a>>,
+    reasoning_content: Option<Text<'a>>,
+    reasoning_details: Option<Vec<Value>>,
+    tool_calls: Option<Vec<CallPiece<'a>>>,
+    function_call: Option<Box<Function<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+struct CallPiece<'a> {
+    index: Option<u64>,
+    #[serde(borrow)]
+    id: Option<Text<'a>>,
+    function: Option<Function<'a>>,
+    extra_content: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+struct Function<'a> {
+    #[serde(borrow)]
+    name: Option<Text<'a>>,
+    #[serde(default)]
+    arguments: Value,
+}
+
+#[derive(Deserialize)]
+struct ChatUsage {
+    prompt_tokens: Option<u64>,
+    completion_tokens: Option<u64>,
+    total_tokens: Option<u64>,
+    prompt_tokens_details: Option<CacheUsage>,
+    prompt_cache_hit_tokens: Option<u64>,
+    /// OpenRouter's bill, in dollars.
+    #[serde(default)]
+    cost: Value,
+}
+
+#[derive(Default, Deserialize)]
+struct CacheUsage {
+    cached_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
+}
+
+pub(super) fn read_event(data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    if data != "[DONE]" {
+        return read_chunk(serde_json::from_str(data)?, draft);
+    }
+    draft.closed = true;
+    // Some servers never give a reason, but a gateway may also end a broken stream tidily.
+    let is_whole = |call: &DraftCall| call.args.is_empty() || is_json(&call.args);
+    if draft.stop.is_none() && !draft.is_blank() && draft.calls.iter().all(is_whole) {
+        draft.stop = Some(Stop::Done);
+    }
+    Ok(())
+}
+
+pub(super) fn read_whole(body: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    match &body["choices"] {
+        Value::Null => Err(Failure::Foreign),
+        choices if !choices[0]["message"].is_object() => Err(Failure::Passing("sent a reply with no message".into())),
+        _ => {
+            draft.stop = Some(Stop::Done);
+            read_chunk(serde_json::from_str(&body.to_string())?, draft)
+        }
+    }
+}
+
+fn read_chunk(chunk: Chunk<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    let (groq_usage, groq_error) = chunk.x_groq.map_or((None, None), |groq| (groq.usage, groq.error));
+    let mut choices = chunk.choices.unwrap_or_default();
+    if let Some(error) = chunk.error.or(groq_error).or_else(|| choices.first_mut()?.error.take()) {
+        return Err(Failure::in_stream(&error));
+    }
+    if let Some(tokens) = chunk.usage.or(groq_usage).and_then(|usage| usage.tokens()) {
+        draft.tokens = Some(tokens);
+    }
+    let Some(choice) = choices.first_mut() else { return Ok(()) };
+    // A stream's last event may repeat the whole message.
+    if let Some(content) = choice.delta.take().or_else(|| choice.message.take().filter(|_| draft.is_blank())) {
+        read_content(content, draft)?;
+    }
+    match text_of(&choice.finish_reason) {
+        "" => {}
+        "length" | "model_length" | "max_tokens" => draft.stop = Some(Stop::Length),
+        reason if reason.starts_with("content_filter") => return Err(Failure::filtered()),
+        reason
+            if matches!(reason, "error" | "abort" | "insufficient_system_resource") || reason.contains("MALFORMED") =>
+        {
+            return Err(Failure::Passing(format!("broke off its reply (finish reason {reason:?})")));
+        }
+        _ => draft.stop = Some(Stop::Done),
+    }
+    Ok(())
+}
+
+fn read_content(content: Content<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    match text_of(&content.reasoning_content) {
+        "" => draft.reason(text_of(&content.reasoning)),
+        piece => {
+            draft.returns_reasoning = true;
+            draft.reason(piece);
+        }
+    }
+    match content.content.map(RawValue::get) {
+        Some(parts) if parts.starts_with('[') => read_parts(&serde_json::from_str(parts)?, draft),
+        Some(string) => draft.say(&serde_json::from_str::<Text<'_>>(string)?.0),
+        None => {}
+    }
+    if let Some(refusal) = content.refusal {
+        draft.say(&refusal.0);
+    }
+    for detail in content.reasoning_details.unwrap_or_default() {
+        add_detail(&mut draft.parts, detail);
+    }
+    let legacy = content.function_call.map(|function| CallPiece { function: Some(*function), ..CallPiece::default() });
+    for piece in content.tool_calls.or(legacy.map(|piece| vec![piece])).unwrap_or_default() {
+        add_call_piece(&mut draft.calls, piece);
+        draft.check_size()?;
+    }
+    Ok(())
+}
+
+fn read_parts(parts: &Value, draft: &mut Draft<'_>) {
+    for part in items_of(parts) {
+        match &part["thinking"] {
+            Value::Null => draft.say(string_of(&part["text"])),
+            Value::String(thought) => draft.reason(thought),
+            thoughts => items_of(thoughts).iter().for_each(|thought| draft.reason(string_of(&thought["text"]))),
+        }
+    }
+}
+
+/// OpenRouter streams a block of reasoning in pieces, and its signature holds only for the whole.
+fn add_detail(details: &mut Vec<Value>, piece: Value) {
+    let continues = |last: &&mut Value| {
+        last["type"] == piece["type"] && last["index"] == piece["index"] && piece["type"] != "reasoning.encrypted"
+    };
+    match (details.last_mut().filter(|last| last.is_object()).filter(continues), &piece) {
+        (Some(last), Value::Object(fields)) => {
+            for (name, value) in fields.iter().filter(|(_, value)| !value.is_null() && *value != "") {
+                match name.as_str() {
+                    "text" | "summary" => append(&mut last[name], string_of(value)),
+                    _ => last[name] = value.clone(),
+                }
+            }
+        }
+        _ => details.push(piece),
+    }
+}
+
+/// `index` alone does not tell calls apart: Ollama gives every call 0, and Gemini gives none.
+fn add_call_piece(calls: &mut Vec<DraftCall>, piece: CallPiece<'_>) {
+    let function = piece.function.unwrap_or_default();
+    let (id, name) = (text_of(&piece.id), text_of(&function.name));
+    let same_id = |call: &DraftCall| id.is_empty() || call.id.is_empty() || call.id == id;
+    // Some servers put a fresh id on every piece, so an id starts a call only together with a name.
+    let continued = calls.iter().rposition(|call| call.index == piece.index && same_id(call)).or_else(|| {
+        calls.iter().rposition(|call| name.is_empty() && (piece.index.is_none() || call.index == piece.index))
+    });
+    let starts_anew = |call: &DraftCall| {
+        let brings_args = !function.arguments.is_null() && function.arguments != "";
+        !name.is_empty() && (brings_args || name != call.name) && !call.name.is_empty() && is_json(&call.args)
+    };
+    let position = continued.filter(|&position| !starts_anew(&calls[position])).unwrap_or_else(|| {
+        calls.push(DraftCall { index: piece.index, ..DraftCall::default() });
+        calls.len() - 1
+    });
+    let call = &mut calls[position];
+    if call.id.is_empty() {
+        call.id = id.into();
+    }
+    if call.name != name {
+        call.name.push_str(name);
+    }
+    call.add_args(&function.arguments);
+    if let Some(extra) = piece.extra_content {
+        call.extra = extra;
+    }
+}
+
+fn is_json(text: &str) -> bool {
+    serde_json::from_str::<&RawValue>(text).is_ok()
+}
+
+impl ChatUsage {
+    fn tokens(self) -> Option<Tokens> {
+        let input = self.prompt_tokens?;
+        let cache = self.prompt_tokens_details.unwrap_or_default();
+        // Gemini counts reasoning in the total only.
+        let beyond_input = self.total_tokens.unwrap_or(0).saturating_sub(input);
+        Some(Tokens {
+            input,
+            cache_read: cache.cached_tokens.max(self.prompt_cache_hit_tokens).unwrap_or(0),
+            cache_write: cache.cache_write_tokens.unwrap_or(0),
+            output: self.completion_tokens.unwrap_or(0).max(beyond_input),
+            billed_dollars: self.cost.as_f64().filter(|dollars| *dollars > 0.0),
+        })
+    }
+}

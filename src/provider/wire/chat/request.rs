@@ -1,0 +1,180 @@
+//! Writes a Chat Completions request.
+
+use std::borrow::Cow;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::config::Protocol;
+use crate::provider::presets::Vendor;
+use crate::provider::wire::prompt::{Message, SentCall, parameters_of};
+use crate::provider::wire::quirks::Quirk;
+use crate::provider::wire::{Prompt, params, to_bytes};
+use crate::suite::{Params, Tool};
+
+#[derive(Serialize)]
+struct Body<'a> {
+    model: &'a str,
+    messages: Vec<ChatMessage<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<ChatTool<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    response_format: Option<Format<'a>>,
+    stream: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stream_options: Option<StreamOptions>,
+    #[serde(flatten)]
+    params: Params,
+}
+
+#[derive(Serialize)]
+struct StreamOptions {
+    include_usage: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Format<'a> {
+    JsonSchema { json_schema: NamedSchema<'a> },
+    JsonObject,
+}
+
+#[derive(Serialize)]
+struct NamedSchema<'a> {
+    name: &'a str,
+    schema: &'a Value,
+    strict: bool,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+enum ChatMessage<'a> {
+    System {
+        content: &'a str,
+    },
+    User {
+        content: &'a str,
+    },
+    Assistant {
+        content: Option<&'a str>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        tool_calls: Vec<ChatCall<'a>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reasoning_content: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reasoning_details: Option<&'a Value>,
+    },
+    Tool {
+        tool_call_id: &'a str,
+        content: Cow<'a, str>,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct ChatCall<'a> {
+    id: &'a str,
+    function: Invocation<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<Cow<'a, Value>>,
+}
+
+#[derive(Serialize)]
+struct Invocation<'a> {
+    name: &'a str,
+    arguments: String,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct ChatTool<'a> {
+    function: Definition<'a>,
+}
+
+#[derive(Serialize)]
+struct Definition<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: Cow<'a, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    strict: Option<bool>,
+}
+
+pub(super) fn body(prompt: &Prompt<'_>) -> Vec<u8> {
+    let system = prompt.system();
+    let conversation = prompt.messages(match prompt.vendor {
+        Vendor::Mistral => |id| id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric()),
+        _ => |id| id.len() <= 40,
+    });
+    let mut messages = Vec::with_capacity(conversation.len() + 1);
+    if !system.trim().is_empty() {
+        messages.push(ChatMessage::System { content: &system });
+    }
+    for message in &conversation {
+        match message {
+            Message::User(content) => {
+                // Mistral refuses a user message straight after a tool's result.
+                if prompt.vendor == Vendor::Mistral && matches!(messages.last(), Some(ChatMessage::Tool { .. })) {
+                    messages.push(assistant(prompt.vendor, "…", &[], &Value::Null));
+                }
+                messages.push(ChatMessage::User { content });
+            }
+            Message::Agent { text, calls, echo } => {
+                messages.push(assistant(prompt.vendor, text, calls, echo.unwrap_or(&Value::Null)));
+                messages.extend(
+                    calls.iter().map(|call| ChatMessage::Tool { tool_call_id: &call.id, content: call.result() }),
+                );
+            }
+        }
+    }
+    let response_format = match prompt.schema() {
+        Some(output) => Some(Format::JsonSchema {
+            json_schema: NamedSchema { name: output.name, schema: &output.schema, strict: true },
+        }),
+        None => (prompt.request.output.is_some() && prompt.vendor == Vendor::DeepSeek).then_some(Format::JsonObject),
+    };
+    let mut params = params::translate(prompt, Protocol::Chat);
+    if prompt.request.output.is_some() {
+        params.shift_remove("response_format");
+    }
+    to_bytes(&Body {
+        model: prompt.model,
+        messages,
+        tools: prompt.request.tools.iter().map(tool).collect(),
+        response_format,
+        stream: true,
+        stream_options: (!prompt.quirks.has(Quirk::RefusesStreamOptions))
+            .then_some(StreamOptions { include_usage: true }),
+        params,
+    })
+}
+
+/// DeepSeek and Gemini insist on their own fields even on calls that they never made, and take these stand-ins.
+fn assistant<'a>(vendor: Vendor, text: &'a str, calls: &'a [SentCall<'a>], echo: &'a Value) -> ChatMessage<'a> {
+    let chat_call = |(position, call): (usize, &'a SentCall<'a>)| {
+        let extra_content = match &echo["extra_content"][position] {
+            Value::Null if vendor == Vendor::Gemini && position == 0 => {
+                Some(Cow::Owned(json!({"google": {"thought_signature": "skip_thought_signature_validator"}})))
+            }
+            Value::Null => None,
+            signed => Some(Cow::Borrowed(signed)),
+        };
+        ChatCall {
+            id: &call.id,
+            function: Invocation { name: &call.name, arguments: call.args().to_string() },
+            extra_content,
+        }
+    };
+    let stand_in = (vendor == Vendor::DeepSeek && !calls.is_empty()).then_some("");
+    ChatMessage::Assistant {
+        content: Some(text).filter(|text| !text.is_empty()),
+        tool_calls: calls.iter().enumerate().map(chat_call).collect(),
+        reasoning_content: echo["reasoning_content"].as_str().filter(|_| vendor != Vendor::Groq).or(stand_in),
+        reasoning_details: echo.get("reasoning_details"),
+    }
+}
+
+fn tool(tool: &Tool) -> ChatTool<'_> {
+    let Tool { name, description, strict, .. } = tool;
+    ChatTool { function: Definition { name, description, parameters: parameters_of(tool), strict: *strict } }
+}

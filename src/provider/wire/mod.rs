@@ -1,0 +1,73 @@
+//! The wire protocols. Each turns a prompt into a request body, and a response into a draft reply.
+
+mod chat;
+mod draft;
+mod params;
+mod prompt;
+mod quirks;
+mod think;
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub(super) use draft::{Draft, Tokens};
+pub(super) use params::refused_param;
+pub(super) use prompt::Prompt;
+pub(super) use quirks::Quirks;
+
+use super::failure::Failure;
+use crate::config::Protocol;
+
+pub(super) trait Wire: Sync {
+    /// The path after the endpoint's base.
+    fn route(&self) -> &'static str;
+
+    fn body(&self, prompt: &Prompt<'_>) -> Vec<u8>;
+
+    /// Reads the data of one server-sent event.
+    fn read_event(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure>;
+
+    /// Reads the answer of a server that does not stream.
+    fn read_whole(&self, body: &Value, draft: &mut Draft<'_>) -> Result<(), Failure>;
+
+    /// What must go back with this reply in later requests, if anything.
+    fn echo(&self, draft: &mut Draft<'_>) -> Option<Value>;
+}
+
+pub(super) fn of(protocol: Protocol) -> &'static dyn Wire {
+    match protocol {
+        Protocol::Chat | Protocol::Responses | Protocol::Anthropic => &chat::Chat,
+    }
+}
+
+/// A string that is borrowed from the event unless it has escapes. Serde would copy a bare `Cow` inside an `Option`.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+fn text_of<'a>(text: &'a Option<Text<'_>>) -> &'a str {
+    text.as_ref().map_or("", |text| &text.0)
+}
+
+fn string_of(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items_of(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Extends a string that arrives in pieces.
+fn append(field: &mut Value, piece: &str) {
+    match field {
+        Value::String(text) => text.push_str(piece),
+        other => *other = piece.into(),
+    }
+}
+
+fn to_bytes(body: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(4096);
+    serde_json::to_writer(&mut bytes, body).expect("a request holds only JSON values");
+    bytes
+}

@@ -1,0 +1,153 @@
+//! A request made fit for one model. Its turns may come from another provider, from `history` or from an import.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
+use reqwest::Url;
+use serde_json::{Value, json};
+
+use super::quirks::{Quirk, Quirks};
+use crate::provider::presets::Vendor;
+use crate::provider::{OutputSchema, Request};
+use crate::suite::Tool;
+use crate::text;
+use crate::transcript::{Answer, Echo, ToolCall};
+
+/// Stands in where a protocol needs a user message and the user said nothing.
+const SILENCE: &str = "(silence)";
+
+pub(in crate::provider) struct Prompt<'a> {
+    pub(super) request: Request<'a>,
+    pub(super) model: &'a str,
+    pub(super) vendor: Vendor,
+    pub(super) quirks: Quirks,
+    url: &'a Url,
+    issuer: OnceLock<String>,
+}
+
+pub(super) enum Message<'a> {
+    User(&'a str),
+    /// Has words, calls or both.
+    Agent {
+        text: &'a str,
+        calls: Vec<SentCall<'a>>,
+        echo: Option<&'a Value>,
+    },
+}
+
+pub(super) struct SentCall<'a> {
+    /// Unique in the request, and in a form that the protocol takes.
+    pub id: Cow<'a, str>,
+    pub name: Cow<'a, str>,
+    pub call: &'a ToolCall,
+}
+
+impl<'a> Prompt<'a> {
+    pub fn new(request: Request<'a>, url: &'a Url, model: &'a str, vendor: Vendor, quirks: Quirks) -> Self {
+        Self { request, model, vendor, quirks, url, issuer: OnceLock::new() }
+    }
+
+    /// Binds `fields` to this endpoint, model, system prompt and set of tools.
+    pub fn echo(&self, fields: Value) -> Echo {
+        Echo { issuer: self.issuer().into(), fields }
+    }
+
+    fn issuer(&self) -> &str {
+        self.issuer.get_or_init(|| {
+            let Request { system, tools, .. } = self.request;
+            let tools: Vec<_> = tools.iter().map(|tool| (&tool.name, &tool.description, &tool.parameters)).collect();
+            text::digest(super::to_bytes(&(self.url.as_str(), self.model, system, tools)))[..16].into()
+        })
+    }
+
+    pub(super) fn system(&self) -> Cow<'a, str> {
+        match self.request.output {
+            Some(output) if self.quirks.has(Quirk::RefusesSchema) || self.quirks.has(Quirk::IgnoresSchema) => {
+                let rule = "Answer with one JSON object and nothing else. It must be an instance of this JSON Schema:";
+                format!("{}\n\n{rule}\n{}", self.request.system, output.schema).trim_start().to_owned().into()
+            }
+            _ => self.request.system.into(),
+        }
+    }
+
+    /// The schema to send in the protocol's own field.
+    pub(super) fn schema(&self) -> Option<&'a OutputSchema> {
+        self.request.output.filter(|_| !self.quirks.has(Quirk::RefusesSchema))
+    }
+
+    /// The conversation without blank messages. It starts with the user, and never ends with the agent's words.
+    pub(super) fn messages(&self, takes_id: fn(&str) -> bool) -> Vec<Message<'a>> {
+        let mut messages = Vec::with_capacity(self.request.turns.len() * 2);
+        let mut ids = HashSet::new();
+        for turn in self.request.turns {
+            if !turn.user.trim().is_empty() {
+                messages.push(Message::User(&turn.user));
+            }
+            for step in &turn.steps {
+                let text = if step.text.trim().is_empty() { "" } else { &step.text };
+                if text.is_empty() && step.calls.is_empty() {
+                    continue;
+                }
+                if messages.is_empty() {
+                    messages.push(Message::User(SILENCE));
+                }
+                let calls = step.calls.iter().map(|call| SentCall::new(call, takes_id, &mut ids)).collect();
+                let is_ours = |echo: &&Echo| !self.quirks.has(Quirk::RefusesEcho) && echo.issuer == self.issuer();
+                let echo = step.echo.as_ref().filter(is_ours).map(|echo| &echo.fields);
+                messages.push(Message::Agent { text, calls, echo });
+            }
+        }
+        if messages.last().is_none_or(|last| matches!(last, Message::Agent { calls, .. } if calls.is_empty())) {
+            messages.push(Message::User(SILENCE));
+        }
+        messages
+    }
+}
+
+impl<'a> SentCall<'a> {
+    fn new(call: &'a ToolCall, takes_id: fn(&str) -> bool, used: &mut HashSet<Cow<'a, str>>) -> Self {
+        let mut id = Cow::Borrowed(call.id.as_str());
+        let mut number = used.len();
+        while id.is_empty() || !takes_id(&id) || !used.insert(id.clone()) {
+            number += 1;
+            // Nine letters and digits suit every provider.
+            id = format!("c{number:08}").into();
+        }
+        // A model may have made up a name that no provider would take back.
+        let name = match call.name.as_str() {
+            "" => "unnamed".into(),
+            name if name.len() <= 64 && name.chars().all(is_name_character) => name.into(),
+            name => name.chars().take(64).map(|c| if is_name_character(c) { c } else { '_' }).collect(),
+        };
+        Self { id, name, call }
+    }
+
+    /// Servers parse the arguments of earlier calls, so broken ones go back inside an object.
+    pub fn args(&self) -> Cow<'a, Value> {
+        match &self.call.args {
+            args @ Value::Object(_) => Cow::Borrowed(args),
+            Value::Null => Cow::Owned(json!({})),
+            broken => Cow::Owned(json!({"invalid_arguments": broken})),
+        }
+    }
+
+    pub fn result(&self) -> Cow<'a, str> {
+        self.call.answer.as_ref().map_or("(no result)".into(), Answer::content)
+    }
+}
+
+pub(super) fn is_name_character(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
+}
+
+/// Providers want `type` even on a tool without parameters, and OpenAI wants `properties` too.
+pub(super) fn parameters_of(tool: &Tool) -> Cow<'_, Value> {
+    if tool.parameters.get("type").is_some() && tool.parameters.get("properties").is_some() {
+        return Cow::Borrowed(&tool.parameters);
+    }
+    let mut schema = tool.parameters.as_object().cloned().unwrap_or_default();
+    schema.entry("type").or_insert("object".into());
+    schema.entry("properties").or_insert(json!({}));
+    Cow::Owned(schema.into())
+}
