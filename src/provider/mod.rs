@@ -1,6 +1,8 @@
 //! One request and reply type over every wire protocol and the built-in model.
 
 mod address;
+#[cfg_attr(not(feature = "builtin"), path = "builtin/absent.rs")]
+pub mod builtin;
 mod catalog;
 mod endpoint;
 mod failure;

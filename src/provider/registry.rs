@@ -10,7 +10,7 @@ use super::catalog::models_of;
 use super::endpoint::Endpoint;
 use super::presets::{FORCED, PRESETS, Preset, Vendor};
 use super::remote::RemoteModel;
-use super::{Model, ProviderError};
+use super::{Model, ProviderError, builtin};
 use crate::config::Config;
 use crate::home::Home;
 use crate::suite::ModelId;
@@ -58,7 +58,8 @@ impl Providers {
         if let Some(model) = models.get(id) {
             return Ok(model.clone());
         }
-        let model = self.remote(id).map_err(ProviderError::Unusable)?;
+        let model =
+            if id.is_builtin() { builtin::connect(id)? } else { self.remote(id).map_err(ProviderError::Unusable)? };
         models.insert(id.clone(), model.clone());
         Ok(model)
     }
@@ -67,7 +68,7 @@ impl Providers {
     pub async fn catalog(&self) -> Vec<ModelId> {
         let mut endpoints: Vec<&Endpoint> = self.usable().collect();
         endpoints.sort_by_key(|endpoint| endpoint.key.is_none());
-        join_all(endpoints.into_iter().map(models_of)).await.concat()
+        [join_all(endpoints.into_iter().map(models_of)).await.concat(), builtin::catalog()].concat()
     }
 
     /// The names of the providers whose key is set. Touches no network.
