@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use candle_core::quantized::QMatMul;
-use candle_core::{Device, Module, Tensor};
+use candle_core::quantized::QTensor;
+use candle_core::{Device, Tensor};
 use candle_nn::ops::rms_norm;
 use candle_nn::rotary_emb::rope_thd;
 use rayon::prelude::*;
@@ -116,22 +116,23 @@ fn layer_tensor(layer: usize, part: &str) -> String {
 
 pub struct Network {
     pub config: Config,
-    embeddings: QMatMul,
+    embeddings: QTensor,
     layers: Vec<Layer>,
     final_norm: Tensor,
-    output: QMatMul,
+    /// `None` when the embeddings serve for the output too.
+    output: Option<QTensor>,
 }
 
 struct Layer {
     attention_norm: Tensor,
-    query: QMatMul,
-    key: QMatMul,
-    value: QMatMul,
-    merge: QMatMul,
+    query: QTensor,
+    key: QTensor,
+    value: QTensor,
+    merge: QTensor,
     feed_norm: Tensor,
-    gate: QMatMul,
-    up: QMatMul,
-    down: QMatMul,
+    gate: QTensor,
+    up: QTensor,
+    down: QTensor,
 }
 
 impl Layer {
@@ -162,7 +163,7 @@ impl Network {
         });
         let layers = layers.collect::<Result<_>>()?;
         let embeddings = weights.matrix(EMBEDDINGS)?;
-        let output = if config.tie_word_embeddings { embeddings.clone() } else { weights.matrix(OUTPUT)? };
+        let output = (!config.tie_word_embeddings).then(|| weights.matrix(OUTPUT)).transpose()?;
         Ok(Self { config, embeddings, layers, final_norm: weights.vector(FINAL_NORM)?, output })
     }
 
@@ -179,14 +180,14 @@ impl Network {
         for (index, layer) in self.layers.iter().enumerate() {
             ensure!(!gone(), "cancelled");
             let input = rms_norm(&state, &layer.attention_norm, epsilon)?;
-            let keys = rotated(layer.key.forward(&input)?)?;
-            sequence.store(index, &keys, &layer.value.forward(&input)?.flatten_all()?.to_vec1()?);
-            let attended = attention::attend(sequence, index, &rotated(layer.query.forward(&input)?)?, count)?;
-            state = (state + layer.merge.forward(&attended)?)?;
+            let [queries, keys, values] = project(&input, [&layer.query, &layer.key, &layer.value])?;
+            sequence.store(index, &rotated(keys)?, &values.flatten_all()?.to_vec1()?);
+            let attended = attention::attend(sequence, index, &rotated(queries)?, count)?;
+            state = (state + attended.apply_op1_no_bwd(&layer.merge)?)?;
 
             let input = rms_norm(&state, &layer.feed_norm, epsilon)?;
-            let gated = (layer.gate.forward(&input)?.silu()? * layer.up.forward(&input)?)?;
-            state = (state + layer.down.forward(&gated)?)?;
+            let [gate, up] = project(&input, [&layer.gate, &layer.up])?;
+            state = (state + (gate.silu()? * up)?.apply_op1_no_bwd(&layer.down)?)?;
         }
         sequence.commit(tokens);
         Ok(state.narrow(0, count - 1, 1)?)
@@ -195,7 +196,7 @@ impl Network {
     /// A score for each token that could come next.
     pub fn logits(&self, state: &Tensor) -> Result<Vec<f32>> {
         let state = rms_norm(state, &self.final_norm, self.config.rms_norm_eps)?;
-        Ok(self.output.forward(&state)?.flatten_all()?.to_vec1()?)
+        Ok(state.apply_op1_no_bwd(self.output.as_ref().unwrap_or(&self.embeddings))?.flatten_all()?.to_vec1()?)
     }
 
     /// The cosines and sines that encode `count` positions from `start`.
@@ -207,4 +208,13 @@ impl Network {
         let angles = Tensor::from_vec(angles.collect(), (count, pairs), &Device::Cpu)?;
         Ok((angles.cos()?, angles.sin()?))
     }
+}
+
+/// Multiplies one input by several matrices, in a single pass where candle has a kernel for that.
+fn project<const N: usize>(input: &Tensor, matrices: [&QTensor; N]) -> Result<[Tensor; N]> {
+    let products = match QTensor::gemv_fused_shared_lhs(&matrices, input)? {
+        Some(products) => products,
+        None => matrices.iter().map(|matrix| input.apply_op1_no_bwd(*matrix)).collect::<Result<_, _>>()?,
+    };
+    products.try_into().ok().context("a product is missing")
 }

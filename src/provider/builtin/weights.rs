@@ -10,8 +10,8 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
-use candle_core::quantized::{GgmlDType, QMatMul, QStorage, QTensor, QuantizedType, gguf_file};
-use candle_core::{CpuStorage, DType, Device, Module, Tensor};
+use candle_core::quantized::{GgmlDType, QStorage, QTensor, QuantizedType, gguf_file};
+use candle_core::{CpuStorage, DType, Device, Tensor};
 use half::f16;
 use memmap2::{Mmap, MmapOptions};
 
@@ -32,11 +32,10 @@ impl Weights {
     }
 
     /// Already rearranged, so that the first request does not pay for it.
-    pub fn matrix(&self, name: &str) -> Result<QMatMul> {
-        let (tensor, bytes) = self.map(name)?;
-        let (_, columns) = tensor.shape().dims2()?;
-        let matrix = QMatMul::from_qtensor(tensor)?;
-        matrix.forward(&Tensor::ones((1, columns), DType::F32, &Device::Cpu)?)?;
+    pub fn matrix(&self, name: &str) -> Result<QTensor> {
+        let (matrix, bytes) = self.map(name)?;
+        let (_, columns) = matrix.shape().dims2()?;
+        Tensor::ones((1, columns), DType::F32, &Device::Cpu)?.apply_op1_no_bwd(&matrix)?;
         // SAFETY: the mapping is read-only and backed by a file, so a page that is read again is the same.
         #[cfg(unix)]
         let _ = unsafe { bytes.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
