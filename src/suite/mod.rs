@@ -2,8 +2,13 @@
 
 mod agent;
 mod checks;
+mod discover;
+mod file;
+mod load;
 mod model_id;
+mod problem;
 mod scenario;
+mod tree;
 mod vars;
 
 use std::path::PathBuf;
@@ -15,7 +20,11 @@ use serde_json::{Map, Value};
 
 pub use agent::{Agent, Brain, HttpAgent, McpServer, MockRule, Program, Target, Tool, WebAddress};
 pub use checks::{ArgsMatch, Checks, ExpectedCall, Only, Trajectory, TrajectoryMode};
+pub use discover::discover;
+pub use file::{read_text, read_text_up_to, save};
+pub use load::{Loader, is_agent_file};
 pub use model_id::ModelId;
+pub use problem::{Problem, Problems};
 pub use scenario::{Criterion, Mood, Persona, Scenario, ScriptedTurn};
 pub use vars::{Vars, substitute, substitute_json};
 

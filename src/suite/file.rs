@@ -1,0 +1,76 @@
+//! Text files in and out.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+/// The size limit of a suite, an agent and each file that they name.
+pub const MAX_FILE_BYTES: u64 = 32 << 20;
+
+/// Reads UTF-8, or UTF-16 with a byte-order mark.
+pub fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
+    read_text_up_to(path, MAX_FILE_BYTES)
+}
+
+/// [`read_text`] with another limit, in bytes.
+pub fn read_text_up_to(path: impl AsRef<Path>, limit: u64) -> io::Result<String> {
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    let mut bytes = Vec::new();
+    if size > limit || file.take(limit.saturating_add(1)).read_to_end(&mut bytes)? as u64 > limit {
+        return Err(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("it is over the limit of {} MiB", limit >> 20),
+        ));
+    }
+    let (text, _, malformed) = UTF_8.decode(&bytes);
+    if malformed || text.contains('\0') {
+        let line = super::problem::line_number(&text, text.find(['\0', char::REPLACEMENT_CHARACTER]).unwrap_or(0));
+        return Err(io::Error::new(io::ErrorKind::InvalidData, format!("line {line} is not UTF-8; save it as UTF-8")));
+    }
+    Ok(text.into_owned())
+}
+
+/// Replaces a file in one step. It keeps its permissions, line endings and encoding, and a link to it stays a link.
+pub fn save(path: impl AsRef<Path>, text: &str) -> io::Result<()> {
+    let path = path.as_ref();
+    let (path, old) = match fs::canonicalize(path) {
+        Ok(real) => (real.clone(), fs::read(real)?),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            // Creating it first gives the usual permissions, and follows a link that points nowhere yet.
+            File::options().append(true).create(true).open(path)?;
+            (fs::canonicalize(path)?, Vec::new())
+        }
+        Err(error) => return Err(error),
+    };
+    let permissions = fs::metadata(&path)?.permissions();
+    if permissions.readonly() {
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only"));
+    }
+    let mut new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    new.write_all(&encode_like(&old, text))?;
+    new.as_file().set_permissions(permissions)?;
+    new.as_file().sync_all()?;
+    new.persist(&path)?;
+    Ok(())
+}
+
+fn encode_like(old: &[u8], text: &str) -> Vec<u8> {
+    let (old_text, encoding, _) = UTF_8.decode(old);
+    let mut text = text.replace("\r\n", "\n");
+    if old_text.matches("\r\n").count() * 2 > old_text.matches('\n').count() {
+        text = text.replace('\n', "\r\n");
+    }
+    if Encoding::for_bom(old).is_some() {
+        text.insert(0, '\u{feff}');
+    }
+    if encoding == UTF_16LE {
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+    } else if encoding == UTF_16BE {
+        text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+    } else {
+        text.into_bytes()
+    }
+}

@@ -1,0 +1,155 @@
+//! Reads an agent: its model or address, its prompt, and the programs and servers that it uses.
+
+use std::path::Path;
+
+use super::data::ANY;
+use super::keys;
+use super::reader::{Fields, Reader};
+use crate::suite::tree::Node;
+use crate::suite::{Agent, Brain, HttpAgent, McpServer, ModelId, Params, Program, Target, WebAddress};
+use crate::text::excerpt;
+
+impl<'r> Reader<'r> {
+    pub fn agent_file(self) -> Option<Agent> {
+        if self.root.get("scenarios").is_some() {
+            return self.refuse(self.root, "this is a suite, not an agent", "name a file such as support.agent.yaml");
+        }
+        self.agent(self.root, super::file_stem(self.path))
+    }
+
+    pub fn agent(self, node: &'r Node<'r>, name: String) -> Option<Agent> {
+        let fields = self.fields(node, "an agent", keys::AGENT)?;
+        let mut agent = Agent { name, path: Some(self.path.into()), ..Agent::default() };
+        agent.brain = self.brain(&fields).unwrap_or_default();
+        self.at_most_one(&fields, &["prompt", "prompt_file"]);
+        if let Some((path, text)) = fields.get("prompt_file").and_then(|file| self.named_file(file)) {
+            (agent.prompt_file, agent.prompt) = (Some(path), text.to_string());
+        } else if let Some(prompt) = fields.get("prompt") {
+            agent.prompt = self.text(prompt).unwrap_or_default();
+        }
+        agent.params = self.params(&fields);
+        if let Some(vars) = fields.get("vars") {
+            self.add_vars(vars, &mut agent.vars);
+        }
+        agent.tools = self.tools(&fields);
+        agent.mcp = fields.items("mcp").iter().filter_map(|server| self.mcp_server(server)).collect();
+        Some(agent)
+    }
+
+    fn brain(self, fields: &Fields<'r>) -> Option<Brain> {
+        self.at_most_one(fields, &["model", "url", "command"]);
+        self.needs_url(fields, &["body", "reply_path", "tool_calls_path"]);
+        match (self.target(fields), fields.get("model")) {
+            (_, Some(model)) => self.model(model).map(Brain::Model),
+            (Some(Target::Command(program)), _) => Some(Brain::Command(program)),
+            (Some(Target::Url(address)), _) => Some(Brain::Url(HttpAgent {
+                address,
+                body: fields.get("body").and_then(|body| self.data(body, ANY)),
+                reply_path: fields.get("reply_path").and_then(|path| self.json_path(path)),
+                tool_calls_path: fields.get("tool_calls_path").and_then(|path| self.json_path(path)),
+            })),
+            (None, None) => {
+                if !fields.has_strays && fields.get("url").or(fields.get("command")).is_none() {
+                    let help = "write `model: provider/name`, or give the `url` or `command` of your own agent";
+                    self.missing(fields.node, "an agent", "model", help);
+                }
+                None
+            }
+        }
+    }
+
+    /// `reply.text` is short for `$.reply.text`.
+    fn json_path(self, node: &Node) -> Option<String> {
+        let path = match self.word(node)? {
+            path if path.starts_with('$') => path,
+            path if path.starts_with(['.', '[']) => format!("${path}"),
+            path => format!("$.{path}"),
+        };
+        let help = "write it like $.choices[0].message.content";
+        if path.matches(['(', '[']).count() > 16 {
+            return self.refuse(node, "this JSON path has more than 16 brackets", help);
+        }
+        match serde_json_path::JsonPath::parse(&path) {
+            Ok(_) => Some(path),
+            Err(error) => self.refuse(node, format!("this is not a JSON path: {error}"), help),
+        }
+    }
+
+    pub fn model(self, node: &Node) -> Option<ModelId> {
+        let mut model: ModelId = self.word(node)?.parse().map_err(|error: String| self.report(node, error, "")).ok()?;
+        if model.is_builtin() && model.name.starts_with('.') {
+            let folder = self.dir().join(&model.name);
+            model.name = std::path::absolute(&folder).unwrap_or(folder).to_string_lossy().into();
+        }
+        Some(model)
+    }
+
+    pub fn params(self, fields: &Fields) -> Params {
+        fields.get("params").and_then(|params| self.object(params, ANY)).unwrap_or_default()
+    }
+
+    fn mcp_server(self, node: &'r Node<'r>) -> Option<McpServer> {
+        let fields = self.fields(node, "an MCP server", keys::MCP)?;
+        self.at_most_one(&fields, &["command", "url"]);
+        if !fields.has_strays && fields.get("command").or(fields.get("url")).is_none() {
+            self.missing(node, "an MCP server", "command", "give the `command` that starts it, or its `url`");
+        }
+        let read_only = fields.items("read_only").iter().filter_map(|name| match name.plain() {
+            Some("true" | "false") => self.expected(name, "the names of tools", "list each tool that may run for real"),
+            _ => self.word(name),
+        });
+        let read_only = read_only.collect();
+        let mocks = fields.get("mocks").map(|mocks| self.mocks(mocks, &Agent::default())).unwrap_or_default();
+        Some(McpServer { target: self.target(&fields)?, read_only, mocks })
+    }
+
+    /// The `command`, or the `url` and `headers`, of a mapping.
+    pub fn target(self, fields: &Fields<'r>) -> Option<Target> {
+        self.needs_url(fields, &["headers"]);
+        if let Some(command) = fields.get("command") {
+            return self.program(command).map(Target::Command);
+        }
+        let node = fields.get("url")?;
+        let url = self.word(node)?;
+        if !reqwest::Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
+            return self.expected(node, "an address that starts with http:// or https://", "");
+        }
+        let headers = fields.get("headers").map_or(&[][..], |headers| self.entries(headers, "headers"));
+        let headers = headers.iter().filter_map(|[name, value]| {
+            if reqwest::header::HeaderName::try_from(name.name()).is_err() {
+                return self.refuse(name, format!("`{}` cannot name a header", excerpt(name.name(), 60)), "");
+            }
+            match self.word(value)? {
+                text if text.contains(char::is_control) => self.refuse(value, "a header must be one line", ""),
+                text => Some((name.name().into(), text)),
+            }
+        });
+        Some(Target::Url(WebAddress { url, headers: headers.collect() }))
+    }
+
+    fn needs_url(self, fields: &Fields, names: &[&str]) {
+        for [key, _] in names.iter().filter_map(|name| fields.entry(name)).filter(|_| fields.get("url").is_none()) {
+            self.report(key, format!("`{}` has no use without `url`", key.name()), "");
+        }
+    }
+
+    pub fn program(self, node: &Node) -> Option<Program> {
+        self.local_only(node)?;
+        let argv: Vec<String> = match node.scalar() {
+            None => node.items().iter().map(|argument| self.text(argument)).collect::<Option<_>>()?,
+            // Split first, so that a variable stays one argument whatever it holds.
+            Some(line) => match shell_words::split(line) {
+                Ok(words) if words.iter().any(|word| matches!(word.as_str(), "|" | "&&" | "||" | ">" | "<" | ";")) => {
+                    return self.refuse(node, "no shell reads this command", "write [sh, -c, \"…\"] to use one");
+                }
+                Ok(words) => words.iter().map(|word| self.fill(node, word)).collect::<Option<_>>()?,
+                Err(_) => return self.refuse(node, "a quote in this command is not closed", ""),
+            },
+        };
+        if argv.first().is_none_or(|program| program.is_empty()) {
+            return self.refuse(node, "this command is empty", "write [program, argument, …]");
+        }
+        let dir = Path::new(".").join(self.dir());
+        Some(Program { argv, dir: std::path::absolute(&dir).unwrap_or(dir) })
+    }
+}

@@ -1,0 +1,177 @@
+//! Reads checks, and refuses those that could never fail.
+
+use super::data::ANY;
+use super::keys;
+use super::reader::{Fields, Reader};
+use super::scenario::Context;
+use crate::suite::tree::Node;
+use crate::suite::{Agent, ArgsMatch, Checks, ExpectedCall, Only, Trajectory, TrajectoryMode};
+
+const CANNOT_FAIL: &str = "this check cannot fail";
+const NO_CALLS: &str = "to expect no calls at all, write `trajectory: {mode: strict, calls: []}`";
+const MATCHES: [(&str, ArgsMatch); 3] =
+    [("partial", ArgsMatch::Partial), ("exact", ArgsMatch::Exact), ("ignore", ArgsMatch::Ignore)];
+
+impl<'r> Reader<'r> {
+    pub fn add_checks(self, fields: &Fields<'r>, context: &Context, checks: &mut Checks) {
+        let agent = context.agent;
+        // Programs that write request bodies send an empty list for a check that they do not use.
+        let given = |name: &str| {
+            let [key, value] = fields.entry(name)?;
+            let is_empty = value.items().is_empty() || (value.is_map() && value.entries().is_empty());
+            if is_empty && !context.is_body && self.uncut(value).is_some() {
+                let help = if matches!(name, "expected_tool_calls" | "trajectory") {
+                    NO_CALLS
+                } else {
+                    "fill it in or remove it"
+                };
+                self.report(key, format!("`{}` is empty, so it cannot fail", key.name()), help);
+            }
+            (!is_empty).then_some(value)
+        };
+        let items = |name| given(name).map_or(&[][..], Node::items);
+        let calls = |name| items(name).iter().filter_map(|call| self.call(call, agent, ArgsMatch::Partial));
+        checks.expected_tool_calls.extend(calls("expected_tool_calls"));
+        checks.forbidden_tool_calls.extend(calls("forbidden_tool_calls"));
+        checks.must_contain.extend(self.phrases(items("must_contain")));
+        checks.must_not_contain.extend(self.phrases(items("must_not_contain")));
+        checks.must_match.extend(items("must_match").iter().filter_map(|pattern| self.pattern(pattern)));
+        if let Some(node) = given("trajectory") {
+            let is_several = node.items().iter().all(|item| item.get("calls").is_some());
+            let listed = if is_several { node.items() } else { std::slice::from_ref(node) };
+            checks.trajectories.extend(listed.iter().filter_map(|trajectory| self.trajectory(trajectory, agent)));
+        }
+        checks
+            .expected_state
+            .extend(given("expected_state").and_then(|state| self.object(state, ANY)).unwrap_or_default());
+        if let Some(limit) = given("max_latency_ms") {
+            checks.max_latency_ms = self.count(limit, 86_400_000).map(u64::from);
+        }
+        if let Some(limit) = given("max_cost_cents") {
+            checks.max_cost_cents = self.number(limit, 0.0..=1e6);
+        }
+        if let Some(node) = given("check_command") {
+            let listed = if node.items().iter().all(Node::is_list) { node.items() } else { std::slice::from_ref(node) };
+            checks.check_commands.extend(listed.iter().filter_map(|command| self.program(command)));
+        }
+    }
+
+    fn phrases(self, nodes: &[Node]) -> Vec<String> {
+        for pair in nodes.windows(2) {
+            let splits_number = pair[0].plain().is_some_and(|text| text.ends_with(|c: char| c.is_ascii_digit()))
+                && pair[1].plain().is_some_and(|text| text.starts_with(|c: char| c.is_ascii_digit()))
+                && pair[0].span.end + 1 == pair[1].span.start;
+            if splits_number {
+                let help = "put a number that holds a comma in quotes, or a space after the comma";
+                self.report(&pair[0], "the comma splits this into two phrases", help);
+            }
+        }
+        nodes.iter().filter_map(|node| self.filled_text(node)).collect()
+    }
+
+    fn pattern(self, node: &Node) -> Option<String> {
+        let pattern = self.text(node)?;
+        let mut seen = self.load.patterns.borrow_mut();
+        let is_new = !seen.contains_key(&pattern);
+        // Compiling is slow, so each new pattern counts for more than its text.
+        self.spend(node, if is_new && self.load.is_request { 256 << 10 } else { 0 })?;
+        match seen.entry(pattern.clone()).or_insert_with(|| pattern_fault(&pattern)) {
+            Some(fault) => self.refuse(node, fault.as_str(), "for plain text, use `must_contain`"),
+            None => Some(pattern),
+        }
+    }
+
+    fn call(self, node: &'r Node<'r>, agent: &Agent, matching: ArgsMatch) -> Option<ExpectedCall> {
+        if !node.is_map() {
+            let name = self.word(node)?;
+            self.known_tool(node, &name, agent);
+            return Some(ExpectedCall { name, args: None, matching });
+        }
+        let fields = self.fields(node, "a tool call", keys::CALL)?;
+        let Some(place) = fields.get("name") else {
+            self.missing(node, "a tool call", "name", "write {name: lookup_order, args: {order_id: A-1}}");
+            return None;
+        };
+        let name = self.word(place)?;
+        let tool = self.known_tool(place, &name, agent);
+        let own = fields.get("match").and_then(|node| self.choice(node, "a way to match arguments", &MATCHES));
+        let args = fields.get("args").and_then(|args| self.arguments(args, tool));
+        Some(ExpectedCall { name, args, matching: own.unwrap_or(matching) })
+    }
+
+    /// A bare list of calls stands for `{mode: in_order, calls: …}`.
+    fn trajectory(self, node: &'r Node<'r>, agent: &Agent) -> Option<Trajectory> {
+        use TrajectoryMode::{InOrder, Strict, Subset, Superset, Unordered};
+        let calls = |list: &'r Node<'r>, matching| {
+            list.items().iter().filter_map(|call| self.call(call, agent, matching)).collect::<Vec<_>>()
+        };
+        if !node.is_map() {
+            return Some(Trajectory { calls: calls(node, ArgsMatch::Partial), ..Trajectory::default() });
+        }
+        let fields = self.fields(node, "a trajectory", keys::TRAJECTORY)?;
+        let modes = [Strict, InOrder, Unordered, Superset, Subset].map(|mode| (mode.name(), mode));
+        let mode = fields.get("mode").map_or(Some(InOrder), |node| self.choice(node, "a trajectory mode", &modes));
+        let matching = fields.get("args").and_then(|node| self.choice(node, "a way to match arguments", &MATCHES));
+        let Some(listed) = fields.get("calls") else {
+            if !fields.has_strays {
+                self.missing(node, "a trajectory", "calls", NO_CALLS);
+            }
+            return None;
+        };
+        let trajectory = Trajectory {
+            calls: calls(listed, matching.unwrap_or_default()),
+            only: fields.get("only").map_or(Only::All, |only| self.only(only, agent)),
+            ignore_failed: fields.get("ignore_failed").and_then(|flag| self.flag(flag)).unwrap_or(false),
+            mode: mode?,
+        };
+        if listed.items().is_empty() && matches!(trajectory.mode, InOrder | Superset) {
+            self.report(listed, CANNOT_FAIL, NO_CALLS);
+        }
+        let is_graded = |name: &str| match &trajectory.only {
+            Only::All => true,
+            Only::Writes => agent.tool(name).is_none_or(|tool| !tool.read_only),
+            Only::Tools(names) => names.iter().any(|only| only == name),
+        };
+        if let Some(call) = trajectory.calls.iter().find(|call| !is_graded(&call.name))
+            && trajectory.mode != Subset
+            && trajectory.only != Only::Writes
+        {
+            self.report(listed, format!("`{}` is expected, but `only` leaves it out", call.name), "add it to `only`");
+        }
+        Some(trajectory)
+    }
+
+    fn only(self, node: &Node, agent: &Agent) -> Only {
+        match node.items() {
+            [] => self.refuse(node, CANNOT_FAIL, "list some tools, or write `only: writes`").unwrap_or_default(),
+            [one] if one.name() == "writes" && (!node.is_list() || agent.tool("writes").is_none()) => Only::Writes,
+            names => Only::Tools(names.iter().filter_map(|name| self.call_name(name, agent)).collect()),
+        }
+    }
+
+    fn call_name(self, node: &Node, agent: &Agent) -> Option<String> {
+        self.word(node).inspect(|name| _ = self.known_tool(node, name, agent))
+    }
+}
+
+fn pattern_fault(pattern: &str) -> Option<String> {
+    if pattern.contains('\u{8}') {
+        return Some("in double quotes `\\b` is a backspace; use single quotes, or write `\\\\b`".into());
+    }
+    match regex::Regex::new(pattern) {
+        // A pattern that matches nothing at all, anywhere it is tried, is found in every reply.
+        Ok(regex)
+            if ["", "\u{1}", "Yes, 1 é.\n\nrefund?"].iter().all(|reply| regex.find(reply).is_some())
+                && ["\u{1}", "a", "0", " "].iter().all(|reply| regex.is_match(reply))
+                && !pattern.contains(['^', '$']) =>
+        {
+            Some(format!("{CANNOT_FAIL}: the pattern matches any text"))
+        }
+        Ok(_) => None,
+        Err(error) => {
+            let error = error.to_string();
+            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            Some(format!("this is not a regular expression: {cause}"))
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Reads suite and agent files and checks them. Loading runs nothing and calls nothing.
+
+mod agent;
+mod checks;
+mod data;
+mod keys;
+mod reader;
+mod scenario;
+mod tools;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(super) use reader::cannot_read;
+use reader::{Fields, Load, Reader};
+use scenario::Context;
+
+use super::tree::Node;
+use super::{Agent, Examiner, Limits, Problem, Problems, Scenario, Suite};
+
+const MAX_TURNS: u32 = 1000;
+const MAX_SCENARIOS: usize = 100_000;
+const MAX_REQUEST_SCENARIOS: usize = 50;
+
+#[derive(Clone, Debug, Default)]
+pub struct Loader {
+    /// The agent for a file that has none of its own.
+    pub agent: Option<PathBuf>,
+    /// Text that stands in for files on disk.
+    pub unsaved: HashMap<PathBuf, String>,
+}
+
+/// Why a suite is being read.
+enum Purpose {
+    Run,
+    Grade,
+    Request(Arc<Agent>),
+}
+
+impl Loader {
+    pub fn suite(&self, path: impl AsRef<Path>) -> Result<Suite, Problems> {
+        self.suite_file(path.as_ref(), Purpose::Run)
+    }
+
+    /// A suite for grading stored conversations, which needs no agent, no turns, and no more than `defaults`.
+    pub fn for_grading(&self, path: impl AsRef<Path>) -> Result<Suite, Problems> {
+        self.suite_file(path.as_ref(), Purpose::Grade)
+    }
+
+    pub fn agent(&self, path: impl AsRef<Path>) -> Result<Agent, Problems> {
+        let load = Load::new(self, false);
+        load.finish(load.file(path.as_ref(), |file| file.agent_file()))
+    }
+
+    /// A request body of the HTTP API. It reads no file, and can name no agent, file, command, address or model.
+    pub fn request(&self, body: &str, agent: Arc<Agent>) -> Result<Suite, Problems> {
+        let (load, path) = (Load::new(self, true), Path::new("request"));
+        if let Err(error) = serde_json::from_str::<serde::de::IgnoredAny>(body) {
+            return Err(Problem::in_file(path, format!("the body is not JSON: {error}")).into());
+        }
+        load.finish(load.document(path, body, |body| body.suite(Purpose::Request(agent))))
+    }
+
+    fn suite_file(&self, path: &Path, purpose: Purpose) -> Result<Suite, Problems> {
+        let load = Load::new(self, false);
+        let suite = load.finish(load.file(path, |file| file.suite(purpose)))?;
+        Ok(Suite { path: Some(path.into()), files: load.files.take(), ..suite })
+    }
+}
+
+/// Whether the file is named like `support.agent.yaml`.
+pub fn is_agent_file(path: &Path) -> bool {
+    is_data_file(path) && path.file_stem().is_some_and(|stem| stem.to_string_lossy().to_lowercase().ends_with(".agent"))
+}
+
+pub(super) fn is_data_file(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending.eq_ignore_ascii_case(known)))
+}
+
+/// `support`, for both `support.yaml` and `support.agent.yaml`.
+fn file_stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().trim_end_matches(".agent").into()
+}
+
+impl<'r> Reader<'r> {
+    fn suite(self, purpose: Purpose) -> Option<Suite> {
+        if self.root.is_null() {
+            return self.refuse(self.root, "there is nothing here", "a suite lists its `scenarios`");
+        } else if self.root.is_list() {
+            return self.expected(self.root, "a suite", "put the list under `scenarios`");
+        } else if is_agent_file(self.path) && self.root.get("scenarios").is_none() {
+            return self.refuse(self.root, "this is an agent, not a suite", "name a suite that uses it");
+        }
+        let (what, keys) = if self.load.is_request { ("a request", keys::REQUEST) } else { ("a suite", keys::SUITE) };
+        let fields = self.fields(self.root, what, keys)?;
+        let mut suite = self.settings(&fields);
+        let problems = self.load.problem_count();
+        let agent = match &purpose {
+            Purpose::Request(agent) => Some(agent.clone()),
+            _ => self.suite_agent(&fields, &suite.name, &purpose).map(Arc::new),
+        };
+        // Against an agent that is only half read, every tool name would be reported as well.
+        suite.agent = agent.filter(|_| self.load.problem_count() == problems).unwrap_or_default();
+        if suite.name.is_empty() {
+            suite.name.clone_from(&suite.agent.name);
+        }
+
+        self.at_most_one(&fields, &["scenarios", "scenario"]);
+        let defaults = fields.get("defaults").and_then(|node| self.fields(node, "`defaults`", keys::DEFAULTS));
+        let is_dry_run = fields.get("scenario").is_some();
+        let context = Context {
+            agent: &suite.agent,
+            defaults: defaults.as_ref(),
+            vars: &suite.vars,
+            max_turns: suite.limits.max_turns,
+            is_body: fields.get("agent").is_none() && self.source.trim_start().starts_with('{'),
+            is_dry_run,
+            is_for_grading: matches!(purpose, Purpose::Grade),
+        };
+        let shared = defaults.as_ref().and_then(|defaults| self.layered(&[defaults], None, &context));
+        let listed = fields.get("scenario").map_or(fields.items("scenarios"), std::slice::from_ref);
+        if listed.is_empty() && !fields.has_strays && !(context.is_for_grading && shared.is_some()) {
+            self.missing(self.root, what, "scenarios", "list at least one");
+        }
+        let scenarios = self.scenarios(listed, &context);
+        Some(Suite { scenarios, defaults: shared.unwrap_or_default().into(), ..suite })
+    }
+
+    /// Everything but the agent and the scenarios.
+    fn settings(self, fields: &Fields<'r>) -> Suite {
+        let usual = Suite::default();
+        let number = |name, most| fields.get(name).and_then(|node| self.number(node, 0.0..=most));
+        let name = fields.get("name").and_then(|name| self.word(name));
+        let mut suite = Suite {
+            name: name.or_else(|| (!self.load.is_request).then(|| file_stem(self.path))).unwrap_or_default(),
+            threshold: number("threshold", 100.0).unwrap_or(usual.threshold),
+            min_pass_rate: number("min_pass_rate", 1.0).unwrap_or(usual.min_pass_rate),
+            max_error_rate: number("max_error_rate", 1.0).unwrap_or(usual.max_error_rate),
+            repeats: fields.get("repeats").and_then(|node| self.count(node, 10_000)).unwrap_or(usual.repeats),
+            limits: fields.get("limits").and_then(|node| self.limits(node)).unwrap_or_default(),
+            backend: fields.get("backend").and_then(|node| self.program(node)),
+            asks_for_live_tools: fields.get("mock_tools").and_then(|node| self.flag(node)) == Some(false),
+            ..usual
+        };
+        if let Some(node) = fields.get("threshold").filter(|_| !self.load.is_request)
+            && suite.threshold > 0.0
+            && suite.threshold <= 1.0
+        {
+            let help = format!("write {:.0}", suite.threshold * 100.0);
+            self.report(node, "scores run from 0 to 100, so nearly any conversation would pass", help);
+        }
+        if let Some(vars) = fields.get("vars") {
+            self.add_vars(vars, &mut suite.vars);
+        }
+        let examiner = |name, what, keys| Reader { vars: &suite.vars, ..self }.examiner(fields.get(name)?, what, keys);
+        let (caller, judge) =
+            (examiner("caller", "the caller", keys::CALLER), examiner("judge", "the judge", keys::JUDGE));
+        let votes = fields.get("judge").and_then(|judge| self.count(judge.get("votes")?, 25)).unwrap_or(suite.votes);
+        Suite { caller: caller.unwrap_or_default(), judge: judge.unwrap_or_default(), votes, ..suite }
+    }
+
+    fn limits(self, node: &'r Node<'r>) -> Option<Limits> {
+        let fields = self.fields(node, "`limits`", keys::LIMITS)?;
+        let count = |name, most| fields.get(name).and_then(|node| self.count(node, most));
+        let usual = Limits::default();
+        Some(Limits {
+            max_turns: count("max_turns", MAX_TURNS).unwrap_or(usual.max_turns),
+            turn_timeout_s: fields.get("turn_timeout_s").and_then(|node| self.seconds(node)),
+            max_tool_calls: count("max_tool_calls", 10_000).unwrap_or(usual.max_tool_calls),
+        })
+    }
+
+    fn seconds(self, node: &Node) -> Option<f64> {
+        self.number(node, 0.001..=86_400.0)
+    }
+
+    fn examiner(self, node: &'r Node<'r>, what: &str, keys: keys::Keys) -> Option<Examiner> {
+        if !node.is_map() {
+            return Some(Examiner { model: self.model(node), ..Examiner::default() });
+        }
+        let fields = self.fields(node, what, keys)?;
+        self.at_most_one(&fields, &["guidance", "guidance_file"]);
+        let from_file = fields.get("guidance_file").and_then(|file| self.fill(file, &self.named_file(file)?.1));
+        Some(Examiner {
+            model: fields.get("model").and_then(|model| self.model(model)),
+            guidance: from_file.or_else(|| self.text(fields.get("guidance")?)).unwrap_or_default(),
+            params: self.params(&fields),
+            timeout_s: fields.get("timeout_s").and_then(|node| self.seconds(node)),
+        })
+    }
+
+    fn suite_agent(self, fields: &Fields<'r>, name: &str, purpose: &Purpose) -> Option<Agent> {
+        match (fields.get("agent"), &self.load.loader.agent) {
+            (Some(inline), _) if inline.is_map() => self.agent(inline, name.into()),
+            (Some(file), _) => self.load.file(&self.named_file(file)?.0, |file| file.agent_file()),
+            (None, Some(path)) => self.load.file(path, |file| file.agent_file()),
+            (None, None) => {
+                if matches!(purpose, Purpose::Run) && !fields.has_strays {
+                    self.missing(
+                        self.root,
+                        "a suite",
+                        "agent",
+                        "add `agent: support.agent.yaml`, or pass --agent FILE",
+                    );
+                }
+                None
+            }
+        }
+    }
+
+    fn scenarios(self, nodes: &'r [Node<'r>], context: &Context<'r>) -> Vec<Arc<Scenario>> {
+        let most = if self.load.is_request { MAX_REQUEST_SCENARIOS } else { MAX_SCENARIOS };
+        let mut scenarios = Vec::with_capacity(nodes.len().min(most));
+        let mut places: HashMap<String, &Node> = HashMap::with_capacity(scenarios.capacity());
+        for node in nodes.iter().take_while(|_| !self.load.is_hopeless()) {
+            self.cases(node, context, |scenario, place| {
+                if let Some(first) = places.insert(scenario.id.clone(), place).filter(|_| !scenario.id.is_empty()) {
+                    self.repeated(place, &format!("the id `{}`", scenario.id), first);
+                }
+                scenarios.push(Arc::new(scenario));
+            });
+            if scenarios.len() > most {
+                let list = self.root.get("scenarios").unwrap_or(node);
+                self.report(list, format!("there are more than {most} scenarios"), "split them up");
+                break;
+            }
+        }
+        scenarios
+    }
+}

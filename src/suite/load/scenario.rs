@@ -1,0 +1,318 @@
+//! Reads a scenario: first `defaults`, then its own keys, once for each of its cases.
+
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+use super::data::{ANY, weight};
+use super::keys;
+use super::reader::{Fields, Reader};
+use crate::suite::tree::Node;
+use crate::suite::{Agent, Checks, Criterion, Mood, Persona, Scenario, ScriptedTurn, Vars};
+use crate::transcript::{Turn, openai};
+
+const MAX_CRITERIA: usize = 10;
+
+/// What a suite gives each of its scenarios.
+pub struct Context<'c> {
+    pub agent: &'c Agent,
+    pub defaults: Option<&'c Fields<'c>>,
+    pub vars: &'c Vars,
+    pub max_turns: u32,
+    /// The file has the shape of a request body.
+    pub is_body: bool,
+    /// The one `scenario` of a dry run, which needs neither an id nor a check.
+    pub is_dry_run: bool,
+    /// The scenarios will grade stored conversations, so they need not be playable.
+    pub is_for_grading: bool,
+}
+
+impl<'r> Reader<'r> {
+    /// Gives `add` each case of the scenario, with the node that names it.
+    pub fn cases(self, node: &'r Node<'r>, context: &Context<'r>, mut add: impl FnMut(Scenario, &'r Node<'r>)) {
+        let Some(own) = self.fields(node, "a scenario", keys::SCENARIO) else { return };
+        let id = match own.get("id") {
+            Some(id) => self.word(id).unwrap_or_default(),
+            None if context.is_dry_run => "dry-run".into(),
+            None => {
+                self.missing(node, "a scenario", "id", "give it a short name that stays the same, such as late-parcel");
+                String::new()
+            }
+        };
+        let place = own.get("id").unwrap_or(node);
+        if id.len() > 200 || id.contains(char::is_control) {
+            return self.report(place, "an id must be one line of at most 200 characters", "");
+        }
+        let layers: Vec<&Fields> = context.defaults.into_iter().chain([&own]).collect();
+        let mut read = |id: String, case: Option<&'r Node<'r>>, place| {
+            let problems = self.load.problem_count();
+            let Some(mut scenario) = self.layered(&layers, case, context) else { return };
+            scenario.id = id;
+            if !own.has_strays && self.load.problem_count() == problems {
+                self.validate(&mut scenario, &own, context);
+            }
+            add(scenario, place);
+        };
+        match layers.iter().rev().find_map(|layer| layer.get("cases")) {
+            None => read(id, None, place),
+            Some(cases) if cases.entries().is_empty() => {
+                self.expected::<()>(cases, "named cases", "write `cases: {small: {amount: 5}, large: {amount: 500}}`");
+            }
+            Some(cases) => {
+                for [name, vars] in cases.entries().iter().take_while(|_| !self.load.is_hopeless()) {
+                    read(format!("{id}/{}", name.name()), Some(vars), name);
+                }
+            }
+        }
+    }
+
+    /// Later layers replace single values, and add to checks, rubric, tags, state, mocks and variables.
+    pub fn layered(self, layers: &[&Fields<'r>], case: Option<&'r Node<'r>>, context: &Context) -> Option<Scenario> {
+        let no_vars = Vars::new();
+        let agent_vars = if self.load.is_request { &no_vars } else { &context.agent.vars };
+        let inherited = context.vars.iter().chain(agent_vars).map(|(name, value)| name.len() + weight(value));
+        self.spend(layers.last()?.node, size_of::<Scenario>() + inherited.sum::<usize>())?;
+        let mut vars = context.vars.clone();
+        for node in layers.iter().filter_map(|layer| layer.get("vars")).chain(case) {
+            self.add_vars(node, &mut vars);
+        }
+        let with_agent: Option<Vars> =
+            (!agent_vars.is_empty()).then(|| agent_vars.clone().into_iter().chain(vars.clone()).collect());
+        let reader = Reader { vars: with_agent.as_ref().unwrap_or(&vars), ..self };
+        let mut scenario = Scenario::default();
+        for layer in layers {
+            reader.apply(layer, context, &mut scenario);
+        }
+        // A request's variables must not rewrite the agent's prompt.
+        Some(Scenario { vars: if self.load.is_request { no_vars } else { vars }, ..scenario })
+    }
+
+    fn apply(self, fields: &Fields<'r>, context: &Context, scenario: &mut Scenario) {
+        self.set_texts(
+            fields,
+            [
+                ("title", &mut scenario.title),
+                ("situation", &mut scenario.situation),
+                ("hidden_context", &mut scenario.hidden_context),
+                ("objective", &mut scenario.objective),
+                ("success_criteria", &mut scenario.success_criteria),
+            ],
+        );
+        for tag in fields.items("tags").iter().filter_map(|tag| self.word(tag)).take(100) {
+            if !scenario.tags.contains(&tag) {
+                scenario.tags.push(tag);
+            }
+        }
+        if let Some(history) = fields.get("history") {
+            scenario.history = self.history(history).unwrap_or_default();
+        }
+        if let Some(turns) = fields.get("turns") {
+            scenario.turns = turns.items().iter().filter_map(|turn| self.turn(turn, context)).collect();
+            scenario.turns.shrink_to_fit();
+        }
+        if let Some(persona) = fields.get("persona") {
+            self.persona(persona, scenario.persona.get_or_insert_default());
+        }
+        self.add_rubric(fields.items("rubric"), &mut scenario.rubric);
+        if let Some(limit) = fields.get("max_turns") {
+            scenario.max_turns = self.count(limit, super::MAX_TURNS);
+            if scenario.max_turns > Some(context.max_turns) {
+                let help = if self.load.is_request { "" } else { "raise `limits.max_turns` for the suite" };
+                self.report(limit, format!("this is over the limit of {} turns", context.max_turns), help);
+            }
+        }
+        self.add_checks(fields, context, &mut scenario.checks);
+        scenario.state.extend(fields.get("state").and_then(|state| self.object(state, ANY)).unwrap_or_default());
+        for (tool, rules) in fields.get("mocks").map(|mocks| self.mocks(mocks, context.agent)).unwrap_or_default() {
+            scenario.mocks.entry(tool).or_default().splice(..0, rules);
+        }
+        if let Some(flag) = fields.get("must_pass") {
+            scenario.must_pass = self.flag(flag).unwrap_or(false);
+        }
+        if let Some(reason) = fields.get("known_failing") {
+            scenario.known_failing = match reason.plain().and_then(super::data::boolean) {
+                Some(false) => None,
+                Some(true) => self.expected(reason, "the reason why it fails", "write `known_failing: Refunds twice`"),
+                None => self.filled_text(reason),
+            };
+        }
+    }
+
+    /// A list of texts reads as one line each.
+    fn set_texts<const N: usize>(self, fields: &Fields, texts: [(&str, &mut String); N]) {
+        for (name, text) in texts {
+            if let Some(node) = fields.get(name) {
+                let lines: Vec<String> = node.items().iter().filter_map(|line| self.text(line)).collect();
+                *text = lines.join("\n").trim().into();
+            }
+        }
+    }
+
+    fn turn(self, node: &'r Node<'r>, context: &Context) -> Option<ScriptedTurn> {
+        self.spend(node, size_of::<ScriptedTurn>())?;
+        let mut checks = Checks::default();
+        if !node.is_map() {
+            return Some(ScriptedTurn { user_msg: self.filled_text(node)?, checks });
+        }
+        if let [[key, value]] = node.entries()
+            && value.scalar().is_some()
+            && !self.load.is_request
+            && crate::text::closest(key.name(), keys::TURN.iter().flat_map(|group| group.iter().copied())).is_none()
+        {
+            let help = format!("put the message in quotes: \"{}: …\"", crate::text::excerpt(key.name(), 40));
+            return self.refuse(node, "the colon makes this message a mapping", help);
+        }
+        let fields = self.fields(node, "a turn", keys::TURN)?;
+        self.add_checks(&fields, context, &mut checks);
+        if fields.get("user_msg").is_none() && !fields.has_strays {
+            self.missing(node, "a turn", "user_msg", "a turn's checks go beside its `user_msg`, under the same dash");
+        }
+        Some(ScriptedTurn { user_msg: self.filled_text(fields.get("user_msg")?)?, checks })
+    }
+
+    fn history(self, node: &Node) -> Option<Vec<Turn>> {
+        static MESSAGE: LazyLock<Value> = LazyLock::new(|| json!({"properties": {"content": {"type": "string"}}}));
+        let nodes = node.items();
+        for message in nodes {
+            self.spend(message, size_of::<Turn>())?;
+            let says = ["content", "tool_calls", "function_call", "refusal"];
+            if !says.iter().any(|key| message.get(key).is_some()) {
+                self.missing(message, "a message", "content", "write {role: user, content: Hello}");
+            }
+        }
+        let messages = nodes.iter().map(|message| self.data(message, &MESSAGE).map(snake_case_keys));
+        let mut turns = match openai::from_messages(&messages.collect::<Option<Vec<_>>>()?) {
+            Ok(read) => read.transcript.turns,
+            Err(error) => return self.refuse(&nodes[error.index], format!("in this message, {}", error.problem), ""),
+        };
+        if let Some(call) = turns.iter().flat_map(Turn::calls).find(|call| call.answer.is_none()) {
+            let help = format!("add {{role: tool, tool_call_id: {}, content: …}} after it", call.id);
+            return self.refuse(node, format!("the call to `{}` in this history has no result", call.name), help);
+        }
+        turns.iter_mut().flat_map(|turn| &mut turn.steps).for_each(|step| step.frozen = true);
+        Some(turns)
+    }
+
+    fn persona(self, node: &'r Node<'r>, persona: &mut Persona) {
+        use Mood::{Angry, Anxious, Confused, Frustrated, Happy, Neutral};
+        let Some(fields) = self.fields(node, "a persona", keys::PERSONA) else { return };
+        self.set_texts(
+            &fields,
+            [
+                ("name", &mut persona.name),
+                ("background", &mut persona.background),
+                ("style", &mut persona.style),
+                ("language", &mut persona.language),
+            ],
+        );
+        if let Some(mood) = fields.get("mood") {
+            let moods = [Neutral, Happy, Confused, Anxious, Frustrated, Angry].map(|mood| (mood.name(), mood));
+            persona.mood = self.choice(mood, "a mood", &moods).unwrap_or_default();
+        }
+    }
+
+    /// A scenario's criterion replaces the default one with the same key.
+    fn add_rubric(self, nodes: &'r [Node<'r>], rubric: &mut Vec<Criterion>) {
+        let mut own: Vec<(String, &Node)> = Vec::new();
+        for node in nodes {
+            let Some(criterion) = self.criterion(node) else { continue };
+            if let Some((key, first)) = own.iter().find(|(key, _)| *key == criterion.key) {
+                return self.repeated(node, &format!("the criterion `{key}`"), first);
+            }
+            own.push((criterion.key.clone(), node));
+            rubric.retain(|other| other.key != criterion.key);
+            rubric.push(criterion);
+            if rubric.len() > MAX_CRITERIA {
+                let message =
+                    format!("a rubric may have at most {MAX_CRITERIA} criteria, those of `defaults` included");
+                return self.report(node, message, "");
+            }
+        }
+    }
+
+    /// Plain text is a criterion's label.
+    fn criterion(self, node: &'r Node<'r>) -> Option<Criterion> {
+        let mut criterion = Criterion {
+            key: String::new(),
+            label: String::new(),
+            description: String::new(),
+            weight: 1.0,
+            required: false,
+        };
+        if node.is_map() {
+            let fields = self.fields(node, "a criterion", keys::CRITERION)?;
+            let Criterion { key, label, description, .. } = &mut criterion;
+            self.set_texts(&fields, [("key", key), ("label", label), ("description", description)]);
+            criterion.weight = fields.get("weight").map_or(Some(1.0), |weight| self.number(weight, 0.0..=1000.0))?;
+            criterion.required = fields.get("required").map_or(Some(false), |flag| self.flag(flag))?;
+        } else {
+            criterion.label = self.filled_text(node)?.trim().into();
+        }
+        if criterion.key.is_empty() {
+            let words = criterion.label.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+            criterion.key = words.take(8).collect::<Vec<_>>().join("_").to_lowercase();
+        }
+        if criterion.key.is_empty() {
+            self.missing(node, "a criterion", "key", "write {key: empathy, description: Acknowledges the delay.}");
+            return None;
+        }
+        if Criterion::RESERVED_KEYS.contains(&criterion.key.as_str()) {
+            let message = format!("the judge uses the key `{}` itself", criterion.key);
+            return self.refuse(node.get("key").unwrap_or(node), message, "choose another key");
+        }
+        if criterion.label.is_empty() {
+            criterion.label.clone_from(&criterion.key);
+        }
+        Some(criterion)
+    }
+
+    /// The rules that concern a scenario as a whole.
+    fn validate(self, scenario: &mut Scenario, own: &Fields, context: &Context) {
+        let at = |name| own.entry(name).map_or(own.node, |[key, _]| key);
+        // A persona in `defaults` is for the scenarios that have a situation for it to play.
+        if own.get("persona").is_none() && scenario.situation.is_empty() {
+            scenario.persona = None;
+        }
+        let awaits_agent = scenario.history.last().is_some_and(Turn::awaits_agent);
+        if let Some(persona) = &scenario.persona {
+            let required =
+                [("title", &scenario.title), ("situation", &scenario.situation), ("objective", &scenario.objective)];
+            for (key, _) in required.iter().filter(|(_, text)| text.is_empty()) {
+                self.missing(own.node, "a persona scenario", key, "");
+            }
+            if persona.name.is_empty() {
+                self.missing(own.get("persona").unwrap_or(own.node), "a persona", "name", "");
+            }
+        } else if context.is_for_grading {
+            // Stored conversations stand in for the turns.
+        } else if scenario.turns.is_empty() && !awaits_agent {
+            let key = if scenario.situation.is_empty() { "turns" } else { "persona" };
+            let help = "give it `turns` to say, a `persona` to play, or a `history` that ends with the user";
+            return self.missing(own.node, "this scenario", key, help);
+        }
+        let limit = scenario.max_turns.unwrap_or(context.max_turns);
+        if scenario.turns.len() > limit as usize {
+            let help = if self.load.is_request { "" } else { "raise `max_turns`, or split the scenario" };
+            self.report(at("turns"), format!("{} turns are over the limit of {limit}", scenario.turns.len()), help);
+        }
+        if scenario.must_pass && scenario.known_failing.is_some() {
+            self.report(at("known_failing"), "`known_failing` cannot go with `must_pass`", "set `must_pass: false`");
+        }
+        if !context.is_dry_run
+            && !scenario.is_judged()
+            && scenario.all_checks().all(|checks| *checks == Checks::default())
+        {
+            let help = "add a check such as `must_contain`, or an `objective` for the judge";
+            self.report(own.get("id").unwrap_or(own.node), "nothing decides whether this scenario passes", help);
+        }
+    }
+}
+
+fn snake_case_keys(mut message: Value) -> Value {
+    for (camel, snake) in [("toolCalls", "tool_calls"), ("toolCallId", "tool_call_id"), ("isError", "is_error")] {
+        if let Some(value) = message.as_object_mut().and_then(|map| map.remove(camel)) {
+            message[snake] = value;
+        }
+    }
+    message
+}

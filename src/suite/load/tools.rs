@@ -1,0 +1,176 @@
+//! Reads tools, in Etude's form or pasted from OpenAI, Anthropic or MCP, and their mock rules.
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use super::data::ANY;
+use super::keys;
+use super::reader::{Fields, Reader, suggest};
+use crate::suite::tree::Node;
+use crate::suite::{Agent, Brain, MockRule, Tool};
+use crate::text::excerpt;
+
+const MAX_TOOLS: usize = 1000;
+
+impl<'r> Reader<'r> {
+    /// An entry of `tools` that names a tool of `tools_file` adds to it, so that the file can stay as it was exported.
+    pub fn tools(self, agent: &Fields<'r>) -> Vec<Tool> {
+        let mut tools = IndexMap::new();
+        for (path, text) in agent.items("tools_file").iter().filter_map(|file| self.named_file(file)) {
+            self.load.document(&path, &text, |file| file.tools_file(&mut tools));
+        }
+        self.add_tools(agent.items("tools"), &mut tools);
+        tools.into_values().collect()
+    }
+
+    /// A list of tools, or a request or an MCP reply that holds one.
+    pub fn tools_file(self, tools: &mut IndexMap<String, Tool>) -> Option<()> {
+        let holder = self.root.get("result").unwrap_or(self.root);
+        match holder.get("tools").or(holder.get("functions")).unwrap_or(holder).items() {
+            [] => return self.refuse(self.root, "this file holds no tools", ""),
+            listed => self.add_tools(listed, tools),
+        }
+        Some(())
+    }
+
+    fn add_tools(self, nodes: &'r [Node<'r>], tools: &mut IndexMap<String, Tool>) {
+        let mut listed = IndexMap::new();
+        for node in nodes {
+            let Some(fields) = self.fields(node, "a tool", keys::TOOL) else { continue };
+            let function = fields.get("function").and_then(|function| self.fields(function, "a tool", keys::TOOL));
+            let Some((name, place)) = self.tool_name(&fields, function.as_ref().unwrap_or(&fields)) else { continue };
+            if let Some(first) = listed.insert(name.clone(), place) {
+                self.repeated(place, &format!("the tool `{name}`"), first);
+            }
+            if tools.len() >= MAX_TOOLS {
+                return self.report(node, format!("an agent may have at most {MAX_TOOLS} tools"), "");
+            }
+            let parameters = json!({"type": "object", "properties": {}});
+            let tool = tools.entry(name.clone()).or_insert(Tool { name, parameters, ..Tool::default() });
+            for fields in function.iter().chain([&fields]) {
+                self.fill_tool(fields, tool);
+            }
+        }
+    }
+
+    fn tool_name(self, outer: &Fields, fields: &Fields<'r>) -> Option<(String, &'r Node<'r>)> {
+        if let Some(kind) = outer.get("type").filter(|kind| !matches!(kind.name(), "function" | "custom")) {
+            let message = format!("a `{}` tool runs at the provider, outside the sandbox", excerpt(kind.name(), 40));
+            return self.refuse(kind, message, "describe it as a function with `parameters`, and mock that");
+        }
+        let Some(node) = fields.get("name") else {
+            self.missing(fields.node, "a tool", "name", "");
+            return None;
+        };
+        let name = self.word(node)?;
+        if name.len() > 128 || !name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.')) {
+            self.report(node, "providers refuse this tool name", "use up to 128 letters, digits, `_`, `-` and `.`");
+        }
+        Some((name, node))
+    }
+
+    fn fill_tool(self, fields: &Fields<'r>, tool: &mut Tool) {
+        let flag = |name| fields.get(name).and_then(|node| self.flag(node));
+        self.at_most_one(fields, &["parameters", "input_schema"]);
+        self.at_most_one(fields, &["command", "url"]);
+        if let Some(description) = fields.get("description").and_then(|node| self.text(node)) {
+            tool.description = description;
+        }
+        if let Some(schema) = fields.get("parameters").or(fields.get("input_schema")) {
+            tool.parameters = self.parameters(schema).unwrap_or_default();
+        }
+        tool.strict = flag("strict").or(tool.strict);
+        tool.read_only = flag("read_only").unwrap_or(tool.read_only);
+        tool.ends_conversation = flag("ends_conversation").unwrap_or(tool.ends_conversation);
+        tool.live = self.target(fields).or(tool.live.take());
+        if let Some(rules) = fields.get("mock") {
+            tool.mock = self.rules(rules, Some(tool));
+        }
+    }
+
+    fn parameters(self, node: &Node) -> Option<Value> {
+        let help = "write {type: object, properties: {order_id: {type: string}}}";
+        let mut schema = self.schema(node)?;
+        let Some(map) = schema.as_object_mut() else { return self.expected(node, "a JSON Schema", help) };
+        if map.is_empty() {
+            map.insert("properties".into(), json!({}));
+        }
+        if ["properties", "$ref", "anyOf", "oneOf", "allOf"].iter().any(|key| map.contains_key(*key)) {
+            map.entry("type").or_insert("object".into());
+        }
+        if schema["type"] != "object" {
+            return self.refuse(node, "a tool's parameters must be a JSON Schema of type `object`", help);
+        }
+        if let Err(error) = jsonschema::validator_for(&schema) {
+            let pointer = error.instance_path().to_string();
+            let place = pointer.split('/').fold(node, |node, step| node.get(step).unwrap_or(node));
+            let types = ["string", "number", "integer", "boolean", "array", "object", "null"];
+            if pointer.ends_with("/type") && place.scalar().is_some() {
+                let message = format!("`{}` is not a JSON Schema type", excerpt(place.name(), 40));
+                return self.refuse(place, message, suggest(place.name(), types.into_iter()));
+            }
+            let message = format!("this is not valid JSON Schema: {}", excerpt(&error.to_string(), 200));
+            return self.refuse(place, message, "");
+        }
+        Some(schema)
+    }
+
+    /// The tool called `name`. Its absence is a problem only when the agent's file lists every tool.
+    pub fn known_tool<'a>(self, node: &Node, name: &str, agent: &'a Agent) -> Option<&'a Tool> {
+        let tool = agent.tool(name);
+        if tool.is_none() && matches!(agent.brain, Brain::Model(_)) && agent.mcp.is_empty() {
+            let help = suggest(name, agent.tools.iter().map(|tool| tool.name.as_str()));
+            self.report(node, format!("the agent has no tool `{}`", excerpt(name, 60)), help);
+        }
+        tool
+    }
+
+    pub fn mocks(self, node: &'r Node<'r>, agent: &Agent) -> IndexMap<String, Vec<MockRule>> {
+        let tools = self.entries(node, "tool names, each with its rules").iter();
+        tools
+            .map(|[name, rules]| (name.name().into(), self.rules(rules, self.known_tool(name, name.name(), agent))))
+            .collect()
+    }
+
+    fn rules(self, node: &'r Node<'r>, tool: Option<&Tool>) -> Vec<MockRule> {
+        let mut rules: Vec<MockRule> = Vec::new();
+        let mut catches_all = false;
+        for item in node.items() {
+            if catches_all {
+                let help = "the first match wins, so put the rule without `when` or `if_state` last";
+                self.report(item, "this rule is never reached", help);
+            }
+            let Some(fields) = self.fields(item, "a mock rule", keys::RULE) else { continue };
+            catches_all = !fields.has_strays && fields.get("when").or(fields.get("if_state")).is_none();
+            rules.push(self.rule(&fields, tool));
+        }
+        rules
+    }
+
+    fn rule(self, fields: &Fields, tool: Option<&Tool>) -> MockRule {
+        self.at_most_one(fields, &["returns", "returns_file", "error"]);
+        let state = |name| fields.get(name).and_then(|node| self.object(node, ANY)).unwrap_or_default();
+        let error = fields.get("error").and_then(|node| self.filled_text(node));
+        let returns = match (fields.entry("returns"), fields.get("returns_file")) {
+            (_, Some(file)) => self.returns_file(file),
+            (Some([_, returns]), _) => self.data(returns, ANY),
+            (None, None) => error.is_none().then(|| json!({"ok": true})),
+        };
+        MockRule {
+            when: fields.get("when").and_then(|node| self.arguments(node, tool)).unwrap_or_default(),
+            if_state: state("if_state"),
+            returns: returns.unwrap_or_default(),
+            error,
+            set_state: state("set_state"),
+        }
+    }
+
+    fn returns_file(self, node: &Node) -> Option<Value> {
+        let (path, text) = self.named_file(node)?;
+        if super::is_data_file(&path) {
+            self.load.document(&path, &text, |file| Reader { vars: self.vars, ..file }.data(file.root, ANY))
+        } else {
+            self.fill(node, &text).map(Value::String)
+        }
+    }
+}
