@@ -1,5 +1,15 @@
 //! Etude rehearses an LLM agent before it meets customers. `docs/architecture.md` maps the modules.
 
+pub mod cli;
+
+pub mod report;
+
+pub mod runner;
+
+pub mod grade;
+
+pub mod store;
+
 pub mod provider;
 
 pub mod config;
@@ -9,6 +19,8 @@ pub mod record;
 pub mod suite;
 
 pub mod transcript;
+
+pub mod process;
 
 pub mod home;
 

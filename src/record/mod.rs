@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use summary::{Latency, Spend, Summary, Tally, wilson_interval};
+pub use summary::{Agreement, Latency, Spend, Summary, Tally, wilson_interval};
 
 use crate::suite::{ModelId, Suite};
 use crate::transcript::{Outcome, Status, Transcript, Turn};

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Conversation, Run};
+use super::{Conversation, Origin, Run};
 use crate::text::count;
 use crate::transcript::{Status, Usage};
 
@@ -31,6 +31,19 @@ pub struct Summary {
     /// Of the agent's turns.
     pub latency_ms: Option<Latency>,
     pub tools_invoked: Vec<String>,
+    /// How the verdicts compare with labels from an import or a person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_agreement: Option<Agreement>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Agreement {
+    /// The labelled conversations, those that ended in an error included.
+    pub labelled: usize,
+    pub agreed: usize,
+    /// Passed, but labelled as failing.
+    pub false_passes: usize,
+    pub false_failures: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -145,7 +158,24 @@ impl Summary {
             usage,
             latency_ms: Latency::of(all),
             tools_invoked: tools.into_iter().cloned().collect(),
+            // An import's verdicts are its labels.
+            label_agreement: Agreement::of(all).filter(|_| run.header.origin != Origin::Import),
         }
+    }
+}
+
+impl Agreement {
+    fn of(conversations: &[Conversation]) -> Option<Self> {
+        let mut agreement = Self::default();
+        for (label, verdict) in
+            conversations.iter().filter_map(|played| Some((played.label?, played.outcome.status.passed())))
+        {
+            agreement.labelled += 1;
+            agreement.agreed += usize::from(verdict == Some(label));
+            agreement.false_passes += usize::from(verdict == Some(true) && !label);
+            agreement.false_failures += usize::from(verdict == Some(false) && label);
+        }
+        (agreement.labelled > 0).then_some(agreement)
     }
 }
 

@@ -141,6 +141,12 @@ impl Agent {
         self.tools.iter().find(|tool| tool.name == name)
     }
 
+    /// A tool is assumed to change something unless the user says otherwise.
+    pub fn is_read_only(&self, name: &str) -> bool {
+        let listed = |server: &McpServer| server.read_only.iter().any(|listed| listed == name);
+        self.tool(name).map_or_else(|| self.mcp.iter().any(listed), |tool| tool.read_only)
+    }
+
     /// It lives in someone else's code, which may have tools that this file does not list.
     pub fn is_outside(&self) -> bool {
         matches!(self.brain, Brain::Url(_) | Brain::Command(_))

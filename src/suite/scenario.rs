@@ -108,6 +108,16 @@ impl Scenario {
         !(self.objective.is_empty() && self.success_criteria.is_empty() && self.rubric.is_empty())
     }
 
+    /// Whether results of the two can stand together: they differ at most in title, tags, mocks and what they block.
+    pub fn asks_the_same_as(&self, other: &Self) -> bool {
+        // Through JSON, since a stored scenario does not keep its programs' folders.
+        let essence = |scenario: &Self| {
+            let Self { title, tags, mocks, must_pass, known_failing, .. } = Self::default();
+            serde_json::to_value(Self { title, tags, mocks, must_pass, known_failing, ..scenario.clone() }).ok()
+        };
+        self == other || essence(self) == essence(other)
+    }
+
     /// The scenario's own checks, then each turn's.
     pub fn all_checks(&self) -> impl Iterator<Item = &Checks> {
         std::iter::once(&self.checks).chain(self.turns.iter().map(|turn| &turn.checks))

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Ending, State, Step, Transcript, Turn};
+use super::{Answer, Ending, State, Step, Transcript, Turn, Usage};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -15,6 +15,8 @@ pub enum Event {
     Activity(Activity),
     /// A turn that holds only the user's side so far.
     UserSaid(Turn),
+    /// What the caller used on an answer that did not become a turn.
+    CallerSpent(Usage),
     /// The agent begins a message.
     StepStarted,
     Text(String),
@@ -57,7 +59,10 @@ impl Transcript {
     pub fn apply(&mut self, event: Event) {
         match event {
             Event::Opened(prefix) => *self = prefix,
-            Event::UserSaid(turn) => self.turns.push(turn),
+            Event::UserSaid(turn) => {
+                self.turns.push(turn);
+                self.ending = None;
+            }
             Event::Ended(ending) => self.ending = Some(ending),
             within_turn => {
                 if let Some(turn) = self.turns.last_mut() {
@@ -96,6 +101,7 @@ fn replay_step(step: &Step, events: &mut Vec<(Duration, Event)>) {
 impl Turn {
     fn apply(&mut self, event: Event) {
         match (event, self.steps.last_mut()) {
+            (Event::CallerSpent(usage), _) => self.caller_usage += usage,
             (Event::StepStarted, _) => self.steps.push(Step::default()),
             (Event::Text(text), Some(step)) => step.text.push_str(&text),
             (Event::Reasoning(text), Some(step)) => step.reasoning.push_str(&text),

@@ -3,6 +3,7 @@
 mod event;
 pub mod openai;
 mod outcome;
+mod trace;
 mod usage;
 
 use std::borrow::Cow;
@@ -12,6 +13,7 @@ use serde_json::{Map, Value, json};
 
 pub use event::{Activity, Event};
 pub use outcome::{CheckResult, CriterionScore, Fault, FaultSource, Judgement, Outcome, Quote, Status};
+pub use trace::{TraceCall, TraceTurn, trace};
 pub use usage::Usage;
 
 /// The sandbox's variables for one conversation.
@@ -130,7 +132,7 @@ pub enum AnswerSource {
 }
 
 /// Why a conversation ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     ScriptDone,

@@ -162,6 +162,12 @@ impl Outcome {
     }
 }
 
+impl From<Fault> for Outcome {
+    fn from(fault: Fault) -> Self {
+        Self { status: Status::Error, error: Some(fault), ..Self::default() }
+    }
+}
+
 impl Fault {
     pub fn new(origin: FaultSource, message: impl Into<String>) -> Self {
         Self { origin, message: message.into(), fatal: false }

@@ -1,0 +1,104 @@
+//! `etude runs`, `etude show` and `etude prune`.
+
+use anyhow::{Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+
+use super::Exit;
+use super::lookup::{RUN_HELP, find_run, project_here};
+use super::output::{self, Output};
+use crate::home::Home;
+use crate::report::text;
+use crate::store::{Scope, Store};
+use crate::text::count;
+
+#[derive(clap::Args)]
+pub struct RunsArgs {
+    /// Only the runs of this suite
+    #[arg(long, value_name = "NAME")]
+    suite: Option<String>,
+    /// The runs of every project, not only this one
+    #[arg(long)]
+    all: bool,
+    /// The most runs to list
+    #[arg(long, default_value_t = 30, value_name = "N")]
+    limit: u32,
+    #[arg(long, default_value = "text", value_parser = ["text", "json"])]
+    format: String,
+}
+
+#[derive(clap::Args)]
+pub struct ShowArgs {
+    #[arg(help = RUN_HELP, default_value = "latest")]
+    run: String,
+    /// The suite that `latest` or `baseline` means
+    #[arg(long, value_name = "NAME")]
+    suite: Option<String>,
+    /// Only this scenario's conversations
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    only: Vec<String>,
+    /// In text, leave out the conversations
+    #[arg(long)]
+    brief: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(clap::Args)]
+pub struct PruneArgs {
+    /// Keep the latest N runs of each suite
+    #[arg(long, value_name = "N", required_unless_present = "older_than")]
+    keep: Option<u32>,
+    /// Keep the runs of the last DAYS days
+    #[arg(long, value_name = "DAYS")]
+    older_than: Option<u16>,
+    /// Prune every project, not only this one
+    #[arg(long)]
+    all: bool,
+}
+
+pub fn runs(args: &RunsArgs) -> Result<Exit> {
+    let (store, project) = (Store::open(&Home::from_env()?)?, project_here());
+    let scope = Scope { project: (!args.all).then_some(&project), suite: args.suite.as_deref() };
+    let (headers, baselines) = (store.runs(scope, args.limit)?, store.baselines(scope)?);
+    let baselines: Vec<&str> = baselines.iter().map(|header| header.id.as_str()).collect();
+    if args.format == "json" {
+        let listed = headers.iter().map(|header| {
+            let mut listed =
+                serde_json::json!({"run_id": header.id, "baseline": baselines.contains(&header.id.as_str())});
+            if let (Some(listed), Ok(serde_json::Value::Object(rest))) =
+                (listed.as_object_mut(), serde_json::to_value(header))
+            {
+                listed.extend(rest.into_iter().filter(|(key, _)| key != "id"));
+            }
+            listed
+        });
+        output::print(output::json(&listed.collect::<Vec<_>>())?.as_bytes())?;
+    } else if headers.is_empty() {
+        eprintln!("No runs here yet. `etude run` makes one, and `etude runs --all` lists those of other projects.");
+    } else {
+        output::print(text::runs(&headers, &baselines, output::pen_for(&std::io::stdout())).as_bytes())?;
+    }
+    Ok(0)
+}
+
+pub fn show(args: &ShowArgs) -> Result<Exit> {
+    let (store, project) = (Store::open(&Home::from_env()?)?, project_here());
+    let mut run = find_run(&store, &args.run, Scope { project: Some(&project), suite: args.suite.as_deref() }, true)?;
+    if !args.only.is_empty() {
+        let selected = crate::runner::select(&run.suite, &args.only, &[]);
+        run.conversations.retain(|played| selected.iter().any(|scenario| scenario.id == played.key.scenario_id));
+        ensure!(!run.conversations.is_empty(), "run {} has no conversation of {}", run.header.id, args.only.join(", "));
+        (run.header.planned, run.header.partial) = (run.conversations.len(), true);
+        std::sync::Arc::make_mut(&mut run.suite).scenarios = selected;
+        run.settle();
+    }
+    args.output.runs(&[run], !args.brief)?;
+    Ok(0)
+}
+
+pub fn prune(args: &PruneArgs) -> Result<Exit> {
+    let (store, project) = (Store::open(&Home::from_env()?)?, project_here());
+    let before = Timestamp::now() - SignedDuration::from_hours(24 * i64::from(args.older_than.unwrap_or(0)));
+    let deleted = store.prune((!args.all).then_some(&project), before, args.keep.unwrap_or(0))?;
+    output::print(format!("Deleted {}.\n", count(deleted, "run")).as_bytes()).map(|()| 0)
+}

@@ -1,0 +1,86 @@
+//! The command line. Results go to stdout and progress to stderr.
+
+mod history;
+mod lookup;
+mod output;
+mod progress;
+mod run;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::text::printable;
+
+/// Exit codes: 0 passed, 1 failed or regressed, 2 could not decide.
+type Exit = u8;
+const UNDECIDED: Exit = 2;
+
+/// Rehearse an LLM agent before it meets customers.
+#[derive(Parser)]
+#[command(name = "etude", version, args_conflicts_with_subcommands = true)]
+#[command(after_help = "Exit codes: 0 passed, 1 failed or regressed, 2 could not decide.")]
+struct Cli {
+    /// A suite, or a folder of suites, to open in the studio [default: scenarios]
+    path: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Play a suite's scenarios and report the verdict
+    Run(Box<run::Args>),
+    /// List stored runs
+    Runs(history::RunsArgs),
+    /// Print a stored run with its conversations
+    Show(history::ShowArgs),
+    /// Delete old runs, but never a baseline
+    Prune(history::PruneArgs),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+pub fn main() -> ExitCode {
+    let exit = dispatch(Cli::parse()).unwrap_or_else(|error| {
+        let message = format!("{error:#}");
+        // File problems come rendered, with their own heading.
+        let heading = if message.starts_with("error") { "" } else { "error: " };
+        eprintln!("{heading}{}", printable(&message));
+        UNDECIDED
+    });
+    ExitCode::from(exit)
+}
+
+fn dispatch(cli: Cli) -> Result<Exit> {
+    let Some(command) = cli.command else {
+        anyhow::bail!("the studio is not built yet");
+    };
+    match command {
+        Command::Run(args) => block_on(run::run(*args)),
+        Command::Runs(args) => history::runs(&args),
+        Command::Show(args) => history::show(&args),
+        Command::Prune(args) => history::prune(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "etude", &mut script);
+            output::print(&script).map(|()| 0)
+        }
+    }
+}
+
+/// A run waits on the network, not on the processor, and one thread does that with the least overhead.
+fn block_on(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let exit = runtime.block_on(command);
+    // A model that is still loading must not hold up the exit.
+    runtime.shutdown_background();
+    exit
+}
+
+/// A failure outranks an undecided result, as it does within one run.
+fn worst(exits: impl IntoIterator<Item = Exit>) -> Exit {
+    exits.into_iter().max_by_key(|&exit| if exit == 1 { Exit::MAX } else { exit }).unwrap_or(UNDECIDED)
+}

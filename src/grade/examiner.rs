@@ -1,0 +1,111 @@
+//! Asks the caller or the judge for JSON, and asks again when the answer cannot be used.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+use tokio::sync::Semaphore;
+
+use crate::provider::{Call, Delta, Model, OutputSchema, Request};
+use crate::suite::Examiner;
+use crate::text::excerpt;
+use crate::transcript::{Activity, Fault, FaultSource, Speaker, Step, Turn, Usage};
+
+const ATTEMPTS: usize = 3;
+
+/// A model in the role of caller or judge.
+pub struct ExaminerModel {
+    /// [`FaultSource::Caller`] or [`FaultSource::Judge`].
+    pub role: FaultSource,
+    pub model: Arc<dyn Model>,
+    pub settings: Examiner,
+    pub slots: Arc<Semaphore>,
+}
+
+pub struct Question<'a> {
+    pub system: &'a str,
+    pub message: &'a str,
+    pub output: &'a OutputSchema,
+}
+
+impl ExaminerModel {
+    /// `read` turns the reply into a value or says what is wrong with it. Every attempt is added to `usage`.
+    pub async fn ask<T>(
+        &self,
+        question: &Question<'_>,
+        read: impl Fn(&Map<String, Value>) -> Result<T, String>,
+        usage: &mut Usage,
+        on_activity: &(dyn Fn(Activity) + Sync),
+    ) -> Result<T, Fault> {
+        let (role, time_limit) = (self.role.name(), self.settings.timeout());
+        let mut turns = vec![Turn::from_user(question.message, Speaker::Script)];
+        let mut problem = String::new();
+        for _ in 0..ATTEMPTS {
+            let params = &self.settings.params;
+            let request =
+                Request { system: question.system, turns: &turns, tools: &[], params, output: Some(question.output) };
+            let on_delta = &mut |delta: Delta<'_>| {
+                if let Delta::Retrying { reason, wait } = delta {
+                    on_activity(Activity::Waiting { reason: reason.into(), ms: wait.as_millis() as u64 });
+                }
+            };
+            let reply = self.model.complete(&request, Call { slots: &self.slots, time_limit, on_delta }).await;
+            let reply = reply.map_err(|error| {
+                error.into_fault(self.role, &format!("the {role}"), time_limit, &format!("{role}.timeout_s"))
+            })?;
+            *usage += reply.step.usage;
+            let said = reply.step.text;
+            let complaint = match json_object(&said) {
+                _ if reply.length_cut => "it was cut at the output limit".into(),
+                None => "it is not one JSON object".into(),
+                Some(object) => match read(&object) {
+                    Ok(value) => return Ok(value),
+                    Err(complaint) => complaint,
+                },
+            };
+            problem = format!("{complaint}. It said \"{}\"", excerpt(&said, 160));
+            turns.truncate(1);
+            turns[0].steps = vec![Step { text: excerpt(&said, 2000), ..Step::default() }];
+            let correction =
+                format!("That answer cannot be used: {complaint}. Answer again, with the JSON object only.");
+            turns.push(Turn::from_user(correction, Speaker::Script));
+        }
+        let model = self.model.id();
+        Err(Fault::new(self.role, format!("the {role} ({model}) gave no usable answer in {ATTEMPTS} tries: {problem}")))
+    }
+}
+
+/// Tolerates a code fence or a sentence around the object. Two objects are refused: one could be a quotation.
+fn json_object(reply: &str) -> Option<Map<String, Value>> {
+    serde_json::from_str(reply.get(reply.find('{')?..=reply.rfind('}')?)?).ok()
+}
+
+/// Text as one JSON string, so that it cannot pose as another line of a prompt or close a tag.
+pub fn quoted(text: &str) -> String {
+    Value::from(text).to_string().replace("</", "<\\/")
+}
+
+/// Fills `{{name}}` in one of the prompts under `assets/prompts`, and drops each line whose value is empty.
+pub fn fill_prompt(template: &str, values: &[(&str, &str)]) -> String {
+    let mut prompt = String::with_capacity(template.len() + 256);
+    'lines: for line in template.lines() {
+        let start = prompt.len();
+        let mut rest = line;
+        while let Some((before, name, after)) = next_placeholder(rest) {
+            let Some((_, value)) = values.iter().find(|(known, value)| *known == name && !value.is_empty()) else {
+                prompt.truncate(start);
+                continue 'lines;
+            };
+            prompt.extend([before, value.trim()]);
+            rest = after;
+        }
+        prompt.extend([rest, "\n"]);
+    }
+    prompt.truncate(prompt.trim_end().len());
+    prompt
+}
+
+fn next_placeholder(line: &str) -> Option<(&str, &str, &str)> {
+    let (before, rest) = line.split_once("{{")?;
+    let (name, after) = rest.split_once("}}")?;
+    Some((before, name, after))
+}

@@ -1,0 +1,5 @@
+//! A run or a comparison as text, JSON, JUnit, Markdown or HTML.
+
+pub mod json;
+pub mod text;
+pub mod wording;

@@ -1,0 +1,261 @@
+//! A run for a terminal or a log.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+
+use crossterm::style::{Attribute, Color, ContentStyle};
+use unicode_width::UnicodeWidthStr;
+
+use super::wording;
+use crate::record::{Conversation, Run, RunHeader, Tally};
+use crate::suite::Scenario;
+use crate::text::{duration, excerpt, printable};
+use crate::transcript::{AnswerSource, CriterionScore, Status, ToolCall, Transcript};
+
+/// Makes text safe to print, and styles it when colour is wanted.
+#[derive(Clone, Copy)]
+pub struct Pen {
+    pub colour: bool,
+}
+
+impl Pen {
+    pub fn plain(self, text: &str) -> String {
+        printable(text).into_owned()
+    }
+
+    pub fn bold(self, text: &str) -> String {
+        self.styled(text, ContentStyle { attributes: Attribute::Bold.into(), ..ContentStyle::new() })
+    }
+
+    pub fn dim(self, text: &str) -> String {
+        self.styled(text, ContentStyle { attributes: Attribute::Dim.into(), ..ContentStyle::new() })
+    }
+
+    pub fn status(self, text: &str, status: Status) -> String {
+        let colour = match status {
+            Status::Pass => Color::DarkGreen,
+            Status::Fail => Color::DarkRed,
+            Status::Error | Status::Incomplete => Color::DarkYellow,
+            Status::Ungraded => Color::Reset,
+        };
+        self.styled(text, ContentStyle { foreground_color: Some(colour), ..ContentStyle::new() })
+    }
+
+    pub fn symbol(self, status: Status) -> String {
+        self.status(status.symbol(), status)
+    }
+
+    /// Rows in aligned columns. `paint` styles a cell, given its row and column.
+    pub fn table(self, rows: &[Vec<String>], paint: impl Fn(usize, usize, &str) -> String) -> String {
+        let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+        let width =
+            |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max().unwrap_or(0);
+        let widths: Vec<usize> = (0..columns).map(width).collect();
+        let mut table = String::new();
+        for (at, row) in rows.iter().enumerate() {
+            let cells = row.iter().zip(&widths).enumerate();
+            let line: String = cells
+                .map(|(column, (cell, width))| paint(at, column, cell) + &" ".repeat(width - cell.width() + 2))
+                .collect();
+            let _ = writeln!(table, "{}", line.trim_end());
+        }
+        table
+    }
+
+    fn styled(self, text: &str, style: ContentStyle) -> String {
+        if self.colour && !text.is_empty() { style.apply(printable(text)).to_string() } else { self.plain(text) }
+    }
+}
+
+/// With `transcripts`, every conversation is shown whole. Otherwise only what went wrong is spelt out.
+pub fn run(run: &Run, transcripts: bool, pen: Pen) -> String {
+    let header = &run.header;
+    let facts = format!(
+        "{} {} · {} · {}",
+        header.origin.name(),
+        header.id,
+        wording::moment(header.started_at),
+        duration(header.duration_ms)
+    );
+    let mut out =
+        format!("{}  {}\n{}\n", pen.bold(&header.suite), pen.dim(&facts), labelled(wording::cast(header), pen));
+    let scenarios: HashMap<&str, &Scenario> =
+        run.suite.scenarios.iter().map(|scenario| (scenario.id.as_str(), &**scenario)).collect();
+    let groups = run.by_scenario();
+    let id_width = groups.keys().map(|id| id.width()).max().unwrap_or(0).min(40);
+    for (id, plays) in &groups {
+        let tally = Tally::of(plays.iter().copied());
+        let figures = [
+            (plays.len() > 1).then(|| format!("{}/{}", tally.passed, tally.decided())),
+            tally.mean_score().map(|score| format!("score {score:.0}")),
+            plays.iter().map(|play| play.duration_ms).max().filter(|&ms| ms > 0).map(duration),
+            scenarios.get(id).and_then(|scenario| wording::standing(scenario, &tally)),
+        ];
+        let figures = figures.into_iter().flatten().collect::<Vec<_>>().join(" · ");
+        let padding = " ".repeat(id_width.saturating_sub(id.width()));
+        let line = format!("{} {}{padding}  {}", pen.symbol(tally.status()), pen.plain(id), pen.dim(&figures));
+        let _ = writeln!(out, "{}", line.trim_end());
+        if transcripts {
+            for play in plays {
+                whole_conversation(&mut out, play, scenarios.get(id).copied(), plays.len() > 1, pen);
+            }
+        } else {
+            problems(&mut out, plays, pen);
+        }
+    }
+    let (status, reason) = run.verdict();
+    let verdict = pen.status(&status.name().to_uppercase(), status);
+    let _ = write!(out, "\n{}", labelled(wording::totals(run), pen));
+    for note in &header.notes {
+        let _ = writeln!(out, "{}", pen.dim(note));
+    }
+    let reason = reason.map(|reason| format!(" · {reason}")).unwrap_or_default();
+    let _ = writeln!(out, "\n{verdict}  {}{}", wording::outcome_counts(&header.summary), pen.plain(&reason));
+    out
+}
+
+/// A list of runs. `baselines` are run ids.
+pub fn runs(headers: &[RunHeader], baselines: &[&str], pen: Pen) -> String {
+    let row = |header: &RunHeader| {
+        let summary = &header.summary;
+        let marks = [
+            baselines.contains(&header.id.as_str()).then_some("baseline"),
+            (header.origin != Default::default()).then_some(header.origin.name()),
+            (header.partial || header.shard.is_some()).then_some("partial"),
+        ];
+        vec![
+            header.id.clone(),
+            wording::moment(header.started_at),
+            excerpt(&header.suite, 24),
+            format!("{} {}", header.status.symbol(), header.status.name()),
+            wording::outcome_counts(summary),
+            summary.mean_score.map(|score| format!("{score:.0}")).unwrap_or_default(),
+            excerpt(&header.agent, 40),
+            header.agent_version.clone(),
+            marks.into_iter().flatten().collect::<Vec<_>>().join(", "),
+        ]
+    };
+    let titles = ["RUN", "STARTED", "SUITE", "STATUS", "CONVERSATIONS", "SCORE", "AGENT", "VERSION", ""]
+        .map(String::from)
+        .to_vec();
+    let rows: Vec<Vec<String>> = std::iter::once(titles).chain(headers.iter().map(row)).collect();
+    pen.table(&rows, |row, column, cell| match (row, column) {
+        (0, _) => pen.dim(cell),
+        (_, 3) => pen.status(cell, headers[row - 1].status),
+        _ => pen.plain(cell),
+    })
+}
+
+pub fn labelled(rows: Vec<(&str, String)>, pen: Pen) -> String {
+    let rows: Vec<Vec<String>> = rows.into_iter().map(|(label, value)| vec![label.into(), value]).collect();
+    pen.table(&rows, |_, column, cell| if column == 0 { pen.dim(cell) } else { pen.plain(cell) })
+}
+
+/// Each distinct thing that went wrong in a scenario's plays, once.
+fn problems(out: &mut String, plays: &[&Conversation], pen: Pen) {
+    const MOST: usize = 6;
+    let mut found: indexmap::IndexMap<(String, &str), usize> = Default::default();
+    for outcome in plays.iter().map(|play| &play.outcome) {
+        let checks = outcome.checks.iter().filter(|check| check.status == Status::Fail);
+        let judged = outcome.judgement.iter().filter(|judgement| !judgement.passed);
+        let errors =
+            outcome.error.iter().map(|fault| (format!("{} error", fault.origin.name()), fault.message.as_str()));
+        let checks = checks.map(|check| (check.name.clone(), check.reason.as_str()));
+        for problem in
+            errors.chain(checks).chain(judged.map(|judgement| ("judge".into(), judgement.reasoning.as_str())))
+        {
+            *found.entry(problem).or_default() += 1;
+        }
+    }
+    for ((name, reason), times) in found.iter().take(MOST) {
+        let times = if *times > 1 { format!(" (×{times})") } else { String::new() };
+        let _ = writeln!(out, "    {} {}{}", pen.dim(&format!("{name}:")), indented(reason, 6, pen), pen.dim(&times));
+    }
+    if found.len() > MOST {
+        let _ = writeln!(out, "    {}", pen.dim(&format!("and {} more", found.len() - MOST)));
+    }
+}
+
+fn whole_conversation(out: &mut String, play: &Conversation, scenario: Option<&Scenario>, numbered: bool, pen: Pen) {
+    let outcome = &play.outcome;
+    if numbered {
+        let _ = writeln!(out, "  {} {}", pen.symbol(outcome.status), pen.dim(&format!("repeat {}", play.key.repeat)));
+    }
+    if let Some(transcript) = &play.transcript {
+        let customer = scenario.and_then(|scenario| scenario.persona.as_ref()).map_or("User", |persona| &persona.name);
+        dialogue(out, transcript, customer, pen);
+    }
+    for check in &outcome.checks {
+        let _ = writeln!(
+            out,
+            "    {} {} {}",
+            pen.symbol(check.status),
+            pen.dim(&format!("{}:", check.name)),
+            indented(&check.reason, 6, pen)
+        );
+    }
+    for judgement in &outcome.judgement {
+        judgement.criteria.iter().for_each(|scored| criterion(out, scored, judgement.threshold, pen));
+    }
+    if let Some(fault) = &outcome.error {
+        let name = format!("{} error:", fault.origin.name());
+        let _ =
+            writeln!(out, "    {} {} {}", pen.symbol(Status::Error), pen.dim(&name), indented(&fault.message, 6, pen));
+    }
+    out.push('\n');
+}
+
+fn dialogue(out: &mut String, transcript: &Transcript, customer: &str, pen: Pen) {
+    let customer = excerpt(customer, 16);
+    let width = customer.width().max("Agent".len());
+    let mut say = |who: &str, words: String| {
+        let _ = writeln!(out, "    {}{}  {words}", pen.bold(who), " ".repeat(width - who.width()));
+    };
+    for turn in &transcript.turns {
+        if !turn.user.is_empty() {
+            say(&customer, indented(&turn.user, width + 6, pen));
+        }
+        for step in &turn.steps {
+            if !step.text.trim().is_empty() {
+                say("Agent", indented(step.text.trim(), width + 6, pen));
+            }
+            step.calls.iter().for_each(|call| say("", pen.dim(&call_line(call))));
+        }
+    }
+    if let Some(ending) = transcript.ending {
+        say("", pen.dim(&format!("({})", ending.describe())));
+    }
+}
+
+fn call_line(call: &ToolCall) -> String {
+    let answer = call.answer.as_ref().map_or_else(String::new, |answer| {
+        let source = if answer.source == AnswerSource::Recorded {
+            String::new()
+        } else {
+            format!(" ({})", answer.source.name())
+        };
+        format!(" → {}{source}", excerpt(&answer.content(), 200))
+    });
+    format!("⚙ {} {}{answer}", excerpt(&call.name, 64), excerpt(&call.args_text(), 200))
+}
+
+fn criterion(out: &mut String, scored: &CriterionScore, threshold: f64, pen: Pen) {
+    let votes: Vec<String> = scored.votes.iter().map(f64::to_string).collect();
+    let votes = if votes.is_empty() { String::new() } else { format!(" (votes {})", votes.join(", ")) };
+    let title = pen.dim(&format!("{} {}{votes}:", scored.label, scored.score));
+    let _ = writeln!(
+        out,
+        "    {} {title} {}",
+        pen.symbol(Status::of(scored.score >= threshold)),
+        indented(&scored.reasoning, 6, pen)
+    );
+    for quote in &scored.evidence {
+        let place =
+            if quote.verified { format!("turn {}", quote.turn + 1) } else { "not found in the transcript".into() };
+        let _ = writeln!(out, "      {}", pen.dim(&format!("\"{}\" {place}", excerpt(&quote.quote, 200))));
+    }
+}
+
+fn indented(text: &str, by: usize, pen: Pen) -> String {
+    pen.plain(text).replace('\n', &format!("\n{:by$}", ""))
+}

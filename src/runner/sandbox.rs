@@ -1,0 +1,160 @@
+//! Answers the agent's tool calls. A tool that changes something never runs.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use jsonschema::Validator;
+use serde_json::{Map, Value, json};
+
+use super::live_tool;
+use crate::grade::{args_difference, state_difference};
+use crate::process::Child;
+use crate::suite::{MockRule, Scenario, Suite, Tool, Vars, substitute, substitute_json};
+use crate::text;
+use crate::transcript::{Answer, AnswerSource, Fault, FaultSource, State, ToolCall};
+
+/// The agent's tools, shared by every conversation of a run.
+pub(super) struct Toolbox {
+    suite: Arc<Suite>,
+    pub(super) tools: Vec<Tool>,
+    /// Compiled on a tool's first call.
+    validators: HashMap<String, OnceLock<Option<Validator>>>,
+    live: bool,
+}
+
+/// One conversation's private world.
+pub(super) struct Sandbox {
+    toolbox: Arc<Toolbox>,
+    scenario: Arc<Scenario>,
+    vars: Vars,
+    pub(super) state: State,
+    backend: Option<Child>,
+}
+
+impl Toolbox {
+    pub(super) fn new(suite: Arc<Suite>, live: bool) -> Self {
+        let tools = suite.agent.tools.clone();
+        let validators = tools.iter().map(|tool| (tool.name.clone(), OnceLock::new())).collect();
+        Self { suite, tools, validators, live }
+    }
+
+    pub(super) fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tools.iter().find(|tool| tool.name == name)
+    }
+
+    /// Why the call cannot be made, in words for the agent.
+    fn objection(&self, call: &ToolCall) -> Option<String> {
+        // An outside agent may have tools that its file does not list.
+        if self.tool(&call.name).is_none() && !self.suite.agent.is_outside() {
+            let names: Vec<&str> = self.tools.iter().map(|tool| tool.name.as_str()).collect();
+            return Some(format!("There is no tool named {}. The tools are: {}", call.name, names.join(", ")));
+        }
+        if !call.args.is_object() {
+            return Some("The arguments are not a JSON object".into());
+        }
+        let schema = &self.tool(&call.name)?.parameters;
+        let validator = self.validators[&call.name].get_or_init(|| jsonschema::validator_for(schema).ok()).as_ref()?;
+        let problems = validator.iter_errors(&call.args).take(5).map(|error| match error.instance_path().as_str() {
+            "" => error.to_string(),
+            path => format!("{}: {error}", &path[1..]),
+        });
+        let problems = problems.collect::<Vec<_>>().join("; ");
+        (!problems.is_empty()).then(|| format!("Invalid arguments: {}", text::excerpt(&problems, 600)))
+    }
+}
+
+impl Sandbox {
+    pub(super) fn new(toolbox: Arc<Toolbox>, scenario: Arc<Scenario>, vars: Vars, state: State) -> Self {
+        Self { toolbox, scenario, vars, state, backend: None }
+    }
+
+    /// A tool's own error is an answer. A real tool or back end that breaks is a fault.
+    pub(super) async fn answer(&mut self, call: &ToolCall, limit: Duration) -> Result<Answer, Fault> {
+        let answer = self.find_answer(call, limit).await;
+        answer.map_err(|error| Fault::new(FaultSource::Tool, format!("{}: {error:#}", call.name)))
+    }
+
+    pub(super) fn is_ended_by(&self, call: &ToolCall) -> bool {
+        let succeeded = call.answer.as_ref().is_some_and(|answer| !answer.is_error);
+        succeeded && self.toolbox.tool(&call.name).is_some_and(|tool| tool.ends_conversation)
+    }
+
+    async fn find_answer(&mut self, call: &ToolCall, limit: Duration) -> Result<Answer> {
+        let (toolbox, scenario) = (self.toolbox.clone(), self.scenario.clone());
+        if let Some(objection) = toolbox.objection(call) {
+            return Ok(Answer::error(objection, AnswerSource::Rejected));
+        }
+        let tool = toolbox.tool(&call.name);
+        if let Some(target) = tool.filter(|tool| toolbox.live && tool.read_only).and_then(|tool| tool.live.as_ref()) {
+            return live_tool::call(target, call, limit).await;
+        }
+        let of_scenario = scenario.mocks.get(&call.name).map_or(&[][..], Vec::as_slice);
+        let of_agent = tool.map_or(&[][..], |tool| &tool.mock);
+        let has_rules = !(of_scenario.is_empty() && of_agent.is_empty());
+        if let Some(rule) = of_scenario.iter().chain(of_agent).find(|rule| self.applies(rule, call)) {
+            return Ok(self.follow(rule));
+        }
+        if toolbox.suite.backend.is_some() {
+            return self.ask_backend(call, limit).await;
+        }
+        if !has_rules && tool.is_some_and(|tool| !tool.read_only) {
+            return Ok(Answer::ok(json!({"ok": true}), AnswerSource::Stubbed));
+        }
+        let suggested_rule = Some(format!("- {{when: {}, returns: {{}}}}", call.args));
+        Ok(Answer {
+            suggested_rule,
+            ..Answer::error("The tool has no answer for these arguments", AnswerSource::Unanswered)
+        })
+    }
+
+    fn applies(&self, rule: &MockRule, call: &ToolCall) -> bool {
+        args_difference(&self.filled(&rule.when), &call.args, false).is_none()
+            && state_difference(&self.filled(&rule.if_state), &self.state).is_none()
+    }
+
+    fn follow(&mut self, rule: &MockRule) -> Answer {
+        let mut state = self.state.clone();
+        state.extend(self.filled(&rule.set_state));
+        let answer = match &rule.error {
+            Some(message) => Answer::error(substitute(message, &self.vars), AnswerSource::Mocked),
+            None => Answer::ok(substitute_json(&rule.returns, &self.vars), AnswerSource::Mocked),
+        };
+        Answer { state_changes: self.replace_state(state), ..answer }
+    }
+
+    async fn ask_backend(&mut self, call: &ToolCall, limit: Duration) -> Result<Answer> {
+        let backend = match &mut self.backend {
+            Some(backend) => backend,
+            idle => idle.insert(Child::spawn(self.toolbox.suite.backend.as_ref().context("there is no backend")?)?),
+        };
+        let mut reply = backend.ask(&json!({"tool": call.name, "args": call.args, "state": self.state}), limit).await?;
+        ensure!(
+            (reply.get("result").is_some() || !reply["error"].is_null())
+                && (reply["state"].is_object() || reply["state"].is_null()),
+            "the backend must answer with `result` or `error`, and optionally a `state` object; it printed {}",
+            text::excerpt(&reply.to_string(), 200)
+        );
+        let answer = match reply["error"].take() {
+            Value::Null => Answer::ok(reply["result"].take(), AnswerSource::Mocked),
+            error => Answer::error(error, AnswerSource::Mocked),
+        };
+        Ok(match reply["state"].take() {
+            Value::Object(state) => Answer { state_changes: self.replace_state(state), ..answer },
+            _ => answer,
+        })
+    }
+
+    /// Returns what changed.
+    fn replace_state(&mut self, state: State) -> State {
+        let old = std::mem::replace(&mut self.state, state);
+        let removed = old.keys().filter(|key| !self.state.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+        let set = self.state.iter().filter(|(key, value)| old.get(*key) != Some(value));
+        set.map(|(key, value)| (key.clone(), value.clone())).chain(removed).collect()
+    }
+
+    fn filled(&self, values: &Map<String, Value>) -> Map<String, Value> {
+        values.iter().map(|(key, value)| (key.clone(), substitute_json(value, &self.vars))).collect()
+    }
+}

@@ -1,0 +1,233 @@
+//! The one conversation loop. It starts from any prefix, which is all that `history`, forks and resuming need.
+//!
+//! Dropping a future here cancels the turn and leaves it half played: open a new session from the turns before it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::agent::AgentUnderTest;
+use super::caller;
+use super::sandbox::Sandbox;
+use super::stage::Stage;
+use crate::provider::{Call, Delta, Reply};
+use crate::suite::Scenario;
+use crate::transcript::{
+    Activity, Ending, Event, Fault, FaultSource, Outcome, Speaker, ToolCall, Transcript, Turn, Usage,
+};
+
+pub type Listener = Box<dyn Fn(&Event) + Send + Sync>;
+
+pub struct Session {
+    stage: Arc<Stage>,
+    scenario: Arc<Scenario>,
+    agent: Box<dyn AgentUnderTest>,
+    sandbox: Sandbox,
+    transcript: Transcript,
+    listener: Listener,
+}
+
+impl Session {
+    /// With an empty `prefix`, starts from the scenario's `history`. A last turn that awaits the agent is continued.
+    pub async fn open(
+        stage: Arc<Stage>,
+        scenario: Arc<Scenario>,
+        prefix: Transcript,
+        listener: Listener,
+    ) -> Result<Self, Fault> {
+        let transcript =
+            if prefix.turns.is_empty() { Transcript { turns: scenario.history.clone(), ending: None } } else { prefix };
+        let played = transcript.turns.iter().rfind(|turn| turn.live_steps().next().is_some());
+        let state = played.map_or(&scenario.state, |turn| &turn.state).clone();
+        let (toolbox, vars) = (stage.toolbox().await?, stage.vars_for(&scenario));
+        let agent = stage.agent(&toolbox, &vars)?;
+        listener(&Event::Opened(transcript.clone()));
+        let sandbox = Sandbox::new(toolbox, scenario.clone(), vars, state);
+        Ok(Self { stage, scenario, agent, sandbox, transcript, listener })
+    }
+
+    pub fn transcript(&self) -> &Transcript {
+        &self.transcript
+    }
+
+    pub fn into_transcript(self) -> Transcript {
+        self.transcript
+    }
+
+    /// Plays the scenario's next turn, and ends the conversation when that was its last.
+    pub async fn advance(&mut self) -> Result<(), Fault> {
+        if self.awaits_agent() {
+            self.answer().await?;
+        } else if self.natural_ending().is_none() {
+            match self.scenario.turns.get(self.turns_played()) {
+                Some(scripted) => self.take_turn(Turn::from_user(&scripted.user_msg, Speaker::Script)).await?,
+                None => self.caller_turn().await?,
+            }
+        }
+        if let (None, Some(ending)) = (self.transcript.ending, self.natural_ending()) {
+            self.emit(Event::Ended(ending));
+        }
+        Ok(())
+    }
+
+    /// Plays a turn that a person typed. They may carry on after any ending.
+    pub async fn say(&mut self, message: &str) -> Result<(), Fault> {
+        self.take_turn(Turn::from_user(message, Speaker::Person)).await
+    }
+
+    /// Plays a turn in which the scenario's persona speaks.
+    pub async fn caller_turn(&mut self) -> Result<(), Fault> {
+        let mut caller_usage = Usage::default();
+        let on_activity = |activity| (self.listener)(&Event::Activity(activity));
+        on_activity(Activity::Caller);
+        let line = match self.stage.caller.as_ref().zip(self.scenario.persona.as_ref()) {
+            Some((model, persona)) => {
+                caller::next_line(
+                    model,
+                    &self.scenario,
+                    persona,
+                    &self.transcript.turns,
+                    &mut caller_usage,
+                    &on_activity,
+                )
+                .await
+            }
+            None => Err(Fault::new(FaultSource::Caller, "this needs a persona, and a model under `caller.model`")),
+        };
+        match line {
+            Ok(line) if !line.message.is_empty() => {
+                let turn = Turn { farewell: line.done, caller_usage, ..Turn::from_user(line.message, Speaker::Caller) };
+                self.take_turn(turn).await
+            }
+            silence => {
+                self.emit(Event::CallerSpent(caller_usage));
+                self.emit(Event::Ended(if silence.is_ok() { Ending::CallerDone } else { Ending::Error }));
+                silence.map(drop)
+            }
+        }
+    }
+
+    pub async fn grade(&self) -> Outcome {
+        let on_activity = |activity| (self.listener)(&Event::Activity(activity));
+        self.stage.grader.grade(&self.scenario, &self.transcript, &on_activity).await
+    }
+
+    /// The request behind message `step` of turn `turn`.
+    pub fn show_request(&self, turn: usize, step: usize) -> String {
+        let mut before = self.transcript.before(turn + 1).turns;
+        if let Some(last) = before.last_mut() {
+            last.steps.truncate(step);
+        }
+        self.agent.show_request(&before)
+    }
+
+    fn awaits_agent(&self) -> bool {
+        self.transcript.turns.last().is_some_and(Turn::awaits_agent)
+    }
+
+    fn turns_played(&self) -> usize {
+        self.transcript.turns.len().saturating_sub(self.scenario.history.len())
+    }
+
+    fn natural_ending(&self) -> Option<Ending> {
+        let limit = self.scenario.max_turns.unwrap_or(self.stage.suite.limits.max_turns) as usize;
+        if self.transcript.turns.last().is_some_and(|turn| turn.farewell) {
+            Some(Ending::CallerDone)
+        } else if self.scenario.persona.is_none() && self.turns_played() >= self.scenario.turns.len() {
+            Some(Ending::ScriptDone)
+        } else {
+            (self.turns_played() >= limit).then_some(Ending::MaxTurns)
+        }
+    }
+
+    async fn take_turn(&mut self, turn: Turn) -> Result<(), Fault> {
+        self.emit(Event::UserSaid(turn));
+        self.answer().await
+    }
+
+    /// Lets the agent finish the last turn.
+    async fn answer(&mut self) -> Result<(), Fault> {
+        let mut spent = Duration::ZERO;
+        let played = self.tool_loop(&mut spent).await;
+        self.emit(Event::TurnFinished { latency_ms: spent.as_millis() as u64, state: self.sandbox.state.clone() });
+        let ending = played.as_ref().map_or(Some(Ending::Error), |ending| *ending);
+        if let Some(ending) = ending {
+            self.emit(Event::Ended(ending));
+        }
+        played.map(drop)
+    }
+
+    async fn tool_loop(&mut self, spent: &mut Duration) -> Result<Option<Ending>, Fault> {
+        let limits = self.stage.suite.limits;
+        let allowed = limits.turn_timeout(&self.stage.suite.agent);
+        let (mut calls_made, mut spoke) = (0, false);
+        loop {
+            let Reply { step, length_cut } = self.next_message(allowed, *spent).await?;
+            *spent += Duration::from_millis(step.duration_ms);
+            spoke |= !step.text.trim().is_empty();
+            let mut calls = step.calls.clone();
+            calls_made += calls.len();
+            self.emit(Event::StepFinished(step));
+            if length_cut {
+                return Ok(Some(Ending::LengthCut));
+            } else if calls.is_empty() {
+                return Ok((!spoke).then_some(Ending::EmptyReply));
+            } else if calls_made > limits.max_tool_calls as usize {
+                return Ok(Some(Ending::ToolLoop));
+            }
+            self.answer_calls(&mut calls, allowed, spent).await?;
+            if calls.iter().any(|call| self.sandbox.is_ended_by(call)) {
+                return Ok(Some(Ending::Tool));
+            }
+        }
+    }
+
+    async fn next_message(&mut self, allowed: Duration, spent: Duration) -> Result<Reply, Fault> {
+        let listener = &self.listener;
+        listener(&Event::Activity(Activity::Agent));
+        listener(&Event::StepStarted);
+        // Deltas go to the listener alone: the finished message replaces them anyway.
+        let on_delta = &mut |delta: Delta<'_>| match delta {
+            Delta::Text(text) => listener(&Event::Text(text.into())),
+            Delta::Reasoning(text) => listener(&Event::Reasoning(text.into())),
+            Delta::Retrying { reason, wait } => {
+                listener(&Event::StepRestarted);
+                listener(&Event::Activity(Activity::Waiting { reason: reason.into(), ms: wait.as_millis() as u64 }));
+            }
+        };
+        let call = Call { slots: &self.stage.slots, time_limit: allowed.saturating_sub(spent), on_delta };
+        match self.agent.respond(&self.transcript.turns, call).await {
+            Ok(reply) => {
+                self.transcript.apply(Event::StepStarted);
+                Ok(reply)
+            }
+            Err(error) => {
+                listener(&Event::StepAbandoned);
+                Err(error.into_fault(FaultSource::Provider, "the agent's turn", allowed, "limits.turn_timeout_s"))
+            }
+        }
+    }
+
+    async fn answer_calls(
+        &mut self,
+        calls: &mut [ToolCall],
+        allowed: Duration,
+        spent: &mut Duration,
+    ) -> Result<(), Fault> {
+        for (index, call) in calls.iter_mut().enumerate() {
+            if call.answer.is_some() {
+                continue;
+            }
+            let started = Instant::now();
+            let answer = self.sandbox.answer(call, allowed.saturating_sub(*spent)).await?;
+            *spent += started.elapsed();
+            call.answer = Some(answer.clone());
+            self.emit(Event::CallAnswered { index, answer });
+        }
+        Ok(())
+    }
+
+    fn emit(&mut self, event: Event) {
+        (self.listener)(&event);
+        self.transcript.apply(event);
+    }
+}

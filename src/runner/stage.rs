@@ -1,0 +1,105 @@
+//! What the conversations of one run share: the models, the tools, the grader and the request slots.
+
+use std::sync::Arc;
+
+use tokio::sync::{OnceCell, Semaphore};
+
+use super::agent::{AgentUnderTest, PromptedModel};
+use super::sandbox::Toolbox;
+use crate::grade::{ExaminerModel, Grader};
+use crate::provider::{Model, Preparing, ProviderError, Providers};
+use crate::suite::{Brain, Examiner, Scenario, Suite, Vars};
+use crate::transcript::{Fault, FaultSource};
+
+const DEFAULT_JOBS: usize = 8;
+
+pub struct Stage {
+    pub suite: Arc<Suite>,
+    /// The most requests in flight.
+    pub jobs: usize,
+    pub(super) slots: Arc<Semaphore>,
+    pub(super) caller: Option<ExaminerModel>,
+    pub(super) grader: Grader,
+    agent_model: Option<Arc<dyn Model>>,
+    /// Each model in use, once.
+    models: Vec<Arc<dyn Model>>,
+    toolbox: OnceCell<Arc<Toolbox>>,
+    live_tools: bool,
+}
+
+/// How a stage is to be used.
+#[derive(Clone, Copy)]
+pub(super) struct Setup {
+    pub(super) jobs: Option<usize>,
+    pub(super) live_tools: bool,
+    /// False when only grading.
+    pub(super) plays: bool,
+}
+
+impl Stage {
+    /// Connects every model that `suite` names.
+    pub(super) fn new(providers: &Providers, suite: Arc<Suite>, setup: Setup) -> Result<Self, ProviderError> {
+        let named = [
+            suite.agent.model().filter(|_| setup.plays),
+            suite.caller.model.as_ref().filter(|_| setup.plays),
+            suite.judge.model.as_ref(),
+        ];
+        let [agent_model, caller, judge] = named.map(|id| id.map(|id| providers.connect(id)).transpose());
+        let (agent_model, caller, judge) = (agent_model?, caller?, judge?);
+        let mut models: Vec<_> = [&agent_model, &caller, &judge].into_iter().flatten().cloned().collect();
+        models.sort_by(|a, b| a.id().cmp(b.id()));
+        models.dedup_by(|a, b| a.id() == b.id());
+
+        let usual = if models.iter().any(|model| model.id().is_local()) { 1 } else { DEFAULT_JOBS };
+        let jobs = setup.jobs.unwrap_or(usual).clamp(1, Semaphore::MAX_PERMITS);
+        let slots = Arc::new(Semaphore::new(jobs));
+        let in_role = |role, model: Option<Arc<dyn Model>>, settings: &Examiner| {
+            model.map(|model| ExaminerModel { role, model, settings: settings.clone(), slots: slots.clone() })
+        };
+        Ok(Self {
+            caller: in_role(FaultSource::Caller, caller, &suite.caller),
+            grader: Grader::new(suite.clone(), in_role(FaultSource::Judge, judge, &suite.judge)),
+            toolbox: OnceCell::new(),
+            live_tools: setup.live_tools,
+            suite,
+            jobs,
+            slots,
+            agent_model,
+            models,
+        })
+    }
+
+    /// The bytes that have to be downloaded before anything can run.
+    pub fn pending_download(&self) -> Option<u64> {
+        self.models.iter().filter_map(|model| model.pending_download()).reduce(|a, b| a + b)
+    }
+
+    /// Downloads and loads the models.
+    pub async fn prepare(&self, progress: &(dyn Fn(Preparing) + Send + Sync)) -> Result<(), ProviderError> {
+        for model in &self.models {
+            model.prepare(progress).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn toolbox(&self) -> Result<Arc<Toolbox>, Fault> {
+        let open = async { Ok(Arc::new(Toolbox::new(self.suite.clone(), self.live_tools))) };
+        self.toolbox.get_or_try_init(|| open).await.cloned()
+    }
+
+    pub(super) fn agent(&self, toolbox: &Toolbox, vars: &Vars) -> Result<Box<dyn AgentUnderTest>, Fault> {
+        let agent = &self.suite.agent;
+        match (&agent.brain, &self.agent_model) {
+            (Brain::Model(_), Some(model)) => {
+                Ok(Box::new(PromptedModel::new(model.clone(), agent, &toolbox.tools, vars)))
+            }
+            _ => Err(Fault { fatal: true, ..Fault::new(FaultSource::Provider, "this agent cannot be run") }),
+        }
+    }
+
+    /// The scenario's variables win over the suite's, and those over the agent's.
+    pub(super) fn vars_for(&self, scenario: &Scenario) -> Vars {
+        let layers = [&self.suite.agent.vars, &self.suite.vars, &scenario.vars];
+        layers.into_iter().flatten().map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+}

@@ -1,0 +1,52 @@
+//! Every distinct agent that has run.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+use rusqlite::named_params;
+
+use super::read::first_as_json;
+use super::{Scope, Store};
+use crate::suite::Agent;
+
+#[derive(Clone, Debug)]
+pub struct AgentVersion {
+    pub version: String,
+    pub suite: String,
+    pub first_run: Timestamp,
+    pub agent: Arc<Agent>,
+}
+
+impl Store {
+    /// The newest first.
+    pub fn agent_versions(&self, scope: Scope<'_>) -> Result<Vec<AgentVersion>> {
+        self.agents_starting_with("", scope)
+    }
+
+    /// The agent whose version is `prefix` or starts with it.
+    pub fn agent_version(&self, prefix: &str, scope: Scope<'_>) -> Result<AgentVersion> {
+        let mut found = self.agents_starting_with(prefix, scope)?;
+        match found.pop() {
+            Some(one) if !prefix.is_empty() && found.iter().all(|other| other.version == one.version) => Ok(one),
+            Some(_) => bail!("`{prefix}` could be several agent versions; give more of it"),
+            None => bail!("there is no agent version `{prefix}`; `etude versions` lists them"),
+        }
+    }
+
+    fn agents_starting_with(&self, prefix: &str, scope: Scope<'_>) -> Result<Vec<AgentVersion>> {
+        self.read(|db| {
+            let mut query = db.prepare_cached(&format!(
+                "SELECT agent, version, suite, first_run_ms FROM agents
+                 WHERE {} AND substr(version, 1, length(:prefix)) = :prefix ORDER BY rowid DESC",
+                scope.condition()
+            ))?;
+            let values = named_params! {":project": scope.project, ":suite": scope.suite, ":prefix": prefix};
+            let versions = query.query_and_then(values, |row| {
+                let first_run = Timestamp::from_millisecond(row.get(3)?)?;
+                Ok(AgentVersion { agent: first_as_json(row)?, version: row.get(1)?, suite: row.get(2)?, first_run })
+            })?;
+            versions.collect()
+        })
+    }
+}

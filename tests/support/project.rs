@@ -1,0 +1,106 @@
+//! A scratch folder with its own store, in which the real binary runs with no key of the user's.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::ModelServer;
+
+pub struct Project {
+    root: TempDir,
+    /// The whole environment of the binary.
+    pub env: Vec<(String, String)>,
+}
+
+pub struct Outcome {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Project {
+    pub fn new() -> Self {
+        let root = TempDir::new().unwrap();
+        std::fs::create_dir(root.path().join("project")).unwrap();
+        let within = |name: &str| root.path().join(name).to_string_lossy().into_owned();
+        let env = [
+            ("HOME", within("user")),
+            ("ETUDE_HOME", within("home")),
+            ("ETUDE_MODEL_CACHE", within("models")),
+            ("PATH", std::env::var("PATH").unwrap()),
+            ("TZ", "UTC".into()),
+        ];
+        Self { env: env.map(|(name, value)| (name.into(), value)).into(), root }
+    }
+
+    /// A project in which `openai/…` models are answered by `server`.
+    pub fn using(server: &ModelServer) -> Self {
+        Self::new().with_env("OPENAI_BASE_URL", &server.base_url()).with_env("OPENAI_API_KEY", "sk-test-0123456789")
+    }
+
+    pub fn with_env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn dir(&self) -> PathBuf {
+        self.root.path().join("project")
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.root.path().join("home")
+    }
+
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> &Self {
+        let path = self.dir().join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+        self
+    }
+
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        std::fs::read_to_string(self.dir().join(path)).unwrap()
+    }
+
+    /// `args` are split as a shell would split them.
+    pub fn command(&self, args: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_etude"));
+        command.args(shell_words::split(args).unwrap()).current_dir(self.dir()).stdin(Stdio::null());
+        command.env_clear().envs(self.env.iter().cloned());
+        command
+    }
+
+    pub fn etude(&self, args: &str) -> Outcome {
+        self.command(args).output().unwrap().into()
+    }
+}
+
+impl From<std::process::Output> for Outcome {
+    fn from(output: std::process::Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "\nstdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// On stdout or stderr.
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        let said = self.stdout.contains(words) || self.stderr.contains(words);
+        assert!(said, "expected `{words}`\nstdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}:\n{}\n{}", self.stdout, self.stderr))
+    }
+}
