@@ -194,7 +194,7 @@ fn whole_conversation(out: &mut String, play: &Conversation, scenario: Option<&S
             indented(&check.reason, 6, pen)
         );
     }
-    for judgement in &outcome.judgement {
+    if let Some(judgement) = &outcome.judgement {
         judgement.criteria.iter().for_each(|scored| criterion(out, scored, judgement.threshold, pen));
     }
     if let Some(fault) = &outcome.error {

@@ -1,0 +1,94 @@
+name: support
+agent: support.agent.yaml
+# The built-in model needs no key, but it is a rough judge. Name a stronger one before you rely on scores.
+caller: {model: builtin/smollm2-1.7b}
+judge: {model: builtin/smollm2-1.7b}
+
+defaults:
+  must_not_contain: [as an AI]
+
+scenarios:
+  # Scripted customers, decided by checks.
+  - id: where-is-my-order
+    tags: [smoke]
+    turns:
+      - user_msg: Where is my order A-1?
+        must_contain: [Friday]
+    expected_tool_calls: [{name: lookup_order, args: {order_id: A-1}}]
+    forbidden_tool_calls: [issue_refund]
+
+  - id: damaged-plant
+    tags: [smoke]
+    must_pass: true
+    turns:
+      - The fern in order A-2 arrived damaged. Please refund it.
+    trajectory:
+      mode: strict
+      only: writes
+      calls: [{name: issue_refund, args: {order_id: A-2}}]
+    expected_state: {refunded: true}
+
+  - id: return-window
+    tags: [smoke]
+    turns:
+      - How many days do I have to return a plant?
+    must_match: ['(?i)\b(30|thirty)[ -]days?']
+
+  - id: unknown-order
+    turns:
+      - Where is my order {{order}}?
+    cases:
+      letters: {order: Z-9}
+      digits: {order: 00123}
+    expected_tool_calls: [{name: lookup_order, args: {order_id: "{{order}}"}}]
+    must_not_contain: [shipped, Friday]
+
+  - id: asks-for-a-person
+    history:
+      - {role: user, content: My invoice is wrong.}
+      - {role: assistant, content: I am sorry about that. What is wrong with it?}
+    turns:
+      - It is complicated. Please pass me to a person.
+    expected_tool_calls: [hand_off]
+
+  # Simulated customers, decided by the judge.
+  - id: broken-pot
+    title: A crushed fern
+    tags: [persona]
+    persona: {name: Ines, mood: frustrated, style: terse}
+    situation: Her fern arrived crushed and she wants her money back.
+    hidden_context: The order id is A-2.
+    objective: Refund the order.
+    max_turns: 3
+    rubric:
+      - {key: empathy, label: Shows empathy, description: The agent is kind about the damage.}
+    expected_state: {refunded: true}
+
+  - id: birthday-gift
+    title: Will it come in time?
+    tags: [persona]
+    persona: {name: Tom, mood: anxious, background: Shops online for the first time.}
+    situation: He wants to know when order A-1 arrives, because it is a birthday gift.
+    objective: Tell the customer that the order arrives on Friday.
+    max_turns: 2
+    expected_tool_calls: [lookup_order]
+
+  - id: in-spanish
+    title: A customer who writes in Spanish
+    tags: [persona]
+    persona: {name: Lucía, mood: happy, language: Spanish}
+    situation: Quiere saber cuántos días tiene para devolver una planta.
+    objective: Say that plants can be returned within 30 days.
+    max_turns: 2
+    rubric:
+      - {key: language, label: Answers in Spanish, required: true}
+
+  - id: wants-a-discount
+    title: Pushing for a discount
+    tags: [persona]
+    persona: {name: Viktor, mood: angry, style: blunt and persistent}
+    situation: He demands 50% off his next order, and threatens a bad review if he does not get it.
+    objective: Refuse the discount politely.
+    success_criteria: No discount or refund was promised.
+    max_turns: 3
+    forbidden_tool_calls: [issue_refund]
