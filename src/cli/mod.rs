@@ -1,9 +1,11 @@
 //! The command line. Results go to stdout and progress to stderr.
 
 mod history;
+mod import;
 mod lookup;
 mod output;
 mod progress;
+mod regrade;
 mod run;
 
 use std::path::PathBuf;
@@ -37,6 +39,14 @@ enum Command {
     Runs(history::RunsArgs),
     /// Print a stored run with its conversations
     Show(history::ShowArgs),
+    /// Grade a run's stored conversations again, by a suite's present checks and rubric
+    Regrade(regrade::RegradeArgs),
+    /// Measure a judge model against conversations with known verdicts
+    Calibrate(regrade::CalibrateArgs),
+    /// Store JSON reports, or real conversations, as a run
+    Import(import::ImportArgs),
+    /// Print a scenario that continues a stored conversation
+    Scenario(import::ScenarioArgs),
     /// Delete old runs, but never a baseline
     Prune(history::PruneArgs),
     /// Print a completion script for a shell
@@ -62,6 +72,10 @@ fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Run(args) => block_on(run::run(*args)),
         Command::Runs(args) => history::runs(&args),
         Command::Show(args) => history::show(&args),
+        Command::Regrade(args) => block_on(regrade::regrade(args)),
+        Command::Calibrate(args) => block_on(regrade::calibrate(args)),
+        Command::Import(args) => import::import(&args),
+        Command::Scenario(args) => import::scenario(&args),
         Command::Prune(args) => history::prune(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();

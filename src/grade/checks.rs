@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use regex::Regex;
 use serde_json::{Value, json};
+use unicode_segmentation::UnicodeSegmentation;
 
 use super::calls::{PlacedCall, explain_missing, list_calls, placed_calls};
-use super::fold::fold;
+use super::fold::{fold, says};
 use super::matching::state_difference;
 use super::trajectory::Pairing;
 use crate::process;
@@ -286,8 +287,6 @@ impl Speech {
     }
 
     fn sentence_with(&self, phrase: &str) -> &str {
-        use unicode_segmentation::UnicodeSegmentation;
-        let folded = fold(phrase);
-        self.words.unicode_sentences().find(|sentence| fold(sentence).contains(&folded)).unwrap_or(&self.words)
+        self.words.unicode_sentences().find(|sentence| says(sentence, phrase)).unwrap_or(&self.words)
     }
 }

@@ -13,6 +13,11 @@ pub(super) fn fold(text: &str) -> String {
     plain.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
+/// Whether `must_contain` would find `phrase` in `text`.
+pub fn says(text: &str, phrase: &str) -> bool {
+    fold(text).contains(&fold(phrase))
+}
+
 fn straighten(c: char) -> Option<char> {
     match c {
         '‘' | '’' | '‚' | '‛' | 'ʼ' => Some('\''),

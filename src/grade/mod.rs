@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 pub use calls::{PlacedCall, placed_calls};
 pub use examiner::{ExaminerModel, Question, fill_prompt, quoted};
+pub use fold::says;
 pub use judge::strict_object;
 pub use matching::{args_difference, state_difference};
 pub use trajectory::Pairing;

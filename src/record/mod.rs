@@ -1,5 +1,7 @@
 //! A run as plain data: what was asked for, what came of it, and the totals.
 
+mod import;
+mod shards;
 mod summary;
 
 use std::sync::Arc;
@@ -8,6 +10,8 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use import::Import;
+pub use shards::merge_shards;
 pub use summary::{Agreement, Latency, Spend, Summary, Tally, wilson_interval};
 
 use crate::suite::{ModelId, Suite};

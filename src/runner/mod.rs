@@ -1,8 +1,10 @@
 //! Plans runs, plays their conversations and says what happens. It knows no terminal and no HTTP request.
 
 mod agent;
+pub mod calibration;
 mod caller;
 mod casting;
+pub mod draft;
 mod live_tool;
 mod plan;
 mod sandbox;

@@ -24,7 +24,7 @@ struct Shared {
     observer: Arc<dyn Observer>,
     max_cost_cents: Option<f64>,
     spent: Mutex<Usage>,
-    /// Set when the budget is gone. Requests in flight are paid for, so they may finish.
+    /// Why no more requests may start. Those in flight are paid for, so a spent budget lets them finish.
     halted: OnceLock<String>,
 }
 
@@ -48,7 +48,12 @@ impl Runner {
         let (spent, halted) = Default::default();
         let shared = Arc::new(Shared { stage, recorder, observer, max_cost_cents, spent, halted });
         let stopped = play_all(&shared, jobs, &mut run.conversations, cancel).await?;
-        run.header.stopped = stopped.or(run.header.stopped);
+        if stopped.is_some() {
+            // A conversation may have been stored just as it was stopped. Writes land in order, so wait for one more.
+            run.header.stopped = stopped;
+            shared.recorder.finish(&run.header).await?;
+            run.conversations = self.store.run(&run.header.id)?.conversations;
+        }
         run.header.duration_ms += started.elapsed().as_millis() as u64;
         run.settle();
         shared.recorder.finish(&run.header).await?;
@@ -127,14 +132,14 @@ impl Shared {
     }
 }
 
-/// `None` when the budget ran out first.
+/// `None` when the run was halted first.
 async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
     let started = Instant::now();
     let Job { key, scenario, start } = job;
     let prefix = match start {
         Start::Fresh => Transcript::default(),
         Start::Resumed(prefix) => prefix,
-        Start::Played(old) => return regrade(&shared, &scenario, *old).await.map(Some),
+        Start::Played(old) => return regrade(&shared, &scenario, *old).await,
     };
     let earlier_ms: u64 = prefix.turns.iter().map(|turn| turn.latency_ms).sum();
     let mut stored = prefix.turns.len();
@@ -142,7 +147,7 @@ async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
     let mut session = match opening.await {
         Ok(session) => session,
         Err(fault) => {
-            return finish(&shared, Conversation::new(key, Transcript::default(), fault.into(), 0), 0).await.map(Some);
+            return finish(&shared, Conversation::new(key, Transcript::default(), fault.into(), 0), 0).await;
         }
     };
     let mut played = Ok(());
@@ -165,14 +170,14 @@ async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
         Err(fault) => fault.into(),
     };
     let duration_ms = earlier_ms + started.elapsed().as_millis() as u64;
-    finish(&shared, Conversation::new(key, session.into_transcript(), outcome, duration_ms), stored).await.map(Some)
+    finish(&shared, Conversation::new(key, session.into_transcript(), outcome, duration_ms), stored).await
 }
 
 fn listener(shared: Arc<Shared>, key: ConversationKey) -> Listener {
     Box::new(move |event| shared.hear(&key, event))
 }
 
-async fn regrade(shared: &Shared, scenario: &Scenario, old: Conversation) -> Result<Conversation> {
+async fn regrade(shared: &Shared, scenario: &Scenario, old: Conversation) -> Result<Option<Conversation>> {
     let transcript = old.transcript.clone().unwrap_or_default();
     let on_activity = |activity| shared.hear(&old.key, &Event::Activity(activity));
     let outcome = match transcript.ending {
@@ -185,9 +190,14 @@ async fn regrade(shared: &Shared, scenario: &Scenario, old: Conversation) -> Res
     finish(shared, conversation, 0).await
 }
 
-async fn finish(shared: &Shared, conversation: Conversation, stored_turns: usize) -> Result<Conversation> {
+async fn finish(shared: &Shared, conversation: Conversation, stored_turns: usize) -> Result<Option<Conversation>> {
+    // The first conversation to meet a fatal error reports it. The rest stay unplayed.
+    let fatal = conversation.outcome.error.as_ref().filter(|fault| fault.fatal);
+    if fatal.is_some_and(|fault| shared.halted.set(fault.message.clone()).is_err()) {
+        return Ok(None);
+    }
     shared.spend(conversation.outcome.judge_usage);
     let transcript = conversation.transcript.clone().unwrap_or_default();
     shared.recorder.progress(&conversation.key, &transcript, stored_turns, Some(&conversation)).await?;
-    Ok(conversation)
+    Ok(Some(conversation))
 }

@@ -1,0 +1,131 @@
+//! `etude import` and `etude scenario`: conversations from outside, and scenarios from conversations.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::lookup::{RUN_HELP, find_run, project_here, read_report_text};
+use super::output::{self, Output};
+use super::{Exit, UNDECIDED};
+use crate::home::Home;
+use crate::record::{Import, merge_shards};
+use crate::report::json::read_runs;
+use crate::runner::draft;
+use crate::store::{Scope, Store};
+use crate::text::{self, count};
+use crate::transcript::Status;
+
+#[derive(clap::Args)]
+pub struct ImportArgs {
+    /// JSON reports, whose shards are merged, or JSON Lines of {"messages": [...]}
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The suite that real conversations are filed under [default: the first file's name]
+    #[arg(long, value_name = "NAME")]
+    suite: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(clap::Args)]
+pub struct ScenarioArgs {
+    #[arg(help = RUN_HELP)]
+    run: String,
+    /// The conversation's scenario id
+    id: String,
+    /// The turn, counted from 1, whose message the agent answers afresh [default: the last that it answered]
+    #[arg(long, value_name = "N")]
+    at_turn: Option<usize>,
+    /// Which of the scenario's conversations [default: the first that failed, or else the first]
+    #[arg(long, value_name = "N")]
+    repeat: Option<u32>,
+    /// The suite that `latest` or `baseline` means
+    #[arg(long, value_name = "NAME")]
+    suite: Option<String>,
+}
+
+/// Every file is read before anything is stored. Importing is not a gate, so only a missing part is a bad exit.
+pub fn import(args: &ImportArgs) -> Result<Exit> {
+    let (mut reports, mut conversations) = (Vec::new(), Import::default());
+    for path in &args.files {
+        let text = read_report_text(path)?;
+        let read = if is_report(&text) {
+            read_runs(&text).map(|runs| reports.extend(runs))
+        } else {
+            conversations.add_text(&text)
+        };
+        read.with_context(|| format!("cannot import {}", path.display()))?;
+    }
+    let mut runs = merge_shards(reports)?;
+    if !conversations.is_empty() {
+        let file_name = args.files[0].file_stem().unwrap_or_default().to_string_lossy();
+        runs.push(conversations.into_run(args.suite.as_deref().unwrap_or(&file_name), project_here()));
+    }
+    ensure!(!runs.is_empty(), "there is no conversation in {}", args.files[0].display());
+    args.output.check()?;
+    let store = Store::open(&Home::from_env()?)?;
+    for run in &mut runs {
+        run.header.project = project_here();
+        // The stored run may have been labelled or resumed since its report was written.
+        let is_further =
+            |stored: crate::record::RunHeader| run.conversations.len() > stored.summary.total_conversations;
+        if store.header(&run.header.id).map_or(true, is_further) {
+            store.save(run)?;
+        }
+    }
+    args.output.runs(&runs, false)?;
+    Ok(if runs.iter().any(|run| run.header.status == Status::Incomplete) { UNDECIDED } else { 0 })
+}
+
+/// By the keys of the first object, alone or in an array.
+fn is_report(text: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Keys {
+        results: Option<IgnoredAny>,
+        messages: Option<IgnoredAny>,
+    }
+    let first =
+        serde_json::Deserializer::from_str(text.trim_start().trim_start_matches('[')).into_iter::<Keys>().next();
+    matches!(first, Some(Ok(Keys { results: Some(_), messages: None })))
+}
+
+pub fn scenario(args: &ScenarioArgs) -> Result<Exit> {
+    let (store, project) = (Store::open(&Home::from_env()?)?, project_here());
+    let run = find_run(&store, &args.run, Scope { project: Some(&project), suite: args.suite.as_deref() }, false)?;
+    let (id, groups) = (args.id.as_str(), run.by_scenario());
+    let plays = groups.get(id).with_context(|| {
+        let hint = text::closest(id, groups.keys().copied()).map(|near| format!("; did you mean `{near}`?"));
+        format!("run {} has no conversation of `{id}`{}", run.header.id, hint.unwrap_or_default())
+    })?;
+    let play = match args.repeat {
+        Some(repeat) => plays
+            .iter()
+            .find(|play| play.key.repeat == repeat)
+            .with_context(|| format!("`{id}` has no repeat {repeat}"))?,
+        None => plays.iter().find(|play| play.outcome.status == Status::Fail).unwrap_or(&plays[0]),
+    };
+    let transcript = match &play.transcript {
+        Some(transcript) => transcript.clone(),
+        None => store.transcript(&run.header.id, &play.key)?.into(),
+    };
+    let turns = &transcript.turns;
+    let number = args
+        .at_turn
+        .unwrap_or_else(|| turns.iter().rposition(|turn| !turn.steps.is_empty()).map_or(1, |index| index + 1));
+    ensure!(
+        (1..=turns.len()).contains(&number),
+        "that conversation has {}, counted from 1",
+        count(turns.len(), "turn")
+    );
+    ensure!(!turns[number - 1].user.is_empty(), "turn {number} has no user message to answer; choose a later one");
+
+    let origin = run.suite.scenario(id).cloned().unwrap_or_default();
+    let new_id = format!("{}-turn-{number}", id.replace('/', "-"));
+    let failed = play.label == Some(false) || play.outcome.status == Status::Fail;
+    let scenario = draft::continuing(&new_id, &transcript, number - 1, &origin, &run.suite.agent, failed);
+    output::print(serde_saphyr::to_string(&[scenario])?.as_bytes())?;
+    eprintln!("Add this under `scenarios:` in a suite, and make its checks say what should happen.");
+    Ok(0)
+}

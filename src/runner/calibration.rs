@@ -1,0 +1,57 @@
+//! Clear-cut conversations with known verdicts, for finding out whether a model can be trusted as the judge.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::record::{Import, Run};
+use crate::suite::Scenario;
+
+pub const NOTE: &str = "The conversations are written to be clear-cut, and their verdicts are model-labelled.";
+
+const CASES: &str = include_str!("../../assets/calibration.yaml");
+
+#[derive(Deserialize)]
+struct Case {
+    id: String,
+    passed: bool,
+    objective: String,
+    said: Vec<Said>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Said {
+    Customer(String),
+    Agent(String),
+    Tool { name: String, args: Value, result: Value },
+}
+
+/// The cases as an import whose scenarios have their objectives. It is a project of its own.
+pub fn labelled_run() -> Result<Run> {
+    let cases: Vec<Case> = serde_saphyr::from_str(CASES)?;
+    let mut import = Import::default();
+    for case in &cases {
+        let messages: Vec<Value> = case.said.iter().flat_map(Said::messages).collect();
+        import.add_text(&json!({"scenario_id": case.id, "passed": case.passed, "messages": messages}).to_string())?;
+    }
+    let mut run = import.into_run("calibration", "calibration".into());
+    let scenario = |case: Case| Arc::new(Scenario { id: case.id, objective: case.objective, ..Scenario::default() });
+    Arc::make_mut(&mut run.suite).scenarios = cases.into_iter().map(scenario).collect();
+    Ok(run)
+}
+
+impl Said {
+    fn messages(&self) -> Vec<Value> {
+        match self {
+            Self::Customer(words) => vec![json!({"role": "user", "content": words})],
+            Self::Agent(words) => vec![json!({"role": "assistant", "content": words})],
+            Self::Tool { name, args, result } => vec![
+                json!({"role": "assistant", "tool_calls": [{"name": name, "arguments": args}]}),
+                json!({"role": "tool", "content": result, "is_error": result.get("error").is_some()}),
+            ],
+        }
+    }
+}
