@@ -25,6 +25,8 @@ pub enum Say {
     Status(u16),
     /// Some words, and then the stream ends without finishing.
     Cut,
+    /// The connection breaks.
+    Reset,
     /// These words, and then nothing for ever.
     Stall(String),
     After(Duration, Box<Say>),
@@ -56,7 +58,8 @@ impl ModelServer {
         listener.set_nonblocking(true).unwrap();
         runtime.spawn(async move {
             use axum::serve::ListenerExt;
-            let listener = tokio::net::TcpListener::from_std(listener).unwrap().tap_io(|tcp| drop(tcp.set_nodelay(true)));
+            let listener =
+                tokio::net::TcpListener::from_std(listener).unwrap().tap_io(|tcp| drop(tcp.set_nodelay(true)));
             axum::serve(listener, routes).await
         });
         Self { port, asked, runtime: Some(runtime) }
@@ -76,7 +79,8 @@ impl ModelServer {
 
     pub fn wait_for_requests(&self, count: usize) {
         let (asked, changed) = &*self.asked;
-        let waited = changed.wait_timeout_while(asked.lock().unwrap(), Duration::from_secs(120), |asked| asked.len() < count);
+        let waited =
+            changed.wait_timeout_while(asked.lock().unwrap(), Duration::from_secs(120), |asked| asked.len() < count);
         assert!(!waited.unwrap().1.timed_out(), "{count} requests never came");
     }
 }
@@ -97,7 +101,10 @@ impl Asked {
     }
 
     fn contents_of(&self, role: &'static str) -> impl DoubleEndedIterator<Item = &str> {
-        self.messages().iter().filter(move |message| message["role"] == role).filter_map(|message| message["content"].as_str())
+        self.messages()
+            .iter()
+            .filter(move |message| message["role"] == role)
+            .filter_map(|message| message["content"].as_str())
     }
 
     pub fn system(&self) -> &str {
@@ -157,7 +164,10 @@ async fn respond(mut say: Say) -> Response {
     let words = |text: &str| text.split_inclusive(' ').map(|word| chunk(json!({"content": word}))).collect::<String>();
     let finish = |reason: &str| {
         let usage = json!({"prompt_tokens": 100, "completion_tokens": 20});
-        format!("data: {}\n\ndata: [DONE]\n\n", json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage}))
+        format!(
+            "data: {}\n\ndata: [DONE]\n\n",
+            json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage})
+        )
     };
     let body = match say {
         Say::Text(text) => Body::from(words(&text) + &finish("stop")),
@@ -170,7 +180,10 @@ async fn respond(mut say: Say) -> Response {
             Body::from(chunk(json!({"tool_calls": Value::from_iter(calls)})) + &finish("tool_calls"))
         }
         Say::Cut => Body::from(words("I was about to say ")),
-        Say::Stall(text) => Body::from_stream(stream::iter([Ok::<_, Infallible>(words(&text))]).chain(stream::pending())),
+        Say::Reset => Body::from_stream(stream::iter([Err::<String, _>(std::io::Error::other("reset"))])),
+        Say::Stall(text) => {
+            Body::from_stream(stream::iter([Ok::<_, Infallible>(words(&text))]).chain(stream::pending()))
+        }
         Say::Status(status) => {
             let body = Json(json!({"error": {"message": format!("scripted {status}")}}));
             return (StatusCode::from_u16(status).unwrap(), [("retry-after-ms", "1")], body).into_response();
