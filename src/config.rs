@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use indexmap::IndexMap;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use crate::home::Home;
 use crate::suite::ModelId;
@@ -13,9 +13,12 @@ use crate::suite::ModelId;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// Each name can stand before the slash in a model's name.
+    #[serde(deserialize_with = "empty_if_null")]
     pub endpoints: IndexMap<String, NamedEndpoint>,
+    #[serde(deserialize_with = "empty_if_null")]
     pub prices: IndexMap<ModelId, Price>,
     /// The keys of each of the studio's actions, in place of its default ones.
+    #[serde(deserialize_with = "empty_if_null")]
     pub keys: IndexMap<String, Keys>,
     pub mouse: bool,
     pub theme: Theme,
@@ -124,6 +127,11 @@ impl Config {
         }
         Ok(())
     }
+}
+
+/// A section whose entries are all commented out reads as null.
+fn empty_if_null<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(section: D) -> Result<T, D::Error> {
+    Option::deserialize(section).map(Option::unwrap_or_default)
 }
 
 impl Default for Config {

@@ -79,6 +79,10 @@ impl Failure {
         Self::Passing("broke off its reply: the stream was cut before its end".into())
     }
 
+    pub fn broke_off(reason: &str) -> Self {
+        Self::Passing(format!("broke off its reply (reason: {})", text::excerpt(reason, 200)))
+    }
+
     pub fn filtered() -> Self {
         Self::Lasting("was stopped by the provider's content filter; reword the scenario or relax the filter".into())
     }

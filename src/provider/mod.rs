@@ -8,6 +8,7 @@ mod endpoint;
 mod failure;
 mod http;
 mod limiter;
+mod ollama;
 mod presets;
 mod price;
 mod registry;

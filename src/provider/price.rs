@@ -107,9 +107,8 @@ impl Listing {
 }
 
 fn dollars_at(price: &Price, tokens: &Tokens) -> f64 {
-    let fresh = tokens.input.saturating_sub(tokens.cache_read).saturating_sub(tokens.cache_write);
     let parts = [
-        (fresh, price.input),
+        (tokens.fresh_input(), price.input),
         (tokens.cache_read, price.cache_read.unwrap_or(price.input)),
         (tokens.cache_write, price.cache_write.unwrap_or(price.input)),
         (tokens.output, price.output),

@@ -11,6 +11,8 @@ use super::address::{shown, with_route};
 use super::endpoint::Endpoint;
 use super::failure::Failure;
 use super::http::root_cause;
+use super::ollama::ContextGuard;
+use super::presets::Vendor;
 use super::price::Pricing;
 use super::response::read_reply;
 use super::retry::Retries;
@@ -103,6 +105,11 @@ impl RemoteModel {
         on_delta: &mut (dyn FnMut(Delta<'_>) + Send),
     ) -> Result<(Reply, Option<Tokens>), Failure> {
         let started = Instant::now();
+        let mut guard = ContextGuard::new(&self.endpoint, client, &self.id.name);
+        let is_ollama = self.endpoint.vendor == Vendor::Ollama;
+        if is_ollama {
+            Box::pin(guard.before(&prompt)).await?;
+        }
         let sent = self.endpoint.send(client, self.url.clone(), Some(self.wire.body(&prompt))).await;
         let response = sent.map_err(|error| match root_cause(&error) {
             cause if error.is_connect() => Failure::Unreachable(cause),
@@ -111,8 +118,12 @@ impl RemoteModel {
         let mut draft = Draft::new(on_delta, self.endpoint.key.as_ref());
         read_reply(response, self.wire, &mut draft).await?;
         let (tokens, echo) = (draft.tokens, self.wire.echo(&mut draft));
+        let is_ollama = is_ollama || draft.is_from_ollama;
         let mut reply = draft.finish(echo.map(|fields| prompt.echo(fields)))?;
         reply.step.duration_ms = started.elapsed().as_millis() as u64;
+        if is_ollama {
+            Box::pin(guard.after(&prompt, tokens.filter(|_| !reply.length_cut))).await?;
+        }
         Ok((reply, tokens))
     }
 }

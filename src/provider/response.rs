@@ -23,7 +23,7 @@ const WAIT_FOR_CLOSE: Duration = Duration::from_millis(50);
 
 pub(super) async fn read_reply(mut response: Response, wire: &dyn Wire, draft: &mut Draft<'_>) -> Result<(), Failure> {
     if !response.status().is_success() {
-        return Err(complaint(response).await);
+        return Err(Failure::Complaint(complaint(response).await));
     }
     // Servers mislabel both kinds of body, so the first byte decides.
     let first = loop {
@@ -48,10 +48,10 @@ pub(super) async fn read_reply(mut response: Response, wire: &dyn Wire, draft: &
     }
 }
 
-pub(super) async fn complaint(mut response: Response) -> Failure {
+pub(super) async fn complaint(mut response: Response) -> Complaint {
     let (status, headers) = (response.status().as_u16(), std::mem::take(response.headers_mut()));
     let body = read_rest(response, Vec::new()).await.unwrap_or_default();
-    Failure::Complaint(Complaint::from_response(status, &headers, &body))
+    Complaint::from_response(status, &headers, &body)
 }
 
 pub(super) async fn read_rest(mut response: Response, mut body: Vec<u8>) -> Result<Vec<u8>, Failure> {

@@ -21,6 +21,10 @@ pub(in crate::provider) struct Draft<'a> {
     pub(super) parts: Vec<Value>,
     /// The reasoning came as `reasoning_content`, whose senders want it back.
     pub(super) returns_reasoning: bool,
+    /// The words of the part under way came as deltas, so its finished form adds nothing.
+    pub(super) part_streamed: bool,
+    /// The server says that it is Ollama, whatever its address.
+    pub is_from_ollama: bool,
     pub tokens: Option<Tokens>,
     /// Why the model stopped. A reply without it was cut.
     pub stop: Option<Stop>,
@@ -42,7 +46,7 @@ pub(super) struct DraftCall {
     pub id: String,
     pub name: String,
     pub args: String,
-    /// Gemini's signature.
+    /// Gemini's signature, or the input that an Anthropic call started with.
     pub extra: Value,
 }
 
@@ -70,6 +74,8 @@ impl<'a> Draft<'a> {
             calls: Vec::new(),
             parts: Vec::new(),
             returns_reasoning: false,
+            part_streamed: false,
+            is_from_ollama: false,
             tokens: None,
             stop: None,
             closed: false,
@@ -84,12 +90,29 @@ impl<'a> Draft<'a> {
         self.words.add(Delta::Reasoning(piece));
     }
 
+    /// Starts a new paragraph, unless nothing has been said.
+    pub(super) fn break_speech(&mut self) {
+        if self.has_spoken() && !self.words.text.ends_with('\n') {
+            self.say("\n\n");
+        }
+    }
+
+    pub(super) fn break_reasoning(&mut self) {
+        if !self.words.reasoning.is_empty() && !self.words.reasoning.ends_with('\n') {
+            self.reason("\n\n");
+        }
+    }
+
+    pub(super) fn has_spoken(&self) -> bool {
+        !self.words.text.is_empty()
+    }
+
     pub(super) fn reasoning(&self) -> &str {
         &self.words.reasoning
     }
 
     pub(super) fn is_blank(&self) -> bool {
-        self.words.text.is_empty() && self.calls.is_empty()
+        !self.has_spoken() && self.calls.is_empty()
     }
 
     pub fn check_size(&self) -> Result<(), Failure> {
@@ -138,6 +161,13 @@ impl Words<'_> {
             }
             _ => {}
         }
+    }
+}
+
+impl Tokens {
+    /// The input that did not touch the cache.
+    pub fn fresh_input(&self) -> u64 {
+        self.input.saturating_sub(self.cache_read).saturating_sub(self.cache_write)
     }
 }
 

@@ -1,10 +1,13 @@
 //! The wire protocols. Each turns a prompt into a request body, and a response into a draft reply.
 
+mod anthropic;
 mod chat;
 mod draft;
+mod ollama;
 mod params;
 mod prompt;
 mod quirks;
+mod responses;
 mod think;
 
 use std::borrow::Cow;
@@ -13,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(super) use draft::{Draft, Tokens};
+pub(super) use ollama::ollama_probe;
 pub(super) use params::refused_param;
 pub(super) use prompt::Prompt;
 pub(super) use quirks::Quirks;
@@ -38,7 +42,9 @@ pub(super) trait Wire: Sync {
 
 pub(super) fn of(protocol: Protocol) -> &'static dyn Wire {
     match protocol {
-        Protocol::Chat | Protocol::Responses | Protocol::Anthropic => &chat::Chat,
+        Protocol::Chat => &chat::Chat,
+        Protocol::Responses => &responses::Responses,
+        Protocol::Anthropic => &anthropic::Anthropic,
     }
 }
 
@@ -59,10 +65,10 @@ fn items_of(value: &Value) -> &[Value] {
 }
 
 /// Extends a string that arrives in pieces.
-fn append(field: &mut Value, piece: &str) {
-    match field {
-        Value::String(text) => text.push_str(piece),
-        other => *other = piece.into(),
+fn append(object: &mut Value, field: &str, piece: &str) {
+    match object.get_mut(field) {
+        Some(Value::String(text)) => text.push_str(piece),
+        _ => object[field] = piece.into(),
     }
 }
 

@@ -43,6 +43,14 @@ pub(super) struct SentCall<'a> {
     pub call: &'a ToolCall,
 }
 
+/// A piece of the agent's message, for protocols that list them.
+pub(super) enum Part<'a> {
+    Text(&'a str),
+    /// With the part that it was issued as.
+    Call(&'a SentCall<'a>, Option<&'a Value>),
+    Echoed(&'a Value),
+}
+
 impl<'a> Prompt<'a> {
     pub fn new(request: Request<'a>, url: &'a Url, model: &'a str, vendor: Vendor, quirks: Quirks) -> Self {
         Self { request, model, vendor, quirks, url, issuer: OnceLock::new() }
@@ -135,6 +143,26 @@ impl<'a> SentCall<'a> {
     pub fn result(&self) -> Cow<'a, str> {
         self.call.answer.as_ref().map_or("(no result)".into(), Answer::content)
     }
+}
+
+/// The message in the order that its echo has. Calls come from the transcript, so that each matches its result.
+pub(super) fn parts_of<'a>(
+    text: &'a str,
+    calls: &'a [SentCall<'a>],
+    echo: Option<&'a Value>,
+    call_type: &str,
+) -> Vec<Part<'a>> {
+    let mut calls = calls.iter();
+    let echoed = |part: &'a Value| match part["type"] == call_type {
+        true => calls.next().map(|call| Part::Call(call, Some(part))),
+        false => Some(Part::Echoed(part)),
+    };
+    let mut parts: Vec<Part<'_>> = match echo {
+        Some(echo) => super::items_of(echo).iter().filter_map(echoed).collect(),
+        None => Vec::from_iter((!text.is_empty()).then_some(Part::Text(text))),
+    };
+    parts.extend(calls.map(|call| Part::Call(call, None)));
+    parts
 }
 
 pub(super) fn is_name_character(c: char) -> bool {

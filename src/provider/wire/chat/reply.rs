@@ -15,6 +15,7 @@ struct Chunk<'a> {
     choices: Option<Vec<Choice<'a>>>,
     usage: Option<Box<ChatUsage>>,
     x_groq: Option<Box<Groq>>,
+    system_fingerprint: Option<Text<'a>>,
     error: Option<Box<Value>>,
 }
 
@@ -106,6 +107,7 @@ pub(super) fn read_whole(body: &Value, draft: &mut Draft<'_>) -> Result<(), Fail
 }
 
 fn read_chunk(chunk: Chunk<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    draft.is_from_ollama |= text_of(&chunk.system_fingerprint) == "fp_ollama";
     let (groq_usage, groq_error) = chunk.x_groq.map_or((None, None), |groq| (groq.usage, groq.error));
     let mut choices = chunk.choices.unwrap_or_default();
     if let Some(error) = chunk.error.or(groq_error).or_else(|| choices.first_mut()?.error.take()) {
@@ -126,7 +128,7 @@ fn read_chunk(chunk: Chunk<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
         reason
             if matches!(reason, "error" | "abort" | "insufficient_system_resource") || reason.contains("MALFORMED") =>
         {
-            return Err(Failure::Passing(format!("broke off its reply (finish reason {reason:?})")));
+            return Err(Failure::broke_off(reason));
         }
         _ => draft.stop = Some(Stop::Done),
     }
@@ -179,7 +181,7 @@ fn add_detail(details: &mut Vec<Value>, piece: Value) {
         (Some(last), Value::Object(fields)) => {
             for (name, value) in fields.iter().filter(|(_, value)| !value.is_null() && *value != "") {
                 match name.as_str() {
-                    "text" | "summary" => append(&mut last[name], string_of(value)),
+                    "text" | "summary" => append(last, name, string_of(value)),
                     _ => last[name] = value.clone(),
                 }
             }

@@ -1,0 +1,138 @@
+//! Reads an Anthropic Messages reply.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::provider::failure::Failure;
+use crate::provider::wire::draft::{DraftCall, Stop};
+use crate::provider::wire::{Draft, Text, append, items_of, string_of, text_of};
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Option<Text<'a>>,
+    index: Option<u64>,
+    delta: Option<Change<'a>>,
+    #[serde(default)]
+    message: Value,
+    #[serde(default)]
+    content_block: Value,
+    #[serde(default)]
+    usage: Value,
+    error: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Change<'a> {
+    #[serde(borrow)]
+    text: Option<Text<'a>>,
+    thinking: Option<Text<'a>>,
+    signature: Option<Text<'a>>,
+    partial_json: Option<Text<'a>>,
+    stop_reason: Option<Text<'a>>,
+}
+
+pub(super) fn read_event(data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    // Gateways add the ending of Chat Completions.
+    if data == "[DONE]" {
+        return Ok(());
+    }
+    let event: Event<'_> = serde_json::from_str(data)?;
+    if let Some(error) = &event.error {
+        return Err(Failure::in_stream(error));
+    }
+    match (text_of(&event.kind), &event.delta) {
+        ("message_start", _) => read_usage(&event.message["usage"], draft),
+        ("content_block_start", _) => start_block(event.index, event.content_block, draft),
+        ("content_block_delta", Some(change)) => extend_block(event.index, change, draft),
+        ("message_delta", change) => {
+            read_usage(&event.usage, draft);
+            if let Some(reason) = change.as_ref().and_then(|change| change.stop_reason.as_ref()) {
+                stop(&reason.0, draft)?;
+            }
+        }
+        ("message_stop", _) => draft.closed = true,
+        _ => {}
+    }
+    Ok(())
+}
+
+pub(super) fn read_whole(body: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    if !body["content"].is_array() {
+        return Err(Failure::Foreign);
+    }
+    for block in items_of(&body["content"]) {
+        start_block(None, block.clone(), draft);
+    }
+    read_usage(&body["usage"], draft);
+    stop(string_of(&body["stop_reason"]), draft)
+}
+
+fn start_block(index: Option<u64>, mut block: Value, draft: &mut Draft<'_>) {
+    match string_of(&block["type"]) {
+        "text" => draft.say(string_of(&block["text"])),
+        "thinking" => {
+            draft.break_reasoning();
+            draft.reason(string_of(&block["thinking"]));
+        }
+        "redacted_thinking" => {}
+        "tool_use" => {
+            let (id, name) = (string_of(&block["id"]).into(), string_of(&block["name"]).into());
+            draft.calls.push(DraftCall { index, id, name, args: String::new(), extra: block["input"].take() });
+        }
+        _ => return,
+    }
+    draft.parts.push(block);
+}
+
+fn extend_block(index: Option<u64>, change: &Change<'_>, draft: &mut Draft<'_>) {
+    let pieces = [
+        ("text", "text", &change.text),
+        ("thinking", "thinking", &change.thinking),
+        ("thinking", "signature", &change.signature),
+    ];
+    for (kind, field, piece) in pieces {
+        if let Some(piece) = piece
+            && let Some(block) = draft.parts.iter_mut().rfind(|block| block["type"] == kind)
+        {
+            append(block, field, &piece.0);
+        }
+    }
+    draft.reason(text_of(&change.thinking));
+    draft.say(text_of(&change.text));
+    if let Some(call) = draft.calls.iter_mut().rfind(|call| call.index == index) {
+        call.args.push_str(text_of(&change.partial_json));
+    }
+}
+
+fn stop(reason: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    // A call whose input never streamed keeps the one that it started with.
+    for call in draft.calls.iter_mut().filter(|call| call.args.is_empty()) {
+        let input = call.extra.take();
+        call.add_args(&input);
+    }
+    draft.stop = Some(match reason {
+        "max_tokens" => Stop::Length,
+        "model_context_window_exceeded" => {
+            return Err(Failure::Lasting("ran out of context; shorten the conversation or use a larger model".into()));
+        }
+        "pause_turn" | "schema_enforcement_failed" => return Err(Failure::broke_off(reason)),
+        "refusal" if !draft.has_spoken() || !draft.calls.is_empty() => return Err(Failure::filtered()),
+        _ => Stop::Done,
+    });
+    Ok(())
+}
+
+/// Counts are cumulative, and an event may give only some of them.
+fn read_usage(usage: &Value, draft: &mut Draft<'_>) {
+    if !usage.is_object() {
+        return;
+    }
+    let tokens = draft.tokens.get_or_insert_default();
+    let count = |name: &str, so_far: u64| usage[name].as_u64().filter(|&count| count > 0).unwrap_or(so_far);
+    let fresh = count("input_tokens", tokens.fresh_input());
+    tokens.cache_read = count("cache_read_input_tokens", tokens.cache_read);
+    tokens.cache_write = count("cache_creation_input_tokens", tokens.cache_write);
+    tokens.output = count("output_tokens", tokens.output);
+    tokens.input = fresh.saturating_add(tokens.cache_read).saturating_add(tokens.cache_write);
+}

@@ -1,0 +1,116 @@
+//! Reads a Responses reply. Words come from the deltas, and tool calls from the finished items.
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::provider::failure::Failure;
+use crate::provider::wire::draft::{DraftCall, Stop};
+use crate::provider::wire::{Draft, Text, Tokens, items_of, string_of, text_of};
+
+/// Which fields there are, and of what type, depends on `kind`.
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(borrow, rename = "type")]
+    kind: Option<Text<'a>>,
+    delta: Option<&'a RawValue>,
+    item: Option<&'a RawValue>,
+    response: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+}
+
+pub(super) fn read_event(data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    // Gateways add the ending of Chat Completions.
+    if data == "[DONE]" {
+        return Ok(());
+    }
+    let event: Event<'_> = serde_json::from_str(data)?;
+    let kind = text_of(&event.kind);
+    if kind == "error" || event.error.is_some() {
+        return Err(Failure::in_stream(&serde_json::from_str(data)?));
+    }
+    match kind.trim_start_matches("response.") {
+        "output_text.delta" | "refusal.delta" => {
+            draft.say(&parse::<Text<'_>>(event.delta)?.0);
+            draft.part_streamed = true;
+        }
+        "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.reason(&parse::<Text<'_>>(event.delta)?.0),
+        "reasoning_summary_part.added" => draft.break_reasoning(),
+        "output_item.added" if parse::<Value>(event.item)?["type"] == "message" => draft.break_speech(),
+        "output_item.done" => add_item(parse(event.item)?, draft),
+        status @ ("completed" | "incomplete" | "failed") => {
+            draft.closed = true;
+            let mut response: serde_json::Map<String, Value> = parse(event.response)?;
+            response.entry("status").or_insert(status.into());
+            finish(&response.into(), draft)?;
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn parse<'a, T: Deserialize<'a>>(field: Option<&'a RawValue>) -> serde_json::Result<T> {
+    serde_json::from_str(field.map_or("null", RawValue::get))
+}
+
+pub(super) fn finish(response: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    if !response["error"].is_null() {
+        return Err(Failure::in_stream(response));
+    }
+    let stop = match (string_of(&response["status"]), string_of(&response["incomplete_details"]["reason"])) {
+        (_, "content_filter") => return Err(Failure::filtered()),
+        (_, "max_output_tokens") => Stop::Length,
+        ("completed" | "", _) => Stop::Done,
+        (reason, "") | (_, reason) => return Err(Failure::broke_off(reason)),
+    };
+    // Whatever the stream did not announce.
+    let announced = draft.parts.clone();
+    let is_new = |item: &&Value| !announced.iter().any(|seen| is_same_item(seen, item));
+    for item in items_of(&response["output"]).iter().filter(is_new) {
+        add_item(item.clone(), draft);
+        draft.check_size()?;
+    }
+    let (usage, count) = (&response["usage"], |count: &Value| count.as_u64().unwrap_or(0));
+    draft.tokens = usage["input_tokens"].as_u64().map(|input| Tokens {
+        input,
+        cache_read: count(&usage["input_tokens_details"]["cached_tokens"]),
+        cache_write: count(&usage["input_tokens_details"]["cache_write_tokens"]),
+        output: count(&usage["output_tokens"]),
+        billed_dollars: None,
+    });
+    draft.stop = Some(stop);
+    Ok(())
+}
+
+/// Some servers give an item a new `id` when they list it again at the end.
+fn is_same_item(seen: &Value, listed: &Value) -> bool {
+    seen["type"] == listed["type"] && seen["call_id"] == listed["call_id"]
+}
+
+fn add_item(item: Value, draft: &mut Draft<'_>) {
+    match string_of(&item["type"]) {
+        "message" if std::mem::take(&mut draft.part_streamed) => {}
+        "message" => {
+            draft.break_speech();
+            for part in items_of(&item["content"]) {
+                draft.say(string_of(part.get("text").unwrap_or(&part["refusal"])));
+            }
+        }
+        "reasoning" => {
+            for part in items_of(&item["summary"]).iter().chain(items_of(&item["content"])) {
+                if !draft.reasoning().contains(string_of(&part["text"]).trim()) {
+                    draft.break_reasoning();
+                    draft.reason(string_of(&part["text"]));
+                }
+            }
+        }
+        "function_call" => {
+            let (id, name) = (string_of(&item["call_id"]).into(), string_of(&item["name"]).into());
+            let mut call = DraftCall { id, name, ..DraftCall::default() };
+            call.add_args(&item["arguments"]);
+            draft.calls.push(call);
+        }
+        _ => return,
+    }
+    draft.parts.push(item);
+}
