@@ -36,6 +36,18 @@ impl Key {
         if self.is_in(text) { Cow::Owned(text.replace(&self.value, MASK)) } else { Cow::Borrowed(text) }
     }
 
+    /// How many bytes at the end of `text` could be the start of the key.
+    pub fn started_in(&self, text: &str) -> usize {
+        // A whole key may end as it starts, and must stay whole to be masked.
+        let text = if self.is_in(text) { text.rsplit(&self.value).next().unwrap_or_default() } else { text };
+        let longest = if self.is_placeholder { 0 } else { text.len().min(self.value.len()) };
+        let (text, key) = (text.as_bytes(), self.value.as_bytes());
+        (1..=longest)
+            .rev()
+            .find(|&length| text[text.len() - length] == key[0] && text.ends_with(&key[..length]))
+            .unwrap_or(0)
+    }
+
     pub fn mask_step(&self, step: &mut Step) {
         self.mask_string(&mut step.text);
         self.mask_string(&mut step.reasoning);

@@ -35,6 +35,9 @@ pub(in crate::provider) struct Draft<'a> {
 struct Words<'a> {
     text: String,
     reasoning: String,
+    /// In bytes, as is `reasoning_shown`.
+    text_shown: usize,
+    reasoning_shown: usize,
     on_delta: &'a mut (dyn FnMut(Delta<'_>) + Send),
     key: Option<&'a Key>,
 }
@@ -69,7 +72,14 @@ pub(in crate::provider) struct Tokens {
 impl<'a> Draft<'a> {
     pub fn new(on_delta: &'a mut (dyn FnMut(Delta<'_>) + Send), key: Option<&'a Key>) -> Self {
         Self {
-            words: Words { text: String::new(), reasoning: String::new(), on_delta, key },
+            words: Words {
+                text: String::new(),
+                reasoning: String::new(),
+                text_shown: 0,
+                reasoning_shown: 0,
+                on_delta,
+                key,
+            },
             think: ThinkFilter::default(),
             calls: Vec::new(),
             parts: Vec::new(),
@@ -130,6 +140,7 @@ impl<'a> Draft<'a> {
     pub fn finish(mut self, echo: Option<Echo>) -> Result<Reply, Failure> {
         let stop = self.stop.ok_or_else(Failure::cut)?;
         self.think.flush(&mut |delta| self.words.add(delta));
+        self.words.show(true);
         let Words { mut text, mut reasoning, key, .. } = self.words;
         // When the chat template opens the block, only its end is in the reply. A mere mention does not end a line.
         if reasoning.is_empty()
@@ -151,16 +162,29 @@ impl<'a> Draft<'a> {
 impl Words<'_> {
     fn add(&mut self, delta: Delta<'_>) {
         match delta {
-            Delta::Text(piece) if !piece.is_empty() => {
-                self.text.push_str(piece);
-                (self.on_delta)(Delta::Text(&self.key.map_or(piece.into(), |key| key.mask(piece))));
-            }
-            Delta::Reasoning(piece) if !piece.is_empty() => {
-                self.reasoning.push_str(piece);
-                (self.on_delta)(Delta::Reasoning(&self.key.map_or(piece.into(), |key| key.mask(piece))));
-            }
-            _ => {}
+            Delta::Text(piece) => self.text.push_str(piece),
+            Delta::Reasoning(piece) => self.reasoning.push_str(piece),
+            Delta::Retrying { .. } => {}
         }
+        self.show(false);
+    }
+
+    /// Passes on what is new. A key may come in pieces, so until the end its possible start is held back.
+    fn show(&mut self, at_end: bool) {
+        let key = self.key;
+        let mut show = |all: &str, shown: &mut usize, as_delta: fn(&str) -> Delta<'_>| {
+            if *shown == all.len() {
+                return;
+            }
+            let new = &all[*shown..];
+            let new = &new[..new.len() - key.filter(|_| !at_end).map_or(0, |key| key.started_in(new))];
+            *shown += new.len();
+            if !new.is_empty() {
+                (self.on_delta)(as_delta(&key.map_or(new.into(), |key| key.mask(new))));
+            }
+        };
+        show(&self.reasoning, &mut self.reasoning_shown, |piece| Delta::Reasoning(piece));
+        show(&self.text, &mut self.text_shown, |piece| Delta::Text(piece));
     }
 }
 

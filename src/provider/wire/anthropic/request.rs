@@ -85,7 +85,7 @@ struct Definition<'a> {
 }
 
 pub(super) fn body(prompt: &Prompt<'_>) -> Vec<u8> {
-    let conversation = prompt.messages(|id| id.chars().all(is_name_character));
+    let conversation = prompt.messages(|id| id.len() <= 64 && id.chars().all(is_name_character));
     let mut messages = alternating(&conversation);
     // One mark caches the tools and prompt for every conversation, and one this conversation for its next request.
     // Caller and judge never send the same messages twice, so writing theirs would only cost.

@@ -1,0 +1,11 @@
+//! The HTTP providers, against a loopback server that enforces each protocol's rules.
+
+mod anthropic;
+mod assembly;
+mod chat;
+mod faults;
+mod ollama;
+mod requests;
+mod responses;
+mod setup;
+mod stage;

@@ -1,0 +1,152 @@
+//! What is sent, on every protocol: history, parameters, schemas and signed reasoning.
+
+use etude::transcript::openai::from_messages;
+use etude::transcript::{Speaker, Turn};
+use serde_json::{Value, json};
+
+use crate::stage::{PROTOCOLS, Received, Response, Said, Stage, assert_has, hi};
+
+const SCHEMA_FIELDS: [&str; 3] = ["response_format", "text", "output_config"];
+
+fn score(request: &Received) -> Response {
+    Said::words(r#"{"score": 90}"#).to(request)
+}
+
+fn has_schema_in_prompt(body: &Value) -> bool {
+    body.to_string().contains("JSON Schema")
+}
+
+#[tokio::test]
+async fn untidy_history_is_made_to_fit() {
+    let call = |id: &str, name: &str, args: &str| json!({"id": id, "function": {"name": name, "arguments": args}});
+    let long_id = "x".repeat(80);
+    let messages = [
+        json!({"role": "assistant", "content": "Welcome."}),
+        json!({"role": "user", "content": "Hi"}),
+        json!({"role": "user", "content": "Anyone?"}),
+        json!({"role": "assistant", "content": " "}),
+        json!({"role": "assistant", "tool_calls": [call("c00000002", "f", "{oops"), call("c00000002", "a.b c", "[]")]}),
+        json!({"role": "tool", "tool_call_id": "c00000002", "content": ""}),
+        json!({"role": "assistant", "tool_calls": [call("functions.f:0", "f", ""), call(&long_id, "f", "{}")]}),
+        json!({"role": "user", "content": "Thanks"}),
+        json!({"role": "assistant", "content": "Bye."}),
+    ];
+    for model in PROTOCOLS.into_iter().chain(["mistral/m"]) {
+        let mut stage = Stage::new(model, hi).await;
+        stage.system.clear();
+        stage.turns = from_messages(&messages).unwrap().transcript.turns;
+        stage.turns.push(Turn::from_user("", Speaker::Script));
+        let body = stage.sent().await.to_string();
+        ["Welcome.", "Anyone?", "{oops", "Bye."].iter().for_each(|part| assert_has(&body, part));
+    }
+}
+
+#[tokio::test]
+async fn signed_reasoning_goes_only_to_its_issuer() {
+    let forks: [fn(&mut Stage); 3] = [
+        |stage| stage.system.push_str(" Be brief."),
+        |stage| stage.tools[0].description.clear(),
+        |stage| stage.switch_to(&format!("{}2", stage.model.id())),
+    ];
+    for model in PROTOCOLS {
+        for fork in forks {
+            let mut stage = Stage::new(model, |request| Said::thought_and_call().to(request)).await;
+            stage.advance().await;
+            assert_has(&stage.sent().await.to_string(), "Look it up.");
+            fork(&mut stage);
+            let body = stage.sent().await.to_string();
+            assert!(!body.contains("Look it up.") && !body.contains("sealed") && body.contains("One moment"), "{body}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn nothing_is_sampled_unless_set() {
+    for model in PROTOCOLS {
+        let body = Stage::new(model, hi).await.sent().await;
+        assert!(["temperature", "top_p", "top_k", "seed", "tool_choice"].iter().all(|name| body.get(name).is_none()));
+    }
+}
+
+#[tokio::test]
+async fn params_take_each_protocols_names_and_cannot_replace_the_conversation() {
+    let expected = [
+        json!({"max_tokens": 50, "reasoning_effort": "low", "tool_choice": "required"}),
+        json!({"max_output_tokens": 50, "reasoning": {"effort": "low"}, "tool_choice": "required"}),
+        json!({"max_tokens": 50, "output_config": {"effort": "low"}, "tool_choice": {"type": "any"}}),
+    ];
+    for (model, expected) in PROTOCOLS.into_iter().zip(expected) {
+        let mut stage = Stage::new(model, hi).await;
+        let mut plain = stage.sent().await;
+        stage.set_params(json!({
+            "maxTokens": 50, "reasoning_effort": "low", "tool_choice": "required", "temperature": 0.2, "top_p": null,
+            "model": "dear", "stream": false, "messages": [], "input": "x", "n": 2,
+        }));
+        plain.as_object_mut().unwrap().extend(expected.as_object().unwrap().clone());
+        plain["temperature"] = 0.2.into();
+        assert_eq!(stage.sent().await, plain);
+    }
+}
+
+#[tokio::test]
+async fn a_refused_temperature_stops_the_agent_but_not_the_judge() {
+    for model in PROTOCOLS {
+        let mut stage = Stage::new(model, |request| match request.body.get("temperature") {
+            Some(_) => Response::json(400, json!({"error": {"message": "Unsupported value", "param": "temperature"}})),
+            None => score(request),
+        })
+        .await;
+        stage.set_params(json!({"temperature": 0}));
+        stage.examine();
+        let body = stage.sent().await;
+        assert!(SCHEMA_FIELDS.iter().any(|field| body[field].to_string().contains("json_schema")), "{body}");
+        stage.output = None;
+        assert_has(&stage.unusable().await, "refused `temperature`");
+    }
+}
+
+#[tokio::test]
+async fn a_refused_schema_goes_in_the_prompt_from_then_on() {
+    for model in PROTOCOLS {
+        let mut stage = Stage::new(model, |request| {
+            let has_schema = SCHEMA_FIELDS.iter().any(|field| request.body.get(field).is_some());
+            if has_schema { Response::error(400, "This is unavailable now") } else { score(request) }
+        })
+        .await;
+        stage.examine();
+        stage.ask().await.unwrap();
+        assert!(has_schema_in_prompt(&stage.sent().await));
+        assert_eq!(stage.server.received().len(), 3);
+    }
+}
+
+#[tokio::test]
+async fn an_unrelated_refusal_does_not_turn_schema_output_off() {
+    let mut stage =
+        Stage::new("openai/m", |request| if request.number < 2 { Response::error(400, "No.") } else { score(request) })
+            .await;
+    stage.examine();
+    stage.failed().await;
+    assert_eq!(stage.sent().await["response_format"]["json_schema"]["strict"], true);
+}
+
+#[tokio::test]
+async fn an_ignored_schema_goes_in_the_prompt_too() {
+    let mut stage = Stage::new("openai/m", hi).await;
+    stage.examine();
+    assert!(!has_schema_in_prompt(&stage.sent().await));
+    assert!(has_schema_in_prompt(&stage.sent().await));
+    stage.switch_to("deepseek/m");
+    let body = stage.sent().await;
+    assert!(has_schema_in_prompt(&body) && body["response_format"] == json!({"type": "json_object"}));
+}
+
+#[tokio::test]
+async fn the_request_shown_is_the_request_sent() {
+    for model in PROTOCOLS {
+        let stage = Stage::new(model, hi).await;
+        let shown = stage.model.show_request(&stage.request());
+        let body = stage.sent().await;
+        assert_eq!(shown, format!("POST {}{}\n\n{body:#}", stage.server.url, stage.server.received()[0].path));
+    }
+}

@@ -1,0 +1,117 @@
+//! From variables and the config file to a model, its price and the catalog.
+
+use std::sync::Arc;
+
+use etude::provider::{Providers, Request};
+use etude::suite::Params;
+use serde_json::json;
+
+use crate::stage::streams::{chunks, finish};
+use crate::stage::{KEY, Response, Said, Server, Stage, assert_has, hi, providers};
+
+fn first_line(providers: &Providers, model: &str) -> String {
+    let request = Request { system: "", turns: &[], tools: &[], params: &Params::new(), output: None };
+    match providers.connect(&model.parse().unwrap()) {
+        Ok(model) => model.show_request(&request).lines().next().unwrap().into(),
+        Err(error) => error.to_string(),
+    }
+}
+
+#[test]
+fn each_preset_has_its_address_and_names_its_missing_key() {
+    for (model, variable, url) in [
+        ("openai/m", "OPENAI_API_KEY", "api.openai.com/v1/responses"),
+        ("openai-chat/m", "OPENAI_API_KEY", "api.openai.com/v1/chat/completions"),
+        ("anthropic/m", "ANTHROPIC_API_KEY", "api.anthropic.com/v1/messages"),
+        ("gemini/m", "GEMINI_API_KEY", "generativelanguage.googleapis.com/v1beta/openai/chat/completions"),
+        ("openrouter/a/m", "OPENROUTER_API_KEY", "openrouter.ai/api/v1/chat/completions"),
+        ("groq/m", "GROQ_API_KEY", "api.groq.com/openai/v1/chat/completions"),
+        ("deepseek/m", "DEEPSEEK_API_KEY", "api.deepseek.com/chat/completions"),
+        ("mistral/m", "MISTRAL_API_KEY", "api.mistral.ai/v1/chat/completions"),
+        ("azure/m", "AZURE_OPENAI_API_KEY", "r.openai.azure.com/openai/v1/chat/completions"),
+    ] {
+        let azure = ("AZURE_OPENAI_ENDPOINT", "https://r.openai.azure.com/");
+        assert_eq!(first_line(&providers(&[azure, (variable, KEY)], ""), model), format!("POST https://{url}"));
+        assert_has(&first_line(&providers(&[azure, (variable, " ")], ""), model), &format!("set {variable}"));
+    }
+}
+
+#[test]
+fn mistakes_in_the_setup_are_named() {
+    let providers = providers(
+        &[("OPENAI_BASE_URL", "localhost:8000"), ("GROQ_API_KEY", "gsk one\ntwo")],
+        "endpoints: {work: {url: 'https://x/v1', key_env: WORK_KEY}}",
+    );
+    for (model, advice) in [
+        ("openai/m", "set OPENAI_BASE_URL to an address"),
+        ("azure/m", "set AZURE_OPENAI_ENDPOINT"),
+        ("groq/m", "paste it again"),
+        ("work/m", "set WORK_KEY"),
+        ("antropic/m", "did you mean `anthropic`"),
+        ("google/m", "did you mean `gemini`"),
+        ("zzz/m", "config.yaml"),
+    ] {
+        assert_has(&first_line(&providers, model), advice);
+    }
+    assert!(providers.with_keys().is_empty());
+    assert!(providers.is_key_variable("WORK_KEY") && !providers.is_key_variable("HOME"));
+}
+
+#[tokio::test]
+async fn a_pasted_key_is_tidied_and_a_placeholder_is_not_masked() {
+    let mut stage = Stage::new("openai/m", |request| Said::words("Is there anything else?").to(request)).await;
+    stage.providers = providers(&[("OPENAI_BASE_URL", &stage.server.url), ("OPENAI_API_KEY", " \"anything\"\r\n")], "");
+    stage.switch_to("openai/m");
+    assert_eq!(stage.ask().await.unwrap().step.text, "Is there anything else?");
+    assert_eq!(stage.server.received()[0].headers["authorization"], "Bearer anything");
+    assert!(Arc::ptr_eq(&stage.model, &stage.providers.connect(stage.model.id()).unwrap()));
+}
+
+#[tokio::test]
+async fn a_named_endpoint_has_its_own_key_headers_and_price() {
+    let config = "
+endpoints:
+  Work: {url: 'SERVER/llm?v=2', key_env: GROQ_API_KEY, key_header: x-token, headers: {x-team: 7}}
+prices:
+  work/m: {input: 10, output: 50}
+";
+    let stage = Stage::with_config("work/m", config, hi).await;
+    assert_eq!(stage.ask().await.unwrap().step.usage.cost_cents, Some(0.2));
+    let request = stage.server.received().remove(0);
+    assert_eq!(request.path, "/llm/chat/completions?v=2");
+    assert_eq!((request.headers["x-token"].as_str(), request.headers["x-team"].as_str()), (KEY, "7"));
+    assert!(!request.headers.contains_key("authorization"));
+}
+
+#[tokio::test]
+async fn cost_comes_from_the_bill_or_the_table_or_is_unknown() {
+    for (model, usage, cents) in [
+        ("openai/gpt-4o-mini", json!({"prompt_tokens": 10_000, "completion_tokens": 1_000}), Some(0.21)),
+        ("gemini/gemini-2.5-pro", json!({"prompt_tokens": 1_000_000}), Some(250.0)),
+        ("openrouter/new/model", json!({"prompt_tokens": 1, "cost": 0.5}), Some(50.0)),
+        ("openai/no-such-model-1", json!({"prompt_tokens": 1}), None),
+    ] {
+        let stage = Stage::always(model, Response::stream(chunks(&[finish("stop"), json!({"usage": usage})]))).await;
+        let cost = stage.ask().await.unwrap().step.usage.cost_cents;
+        assert_eq!(cost.map(|cents| (cents * 1e6).round() / 1e6), cents, "{model}");
+    }
+}
+
+#[tokio::test]
+async fn the_catalog_lists_chat_models_with_a_key_first() {
+    let listing =
+        json!({"data": [{"id": "old", "created": 1}, {"id": "text-embedding-3"}, {"id": "new", "created": 2}]});
+    let working = Server::start(move |_| Response::json(200, listing.clone())).await;
+    let broken = Server::start(|_| Response::error(500, "Oops.")).await;
+    let variables = [
+        ("OLLAMA_HOST", working.url.as_str()),
+        ("OPENAI_BASE_URL", &broken.url),
+        ("MISTRAL_BASE_URL", &working.url),
+        ("MISTRAL_API_KEY", KEY),
+    ];
+    let providers = providers(&variables, "");
+    let remote = providers.catalog().await.into_iter().filter(|model| !model.is_builtin());
+    let names: Vec<String> = remote.map(String::from).collect();
+    assert_eq!(names, ["mistral/new", "mistral/old", "ollama/new", "ollama/old"]);
+    assert_eq!(providers.with_keys(), ["mistral"]);
+}
