@@ -8,6 +8,8 @@ pub mod runner;
 
 pub mod grade;
 
+pub mod compare;
+
 pub mod store;
 
 pub mod provider;

@@ -35,6 +35,9 @@ pub struct RunHeader {
     /// See [`crate::home::project_of`].
     pub project: String,
     pub origin: Origin,
+    /// It was read from a report, so anyone may have chosen the models that it names.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub from_file: bool,
     pub started_at: Timestamp,
     pub duration_ms: u64,
     /// [`crate::suite::Agent::label`].

@@ -180,8 +180,8 @@ impl Agreement {
 }
 
 impl Latency {
-    fn of(conversations: &[Conversation]) -> Option<Self> {
-        let sound = conversations.iter().filter(|conversation| conversation.outcome.status != Status::Error);
+    pub fn of<'a>(conversations: impl IntoIterator<Item = &'a Conversation>) -> Option<Self> {
+        let sound = conversations.into_iter().filter(|conversation| conversation.outcome.status != Status::Error);
         let mut turns: Vec<u64> = sound.flat_map(|conversation| &conversation.latencies_ms).copied().collect();
         turns.sort_unstable();
         let at_percent = |percent: usize| turns[(turns.len() * percent).div_ceil(100) - 1];

@@ -206,6 +206,7 @@ fn read_run(text: &str) -> Result<Run> {
         id: written.run_id,
         suite: written.suite,
         origin: facts.origin,
+        from_file: true,
         started_at: facts.started_at,
         duration_ms: facts.duration_ms,
         agent: facts.agent,

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::RunOptions;
+use crate::provider::builtin;
 use crate::record::RunHeader;
 use crate::suite::{Agent, Brain, ModelId, Scenario, Suite};
 use crate::text;
@@ -78,6 +79,11 @@ pub(super) fn examiners(
     let judge = options.judge_model.as_ref().or(suite.judge.model.as_ref());
     let (old_caller, old_judge) =
         baseline.map_or((None, None), |header| (header.caller.as_ref(), header.judge.as_ref()));
+    for (needed, named, old) in [(needs_caller, caller, old_caller), (needs_judge, judge, old_judge)] {
+        if let (true, None, Some((model, header))) = (needed, named, old.zip(baseline)) {
+            check_stored_model(model, header, suite, options).context("name the suite's caller and judge")?;
+        }
+    }
     cast.caller.model = needs_caller.then(|| examiner("caller", caller, old_caller, suite, &mut notes)).transpose()?;
     cast.judge.model = needs_judge.then(|| examiner("judge", judge, old_judge, suite, &mut notes)).transpose()?;
     if cast.judge.model.as_ref().is_some_and(ModelId::is_builtin) {
@@ -87,6 +93,22 @@ pub(super) fn examiners(
         );
     }
     Ok(notes)
+}
+
+/// A model named by a report file may use only a provider that the suite or the user already uses, and never a
+/// folder of weights of its own choosing. Otherwise an edited baseline could spend a key or read a path.
+pub(super) fn check_stored_model(model: &ModelId, run: &RunHeader, suite: &Suite, options: &RunOptions) -> Result<()> {
+    let chosen = [&options.model, &options.caller_model, &options.judge_model, &suite.caller.model, &suite.judge.model];
+    let agents = options.agent.iter().chain([&suite.agent]).filter_map(|agent| agent.model());
+    let may_be_a_folder = model.is_builtin() && !builtin::catalog().contains(model);
+    let mut in_use = chosen.into_iter().flatten().chain(agents);
+    ensure!(
+        !run.from_file || in_use.any(|used| used == model || (used.provider == model.provider && !may_be_a_folder)),
+        "run {} comes from a file and names {model}, {} neither the suite nor the command line uses",
+        run.id,
+        if may_be_a_folder { "which" } else { "whose provider" },
+    );
+    Ok(())
 }
 
 /// Whether `--only NAME` means this scenario: its id, or the scenario that it is a case of.

@@ -5,6 +5,7 @@ pub mod calibration;
 mod caller;
 mod casting;
 pub mod draft;
+mod gate;
 mod live_tool;
 mod plan;
 mod sandbox;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use casting::{check_selection, is_named, select};
+pub use gate::{GateObserver, GatePlan};
 pub use plan::Plan;
 pub use session::{Listener, Session};
 pub use stage::Stage;

@@ -1,0 +1,222 @@
+//! One scenario in two runs.
+
+use std::cmp::Ordering;
+
+use indexmap::IndexMap;
+use serde::{Serialize, Serializer};
+
+use super::Delta;
+use super::stats::{self, Table};
+use crate::record::{Conversation, Tally};
+use crate::suite::Scenario;
+use crate::transcript::Status;
+
+/// Worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    /// Worse, by more than luck explains.
+    Regressed,
+    /// Passes less often, which may be luck.
+    Worse,
+    /// Only the candidate has it.
+    New,
+    /// One side has no verdict, because of errors or for want of grading.
+    Undecided,
+    /// Neither agent passes it, in the runs or in replays.
+    FailsOnBoth,
+    /// Passes less often, but repeats or replays put that down to luck.
+    Noise,
+    /// Passes less often, and is marked `known_failing`.
+    Excused,
+    /// Better, by more than luck explains.
+    Improved,
+    /// Passes more often, which may be luck.
+    Better,
+    Same,
+    Removed,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ScenarioRow {
+    #[serde(rename = "scenario_id")]
+    pub id: String,
+    pub change: Change,
+    #[serde(serialize_with = "counts")]
+    pub old: Tally,
+    #[serde(serialize_with = "counts")]
+    pub new: Tally,
+    pub score: Delta,
+    /// Mean scores, in the rubric's order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub criteria: Vec<CriterionChange>,
+    /// Why the candidate did not pass.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replays: Option<Replayed>,
+    /// Its turns, persona, checks or rubric differ between the runs.
+    pub edited: bool,
+    /// False for `known_failing`.
+    pub blocks: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CriterionChange {
+    pub key: String,
+    pub label: String,
+    #[serde(flatten)]
+    pub score: Delta,
+}
+
+/// Fresh plays by each agent. `old` is empty when the baseline's agent cannot be run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Replayed {
+    #[serde(serialize_with = "counts")]
+    pub old: Tally,
+    #[serde(serialize_with = "counts")]
+    pub new: Tally,
+}
+
+type Played<'a> = (Option<&'a Scenario>, &'a [&'a Conversation]);
+
+impl Change {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Regressed => "regressed",
+            Self::Worse => "worse",
+            Self::New => "new",
+            Self::Undecided => "undecided",
+            Self::FailsOnBoth => "fails on both sides",
+            Self::Noise => "noise",
+            Self::Excused => "known failing",
+            Self::Improved => "fixed",
+            Self::Better => "better",
+            Self::Same => "same",
+            Self::Removed => "removed",
+        }
+    }
+
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Regressed => "▼",
+            Self::Worse | Self::Excused => "▽",
+            Self::New => "+",
+            Self::Undecided => "!",
+            Self::FailsOnBoth => "✗",
+            Self::Noise => "≈",
+            Self::Improved => "▲",
+            Self::Better => "△",
+            Self::Same => "=",
+            Self::Removed => "−",
+        }
+    }
+}
+
+impl ScenarioRow {
+    pub(super) fn new(id: &str, (was, before): Played<'_>, (is, after): Played<'_>) -> Self {
+        let (old, new) = (Tally::of(before.iter().copied()), Tally::of(after.iter().copied()));
+        let blocks = is.is_none_or(|scenario| scenario.known_failing.is_none());
+        let change = match (old.pass_rate(), new.pass_rate()) {
+            _ if before.is_empty() => Change::New,
+            _ if after.is_empty() => Change::Removed,
+            (None, _) | (_, None) => Change::Undecided,
+            (Some(0.0), Some(0.0)) => Change::FailsOnBoth,
+            (Some(old), Some(new)) if new > old => Change::Better,
+            (Some(old), Some(new)) if new == old => Change::Same,
+            _ if blocks => Change::Worse,
+            _ => Change::Excused,
+        };
+        Self {
+            id: id.into(),
+            change,
+            old,
+            new,
+            score: Delta::new(old.mean_score(), new.mean_score()),
+            criteria: criteria(before, after),
+            problem: worst(after).and_then(|played| played.outcome.headline()).map(Into::into),
+            replays: None,
+            edited: was.zip(is).is_some_and(|(was, is)| !was.asks_the_same_as(is)),
+            blocks,
+        }
+    }
+
+    /// The status whose colour it takes.
+    pub fn status(&self) -> Status {
+        match self.change {
+            Change::Regressed => Status::Fail,
+            Change::New if self.blocks => self.new.status(),
+            Change::Worse | Change::Undecided => Status::Error,
+            Change::Improved | Change::Better => Status::Pass,
+            _ => Status::Ungraded,
+        }
+    }
+
+    /// Both runs say something about it.
+    pub fn is_paired(&self) -> bool {
+        self.old.decided() > 0 && self.new.decided() > 0
+    }
+
+    /// It is evidence for the verdict.
+    pub(super) fn counts(&self) -> bool {
+        self.blocks && self.is_paired()
+    }
+
+    pub(super) fn table(&self) -> Table {
+        Table::new(&self.old, &self.new)
+    }
+
+    /// The fall in its pass rate.
+    pub(super) fn drop(&self) -> f64 {
+        self.old.pass_rate().zip(self.new.pass_rate()).map_or(0.0, |(old, new)| old - new)
+    }
+
+    pub(super) fn worst_first(&self, other: &Self) -> Ordering {
+        let score = |row: &Self| row.score.change.unwrap_or(0.0);
+        let passes = |row: &Self| row.new.failed == 0;
+        (self.change.cmp(&other.change))
+            .then(other.drop().total_cmp(&self.drop()))
+            .then(passes(self).cmp(&passes(other)))
+            .then(score(self).total_cmp(&score(other)))
+    }
+}
+
+/// Of one scenario's plays in two runs, the two that show its change best: the baseline's best against the
+/// candidate's worst, or the other way round when it got better.
+pub fn telling_pair<'a>(old: &[&'a Conversation], new: &[&'a Conversation]) -> [Option<&'a Conversation>; 2] {
+    let rate = |plays: &[&Conversation]| Tally::of(plays.iter().copied()).pass_rate();
+    if rate(new) > rate(old) && !old.is_empty() { [worst(old), best(new)] } else { [best(old), worst(new)] }
+}
+
+fn worst<'a>(plays: &[&'a Conversation]) -> Option<&'a Conversation> {
+    first_of(plays, Status::Fail, Status::Pass)
+}
+
+fn best<'a>(plays: &[&'a Conversation]) -> Option<&'a Conversation> {
+    first_of(plays, Status::Pass, Status::Fail)
+}
+
+fn first_of<'a>(plays: &[&'a Conversation], wanted: Status, otherwise: Status) -> Option<&'a Conversation> {
+    let with = |status| plays.iter().find(|played| played.outcome.status == status);
+    with(wanted).or(with(otherwise)).or(plays.first()).copied()
+}
+
+fn criteria(before: &[&Conversation], after: &[&Conversation]) -> Vec<CriterionChange> {
+    let mut scores: IndexMap<&str, (&str, [Vec<f64>; 2])> = IndexMap::new();
+    for (side, plays) in [(1, after), (0, before)] {
+        let decided = plays.iter().map(|played| &played.outcome).filter(|outcome| outcome.status.passed().is_some());
+        for scored in decided.flat_map(|outcome| &outcome.judgement).flat_map(|judgement| &judgement.criteria) {
+            scores.entry(&scored.key).or_insert((&scored.label, Default::default())).1[side].push(scored.score);
+        }
+    }
+    let change = |(key, (label, [old, new])): (&str, (&str, [Vec<f64>; 2]))| CriterionChange {
+        key: key.into(),
+        label: label.into(),
+        score: Delta::new(stats::mean(&old), stats::mean(&new)),
+    };
+    scores.into_iter().map(change).collect()
+}
+
+fn counts<S: Serializer>(tally: &Tally, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map([("passed", tally.passed), ("failed", tally.failed), ("errored", tally.errored)])
+}

@@ -1,0 +1,259 @@
+//! Plays the replays that the gate asks for, and stores them as one run for each side.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use tokio_util::sync::CancellationToken;
+
+use super::plan::{Job, Plan, Start};
+use super::{Observer, RunOptions, Runner, Stage, TrustRequest, casting};
+use crate::compare::{Ask, Comparison, Gate, GateOptions, Replays, Side};
+use crate::provider::ProviderError;
+use crate::record::{ConversationKey, Origin, Run};
+use crate::suite::{Agent, Scenario, Suite};
+use crate::transcript::{Status, Usage};
+
+/// Hears the gate at work. Methods must not block.
+pub trait GateObserver: Send + Sync {
+    /// Who is to hear one side's conversations. Its `started` comes with each round.
+    fn side(&self, _side: Side) -> Arc<dyn Observer> {
+        Arc::new(())
+    }
+    /// A round of this many conversations begins, with the comparison as it stands so far.
+    fn round(&self, _conversations: usize, _so_far: &Comparison) {}
+}
+
+/// Watches nothing.
+impl GateObserver for () {}
+
+/// A gate that is ready to be settled. Nothing has been played or stored yet.
+pub struct GatePlan {
+    gate: Gate,
+    round: Vec<Ask>,
+    /// Empty when there is nothing to replay. The candidate comes first.
+    players: Vec<Player>,
+    /// The sides play at the same time, each with half of the request slots.
+    abreast: bool,
+    max_cost_cents: Option<f64>,
+    notes: Vec<String>,
+}
+
+/// One side's replays.
+struct Player {
+    side: Side,
+    run: Run,
+    stage: Arc<Stage>,
+    scenarios: HashMap<String, Arc<Scenario>>,
+    repeats: HashMap<String, u32>,
+}
+
+impl GatePlan {
+    /// Whether settling it will call any model.
+    pub fn has_replays(&self) -> bool {
+        !self.round.is_empty()
+    }
+
+    /// The bytes that have to be downloaded first.
+    pub fn pending_download(&self) -> Option<u64> {
+        self.players.iter().filter_map(|player| player.stage.pending_download()).max()
+    }
+}
+
+impl Runner {
+    /// Both agents meet the present scenarios and mocks of `suite`, and the examiners of `new`. Of `options`, this
+    /// reads the agent and models that `new` was run with, `jobs`, `max_cost_cents`, `live_tools` and `trust`.
+    /// Fails as [`Runner::plan`] does.
+    pub fn plan_gate(
+        &self,
+        suite: &Suite,
+        [old, new]: [&Run; 2],
+        options: &RunOptions,
+        confirm_fixes: bool,
+    ) -> Result<GatePlan> {
+        let stored = Comparison::of(old, new);
+        let open = |baseline_plays| {
+            let mut gate = Gate::new(stored.clone(), GateOptions { baseline_plays, confirm_fixes });
+            let (round, max_cost_cents) = (gate.next_round(), options.max_cost_cents);
+            GatePlan { gate, round, players: Vec::new(), abreast: false, max_cost_cents, notes: Vec::new() }
+        };
+        // A program or a service may have changed behind the same name, so only a model's old version can be run.
+        let baseline_plays = old.suite.agent.model().is_some();
+        let mut plan = open(baseline_plays);
+        if !plan.has_replays() {
+            return Ok(plan);
+        }
+        let candidate = match casting::agent(suite, options) {
+            Ok(present) if present.version() == new.header.agent_version => present,
+            _ => stored_agent(new, suite, options)?,
+        };
+        let player = |side, agent: &Arc<Agent>, jobs| self.player(side, agent, suite, [old, new], options, jobs);
+        let mut players = vec![player(Side::New, &candidate, options.jobs)?];
+        if baseline_plays {
+            match stored_agent(old, suite, options).and_then(|agent| player(Side::Old, &agent, options.jobs)) {
+                Ok(baseline) => players.push(baseline),
+                Err(error) if error.is::<TrustRequest>() => return Err(error),
+                Err(error) => {
+                    plan = open(false);
+                    plan.notes.push(format!("The baseline's agent was not replayed: {error:#}."));
+                }
+            }
+        }
+        // A budget is kept exactly only if each side knows what the other has spent.
+        let jobs = players.iter().map(|player| player.stage.jobs).min().unwrap_or(1);
+        plan.abreast = players.len() == 2 && jobs > 1 && options.max_cost_cents.is_none();
+        if plan.abreast {
+            let halved = |whole: &Player| player(whole.side, &whole.stage.suite.agent, Some(jobs / 2));
+            players = players.iter().map(halved).collect::<Result<_>>()?;
+        }
+        Ok(GatePlan { players, ..plan })
+    }
+
+    /// Replays until the gate can decide. When it is cancelled or the budget runs out, what is still open makes the
+    /// comparison inconclusive.
+    pub async fn settle(
+        &self,
+        plan: GatePlan,
+        observer: Arc<dyn GateObserver>,
+        cancel: &CancellationToken,
+    ) -> Result<Comparison> {
+        let GatePlan { mut gate, mut round, mut players, abreast, max_cost_cents, notes } = plan;
+        let mut stopped = None;
+        while !round.is_empty() && stopped.is_none() {
+            observer.round(round.len() * players.len(), &gate.comparison(replays(&players), None));
+            let mut outcomes = Vec::new();
+            if let (true, [new, old]) = (abreast, players.as_mut_slice()) {
+                let both = tokio::join!(
+                    new.play(self, &round, None, &*observer, cancel),
+                    old.play(self, &round, None, &*observer, cancel)
+                );
+                outcomes.extend([both.0?, both.1?]);
+            } else {
+                for at in 0..players.len() {
+                    let left = max_cost_cents.map(|limit| limit - spent(&players).cost_cents.unwrap_or(limit));
+                    if left.is_some_and(|left| left <= 0.0) {
+                        stopped = Some("--max-cost was reached".to_owned());
+                    } else if players.iter().all(|player| player.run.header.stopped.is_none()) {
+                        outcomes.push(players[at].play(self, &round, left, &*observer, cancel).await?);
+                    }
+                }
+            }
+            for (at, ask) in round.iter().enumerate() {
+                let pair: Vec<Status> = outcomes.iter().filter_map(|side| side[at]).collect();
+                if pair.len() == players.len() {
+                    gate.record(ask, pair.get(1).copied(), pair[0]);
+                }
+            }
+            stopped = stopped.or(players.iter().find_map(|player| player.run.header.stopped.clone()));
+            round = gate.next_round();
+        }
+        let mut comparison = gate.comparison(replays(&players), stopped.as_deref());
+        comparison.notes.extend(notes);
+        Ok(comparison)
+    }
+
+    fn player(
+        &self,
+        side: Side,
+        agent: &Arc<Agent>,
+        suite: &Suite,
+        [old, new]: [&Run; 2],
+        options: &RunOptions,
+        jobs: Option<usize>,
+    ) -> Result<Player> {
+        for model in new.header.caller.iter().chain(&new.header.judge) {
+            casting::check_stored_model(model, &new.header, suite, options)?;
+        }
+        let present: HashSet<&str> = suite.scenarios.iter().map(|scenario| &*scenario.id).collect();
+        let only: Vec<String> =
+            new.by_scenario().into_keys().filter(|id| present.contains(id)).map(Into::into).collect();
+        ensure!(!only.is_empty(), "suite `{}` has none of the scenarios of run {}", suite.name, new.header.id);
+        let options = RunOptions {
+            agent: Some(agent.clone()),
+            caller_model: new.header.caller.clone(),
+            judge_model: new.header.judge.clone(),
+            only,
+            repeats: Some(1),
+            jobs,
+            live_tools: options.live_tools,
+            trust: options.trust,
+            origin: Origin::Replay,
+            project: options.project.clone(),
+            ..RunOptions::default()
+        };
+        let Plan { mut run, stage, .. } = self.plan(suite, &options)?;
+        let header = &mut run.header;
+        (header.planned, header.partial) = (0, true);
+        header.notes = vec![format!("Replays that compare run {} with run {}.", new.header.id, old.header.id)];
+        let scenarios = run.suite.scenarios.iter().map(|scenario| (scenario.id.clone(), scenario.clone())).collect();
+        Ok(Player { side, run, stage, scenarios, repeats: HashMap::new() })
+    }
+}
+
+impl Player {
+    /// How each ask went, or `None` for those that were cut off.
+    async fn play(
+        &mut self,
+        runner: &Runner,
+        round: &[Ask],
+        max_cost_cents: Option<f64>,
+        observer: &dyn GateObserver,
+        cancel: &CancellationToken,
+    ) -> Result<Vec<Option<Status>>> {
+        let next_key = |ask: &Ask| {
+            let played = self.repeats.entry(ask.scenario_id.clone()).or_default();
+            *played += 1;
+            ConversationKey { scenario_id: ask.scenario_id.clone(), repeat: *played - 1 }
+        };
+        let keys: Vec<ConversationKey> = round.iter().map(next_key).collect();
+        let job = |key: &ConversationKey| {
+            Some(Job { key: key.clone(), scenario: self.scenarios.get(&key.scenario_id)?.clone(), start: Start::Fresh })
+        };
+        let jobs: Vec<Job> = keys.iter().filter_map(job).collect();
+        let mut run = self.run.clone();
+        run.header.planned += jobs.len();
+        run.header.status = Status::Incomplete;
+        let plan = Plan { run, stage: self.stage.clone(), jobs, max_cost_cents };
+        let stopped = &mut self.run.header.stopped;
+        match runner.run(plan, observer.side(self.side), cancel).await {
+            Ok(run) => self.run = run,
+            Err(_) if cancel.is_cancelled() => *stopped = Some("it was cancelled".into()),
+            // A model that cannot be loaded leaves the doubt open, and must not cost the finished run its report.
+            Err(error) if error.is::<ProviderError>() => *stopped = Some(error.to_string()),
+            Err(error) => return Err(error),
+        }
+        let status = |key: &ConversationKey| {
+            let played = self.run.conversations.iter().find(|played| played.key == *key);
+            // A scenario that has left the suite cannot be replayed.
+            let gone = !self.scenarios.contains_key(&key.scenario_id);
+            played.map(|played| played.outcome.status).or(gone.then_some(Status::Error))
+        };
+        Ok(keys.iter().map(status).collect())
+    }
+}
+
+/// A run's agent as something that came out of a store or a file, even if the run is still in memory.
+fn stored_agent(run: &Run, suite: &Suite, options: &RunOptions) -> Result<Arc<Agent>> {
+    if let Some(model) = run.suite.agent.model() {
+        casting::check_stored_model(model, &run.header, suite, options)?;
+    }
+    Ok(Arc::new(Agent { path: None, ..Agent::clone(&run.suite.agent) }))
+}
+
+fn spent(players: &[Player]) -> Usage {
+    players.iter().map(|player| player.run.header.summary.usage.total()).sum()
+}
+
+fn replays(players: &[Player]) -> Option<Replays> {
+    let conversations = players.iter().map(|player| player.run.conversations.len()).sum();
+    let id = |side| {
+        let player = players.iter().find(|player| player.side == side && !player.run.conversations.is_empty());
+        player.map(|player| player.run.header.id.clone())
+    };
+    (conversations > 0).then(|| Replays {
+        conversations,
+        cost_cents: spent(players).cost_cents,
+        old_run_id: id(Side::Old),
+        new_run_id: id(Side::New),
+    })
+}

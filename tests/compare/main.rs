@@ -1,0 +1,4 @@
+//! Comparisons, the gate, reports and agent versions.
+
+mod made;
+mod simulation;
