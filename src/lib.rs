@@ -2,6 +2,8 @@
 
 pub mod cli;
 
+pub mod server;
+
 pub mod report;
 
 pub mod runner;
@@ -23,6 +25,8 @@ pub mod suite;
 pub mod transcript;
 
 pub mod process;
+
+pub mod secrets;
 
 pub mod home;
 

@@ -2,167 +2,273 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::process::Stdio;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures_util::FutureExt;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
-use tokio::task::JoinHandle;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
 use crate::suite::Program;
-use crate::text;
+use crate::{secrets, text};
 
-/// For one answer.
-const MAX_OUTPUT_BYTES: u64 = 16 << 20;
+/// For one answer, from a program or a URL.
+pub const MAX_OUTPUT_BYTES: usize = 16 << 20;
 const KEPT_STDERR_BYTES: usize = 8 << 10;
 /// How long a process that closed its output gets to exit, so that the error can say how it did.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
+#[derive(Debug, thiserror::Error)]
+#[error("gave no answer within {} (`limits.turn_timeout_s` allows more)", text::duration(.0.as_millis() as u64))]
+pub struct TooSlow(pub Duration);
+
 /// A running program. Dropping it kills the program and everything that it started.
-pub struct Child {
+pub struct Process {
     name: String,
-    process: tokio::process::Child,
-    #[cfg(unix)]
-    group: Option<u32>,
-    stdin: Option<ChildStdin>,
+    child: tokio::process::Child,
+    group: Option<Group>,
+    stderr: mpsc::Sender<oneshot::Sender<String>>,
+}
+
+/// A program that answers each JSON line with one JSON line.
+pub struct Child {
+    pub process: Process,
+    stdin: ChildStdin,
     stdout: BufReader<ChildStdout>,
-    stderr: Arc<Mutex<VecDeque<u8>>>,
-    stderr_reader: JoinHandle<()>,
+    has_answered: bool,
 }
 
-/// Gives `input` to a new process and returns all that it prints. Any exit code but 0 is an error.
-pub async fn run_once(program: &Program, input: &Value, limit: Duration) -> Result<String> {
-    let mut child = Child::spawn(program)?;
-    let result = timeout(limit, child.communicate(input)).await;
-    result.unwrap_or_else(|_| Err(too_slow(limit))).map_err(|error| child.describe(&error))
+/// Gives `input` to a new process and returns all that it prints, as JSON or else as a string.
+/// Any exit code but 0 is an error.
+pub async fn run_once(program: &Program, input: &Value, limit: Duration) -> Result<Value> {
+    let (mut process, mut stdin, stdout) = Process::spawn(program)?;
+    let write = async move { send(&mut stdin, input).await };
+    let read = async {
+        let mut printed = Vec::new();
+        stdout.take(MAX_OUTPUT_BYTES as u64).read_to_end(&mut printed).await?;
+        ensure!(printed.len() < MAX_OUTPUT_BYTES, flood());
+        Ok(printed)
+    };
+    let run = async {
+        let ((), printed, status) = tokio::try_join!(write, read, process.wait())?;
+        ensure!(status.success(), "failed ({status})");
+        Ok(secrets::masked_output(&printed).unwrap_or_else(Value::String))
+    };
+    let result = within(limit, run).await;
+    process.explain(result).await
 }
 
-impl Child {
-    pub fn spawn(program: &Program) -> Result<Self> {
+/// Fails with [`TooSlow`].
+pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(limit, work).await.unwrap_or_else(|_| Err(TooSlow(limit).into()))
+}
+
+/// Words `error` as a sentence about `who`, and keeps a [`TooSlow`] recognisable.
+pub fn blame(who: &str, error: &anyhow::Error, postscript: &str) -> Blamed {
+    Blamed { message: secrets::mask(format!("{who} {error:#}{postscript}")), too_slow: error.is::<TooSlow>() }
+}
+
+/// What a program or URL did wrong.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Blamed {
+    message: String,
+    pub too_slow: bool,
+}
+
+impl Process {
+    pub fn spawn(program: &Program) -> Result<(Self, ChildStdin, ChildStdout)> {
         let (name, args) = program.argv.split_first().context("the command is empty")?;
         let dir = std::path::absolute(program.dir.join("."))?;
         // A bare name is looked up on PATH; anything else is relative to the file that holds it.
         let is_path = Path::new(name).components().count() > 1;
         let mut command = Command::new(if is_path { dir.join(name) } else { name.into() });
-        command.args(args).current_dir(dir).kill_on_drop(true);
+        // Python holds back what it prints to a pipe, which would look like a hang.
+        command.args(args).current_dir(&dir).env("PYTHONUNBUFFERED", "1").kill_on_drop(true);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         #[cfg(unix)]
         command.process_group(0);
-        let mut process = command.spawn().with_context(|| format!("cannot start `{program}`"))?;
-        let (stdout, pipe) = process.stdout.take().zip(process.stderr.take()).context("the pipes are missing")?;
-        let stderr = Arc::default();
-        Ok(Self {
-            name: program.to_string(),
-            #[cfg(unix)]
-            group: process.id(),
-            stdin: process.stdin.take(),
-            stdout: BufReader::new(stdout),
-            stderr_reader: tokio::spawn(keep_tail(pipe, Arc::clone(&stderr))),
-            stderr,
-            process,
-        })
-    }
-
-    /// Sends one JSON line and reads one back.
-    pub async fn ask(&mut self, message: &Value, limit: Duration) -> Result<Value> {
-        let result = timeout(limit, self.exchange(message)).await;
-        result.unwrap_or_else(|_| Err(too_slow(limit))).map_err(|error| self.describe(&error))
+        let mut child = command.spawn().map_err(|error| {
+            let advice = match error.kind() {
+                std::io::ErrorKind::NotFound if !is_path && dir.join(name).exists() => format!("; write ./{name}"),
+                std::io::ErrorKind::PermissionDenied => format!("; allow it with `chmod +x {name}`"),
+                _ => String::new(),
+            };
+            anyhow!("cannot start `{program}`: {error}{advice}")
+        })?;
+        let group = child.id().map(Group::guard);
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((stdin, stdout), pipe) = pipes.context("the pipes are missing")?;
+        let (stderr, requests) = mpsc::channel(1);
+        tokio::spawn(keep_tail(pipe, requests));
+        Ok((Self { name: format!("`{program}`"), child, group, stderr }, stdin, stdout))
     }
 
     /// The end of what it has written to stderr since the last call.
-    pub fn take_stderr(&self) -> String {
-        let mut kept = std::mem::take(&mut *self.stderr.lock().unwrap_or_else(PoisonError::into_inner));
-        String::from_utf8_lossy(kept.make_contiguous()).trim_end().into()
+    pub async fn take_stderr(&self) -> String {
+        let (request, tail) = oneshot::channel();
+        let _ = self.stderr.send(request).await;
+        tail.await.unwrap_or_default()
+    }
+
+    /// Names the program in an error, and adds its stderr.
+    pub async fn explain<T>(&self, result: Result<T>) -> Result<T> {
+        let error = match result {
+            Ok(value) => return Ok(value),
+            Err(error) => error,
+        };
+        let stderr = self.take_stderr().await;
+        let postscript = if stderr.is_empty() { stderr } else { format!(". Its stderr ends:\n{stderr}") };
+        Err(blame(&self.name, &error, &postscript).into())
+    }
+
+    /// Ends what it leaves running too, which would otherwise hold its pipes open.
+    async fn wait(&mut self) -> Result<ExitStatus> {
+        let status = self.child.wait().await?;
+        self.group = None;
+        Ok(status)
+    }
+}
+
+impl Child {
+    pub fn spawn(program: &Program) -> Result<Self> {
+        let (process, stdin, stdout) = Process::spawn(program)?;
+        Ok(Self { process, stdin, stdout: BufReader::new(stdout), has_answered: false })
+    }
+
+    /// Sends one line and reads one back. After an error, or if cancelled, the child is of no further use.
+    pub async fn ask(&mut self, message: &Value, limit: Duration) -> Result<Value> {
+        let result = within(limit, self.exchange(message)).await;
+        self.process.explain(result).await
     }
 
     async fn exchange(&mut self, message: &Value) -> Result<Value> {
-        let mut line = Vec::new();
-        let mut output = (&mut self.stdout).take(MAX_OUTPUT_BYTES);
-        let read = async {
-            while line.trim_ascii().is_empty() && output.read_until(b'\n', &mut line).await? > 0 {}
-            check_size(&line)
-        };
-        tokio::try_join!(send(self.stdin.as_mut(), message), read)?;
-        if line.trim_ascii().is_empty() {
-            match timeout(LAST_WORDS, self.exit_status()).await {
+        if std::mem::replace(&mut self.has_answered, true) {
+            self.expect_silence()?;
+        }
+        let talk = async { tokio::try_join!(send(&mut self.stdin, message), read_line(&mut self.stdout)) };
+        let watch = self.process.wait().then(|_| std::future::pending());
+        let ((), line) = tokio::select! { talked = talk => talked?, never = watch => never };
+        if line.is_empty() {
+            match timeout(LAST_WORDS, self.process.wait()).await {
                 Ok(status) => bail!("ended without answering ({})", status?),
                 Err(_) => bail!("closed its output without answering"),
             }
         }
-        serde_json::from_slice(&line).map_err(|_| {
-            let printed = text::excerpt(&String::from_utf8_lossy(&line), 200);
-            anyhow!("printed a line that is not JSON: {printed}. Logs belong on stderr")
-        })
+        let answer = secrets::masked_output(&line).map_err(|printed| {
+            anyhow!("printed a line that is not JSON: {}. Logs belong on stderr", text::excerpt(&printed, 200))
+        })?;
+        self.expect_silence().map(|()| answer)
     }
 
-    async fn communicate(&mut self, input: &Value) -> Result<String> {
-        let mut stdin = self.stdin.take();
-        let write = async move { send(stdin.as_mut(), input).await };
-        let mut printed = Vec::new();
-        let read = async {
-            (&mut self.stdout).take(MAX_OUTPUT_BYTES).read_to_end(&mut printed).await?;
-            check_size(&printed)
-        };
-        tokio::try_join!(write, read)?;
-        let status = self.exit_status().await?;
-        ensure!(status.success(), "failed ({status})");
-        Ok(String::from_utf8_lossy(&printed).into_owned())
-    }
-
-    async fn exit_status(&mut self) -> Result<std::process::ExitStatus> {
-        let status = self.process.wait().await?;
-        if !status.success() {
-            let _ = timeout(LAST_WORDS, &mut self.stderr_reader).await;
-        }
-        Ok(status)
-    }
-
-    fn describe(&self, error: &anyhow::Error) -> anyhow::Error {
-        match self.take_stderr().as_str() {
-            "" => anyhow!("`{}` {error:#}", self.name),
-            stderr => anyhow!("`{}` {error:#}. Its stderr ends:\n{stderr}", self.name),
-        }
+    /// A spare line would be taken for the next answer.
+    fn expect_silence(&mut self) -> Result<()> {
+        let waiting = self.stdout.fill_buf().now_or_never().transpose()?.unwrap_or_default();
+        ensure!(waiting.trim_ascii().is_empty(), "printed more than one line for one request. Logs belong on stderr");
+        Ok(())
     }
 }
 
-impl Drop for Child {
-    fn drop(&mut self) {
-        self.stderr_reader.abort();
-        #[cfg(unix)]
-        if let Some(group) = self.group {
-            // SAFETY: `killpg` takes no pointers. The group was made for this child.
-            unsafe { libc::killpg(group as libc::pid_t, libc::SIGKILL) };
-        }
+/// The next line that is not blank, or nothing at the end.
+async fn read_line(stdout: &mut BufReader<ChildStdout>) -> Result<Vec<u8>> {
+    let (mut output, mut line) = (stdout.take(MAX_OUTPUT_BYTES as u64), Vec::new());
+    while output.read_until(b'\n', &mut line).await? > 0 && line.trim_ascii().is_empty() {
+        line.clear();
     }
+    ensure!(output.limit() > 0, flood());
+    Ok(line)
 }
 
 /// A program may answer or exit without reading, and what it printed then tells more than a broken pipe.
-async fn send(stdin: Option<&mut ChildStdin>, message: &Value) -> Result<()> {
-    if let Some(stdin) = stdin {
-        let _ = stdin.write_all(format!("{message}\n").as_bytes()).await;
-    }
+async fn send(stdin: &mut ChildStdin, message: &Value) -> Result<()> {
+    let _ = stdin.write_all(format!("{message}\n").as_bytes()).await;
     Ok(())
 }
 
-async fn keep_tail(mut pipe: ChildStderr, tail: Arc<Mutex<VecDeque<u8>>>) {
-    let mut chunk = vec![0; KEPT_STDERR_BYTES];
-    while let Ok(read @ 1..) = pipe.read(&mut chunk).await {
-        let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
-        tail.extend(&chunk[..read]);
-        let excess = tail.len().saturating_sub(KEPT_STDERR_BYTES);
-        tail.drain(..excess);
+pub fn flood() -> String {
+    format!("sent more than {} MiB", MAX_OUTPUT_BYTES >> 20)
+}
+
+/// Keeps the pipe from filling up, and hands over its last bytes on request.
+async fn keep_tail(mut pipe: ChildStderr, mut requests: mpsc::Receiver<oneshot::Sender<String>>) {
+    let (mut tail, mut chunk, mut is_open) = (Tail::default(), vec![0; 64 << 10], true);
+    loop {
+        tokio::select! {
+            read = pipe.read(&mut chunk), if is_open => match read {
+                Ok(length @ 1..) => tail.push(&chunk[..length]),
+                _ => is_open = false,
+            },
+            request = requests.recv() => {
+                let Some(request) = request else { return };
+                // What was written just before an answer belongs with that answer.
+                tokio::task::yield_now().await;
+                if let Some(Ok(length)) = pipe.read(&mut chunk).now_or_never() {
+                    tail.push(&chunk[..length]);
+                }
+                let _ = request.send(std::mem::take(&mut tail).into_text());
+            }
+        }
     }
 }
 
-fn check_size(output: &[u8]) -> Result<()> {
-    ensure!((output.len() as u64) < MAX_OUTPUT_BYTES, "printed more than {} MiB", MAX_OUTPUT_BYTES >> 20);
-    Ok(())
+#[derive(Default)]
+struct Tail {
+    bytes: VecDeque<u8>,
+    is_cut: bool,
 }
 
-fn too_slow(limit: Duration) -> anyhow::Error {
-    anyhow!("gave no answer within {:.1} s (`limits.turn_timeout_s` allows more)", limit.as_secs_f64())
+impl Tail {
+    fn push(&mut self, bytes: &[u8]) {
+        self.bytes.extend(bytes);
+        let excess = self.bytes.len().saturating_sub(KEPT_STDERR_BYTES);
+        self.bytes.drain(..excess);
+        self.is_cut |= excess > 0;
+    }
+
+    fn into_text(mut self) -> String {
+        let text = secrets::mask(String::from_utf8_lossy(self.bytes.make_contiguous()).trim_end());
+        // The first word may be the end of a secret, which masking cannot recognise.
+        if self.is_cut { format!("…{}", text.trim_start_matches(|c: char| !c.is_whitespace())) } else { text }
+    }
+}
+
+/// A child's process group, which is killed when this is dropped.
+#[cfg(unix)]
+struct Group {
+    id: libc::pid_t,
+    /// Waits on a pipe from Etude, and kills the group if Etude dies without dropping anything.
+    _watchdog: Option<tokio::process::Child>,
+}
+
+#[cfg(unix)]
+impl Group {
+    fn guard(leader: u32) -> Self {
+        let id = leader as libc::pid_t;
+        let mut watchdog = Command::new("/bin/sh");
+        watchdog.args(["-c", "read line; kill -s KILL 0"]).env_clear().process_group(id);
+        Self { id, _watchdog: watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok() }
+    }
+}
+
+#[cfg(unix)]
+impl Drop for Group {
+    fn drop(&mut self) {
+        // SAFETY: `killpg` takes no pointers. The group was made for this child.
+        unsafe { libc::killpg(self.id, libc::SIGKILL) };
+    }
+}
+
+/// Without process groups, only the child itself is killed.
+#[cfg(not(unix))]
+struct Group;
+
+#[cfg(not(unix))]
+impl Group {
+    fn guard(_leader: u32) -> Self {
+        Self
+    }
 }

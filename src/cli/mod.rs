@@ -7,6 +7,7 @@ mod output;
 mod progress;
 mod regrade;
 mod run;
+mod serve;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -49,6 +50,8 @@ enum Command {
     Scenario(import::ScenarioArgs),
     /// Delete old runs, but never a baseline
     Prune(history::PruneArgs),
+    /// Serve the dry-run and persona-simulation API
+    Serve(serve::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -77,6 +80,7 @@ fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Import(args) => import::import(&args),
         Command::Scenario(args) => import::scenario(&args),
         Command::Prune(args) => history::prune(&args),
+        Command::Serve(args) => serve::serve(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "etude", &mut script);
@@ -87,7 +91,11 @@ fn dispatch(cli: Cli) -> Result<Exit> {
 
 /// A run waits on the network, not on the processor, and one thread does that with the least overhead.
 fn block_on(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    drive(tokio::runtime::Builder::new_current_thread(), command)
+}
+
+fn drive(mut runtime: tokio::runtime::Builder, command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
+    let runtime = runtime.enable_all().build()?;
     let exit = runtime.block_on(command);
     // A model that is still loading must not hold up the exit.
     runtime.shutdown_background();

@@ -194,7 +194,7 @@ pub fn asking_for_trust<T>(runner: &Runner, attempt: impl Fn() -> Result<T>) -> 
     std::io::stdin().read_line(&mut answer)?;
     ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was run");
     request.grant(&runner.store)?;
-    attempt()
+    asking_for_trust(runner, attempt)
 }
 
 fn suggest_next_step(run: &Run) {

@@ -258,22 +258,19 @@ impl Span<'_> {
         let limit = self.suite.limits.turn_timeout(&self.suite.agent).max(Duration::from_secs(1));
         let (status, reason) = match process::run_once(program, &input, limit).await {
             Err(error) => (Status::Error, format!("{error:#}")),
-            Ok(printed) => {
-                let verdict: Value = serde_json::from_str(&printed).unwrap_or_default();
-                match (verdict["pass"].as_bool(), verdict["reason"].as_str()) {
-                    (Some(passed), Some(reason)) => (Status::of(passed), reason.into()),
-                    (Some(passed), None) => (Status::of(passed), format!("`{program}` gave no reason")),
-                    (None, _) => {
-                        let printed = excerpt(&printed, 200);
-                        (
-                            Status::Error,
-                            format!(
-                                "`{program}` must print {{\"pass\": true, \"reason\": \"…\"}}; it printed \"{printed}\""
-                            ),
-                        )
-                    }
+            Ok(verdict) => match (verdict["pass"].as_bool(), verdict["reason"].as_str()) {
+                (Some(passed), Some(reason)) => (Status::of(passed), reason.into()),
+                (Some(passed), None) => (Status::of(passed), format!("`{program}` gave no reason")),
+                (None, _) => {
+                    let printed = excerpt(&verdict.as_str().map_or_else(|| verdict.to_string(), Into::into), 200);
+                    (
+                        Status::Error,
+                        format!(
+                            "`{program}` must print {{\"pass\": true, \"reason\": \"…\"}}; it printed \"{printed}\""
+                        ),
+                    )
                 }
-            }
+            },
         };
         result("check_command", status, reason, None)
     }

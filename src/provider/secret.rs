@@ -4,23 +4,20 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use crate::secrets::{MASK, is_placeholder};
 use crate::transcript::Step;
-
-const MASK: &str = "[key]";
 
 /// Has no `Debug` and no `Display`, so that it cannot be printed by accident.
 pub(super) struct Key {
     pub variable: String,
     value: String,
-    /// Local servers are given keys such as `none` or `anything`, which an agent may well say.
     is_placeholder: bool,
 }
 
 impl Key {
     pub fn new(variable: &str, value: &str) -> Self {
         let value = value.strip_prefix("Bearer ").unwrap_or(value).trim();
-        let is_word = value.len() < 16 && value.chars().all(|c| c.is_ascii_alphabetic());
-        Self { variable: variable.into(), value: value.into(), is_placeholder: value.len() < 8 || is_word }
+        Self { variable: variable.into(), value: value.into(), is_placeholder: is_placeholder(value) }
     }
 
     pub fn expose(&self) -> &str {

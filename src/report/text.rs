@@ -216,6 +216,7 @@ fn dialogue(out: &mut String, transcript: &Transcript, customer: &str, pen: Pen)
             say(&customer, indented(&turn.user, width + 6, pen));
         }
         for step in &turn.steps {
+            step.stderr.lines().for_each(|line| say("", pen.dim(&format!("stderr: {line}"))));
             if !step.text.trim().is_empty() {
                 say("Agent", indented(step.text.trim(), width + 6, pen));
             }

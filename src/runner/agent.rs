@@ -1,18 +1,19 @@
 //! The agent under test, as the conversation loop sees it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::provider::{Call, Model, ProviderError, Reply, Request};
-use crate::suite::{Agent, Params, Tool, Vars, substitute, substitute_json};
-use crate::transcript::Turn;
+use crate::provider::{Call, Model, Reply, Request};
+use crate::suite::{Params, Suite, Tool, Vars, substitute, substitute_json};
+use crate::transcript::{Fault, FaultSource, Turn};
 
 /// One agent in one conversation.
 #[async_trait]
 pub(super) trait AgentUnderTest: Send + Sync {
     /// Its next message. Calls without an answer go to the sandbox, and it is asked again after any call.
-    async fn respond(&mut self, turns: &[Turn], call: Call<'_>) -> Result<Reply, ProviderError>;
+    async fn respond(&mut self, turns: &[Turn], call: Call<'_>) -> Result<Reply, Fault>;
 
     /// What [`AgentUnderTest::respond`] sends for these turns, without credentials.
     fn show_request(&self, turns: &[Turn]) -> String;
@@ -24,10 +25,12 @@ pub(super) struct PromptedModel {
     prompt: String,
     tools: Vec<Tool>,
     params: Params,
+    turn_timeout: Duration,
 }
 
 impl PromptedModel {
-    pub(super) fn new(model: Arc<dyn Model>, agent: &Agent, tools: &[Tool], vars: &Vars) -> Self {
+    pub(super) fn new(model: Arc<dyn Model>, suite: &Suite, tools: &[Tool], vars: &Vars) -> Self {
+        let (agent, turn_timeout) = (&suite.agent, suite.limits.turn_timeout(&suite.agent));
         let definition = |tool: &Tool| Tool {
             name: tool.name.clone(),
             description: substitute(&tool.description, vars).into_owned(),
@@ -36,7 +39,13 @@ impl PromptedModel {
             ..Tool::default()
         };
         let prompt = substitute(&agent.prompt, vars).into_owned();
-        Self { model, prompt, tools: tools.iter().map(definition).collect(), params: agent.params.clone() }
+        Self {
+            model,
+            prompt,
+            tools: tools.iter().map(definition).collect(),
+            params: agent.params.clone(),
+            turn_timeout,
+        }
     }
 
     fn request<'a>(&'a self, turns: &'a [Turn]) -> Request<'a> {
@@ -46,8 +55,10 @@ impl PromptedModel {
 
 #[async_trait]
 impl AgentUnderTest for PromptedModel {
-    async fn respond(&mut self, turns: &[Turn], call: Call<'_>) -> Result<Reply, ProviderError> {
-        self.model.complete(&self.request(turns), call).await
+    async fn respond(&mut self, turns: &[Turn], call: Call<'_>) -> Result<Reply, Fault> {
+        self.model.complete(&self.request(turns), call).await.map_err(|error| {
+            error.into_fault(FaultSource::Provider, "the agent's turn", self.turn_timeout, "limits.turn_timeout_s")
+        })
     }
 
     fn show_request(&self, turns: &[Turn]) -> String {

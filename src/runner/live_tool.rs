@@ -2,17 +2,32 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
+use super::web::Web;
 use crate::process;
 use crate::suite::Target;
 use crate::transcript::{Answer, AnswerSource, ToolCall};
 
-pub(super) async fn call(target: &Target, call: &ToolCall, limit: Duration) -> Result<Answer> {
-    let printed = match target {
-        Target::Command(program) => process::run_once(program, &call.args, limit).await?,
-        Target::Url(address) => bail!("{} cannot be called yet", address.url),
+pub(super) async fn call(target: &Target, call: &ToolCall, web: &Web, limit: Duration) -> Result<Answer> {
+    let address = match target {
+        Target::Command(program) => {
+            return Ok(Answer::ok(process::run_once(program, &call.args, limit).await?, AnswerSource::Live));
+        }
+        Target::Url(address) => address,
     };
-    let result = serde_json::from_str(&printed).unwrap_or_else(|_| printed.trim_end().into());
-    Ok(Answer::ok(result, AnswerSource::Live))
+    let answer = process::within(limit, web.post(address, &call.args)).await.and_then(|reply| match reply.status {
+        status if status.is_success() => Ok(Answer::ok(reply.into_value(), AnswerSource::Live)),
+        // "No such order" is an answer that the agent has to deal with.
+        status if status.is_client_error() => {
+            let mut said = reply.into_value();
+            let mut error = said.get_mut("error").map(serde_json::Value::take).unwrap_or(said);
+            if error == "" {
+                error = status.to_string().into();
+            }
+            Ok(Answer::error(error, AnswerSource::Live))
+        }
+        _ => Err(reply.complaint()),
+    });
+    Ok(answer.map_err(|error| process::blame(&address.url, &error, ""))?)
 }

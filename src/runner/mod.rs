@@ -7,12 +7,16 @@ mod casting;
 pub mod draft;
 mod gate;
 mod live_tool;
+mod mcp;
+mod outside;
 mod plan;
 mod sandbox;
 mod schedule;
 mod session;
 mod stage;
+mod toolbox;
 mod trust;
+mod web;
 
 use std::sync::Arc;
 
@@ -23,7 +27,7 @@ pub use gate::{GateObserver, GatePlan};
 pub use plan::Plan;
 pub use session::{Listener, Session};
 pub use stage::Stage;
-pub use trust::TrustRequest;
+pub use trust::{TrustRequest, calling};
 
 use crate::home::Home;
 use crate::provider::{Preparing, Providers};

@@ -1,28 +1,20 @@
 //! Answers the agent's tool calls. A tool that changes something never runs.
 
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use jsonschema::Validator;
+use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 
 use super::live_tool;
+use super::mcp::Connection;
+use super::toolbox::Toolbox;
 use crate::grade::{args_difference, state_difference};
 use crate::process::Child;
-use crate::suite::{MockRule, Scenario, Suite, Tool, Vars, substitute, substitute_json};
+use crate::suite::{MockRule, Program, Scenario, Vars, substitute, substitute_json};
 use crate::text;
 use crate::transcript::{Answer, AnswerSource, Fault, FaultSource, State, ToolCall};
-
-/// The agent's tools, shared by every conversation of a run.
-pub(super) struct Toolbox {
-    suite: Arc<Suite>,
-    pub(super) tools: Vec<Tool>,
-    /// Compiled on a tool's first call.
-    validators: HashMap<String, OnceLock<Option<Validator>>>,
-    live: bool,
-}
 
 /// One conversation's private world.
 pub(super) struct Sandbox {
@@ -30,44 +22,14 @@ pub(super) struct Sandbox {
     scenario: Arc<Scenario>,
     vars: Vars,
     pub(super) state: State,
+    /// These are taken out during a call, so that one that fails or is cancelled ends the process.
     backend: Option<Child>,
-}
-
-impl Toolbox {
-    pub(super) fn new(suite: Arc<Suite>, live: bool) -> Self {
-        let tools = suite.agent.tools.clone();
-        let validators = tools.iter().map(|tool| (tool.name.clone(), OnceLock::new())).collect();
-        Self { suite, tools, validators, live }
-    }
-
-    pub(super) fn tool(&self, name: &str) -> Option<&Tool> {
-        self.tools.iter().find(|tool| tool.name == name)
-    }
-
-    /// Why the call cannot be made, in words for the agent.
-    fn objection(&self, call: &ToolCall) -> Option<String> {
-        // An outside agent may have tools that its file does not list.
-        if self.tool(&call.name).is_none() && !self.suite.agent.is_outside() {
-            let names: Vec<&str> = self.tools.iter().map(|tool| tool.name.as_str()).collect();
-            return Some(format!("There is no tool named {}. The tools are: {}", call.name, names.join(", ")));
-        }
-        if !call.args.is_object() {
-            return Some("The arguments are not a JSON object".into());
-        }
-        let schema = &self.tool(&call.name)?.parameters;
-        let validator = self.validators[&call.name].get_or_init(|| jsonschema::validator_for(schema).ok()).as_ref()?;
-        let problems = validator.iter_errors(&call.args).take(5).map(|error| match error.instance_path().as_str() {
-            "" => error.to_string(),
-            path => format!("{}: {error}", &path[1..]),
-        });
-        let problems = problems.collect::<Vec<_>>().join("; ");
-        (!problems.is_empty()).then(|| format!("Invalid arguments: {}", text::excerpt(&problems, 600)))
-    }
+    servers: HashMap<usize, Connection>,
 }
 
 impl Sandbox {
     pub(super) fn new(toolbox: Arc<Toolbox>, scenario: Arc<Scenario>, vars: Vars, state: State) -> Self {
-        Self { toolbox, scenario, vars, state, backend: None }
+        Self { toolbox, scenario, vars, state, backend: None, servers: HashMap::new() }
     }
 
     /// A tool's own error is an answer. A real tool or back end that breaks is a fault.
@@ -87,8 +49,12 @@ impl Sandbox {
             return Ok(Answer::error(objection, AnswerSource::Rejected));
         }
         let tool = toolbox.tool(&call.name);
-        if let Some(target) = tool.filter(|tool| toolbox.live && tool.read_only).and_then(|tool| tool.live.as_ref()) {
-            return live_tool::call(target, call, limit).await;
+        if let Some(tool) = tool.filter(|tool| toolbox.live && tool.read_only) {
+            if let Some(target) = &tool.live {
+                return live_tool::call(target, call, &toolbox.web, limit).await;
+            } else if let Some(&server) = toolbox.servers.get(&call.name) {
+                return self.ask_server(server, call, limit).await;
+            }
         }
         let of_scenario = scenario.mocks.get(&call.name).map_or(&[][..], Vec::as_slice);
         let of_agent = tool.map_or(&[][..], |tool| &tool.mock);
@@ -96,8 +62,8 @@ impl Sandbox {
         if let Some(rule) = of_scenario.iter().chain(of_agent).find(|rule| self.applies(rule, call)) {
             return Ok(self.follow(rule));
         }
-        if toolbox.suite.backend.is_some() {
-            return self.ask_backend(call, limit).await;
+        if let Some(program) = &toolbox.suite.backend {
+            return self.ask_backend(program, call, limit).await;
         }
         if !has_rules && tool.is_some_and(|tool| !tool.read_only) {
             return Ok(Answer::ok(json!({"ok": true}), AnswerSource::Stubbed));
@@ -124,11 +90,20 @@ impl Sandbox {
         Answer { state_changes: self.replace_state(state), ..answer }
     }
 
-    async fn ask_backend(&mut self, call: &ToolCall, limit: Duration) -> Result<Answer> {
-        let backend = match &mut self.backend {
-            Some(backend) => backend,
-            idle => idle.insert(Child::spawn(self.toolbox.suite.backend.as_ref().context("there is no backend")?)?),
+    /// Each conversation has its own connection, so that a server that breaks takes no other down.
+    async fn ask_server(&mut self, server: usize, call: &ToolCall, limit: Duration) -> Result<Answer> {
+        let (target, started) = (&self.toolbox.suite.agent.mcp[server].target, Instant::now());
+        let connection = match self.servers.remove(&server) {
+            Some(connection) => connection,
+            None => Connection::open(target, &self.toolbox.web, limit).await?,
         };
+        let answer = connection.call(call, limit.saturating_sub(started.elapsed())).await?;
+        self.servers.insert(server, connection);
+        Ok(answer)
+    }
+
+    async fn ask_backend(&mut self, program: &Program, call: &ToolCall, limit: Duration) -> Result<Answer> {
+        let mut backend = self.backend.take().map_or_else(|| Child::spawn(program), Ok)?;
         let mut reply = backend.ask(&json!({"tool": call.name, "args": call.args, "state": self.state}), limit).await?;
         ensure!(
             (reply.get("result").is_some() || !reply["error"].is_null())
@@ -136,6 +111,7 @@ impl Sandbox {
             "the backend must answer with `result` or `error`, and optionally a `state` object; it printed {}",
             text::excerpt(&reply.to_string(), 200)
         );
+        self.backend = Some(backend);
         let answer = match reply["error"].take() {
             Value::Null => Answer::ok(reply["result"].take(), AnswerSource::Mocked),
             error => Answer::error(error, AnswerSource::Mocked),

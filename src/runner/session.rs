@@ -39,7 +39,7 @@ impl Session {
         let played = transcript.turns.iter().rfind(|turn| turn.live_steps().next().is_some());
         let state = played.map_or(&scenario.state, |turn| &turn.state).clone();
         let (toolbox, vars) = (stage.toolbox().await?, stage.vars_for(&scenario));
-        let agent = stage.agent(&toolbox, &vars)?;
+        let agent = stage.agent(&toolbox, &scenario, &vars);
         listener(&Event::Opened(transcript.clone()));
         let sandbox = Sandbox::new(toolbox, scenario.clone(), vars, state);
         Ok(Self { stage, scenario, agent, sandbox, transcript, listener })
@@ -200,9 +200,9 @@ impl Session {
                 self.transcript.apply(Event::StepStarted);
                 Ok(reply)
             }
-            Err(error) => {
+            Err(fault) => {
                 listener(&Event::StepAbandoned);
-                Err(error.into_fault(FaultSource::Provider, "the agent's turn", allowed, "limits.turn_timeout_s"))
+                Err(fault)
             }
         }
     }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::agent::{AgentUnderTest, PromptedModel};
-use super::sandbox::Toolbox;
+use super::outside::OutsideAgent;
+use super::toolbox::Toolbox;
+use super::web::Web;
 use crate::grade::{ExaminerModel, Grader};
 use crate::provider::{Model, Preparing, ProviderError, Providers};
-use crate::suite::{Brain, Examiner, Scenario, Suite, Vars};
+use crate::suite::{Examiner, Scenario, Suite, Vars};
 use crate::transcript::{Fault, FaultSource};
 
 const DEFAULT_JOBS: usize = 8;
@@ -23,7 +25,8 @@ pub struct Stage {
     agent_model: Option<Arc<dyn Model>>,
     /// Each model in use, once.
     models: Vec<Arc<dyn Model>>,
-    toolbox: OnceCell<Arc<Toolbox>>,
+    toolbox: OnceCell<Result<Arc<Toolbox>, Fault>>,
+    web: Arc<Web>,
     live_tools: bool,
 }
 
@@ -38,7 +41,7 @@ pub(super) struct Setup {
 
 impl Stage {
     /// Connects every model that `suite` names.
-    pub(super) fn new(providers: &Providers, suite: Arc<Suite>, setup: Setup) -> Result<Self, ProviderError> {
+    pub(super) fn new(providers: &Arc<Providers>, suite: Arc<Suite>, setup: Setup) -> Result<Self, ProviderError> {
         let named = [
             suite.agent.model().filter(|_| setup.plays),
             suite.caller.model.as_ref().filter(|_| setup.plays),
@@ -60,6 +63,7 @@ impl Stage {
             caller: in_role(FaultSource::Caller, caller, &suite.caller),
             grader: Grader::new(suite.clone(), in_role(FaultSource::Judge, judge, &suite.judge)),
             toolbox: OnceCell::new(),
+            web: Arc::new(Web::new(providers.clone())),
             live_tools: setup.live_tools,
             suite,
             jobs,
@@ -82,18 +86,21 @@ impl Stage {
         Ok(())
     }
 
+    /// Opened by the first conversation, for all.
     pub(super) async fn toolbox(&self) -> Result<Arc<Toolbox>, Fault> {
-        let open = async { Ok(Arc::new(Toolbox::new(self.suite.clone(), self.live_tools))) };
-        self.toolbox.get_or_try_init(|| open).await.cloned()
+        let open = async || Toolbox::open(self.suite.clone(), self.web.clone(), self.live_tools).await.map(Arc::new);
+        self.toolbox.get_or_init(open).await.clone()
     }
 
-    pub(super) fn agent(&self, toolbox: &Toolbox, vars: &Vars) -> Result<Box<dyn AgentUnderTest>, Fault> {
-        let agent = &self.suite.agent;
-        match (&agent.brain, &self.agent_model) {
-            (Brain::Model(_), Some(model)) => {
-                Ok(Box::new(PromptedModel::new(model.clone(), agent, &toolbox.tools, vars)))
-            }
-            _ => Err(Fault { fatal: true, ..Fault::new(FaultSource::Provider, "this agent cannot be run") }),
+    pub(super) fn agent(
+        &self,
+        toolbox: &Arc<Toolbox>,
+        scenario: &Arc<Scenario>,
+        vars: &Vars,
+    ) -> Box<dyn AgentUnderTest> {
+        match &self.agent_model {
+            Some(model) => Box::new(PromptedModel::new(model.clone(), &self.suite, &toolbox.tools, vars)),
+            None => Box::new(OutsideAgent::new(toolbox.clone(), scenario.clone(), vars)),
         }
     }
 

@@ -18,7 +18,7 @@ pub struct TrustRequest {
 
 impl TrustRequest {
     /// `plays` is false when only grading, which starts nothing but checks.
-    pub(super) fn of(suite: &Suite, plays: bool, store: &Store) -> Result<Option<Self>> {
+    pub fn of(suite: &Suite, plays: bool, store: &Store) -> Result<Option<Self>> {
         let mut wanted = BTreeSet::new();
         let checks = suite.scenarios.iter().chain([&suite.defaults]).flat_map(|scenario| scenario.all_checks());
         let mut programs: Vec<&Program> = checks.flat_map(|checks| &checks.check_commands).collect();
@@ -61,7 +61,7 @@ impl TrustRequest {
 }
 
 /// Headers are part of the question, since they can carry the user's environment variables away.
-fn calling(address: &WebAddress) -> String {
+pub fn calling(address: &WebAddress) -> String {
     let headers = address.headers.iter().map(|(name, value)| format!(" with `{name}: {value}`"));
     format!("call {}{}", address.url, headers.collect::<String>())
 }

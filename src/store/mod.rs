@@ -3,6 +3,7 @@
 mod agents;
 mod open;
 mod read;
+mod replies;
 mod trust;
 mod write;
 mod writer;
@@ -15,6 +16,7 @@ use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
 pub use agents::AgentVersion;
 pub use read::Scope;
+pub use replies::StoredReply;
 pub use write::Recorder;
 
 use crate::home::Home;

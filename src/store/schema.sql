@@ -64,3 +64,13 @@ CREATE TABLE trusted (
     target TEXT NOT NULL,
     PRIMARY KEY (folder, target)
 );
+
+-- The API's responses to requests with an Idempotency-Key. `key` and `request` are digests.
+CREATE TABLE replies (
+    key TEXT PRIMARY KEY,
+    expires_ms INTEGER NOT NULL,
+    request TEXT NOT NULL,
+    status INTEGER NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE INDEX replies_by_expiry ON replies (expires_ms);

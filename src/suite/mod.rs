@@ -22,7 +22,7 @@ pub use agent::{Agent, Brain, HttpAgent, McpServer, MockRule, Program, Target, T
 pub use checks::{ArgsMatch, Checks, ExpectedCall, Only, Trajectory, TrajectoryMode};
 pub use discover::discover;
 pub use file::{read_text, read_text_up_to, save};
-pub use load::{Loader, is_agent_file};
+pub use load::{Loader, file_stem, is_agent_file};
 pub use model_id::ModelId;
 pub use problem::{Problem, Problems};
 pub use scenario::{Criterion, Mood, Persona, Scenario, ScriptedTurn};

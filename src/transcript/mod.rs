@@ -78,6 +78,9 @@ pub struct Step {
     pub frozen: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub echo: Option<Echo>,
+    /// The end of what an agent's own process logged while it made this message.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub stderr: String,
 }
 
 /// Opaque fields, such as signed reasoning, that go back unchanged to whoever issued them and to no one else.

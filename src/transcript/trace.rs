@@ -19,6 +19,9 @@ pub struct TraceTurn<'a> {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[schemars(default)]
     pub history: bool,
+    /// What an agent's own process logged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stderr: Option<String>,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -41,6 +44,8 @@ pub fn trace(turns: &[Turn], first: usize) -> Vec<TraceTurn<'_>> {
 
 impl<'a> TraceTurn<'a> {
     fn new(turn: &'a Turn, index: usize) -> Self {
+        let logged: Vec<&str> =
+            turn.steps.iter().map(|step| step.stderr.as_str()).filter(|log| !log.is_empty()).collect();
         Self {
             index,
             user_msg: &turn.user,
@@ -49,6 +54,7 @@ impl<'a> TraceTurn<'a> {
             tokens_used: turn.usage().tokens(),
             tool_calls: turn.calls().map(TraceCall::new).collect(),
             history: !turn.steps.is_empty() && turn.live_steps().next().is_none(),
+            stderr: (!logged.is_empty()).then(|| logged.join("\n")),
         }
     }
 }

@@ -49,8 +49,20 @@ impl Loader {
     }
 
     pub fn agent(&self, path: impl AsRef<Path>) -> Result<Agent, Problems> {
+        self.agent_alone(path.as_ref()).map(|suite| Arc::unwrap_or_clone(suite.agent))
+    }
+
+    /// An agent in an empty suite, which lists the files that were read for it.
+    pub fn agent_alone(&self, path: &Path) -> Result<Suite, Problems> {
         let load = Load::new(self, false);
-        load.finish(load.file(path.as_ref(), |file| file.agent_file()))
+        let agent = Arc::new(load.finish(load.file(path, |file| file.agent_file()))?);
+        Ok(Suite {
+            name: agent.name.clone(),
+            agent,
+            path: Some(path.into()),
+            files: load.files.take(),
+            ..Suite::default()
+        })
     }
 
     /// A request body of the HTTP API. It reads no file, and can name no agent, file, command, address or model.
@@ -80,7 +92,7 @@ pub(super) fn is_data_file(path: &Path) -> bool {
 }
 
 /// `support`, for both `support.yaml` and `support.agent.yaml`.
-fn file_stem(path: &Path) -> String {
+pub fn file_stem(path: &Path) -> String {
     path.file_stem().unwrap_or_default().to_string_lossy().trim_end_matches(".agent").into()
 }
 

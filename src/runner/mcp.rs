@@ -1,0 +1,110 @@
+//! A connection to an MCP server, over stdio or HTTP.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use rmcp::model::CallToolRequestParams;
+use rmcp::service::{ClientInitializeError, RunningService};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::{RoleClient, ServiceError, ServiceExt};
+use serde_json::Value;
+
+use super::web::Web;
+use crate::process::{self, Process};
+use crate::provider::root_cause;
+use crate::suite::{Target, Tool};
+use crate::transcript::{Answer, AnswerSource, ToolCall};
+use crate::{secrets, text};
+
+const MAX_TOOLS: usize = 1000;
+
+/// Dropping it ends the session, and the server if Etude started it.
+pub(super) struct Connection {
+    service: RunningService<RoleClient, ()>,
+    peer: Peer,
+}
+
+enum Peer {
+    Process(Box<Process>),
+    Url(String),
+}
+
+impl Connection {
+    pub async fn open(target: &Target, web: &Web, limit: Duration) -> Result<Self> {
+        let (peer, service) = match target {
+            Target::Command(program) => {
+                let (process, stdin, stdout) = Process::spawn(program)?;
+                let handshake = async { ().serve((stdout, stdin)).await.map_err(failed_handshake) };
+                (Peer::Process(process.into()), process::within(limit, handshake).await)
+            }
+            Target::Url(address) => {
+                let handshake = async {
+                    let config = StreamableHttpClientTransportConfig::with_uri(address.url.as_str());
+                    let transport = StreamableHttpClientTransport::with_client(web.client(address).await?, config);
+                    ().serve(transport).await.map_err(failed_handshake)
+                };
+                (Peer::Url(address.url.clone()), process::within(limit, handshake).await)
+            }
+        };
+        Ok(Self { service: peer.explain(service).await?, peer })
+    }
+
+    /// Names, descriptions and parameters. What the server says about a tool's effects is not believed.
+    pub async fn tools(&self, limit: Duration) -> Result<Vec<Tool>> {
+        let listing = async {
+            let tools = self.service.list_all_tools().await.map_err(failed_request)?;
+            ensure!(tools.len() <= MAX_TOOLS, "lists more than {MAX_TOOLS} tools");
+            Ok(tools)
+        };
+        let listed = self.peer.explain(process::within(limit, listing).await).await?;
+        let definition = |tool: rmcp::model::Tool| Tool {
+            name: secrets::mask(tool.name),
+            description: secrets::mask(tool.description.unwrap_or_default()),
+            parameters: secrets::mask_json(Value::Object(tool.input_schema.as_ref().clone())),
+            ..Tool::default()
+        };
+        Ok(listed.into_iter().map(definition).collect())
+    }
+
+    pub async fn call(&self, call: &ToolCall, limit: Duration) -> Result<Answer> {
+        let arguments = call.args.as_object().cloned().unwrap_or_default();
+        let request = CallToolRequestParams::new(call.name.clone()).with_arguments(arguments);
+        let calling = async { self.service.call_tool(request).await.map_err(failed_request) };
+        let result = self.peer.explain(process::within(limit, calling).await).await?;
+        let parts = result.content.iter().map(|part| part.as_text().map_or("[not text]", |part| &part.text));
+        let words = parts.collect::<Vec<_>>().join("\n");
+        // The text is what MCP clients give a model.
+        let value = match result.structured_content {
+            Some(structured) if words.is_empty() => secrets::mask_json(structured),
+            _ => secrets::masked_output(words.as_bytes()).unwrap_or_else(Value::String),
+        };
+        let source = AnswerSource::Live;
+        Ok(if result.is_error == Some(true) { Answer::error(value, source) } else { Answer::ok(value, source) })
+    }
+}
+
+impl Peer {
+    async fn explain<T>(&self, result: Result<T>) -> Result<T> {
+        match self {
+            Self::Process(process) => process.explain(result).await,
+            Self::Url(url) => Ok(result.map_err(|error| process::blame(url, &error, ""))?),
+        }
+    }
+}
+
+fn failed_handshake(error: ClientInitializeError) -> anyhow::Error {
+    let cause = match &error {
+        ClientInitializeError::TransportError { error, .. } => root_cause(error),
+        ClientInitializeError::ConnectionClosed(_) => "it closed the connection".into(),
+        other => other.to_string(),
+    };
+    anyhow!("did not answer as an MCP server: {}", text::excerpt(&secrets::mask(cause), 400))
+}
+
+fn failed_request(error: ServiceError) -> anyhow::Error {
+    match error {
+        ServiceError::TransportClosed => anyhow!("ended without answering"),
+        other => anyhow!("failed: {}", text::excerpt(&secrets::mask(root_cause(&other)), 400)),
+    }
+}

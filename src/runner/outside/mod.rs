@@ -1,0 +1,141 @@
+//! An agent that lives in someone's own code, behind a URL or a command.
+
+mod reply;
+mod request;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use async_trait::async_trait;
+use reqwest::StatusCode;
+use serde_json::Value;
+
+use super::agent::AgentUnderTest;
+use super::toolbox::Toolbox;
+use super::web::{Unreachable, WebReply};
+use crate::process::{self, Blamed, Child};
+use crate::provider::{Call, Delta, Reply};
+use crate::suite::{Brain, HttpAgent, Program, Scenario, Vars};
+use crate::transcript::{Fault, FaultSource, Step, Turn};
+use reply::Said;
+use request::Asking;
+
+/// After a 429 only: any other request may have had effects, so it is never sent twice.
+const RETRIES: u32 = 6;
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+pub(super) struct OutsideAgent {
+    toolbox: Arc<Toolbox>,
+    scenario: Arc<Scenario>,
+    asking: Asking,
+    /// Taken out during a request, so that one that fails or is cancelled ends the process.
+    child: Option<Child>,
+    /// The rest of an answer that held several messages.
+    pending: VecDeque<Step>,
+    was_asked: bool,
+}
+
+impl OutsideAgent {
+    pub fn new(toolbox: Arc<Toolbox>, scenario: Arc<Scenario>, vars: &Vars) -> Self {
+        let asking = Asking::new(&toolbox.suite.agent, &toolbox.tools, vars);
+        Self { toolbox, scenario, asking, child: None, pending: VecDeque::new(), was_asked: false }
+    }
+
+    async fn ask(&mut self, turns: &[Turn], call: Call<'_>) -> Result<Said, Fault> {
+        let (toolbox, body) = (self.toolbox.clone(), self.asking.body(turns));
+        let is_continuing = turns.len() > 1 || turns.iter().any(|turn| !turn.steps.is_empty());
+        if !std::mem::replace(&mut self.was_asked, true) && is_continuing && !self.asking.sends_messages() {
+            let problem = "this agent cannot continue an earlier conversation, since its `body` has no {{messages}}";
+            return Err(Fault::new(FaultSource::Provider, problem));
+        }
+        let said = match &toolbox.suite.agent.brain {
+            Brain::Url(agent) => self.ask_url(agent, &body, turns, call).await.map_err(|error| {
+                let blamed = process::blame(&agent.address.url, &error, "");
+                // A server that has been up may be back for the next conversation.
+                Fault { fatal: error.is::<Unreachable>() && !toolbox.web.has_answered(), ..fault(&blamed.into()) }
+            }),
+            Brain::Command(program) => self.ask_program(program, &body, turns, call).await,
+            Brain::Model(_) | Brain::Unknown => Err(fatal(&anyhow!("this agent cannot be run"))),
+        }?;
+        if let Some(available) = &said.available_tools {
+            toolbox.check_names(&self.scenario, &available.iter().map(String::as_str).collect::<Vec<_>>())?;
+        }
+        Ok(said)
+    }
+
+    async fn ask_url(&self, agent: &HttpAgent, body: &Value, turns: &[Turn], call: Call<'_>) -> Result<Said> {
+        let mut refusals = 0;
+        loop {
+            let (permit, started) = (call.slots.acquire().await?, Instant::now());
+            let reply = process::within(call.time_limit, self.toolbox.web.post(&agent.address, body)).await?;
+            drop(permit);
+            let wait = reply.retry_after.unwrap_or(Duration::from_secs(1 << refusals));
+            if reply.status != StatusCode::TOO_MANY_REQUESTS || refusals == RETRIES || wait > LONGEST_WAIT {
+                return Ok(self.read(&answer_in(reply)?, agent, turns)?.took(started.elapsed()));
+            }
+            (call.on_delta)(Delta::Retrying { reason: "the agent is rate limited", wait });
+            tokio::time::sleep(wait).await;
+            refusals += 1;
+        }
+    }
+
+    async fn ask_program(
+        &mut self,
+        program: &Program,
+        body: &Value,
+        turns: &[Turn],
+        call: Call<'_>,
+    ) -> Result<Said, Fault> {
+        let (_permit, started) = (call.slots.acquire().await, Instant::now());
+        let mut child = self.child.take().map_or_else(|| Child::spawn(program), Ok).map_err(|error| fatal(&error))?;
+        let answer = child.ask(body, call.time_limit).await.map_err(|error| fault(&error))?;
+        let said = child.process.explain(self.read(&answer, &HttpAgent::default(), turns)).await;
+        let mut said = said.map_err(|error| fault(&error))?.took(started.elapsed());
+        said.steps[0].stderr = child.process.take_stderr().await;
+        self.child = Some(child);
+        Ok(said)
+    }
+
+    fn read(&self, answer: &Value, paths: &HttpAgent, turns: &[Turn]) -> Result<Said> {
+        let ends = |name: &str| self.toolbox.tool(name).is_some_and(|tool| tool.ends_conversation);
+        reply::read(answer, &reply::Context { paths, turns, takes_results: self.asking.sends_messages(), ends: &ends })
+    }
+}
+
+#[async_trait]
+impl AgentUnderTest for OutsideAgent {
+    async fn respond(&mut self, turns: &[Turn], call: Call<'_>) -> Result<Reply, Fault> {
+        let is_new_turn = turns.last().is_none_or(|turn| turn.steps.is_empty());
+        if is_new_turn || self.pending.is_empty() {
+            self.pending = self.ask(turns, call).await?.steps.into();
+        }
+        Ok(Reply { step: self.pending.pop_front().unwrap_or_default(), length_cut: false })
+    }
+
+    fn show_request(&self, turns: &[Turn]) -> String {
+        format!("{}\n{:#}", self.toolbox.suite.agent.label(), self.asking.body(turns))
+    }
+}
+
+fn answer_in(reply: WebReply) -> Result<Value> {
+    match &reply.body {
+        _ if !reply.status.is_success() => Err(reply.complaint()),
+        // A reply of `42` is words too.
+        Ok(scalar @ (Value::Number(_) | Value::Bool(_))) if reply.is_plain_text => Ok(scalar.to_string().into()),
+        Err(_) if !reply.is_plain_text => {
+            Err(anyhow!("{}. It must be one JSON value, or text/plain", reply.complaint()))
+        }
+        _ => Ok(reply.into_value()),
+    }
+}
+
+fn fault(error: &anyhow::Error) -> Fault {
+    let too_slow = error.downcast_ref::<Blamed>().is_some_and(|blamed| blamed.too_slow);
+    Fault::new(if too_slow { FaultSource::Timeout } else { FaultSource::Provider }, format!("{error:#}"))
+}
+
+fn fatal(error: &anyhow::Error) -> Fault {
+    Fault { fatal: true, ..fault(error) }
+}

@@ -1,0 +1,115 @@
+//! The agent's tools, from its file and its MCP servers, shared by every conversation of a run.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Result, ensure};
+use futures_util::future::try_join_all;
+use jsonschema::Validator;
+
+use super::mcp::Connection;
+use super::web::Web;
+use crate::suite::{McpServer, Scenario, Suite, Tool};
+use crate::text;
+use crate::transcript::{Fault, FaultSource, ToolCall};
+
+pub(super) struct Toolbox {
+    pub suite: Arc<Suite>,
+    pub web: Arc<Web>,
+    pub tools: Vec<Tool>,
+    /// `--live-tools`.
+    pub live: bool,
+    /// For each tool from an MCP server, which of the agent's servers has it.
+    pub servers: HashMap<String, usize>,
+    /// Compiled on a tool's first call.
+    validators: HashMap<String, OnceLock<Option<Validator>>>,
+}
+
+impl Toolbox {
+    /// Asks the MCP servers for their tools. The fault is fatal when a file names a tool that is not there.
+    pub async fn open(suite: Arc<Suite>, web: Arc<Web>, live: bool) -> Result<Self, Fault> {
+        let limit = suite.limits.turn_timeout(&suite.agent);
+        let list = async |server: &McpServer| Connection::open(&server.target, &web, limit).await?.tools(limit).await;
+        let listed = try_join_all(suite.agent.mcp.iter().map(list)).await;
+        let listed = listed.map_err(|error| Fault::new(FaultSource::Tool, format!("the MCP server {error:#}")))?;
+        let tools = suite.agent.tools.clone();
+        let mut toolbox = Self { suite, web, tools, live, servers: HashMap::new(), validators: HashMap::new() };
+        for (server, tools) in listed.into_iter().enumerate() {
+            toolbox.add(server, tools).map_err(file_error)?;
+        }
+        toolbox.validators = toolbox.tools.iter().map(|tool| (tool.name.clone(), OnceLock::new())).collect();
+        // Without a server, the loader has seen every tool.
+        if !toolbox.servers.is_empty() && !toolbox.suite.agent.is_outside() {
+            toolbox.suite.scenarios.iter().try_for_each(|scenario| toolbox.check_names(scenario, &[]))?;
+        }
+        Ok(toolbox)
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tools.iter().find(|tool| tool.name == name)
+    }
+
+    /// Fails if the scenario's checks or mocks name a tool that is neither here nor among `others`.
+    pub fn check_names(&self, scenario: &Scenario, others: &[&str]) -> Result<(), Fault> {
+        let known: Vec<&str> = self.tools.iter().map(|tool| tool.name.as_str()).chain(others.iter().copied()).collect();
+        let checked = scenario.all_checks().flat_map(|checks| checks.tool_names());
+        let named = checked.chain(scenario.mocks.keys().map(String::as_str));
+        require(named, &known, &format!("scenario `{}`", scenario.id), "the agent").map_err(file_error)
+    }
+
+    /// Why the call cannot be made, in words for the agent.
+    pub fn objection(&self, call: &ToolCall) -> Option<String> {
+        // An outside agent may have tools that its file does not list.
+        if self.tool(&call.name).is_none() && !self.suite.agent.is_outside() {
+            let names: Vec<&str> = self.tools.iter().map(|tool| tool.name.as_str()).collect();
+            return Some(format!("There is no tool named {}. The tools are: {}", call.name, names.join(", ")));
+        }
+        if !call.args.is_object() {
+            return Some("The arguments are not a JSON object".into());
+        }
+        let schema = &self.tool(&call.name)?.parameters;
+        let validator = self.validators[&call.name].get_or_init(|| jsonschema::validator_for(schema).ok()).as_ref()?;
+        let problems = validator.iter_errors(&call.args).take(5).map(|error| match error.instance_path().as_str() {
+            "" => error.to_string(),
+            path => format!("{}: {error}", &path[1..]),
+        });
+        let problems = problems.collect::<Vec<_>>().join("; ");
+        (!problems.is_empty()).then(|| format!("Invalid arguments: {}", text::excerpt(&problems, 600)))
+    }
+
+    /// An entry of the agent's `tools` with the same name adds to a server's tool, as it does to one of `tools_file`.
+    fn add(&mut self, index: usize, listed: Vec<Tool>) -> Result<()> {
+        let server = &self.suite.agent.mcp[index];
+        let names: Vec<&str> = listed.iter().map(|tool| tool.name.as_str()).collect();
+        let named = server.read_only.iter().chain(server.mocks.keys()).map(String::as_str);
+        require(named, &names, "the agent's `mcp`", "that server")?;
+        for mut tool in listed {
+            let own = self.tools.extract_if(.., |own| own.name == tool.name).next().unwrap_or_default();
+            let is_new = self.servers.insert(tool.name.clone(), index).is_none();
+            ensure!(is_new && own.live.is_none(), "the agent gets a tool `{}` from two places", tool.name);
+            tool.read_only = own.read_only || server.read_only.contains(&tool.name);
+            tool.mock = [own.mock, server.mocks.get(&tool.name).cloned().unwrap_or_default()].concat();
+            (tool.ends_conversation, tool.strict) = (own.ends_conversation, own.strict);
+            if !own.description.is_empty() {
+                tool.description = own.description;
+            }
+            self.tools.push(tool);
+        }
+        Ok(())
+    }
+}
+
+fn require<'a>(mut named: impl Iterator<Item = &'a str>, known: &[&str], place: &str, owner: &str) -> Result<()> {
+    let Some(name) = named.find(|name| !known.contains(name)) else { return Ok(()) };
+    let hint = match text::closest(name, known.iter().copied()) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None if known.is_empty() => "it has no tools".into(),
+        None => format!("it has {}", text::excerpt(&known.join(", "), 400)),
+    };
+    anyhow::bail!("{place} names the tool `{name}`, which {owner} does not have; {hint}")
+}
+
+/// A mistake that loading could not see. It stops the run, as it would have stopped loading.
+fn file_error(error: anyhow::Error) -> Fault {
+    Fault { fatal: true, ..Fault::new(FaultSource::Tool, error.to_string()) }
+}

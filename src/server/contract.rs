@@ -1,0 +1,213 @@
+//! The API's request and response bodies. Their schemas are published, and requests are held to them.
+//!
+//! A request's meaning is read by the suite loader, which also takes the other keys of a scenario.
+
+use std::sync::LazyLock;
+
+use jsonschema::Validator;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::envelope::ApiError;
+use crate::report::json::ResultReport;
+use crate::suite::{ArgsMatch, Mood, TrajectoryMode};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Endpoint {
+    DryRun,
+    Simulation,
+}
+
+#[derive(JsonSchema)]
+pub struct DryRunRequest {
+    pub scenario: ScriptedScenario,
+    /// False runs read-only tools for real, if the server was started with `--live-tools`.
+    pub mock_tools: Option<bool>,
+    /// A stored version of this agent, or the start of one.
+    pub candidate_version: Option<Text>,
+}
+
+#[derive(JsonSchema)]
+pub struct SimulationRequest {
+    #[schemars(length(min = 1, max = 50))]
+    pub scenarios: Vec<PersonaScenario>,
+    /// The score that passes. The default is 75.
+    #[schemars(range(min = 0, max = 100))]
+    pub threshold: Option<f64>,
+    /// A label for the run.
+    pub name: Option<Text>,
+    /// A stored version of this agent, or the start of one.
+    pub candidate_version: Option<Text>,
+    /// False runs read-only tools for real, if the server was started with `--live-tools`.
+    pub mock_tools: Option<bool>,
+}
+
+/// Text that is not blank.
+#[derive(JsonSchema)]
+#[schemars(inline)]
+pub struct Text(#[schemars(regex(pattern = r"\S"))] pub String);
+
+#[derive(JsonSchema)]
+pub struct ScriptedScenario {
+    #[schemars(length(min = 1, max = 20))]
+    pub turns: Vec<ScriptedTurn>,
+    #[schemars(flatten)]
+    pub checks: Checks,
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+pub enum ScriptedTurn {
+    Named {
+        user_msg: Text,
+    },
+    #[schemars(rename_all = "camelCase")]
+    CamelCase {
+        user_msg: Text,
+    },
+    Bare(Text),
+}
+
+#[derive(JsonSchema)]
+pub struct Checks {
+    /// Each must be called at least once.
+    pub expected_tool_calls: Option<Vec<ExpectedCall>>,
+    pub forbidden_tool_calls: Option<Vec<ExpectedCall>>,
+    /// Phrases that the agent must say, in any case.
+    pub must_contain: Option<Vec<Text>>,
+    pub must_not_contain: Option<Vec<Text>>,
+    pub trajectory: Option<Trajectory>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+pub enum ExpectedCall {
+    Name(Text),
+    Detailed { name: Text, args: Option<Map<String, Value>>, r#match: Option<ArgsMatch> },
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+pub enum Trajectory {
+    Detailed {
+        calls: Vec<ExpectedCall>,
+        mode: Option<TrajectoryMode>,
+        args: Option<ArgsMatch>,
+        only: Option<Only>,
+        /// Leaves out calls that the tool answered with an error.
+        ignore_failed: Option<bool>,
+    },
+    InOrder(Vec<ExpectedCall>),
+}
+
+/// The tools to grade: a list of names, or `writes`.
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+pub enum Only {
+    One(Text),
+    Several(Vec<Text>),
+}
+
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
+pub struct PersonaScenario {
+    pub id: Text,
+    pub title: Text,
+    pub persona: Persona,
+    pub situation: Text,
+    /// What the agent should achieve.
+    pub objective: Text,
+    /// What the persona knows, and tells only when asked.
+    pub hidden_context: Option<Lines>,
+    pub success_criteria: Option<Lines>,
+    #[schemars(range(min = 1, max = 20))]
+    pub max_turns: Option<u32>,
+    #[schemars(length(max = 10))]
+    pub rubric: Option<Vec<Criterion>>,
+    #[schemars(flatten)]
+    pub checks: Checks,
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+pub enum Lines {
+    One(String),
+    Several(Vec<String>),
+}
+
+#[derive(JsonSchema)]
+pub struct Persona {
+    pub name: Text,
+    pub mood: Option<Mood>,
+    pub background: Option<Lines>,
+    pub style: Option<Lines>,
+    pub language: Option<String>,
+}
+
+/// It needs a `key` or a `label`. Text alone is a label.
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+pub enum Criterion {
+    Detailed {
+        key: Option<String>,
+        label: Option<String>,
+        description: Option<Lines>,
+        #[schemars(range(min = 0, max = 1000))]
+        weight: Option<f64>,
+        /// It must reach the threshold on its own.
+        required: Option<bool>,
+    },
+    Label(Text),
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct DryRun<'a> {
+    pub agent_id: &'a str,
+    pub agent_version: &'a str,
+    pub run_id: &'a str,
+    /// False only when read-only tools really were allowed to run.
+    pub mock_tools: bool,
+    #[serde(flatten)]
+    pub result: ResultReport<'a>,
+    pub notes: &'a [String],
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Health {
+    pub status: &'static str,
+    pub version: &'static str,
+}
+
+impl Endpoint {
+    pub const ALL: [Self; 2] = [Self::DryRun, Self::Simulation];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::DryRun => "dry-run",
+            Self::Simulation => "persona-simulation",
+        }
+    }
+
+    pub fn path(self) -> String {
+        format!("/api/v1/agents/{{id}}/{}", self.name())
+    }
+
+    /// Holds a body to the published schema, which is stricter than a file's reader.
+    pub fn validate(self, body: &Value) -> Result<(), ApiError> {
+        static DRY_RUN: LazyLock<Validator> = LazyLock::new(validator::<DryRunRequest>);
+        static SIMULATION: LazyLock<Validator> = LazyLock::new(validator::<SimulationRequest>);
+        let validator = if self == Self::DryRun { &DRY_RUN } else { &SIMULATION };
+        validator.validate(body).map_err(|error| {
+            let pointer = error.instance_path().to_string();
+            let step =
+                |step: &str| if step.parse::<usize>().is_ok() { format!("[{step}]") } else { format!(".{step}") };
+            let field: String = pointer.split('/').skip(1).map(step).collect();
+            ApiError::invalid(field.trim_start_matches('.'), format!("{}; see /openapi.json", error.masked()))
+        })
+    }
+}
+
+fn validator<T: JsonSchema>() -> Validator {
+    jsonschema::validator_for(schemars::schema_for!(T).as_value()).expect("a derived schema is valid")
+}

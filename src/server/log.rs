@@ -1,0 +1,23 @@
+//! The server's lines on stderr. If no one reads them they are dropped, so that a full pipe stalls no request.
+
+use std::io::Write;
+use std::sync::mpsc::{SyncSender, sync_channel};
+
+use crate::text::printable;
+
+#[derive(Clone)]
+pub struct Log(SyncSender<String>);
+
+impl Log {
+    pub fn to_stderr() -> Self {
+        let (sender, lines) = sync_channel::<String>(1024);
+        std::thread::spawn(move || {
+            lines.iter().try_for_each(|line| std::io::stderr().write_all(format!("{}\n", printable(&line)).as_bytes()))
+        });
+        Self(sender)
+    }
+
+    pub fn say(&self, line: impl Into<String>) {
+        let _ = self.0.try_send(line.into());
+    }
+}

@@ -1,0 +1,165 @@
+//! Turns a request into a suite for the agent that it names, plays it, and words the result.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde_json::Value;
+
+use super::Server;
+use super::contract::{DryRun, Endpoint};
+use super::envelope::{ApiError, Code, Sealed};
+use super::routes::Incoming;
+use crate::provider::ProviderError;
+use crate::record::{Conversation, Origin, Run};
+use crate::report::json::{Detail, ResultReport, RunReport};
+use crate::runner::{Observer, Plan, RunOptions};
+use crate::store::Scope;
+use crate::suite::{Agent, Limits, Loader, Suite};
+use crate::text;
+use crate::transcript::{Fault, FaultSource, Status};
+
+/// Keeps runs apart from those of the suite files, whose `latest` and baseline they must not become.
+const SUITE_PREFIX: &str = "api:";
+
+/// Keeps the transcripts, which a finished run comes without.
+#[derive(Default)]
+struct Finished(Mutex<Vec<Conversation>>);
+
+impl Observer for Finished {
+    fn finished(&self, conversation: &Conversation) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(conversation.clone());
+    }
+}
+
+impl Server {
+    pub(super) async fn play(self: &Arc<Self>, incoming: Incoming) -> Result<Sealed, ApiError> {
+        let server = self.clone();
+        let (plan, incoming) = tokio::task::spawn_blocking(move || (server.plan(&incoming), incoming)).await?;
+        let run = self.run(plan?).await?;
+        let (Incoming { endpoint, agent_id, envelope, .. }, header) = (&incoming, &run.header);
+        Ok(match endpoint {
+            Endpoint::DryRun => envelope.success(DryRun {
+                agent_id,
+                agent_version: &header.agent_version,
+                run_id: &header.id,
+                mock_tools: !header.live_tools,
+                result: ResultReport::new(&run.conversations[0], Detail::Public),
+                notes: &header.notes,
+            }),
+            Endpoint::Simulation => {
+                let suite = header.suite.strip_prefix(SUITE_PREFIX).unwrap_or(&header.suite);
+                envelope.success(RunReport { suite, ..RunReport::new(&run, Detail::Public) })
+            }
+        })
+    }
+
+    /// Blocks on the disk.
+    fn plan(&self, incoming: &Incoming) -> Result<Plan, ApiError> {
+        let base = self.catalog.suite_for(&incoming.agent_id)?;
+        let text = str::from_utf8(&incoming.body).map_err(|_| ApiError::invalid("", "the body is not UTF-8"))?;
+        let text = text.trim_start_matches('\u{feff}');
+        let body: Value = serde_json::from_str(text)
+            .map_err(|error| ApiError::invalid("", format!("the body is not JSON: {error}")))?;
+        let version = ["candidate_version", "candidateVersion"].iter().find_map(|key| body[key].as_str());
+        let candidate = version.map(|version| self.candidate(version.trim(), &base.agent)).transpose()?.flatten();
+        let asked = Loader::default().request(text, candidate.as_ref().unwrap_or(&base.agent).clone())?;
+        incoming.endpoint.validate(&body)?;
+        if incoming.endpoint == Endpoint::DryRun && (asked.scenarios.len() > 1 || asked.scenarios[0].persona.is_some())
+        {
+            return Err(ApiError::invalid("scenario", "a dry run is one scripted conversation: no persona, no cases"));
+        }
+        let project = self.catalog.project();
+        let needs_examiners = asked.scenarios.iter().any(|scenario| scenario.is_judged());
+        let options = RunOptions {
+            agent: candidate,
+            baseline: if needs_examiners { self.runner.store.baseline(project, &base.name)? } else { None },
+            live_tools: self.options.live_tools && asked.asks_for_live_tools,
+            // The catalog has checked the agent, and a request can name nothing to run.
+            trust: true,
+            origin: Origin::Api,
+            project: Some(project.into()),
+            ..self.options.clone()
+        };
+        self.runner.plan(&combined(asked, &base), &options).map_err(|error| unavailable(format!("{error:#}")))
+    }
+
+    /// `None` when the version is the agent's present one.
+    fn candidate(&self, version: &str, present: &Agent) -> Result<Option<Arc<Agent>>, ApiError> {
+        let mut stored =
+            self.runner.store.agent_versions(Scope { project: Some(self.catalog.project()), suite: None })?;
+        stored.retain(|stored| stored.agent.name == present.name);
+        let now = present.version();
+        let known: indexmap::IndexSet<&str> =
+            [now.as_str()].into_iter().chain(stored.iter().map(|stored| stored.version.as_str())).collect();
+        let problem = match known.iter().filter(|known| known.starts_with(version)).collect::<Vec<_>>()[..] {
+            [only] if *only == now => return Ok(None),
+            [only] => match stored.iter().find(|stored| stored.version == *only && !stored.agent.is_outside()) {
+                Some(stored) => return Ok(Some(stored.agent.clone())),
+                None => "an old version of an agent that runs outside Etude cannot be played",
+            },
+            [] => "the agent has no such version",
+            _ => "this could be several versions",
+        };
+        let latest: Vec<&str> = known.into_iter().take(10).collect();
+        Err(ApiError::invalid("candidate_version", format!("{problem}; the latest are {}", latest.join(", "))))
+    }
+
+    /// A run that comes back is whole.
+    async fn run(&self, plan: Plan) -> Result<Run, ApiError> {
+        let _alone = if plan.stage.jobs == 1 { Some(self.local_model.lock().await) } else { None };
+        let finished = Arc::new(Finished::default());
+        let run = self.runner.run(plan, finished.clone(), &self.abort).await;
+        let mut run = run.map_err(|error| match error.downcast_ref::<ProviderError>() {
+            Some(error) => unavailable(error.to_string()),
+            None => error.into(),
+        })?;
+        run.conversations = std::mem::take(&mut finished.0.lock().unwrap_or_else(PoisonError::into_inner));
+        run.settle();
+        let Some(mut error) = why_void(&run) else { return Ok(run) };
+        error.details.run_id = Some(run.header.id);
+        Err(error)
+    }
+}
+
+/// The request's scenarios, in the surroundings that the agent's own suite gives it.
+fn combined(asked: Suite, base: &Suite) -> Suite {
+    let needs = asked.scenarios.iter().map(|scenario| scenario.max_turns.unwrap_or(scenario.turns.len() as u32));
+    let max_turns = needs.fold(base.limits.max_turns, u32::max).min(asked.limits.max_turns);
+    Suite {
+        name: format!("{SUITE_PREFIX}{}", text::excerpt(&asked.name, 200)),
+        agent: base.agent.clone(),
+        vars: base.vars.clone(),
+        caller: base.caller.clone(),
+        judge: base.judge.clone(),
+        votes: base.votes,
+        limits: Limits { max_turns, ..base.limits },
+        backend: base.backend.clone(),
+        path: base.path.clone(),
+        ..asked
+    }
+}
+
+/// Why the run is no answer to the request.
+fn why_void(run: &Run) -> Option<ApiError> {
+    let faults = || run.conversations.iter().filter_map(|played| played.outcome.error.as_ref());
+    let is_provider_error = |played: &Conversation| {
+        played.outcome.status == Status::Error
+            && played.outcome.error.as_ref().is_some_and(|fault| fault.origin == FaultSource::Provider)
+            && played.outcome.checks.is_empty()
+    };
+    match faults().find(|fault| fault.fatal) {
+        // A tool's name that could only be checked against the running agent.
+        Some(Fault { origin: FaultSource::Tool, message, .. }) => Some(ApiError::invalid("", message)),
+        Some(fault) => Some(unavailable(fault.message.clone())),
+        None if run.header.status == Status::Incomplete => {
+            Some(ApiError::new(Code::AgentUnavailable, "the server was stopped before the run had finished"))
+        }
+        None if !run.suite.agent.is_outside() && run.conversations.iter().all(is_provider_error) => {
+            faults().next().map(|fault| unavailable(fault.message.clone()))
+        }
+        None => None,
+    }
+}
+
+fn unavailable(message: String) -> ApiError {
+    ApiError::new(Code::LlmUnavailable, message)
+}

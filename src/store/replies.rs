@@ -1,0 +1,38 @@
+//! The API's responses to requests that carried an `Idempotency-Key`.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rusqlite::{OptionalExtension, params};
+
+use super::Store;
+
+pub struct StoredReply {
+    /// A digest of the request's body.
+    pub request: String,
+    pub status: u16,
+    pub body: String,
+}
+
+impl Store {
+    pub fn reply(&self, key: &str, now: Timestamp) -> Result<Option<StoredReply>> {
+        self.read(|db| {
+            let mut query =
+                db.prepare_cached("SELECT request, status, body FROM replies WHERE key = ? AND expires_ms > ?")?;
+            let found = query.query_row(params![key, now.as_millisecond()], |row| {
+                Ok(StoredReply { request: row.get(0)?, status: row.get(1)?, body: row.get(2)? })
+            });
+            Ok(found.optional()?)
+        })
+    }
+
+    /// Also deletes the replies that have expired.
+    pub async fn keep_reply(&self, key: String, reply: StoredReply, now: Timestamp, until: Timestamp) -> Result<()> {
+        self.change_batched(Box::new(move |db| {
+            db.prepare_cached("DELETE FROM replies WHERE expires_ms <= ?")?.execute([now.as_millisecond()])?;
+            let row = params![key, until.as_millisecond(), reply.request, reply.status, reply.body];
+            db.prepare_cached("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+            Ok(())
+        }))
+        .await
+    }
+}
