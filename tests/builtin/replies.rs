@@ -31,9 +31,9 @@ fn the_prompt_holds_tools_calls_and_results() {
     Where is A-1?<|im_end|>
     <|im_start|>assistant
     <tool_call>[{"name": "lookup_order", "arguments": {"id": "A-1"}}]</tool_call><|im_end|>
-    <|im_start|>user
-    The tool returned: {"status":"shipped"}
-    Now answer the customer in plain words.<|im_end|>
+    <|im_start|>system
+    lookup_order returned: {"status": "shipped"}
+    Based on this information, answer the customer helpfully in one or two sentences.<|im_end|>
     <|im_start|>assistant
     "#);
 }

@@ -16,6 +16,7 @@ pub const REPLY_HEADER: &str = "assistant\n";
 const HOW_TO_CALL: &str = r#"To call a tool, answer with exactly this and nothing else:
 <tool_call>[{"name": "func_name", "arguments": {"argument": "value"}}]</tool_call>
 Otherwise answer the customer in plain words."#;
+const HOW_TO_ANSWER: &str = "Based on this information, answer the customer helpfully in one or two sentences.";
 
 pub struct Prompt {
     /// Each a role, a line feed and the content. The markers around them are added as tokens, never as text.
@@ -70,10 +71,14 @@ fn call_markup(calls: &[ToolCall]) -> String {
     format!("<tool_call>{}</tool_call>", spaced(&calls))
 }
 
+/// In the system's voice: SmolLM2 takes results from the user for a new request, and mostly declines it.
 fn results_message(step: &Step) -> Option<String> {
-    let answers = step.calls.iter().filter_map(|call| call.answer.as_ref());
-    let results: String = answers.map(|answer| format!("The tool returned: {}\n", answer.content())).collect();
-    (!results.is_empty()).then(|| format!("user\n{results}Now answer the customer in plain words."))
+    let result = |call: &ToolCall| {
+        let result = &call.answer.as_ref()?.result;
+        Some(format!("{} returned: {}\n", call.name, result.as_str().map_or_else(|| spaced(result), String::from)))
+    };
+    let results: String = step.calls.iter().filter_map(result).collect();
+    (!results.is_empty()).then(|| format!("system\n{results}{HOW_TO_ANSWER}"))
 }
 
 /// JSON spaced as the model writes it, so that its own calls need not be read again.
