@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use candle_core::{Device, Tensor};
 use etude::provider::Model;
@@ -34,6 +34,10 @@ pub struct Toy {
 
 impl Toy {
     pub fn new(habit: Habit) -> Self {
+        // With so little to multiply, candle's threads would only spin waiting for each other on a busy machine.
+        static ONE_THREAD: Once = Once::new();
+        // SAFETY: these tests read the environment only through `std::env`, which takes the same lock.
+        ONE_THREAD.call_once(|| unsafe { std::env::set_var("CANDLE_NUM_THREADS", "1") });
         let toy = Self { folder: TempDir::new().unwrap(), cache: TempDir::new().unwrap() };
         write_model(toy.folder.path(), habit, 1);
         toy
@@ -61,7 +65,8 @@ pub fn write_model(folder: &Path, habit: Habit, seed: u64) {
     let (mut embeddings, mut output) = (noise(TOKENS, 2.0), noise(TOKENS, 1.0));
     embeddings.iter_mut().step_by(WIDTH).for_each(|first| *first = 5.0);
     output.iter_mut().step_by(WIDTH).for_each(|bias| *bias = 0.0);
-    (output[START * WIDTH], output[END * WIDTH]) = (-20.0, -20.0);
+    // No UTF-8 text holds the byte 0xff, so it too ends a message.
+    [0xff, START, END].into_iter().for_each(|ending| output[ending * WIDTH] = -20.0);
     output[CALL * WIDTH] = if habit == Habit::Calls { 20.0 } else { -20.0 };
 
     let matrix = |numbers: Vec<f32>| Tensor::from_vec(numbers, ((), WIDTH), &Device::Cpu).unwrap();
