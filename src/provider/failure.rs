@@ -155,7 +155,7 @@ impl Complaint {
             Some(429) => Meaning::Throttled,
             _ if self.mentions(UNKNOWN_MODEL) => Meaning::UnknownModel,
             Some(408 | 409 | 500 | 502..) => Meaning::Passing,
-            _ if self.mentions(&["content_filter", "content_policy", "invalid_prompt", "flagged"]) => Meaning::Filtered,
+            _ if self.mentions(&["content_filter", "_policy", "invalid_prompt", "flagged"]) => Meaning::Filtered,
             Some(403) => Meaning::BadKey,
             _ if self.mentions(BAD_KEY) => Meaning::BadKey,
             Some(404) if self.mentions(&["model", "no endpoints"]) => Meaning::UnknownModel,

@@ -112,7 +112,8 @@ impl RemoteModel {
         }
         let sent = self.endpoint.send(client, self.url.clone(), Some(self.wire.body(&prompt))).await;
         let response = sent.map_err(|error| match root_cause(&error) {
-            cause if error.is_connect() => Failure::Unreachable(cause),
+            // A reset comes from a server that is there.
+            cause if error.is_connect() && !cause.contains("reset") => Failure::Unreachable(cause),
             cause => Failure::Passing(format!("dropped the connection ({cause})")),
         })?;
         let mut draft = Draft::new(on_delta, self.endpoint.key.as_ref());

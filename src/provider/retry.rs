@@ -74,6 +74,9 @@ impl<'a> Retries<'a> {
         self.faults += 1;
         let reason = format!("{} {what}", self.model);
         if self.faults >= if replies == 0 { ATTEMPTS_UNPROVEN } else { ATTEMPTS } {
+            if !self.endpoint.has_answered() {
+                return Err(Unusable(self.endpoint.unreachable(&format!("it {what}"))));
+            }
             let attempts = self.faults;
             return Err(Failed(format!(
                 "{reason}, in {attempts} attempts; check the server and any proxy, then run again"

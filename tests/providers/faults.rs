@@ -85,6 +85,12 @@ async fn retries_are_bounded() {
 }
 
 #[tokio::test]
+async fn a_port_that_only_hangs_up_is_unreachable() {
+    let stage = Stage::always("openai/m", Response::stream("").ending(Ending::Reset)).await;
+    assert_has(&stage.unusable().await, "cannot reach openai");
+}
+
+#[tokio::test]
 async fn one_fault_in_five_loses_no_reply() {
     let stage = Stage::new("openai/m", |request| {
         let mut rng = fastrand::Rng::with_seed(request.number as u64);

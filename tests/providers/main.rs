@@ -3,9 +3,12 @@
 mod anthropic;
 mod assembly;
 mod chat;
+mod cli;
 mod faults;
 mod ollama;
 mod requests;
 mod responses;
 mod setup;
 mod stage;
+#[path = "../support/mod.rs"]
+mod support;
