@@ -24,7 +24,7 @@ use crate::suite::ModelId;
 pub(super) struct RemoteModel {
     id: ModelId,
     endpoint: Arc<Endpoint>,
-    wire: &'static dyn Wire,
+    wire: &'static Wire,
     url: Url,
     pricing: Pricing,
     /// What earlier requests taught about this model.
@@ -36,7 +36,7 @@ impl RemoteModel {
     pub fn new(id: ModelId, endpoint: Arc<Endpoint>, protocol: Protocol, price: Option<Price>) -> Self {
         let wire = wire::of(protocol);
         Self {
-            url: with_route(&endpoint.base, wire.route()),
+            url: with_route(&endpoint.base, wire.route),
             pricing: Pricing::new(&endpoint, &id.name, price),
             quirks: Mutex::new(Quirks::known(endpoint.vendor, protocol)),
             replies: AtomicU64::new(0),
@@ -110,7 +110,7 @@ impl RemoteModel {
         if is_ollama {
             Box::pin(guard.before(&prompt)).await?;
         }
-        let sent = self.endpoint.send(client, self.url.clone(), Some(self.wire.body(&prompt))).await;
+        let sent = self.endpoint.send(client, self.url.clone(), Some((self.wire.body)(&prompt))).await;
         let response = sent.map_err(|error| match root_cause(&error) {
             // A reset comes from a server that is there.
             cause if error.is_connect() && !cause.contains("reset") => Failure::Unreachable(cause),
@@ -118,7 +118,7 @@ impl RemoteModel {
         })?;
         let mut draft = Draft::new(on_delta, self.endpoint.key.as_ref());
         read_reply(response, self.wire, &mut draft).await?;
-        let (tokens, echo) = (draft.tokens, self.wire.echo(&mut draft));
+        let (tokens, echo) = (draft.tokens, (self.wire.echo)(&mut draft));
         let is_ollama = is_ollama || draft.is_from_ollama;
         let mut reply = draft.finish(echo.map(|fields| prompt.echo(fields)))?;
         reply.step.duration_ms = started.elapsed().as_millis() as u64;
@@ -136,7 +136,7 @@ impl Model for RemoteModel {
     }
 
     fn show_request(&self, request: &Request<'_>) -> String {
-        let body = self.wire.body(&self.prompt(request, *self.quirks()));
+        let body = (self.wire.body)(&self.prompt(request, *self.quirks()));
         let json: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
         let text = format!("POST {}\n\n{json:#}", shown(&self.url));
         self.endpoint.key.as_ref().map_or_else(|| text.clone(), |key| key.mask(&text).into_owned())

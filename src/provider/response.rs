@@ -21,7 +21,7 @@ const WAIT_FOR_USAGE: Duration = Duration::from_secs(2);
 /// After the last event, for the end of the body, without which the connection cannot be used again.
 const WAIT_FOR_CLOSE: Duration = Duration::from_millis(50);
 
-pub(super) async fn read_reply(mut response: Response, wire: &dyn Wire, draft: &mut Draft<'_>) -> Result<(), Failure> {
+pub(super) async fn read_reply(mut response: Response, wire: &Wire, draft: &mut Draft<'_>) -> Result<(), Failure> {
     if !response.status().is_success() {
         return Err(Failure::Complaint(complaint(response).await));
     }
@@ -41,7 +41,7 @@ pub(super) async fn read_reply(mut response: Response, wire: &dyn Wire, draft: &
             if json.is_array() || !json["error"].is_null() {
                 return Err(Failure::in_stream(&json));
             }
-            wire.read_whole(&json, draft)?;
+            (wire.read_whole)(&json, draft)?;
             draft.check_size()
         }
         _ => read_events(stream::iter([Ok(first)]).chain(response.bytes_stream()), wire, draft).await,
@@ -66,7 +66,7 @@ pub(super) async fn read_rest(mut response: Response, mut body: Vec<u8>) -> Resu
 
 async fn read_events(
     chunks: impl Stream<Item = reqwest::Result<Bytes>>,
-    wire: &dyn Wire,
+    wire: &Wire,
     draft: &mut Draft<'_>,
 ) -> Result<(), Failure> {
     let mut received = 0;
@@ -87,7 +87,7 @@ async fn read_events(
             };
             let Some(Ok(event)) = next else { break };
             let Some(data) = event.data.as_deref().map(str::trim).filter(|data| !data.is_empty()) else { continue };
-            match wire.read_event(data, draft) {
+            match (wire.read_event)(data, draft) {
                 // The reply is whole, and only its token counts were cut.
                 Err(Failure::Passing(_)) if has_stopped => break,
                 result => result?,

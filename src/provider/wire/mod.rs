@@ -24,27 +24,23 @@ pub(super) use quirks::Quirks;
 use super::failure::Failure;
 use crate::config::Protocol;
 
-pub(super) trait Wire: Sync {
+pub(super) struct Wire {
     /// The path after the endpoint's base.
-    fn route(&self) -> &'static str;
-
-    fn body(&self, prompt: &Prompt<'_>) -> Vec<u8>;
-
+    pub route: &'static str,
+    pub body: fn(&Prompt<'_>) -> Vec<u8>,
     /// Reads the data of one server-sent event.
-    fn read_event(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure>;
-
+    pub read_event: fn(&str, &mut Draft<'_>) -> Result<(), Failure>,
     /// Reads the answer of a server that does not stream.
-    fn read_whole(&self, body: &Value, draft: &mut Draft<'_>) -> Result<(), Failure>;
-
+    pub read_whole: fn(&Value, &mut Draft<'_>) -> Result<(), Failure>,
     /// What must go back with this reply in later requests, if anything.
-    fn echo(&self, draft: &mut Draft<'_>) -> Option<Value>;
+    pub echo: fn(&mut Draft<'_>) -> Option<Value>,
 }
 
-pub(super) fn of(protocol: Protocol) -> &'static dyn Wire {
+pub(super) fn of(protocol: Protocol) -> &'static Wire {
     match protocol {
-        Protocol::Chat => &chat::Chat,
-        Protocol::Responses => &responses::Responses,
-        Protocol::Anthropic => &anthropic::Anthropic,
+        Protocol::Chat => &chat::WIRE,
+        Protocol::Responses => &responses::WIRE,
+        Protocol::Anthropic => &anthropic::WIRE,
     }
 }
 

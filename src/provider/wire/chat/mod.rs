@@ -5,39 +5,26 @@ mod request;
 
 use serde_json::{Map, Value};
 
-use super::{Draft, Prompt, Wire};
-use crate::provider::failure::Failure;
+use super::{Draft, Wire};
 
-pub(super) struct Chat;
+pub(super) const WIRE: Wire = Wire {
+    route: "chat/completions",
+    body: request::body,
+    read_event: reply::read_event,
+    read_whole: reply::read_whole,
+    echo,
+};
 
-impl Wire for Chat {
-    fn route(&self) -> &'static str {
-        "chat/completions"
+fn echo(draft: &mut Draft<'_>) -> Option<Value> {
+    let mut fields = Map::new();
+    if draft.returns_reasoning && !draft.calls.is_empty() {
+        fields.insert("reasoning_content".into(), draft.reasoning().into());
     }
-
-    fn body(&self, prompt: &Prompt<'_>) -> Vec<u8> {
-        request::body(prompt)
+    if !draft.parts.is_empty() {
+        fields.insert("reasoning_details".into(), std::mem::take(&mut draft.parts).into());
     }
-
-    fn read_event(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
-        reply::read_event(data, draft)
+    if draft.calls.iter().any(|call| !call.extra.is_null()) {
+        fields.insert("extra_content".into(), draft.calls.iter_mut().map(|call| call.extra.take()).collect());
     }
-
-    fn read_whole(&self, body: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
-        reply::read_whole(body, draft)
-    }
-
-    fn echo(&self, draft: &mut Draft<'_>) -> Option<Value> {
-        let mut fields = Map::new();
-        if draft.returns_reasoning && !draft.calls.is_empty() {
-            fields.insert("reasoning_content".into(), draft.reasoning().into());
-        }
-        if !draft.parts.is_empty() {
-            fields.insert("reasoning_details".into(), std::mem::take(&mut draft.parts).into());
-        }
-        if draft.calls.iter().any(|call| !call.extra.is_null()) {
-            fields.insert("extra_content".into(), draft.calls.iter_mut().map(|call| call.extra.take()).collect());
-        }
-        (!fields.is_empty()).then(|| fields.into())
-    }
+    (!fields.is_empty()).then(|| fields.into())
 }

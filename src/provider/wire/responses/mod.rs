@@ -5,40 +5,27 @@ mod request;
 
 use serde_json::Value;
 
-use super::{Draft, Prompt, Wire};
-use crate::provider::failure::Failure;
+use super::{Draft, Wire};
 
-pub(super) struct Responses;
+pub(super) const WIRE: Wire = Wire {
+    route: "responses",
+    body: request::body,
+    read_event: reply::read_event,
+    read_whole: reply::read_whole,
+    echo,
+};
 
-impl Wire for Responses {
-    fn route(&self) -> &'static str {
-        "responses"
-    }
-
-    fn body(&self, prompt: &Prompt<'_>) -> Vec<u8> {
-        request::body(prompt)
-    }
-
-    fn read_event(&self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
-        reply::read_event(data, draft)
-    }
-
-    fn read_whole(&self, body: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
-        if body["output"].is_array() { reply::finish(body, draft) } else { Err(Failure::Foreign) }
-    }
-
-    /// The output items, when they hold reasoning or a message's phase.
-    fn echo(&self, draft: &mut Draft<'_>) -> Option<Value> {
-        let mut items = std::mem::take(&mut draft.parts);
-        // Unencrypted reasoning is known only by its id, which an unstored response does not keep. The ids of the
-        // items that followed it would be refused without it.
-        let is_lost = |item: &Value| item["type"] == "reasoning" && !item["encrypted_content"].is_string();
-        if items.iter().any(is_lost) {
-            items.retain(|item| item["type"] != "reasoning");
-            for item in items.iter_mut().filter_map(Value::as_object_mut) {
-                item.shift_remove("id");
-            }
+/// The output items, when they hold reasoning or a message's phase.
+fn echo(draft: &mut Draft<'_>) -> Option<Value> {
+    let mut items = std::mem::take(&mut draft.parts);
+    // Unencrypted reasoning is known only by its id, which an unstored response does not keep. The ids of the
+    // items that followed it would be refused without it.
+    let is_lost = |item: &Value| item["type"] == "reasoning" && !item["encrypted_content"].is_string();
+    if items.iter().any(is_lost) {
+        items.retain(|item| item["type"] != "reasoning");
+        for item in items.iter_mut().filter_map(Value::as_object_mut) {
+            item.shift_remove("id");
         }
-        items.iter().any(|item| item["type"] == "reasoning" || item["phase"].is_string()).then(|| items.into())
     }
+    items.iter().any(|item| item["type"] == "reasoning" || item["phase"].is_string()).then(|| items.into())
 }

@@ -53,7 +53,11 @@ fn parse<'a, T: Deserialize<'a>>(field: Option<&'a RawValue>) -> serde_json::Res
     serde_json::from_str(field.map_or("null", RawValue::get))
 }
 
-pub(super) fn finish(response: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
+pub(super) fn read_whole(body: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    if body["output"].is_array() { finish(body, draft) } else { Err(Failure::Foreign) }
+}
+
+fn finish(response: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
     if !response["error"].is_null() {
         return Err(Failure::in_stream(response));
     }
