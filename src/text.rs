@@ -43,6 +43,14 @@ pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
+/// "a, b, c and 4 more".
+pub fn some_of(ids: &[impl AsRef<str>]) -> String {
+    const MOST: usize = 5;
+    let shown: Vec<String> = ids.iter().take(MOST).map(|id| excerpt(id.as_ref(), 80)).collect();
+    let more = if ids.len() > MOST { format!(" and {} more", ids.len() - MOST) } else { String::new() };
+    shown.join(", ") + &more
+}
+
 /// The candidate that `word` is most likely a misspelling of.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();

@@ -21,12 +21,21 @@ pub fn project_here() -> String {
 
 /// A run from a report file has whatever transcripts the file holds, even if they were not asked for.
 pub fn find_run(store: &Store, reference: &str, scope: Scope<'_>, with_transcripts: bool) -> Result<Run> {
-    let path = Path::new(reference);
-    if path.is_file() && !matches!(reference, "latest" | "baseline") {
+    if let Some(path) = as_file(reference) {
         return run_in_file(path, scope.suite);
     }
     let id = store.find(reference, scope)?;
     if with_transcripts { store.run_with_transcripts(&id) } else { store.run(&id) }
+}
+
+/// The report that a RUN argument names, if it names one.
+pub fn as_file(reference: &str) -> Option<&Path> {
+    Some(Path::new(reference)).filter(|path| path.is_file() && !matches!(reference, "latest" | "baseline"))
+}
+
+pub fn runs_in_file(path: &Path) -> Result<Vec<Run>> {
+    read_runs(&read_report_text(path)?)
+        .with_context(|| format!("{} is not one of Etude's JSON reports", path.display()))
 }
 
 pub fn read_report_text(path: &Path) -> Result<String> {
@@ -34,8 +43,7 @@ pub fn read_report_text(path: &Path) -> Result<String> {
 }
 
 fn run_in_file(path: &Path, suite: Option<&str>) -> Result<Run> {
-    let runs = read_runs(&read_report_text(path)?);
-    let mut runs = runs.with_context(|| format!("{} is not one of Etude's JSON reports", path.display()))?;
+    let mut runs = runs_in_file(path)?;
     if runs.len() > 1 {
         runs.retain(|run| suite.is_none_or(|name| run.header.suite == name));
     }

@@ -1,5 +1,7 @@
 //! The command line. Results go to stdout and progress to stderr.
 
+mod compare;
+mod gate;
 mod history;
 mod import;
 mod lookup;
@@ -8,6 +10,7 @@ mod progress;
 mod regrade;
 mod run;
 mod serve;
+mod versions;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -40,6 +43,12 @@ enum Command {
     Runs(history::RunsArgs),
     /// Print a stored run with its conversations
     Show(history::ShowArgs),
+    /// Say whether one run is worse than another, by more than luck
+    Compare(compare::CompareArgs),
+    /// Make a run the baseline of its suite
+    Promote(compare::PromoteArgs),
+    /// List, compare and restore the versions of an agent that have run
+    Versions(versions::Args),
     /// Grade a run's stored conversations again, by a suite's present checks and rubric
     Regrade(regrade::RegradeArgs),
     /// Measure a judge model against conversations with known verdicts
@@ -75,6 +84,9 @@ fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Run(args) => block_on(run::run(*args)),
         Command::Runs(args) => history::runs(&args),
         Command::Show(args) => history::show(&args),
+        Command::Compare(args) => compare::compare(&args),
+        Command::Promote(args) => compare::promote(&args),
+        Command::Versions(args) => versions::versions(&args),
         Command::Regrade(args) => block_on(regrade::regrade(args)),
         Command::Calibrate(args) => block_on(regrade::calibrate(args)),
         Command::Import(args) => import::import(&args),

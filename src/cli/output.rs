@@ -1,7 +1,7 @@
 //! `--format` and `--output`.
 
 use std::io::{ErrorKind, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
@@ -9,11 +9,16 @@ use serde::Serialize;
 use crate::record::Run;
 use crate::report::json::{Detail, RunReport};
 use crate::report::text::{self, Pen};
+use crate::report::{Purpose, Subject, html, junit, markdown};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
     Text,
     Json,
+    Junit,
+    #[value(alias = "md")]
+    Markdown,
+    Html,
 }
 
 #[derive(clap::Args)]
@@ -22,51 +27,99 @@ pub struct Output {
     /// [default: by the ending of --output, or else text]
     #[arg(long)]
     format: Option<Format>,
-    /// Write to this file instead of stdout
+    /// Write to this file instead of stdout; repeat it for several formats, each by its file's ending
     #[arg(long, short, value_name = "FILE")]
-    output: Option<PathBuf>,
+    output: Vec<PathBuf>,
 }
 
 impl Output {
-    pub fn format(&self) -> Format {
-        self.format.unwrap_or(match self.output.as_ref().and_then(|path| path.extension()?.to_str()) {
-            Some("json") => Format::Json,
-            _ => Format::Text,
-        })
+    pub fn wants(&self, format: Format) -> bool {
+        self.targets().iter().any(|(_, wanted)| *wanted == format)
+    }
+
+    /// Every other format needs the transcripts.
+    pub fn is_only_text(&self) -> bool {
+        self.targets().iter().all(|(_, format)| *format == Format::Text)
     }
 
     /// Finds a path that cannot be written before a run has been paid for.
     pub fn check(&self) -> Result<()> {
-        let Some(path) = &self.output else { return Ok(()) };
-        ensure!(!path.is_dir(), "--output {} is a folder; name a file", path.display());
-        let folder = path.parent().unwrap_or(path);
-        std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))
+        self.output.iter().try_for_each(|path| make_room(path))
     }
 
-    pub fn pen(&self) -> Pen {
-        if self.output.is_some() { Pen { colour: false } } else { pen_for(&std::io::stdout()) }
-    }
-
-    /// Text shows whole conversations only when `transcripts` is set. The other formats always do.
+    /// Text shows whole conversations only when `transcripts` is set. JSON, JUnit and HTML always do.
     pub fn runs(&self, runs: &[Run], transcripts: bool) -> Result<()> {
-        let rendered = match self.format() {
-            Format::Text => {
-                runs.iter().map(|run| text::run(run, transcripts, self.pen())).collect::<Vec<_>>().join("\n")
-            }
-            Format::Json => {
-                one_or_array(&runs.iter().map(|run| RunReport::new(run, Detail::Whole)).collect::<Vec<_>>())?
-            }
-        };
-        self.write(&rendered)
+        self.report(&runs.iter().map(Subject::from).collect::<Vec<_>>(), transcripts)
     }
 
-    pub fn write(&self, rendered: &str) -> Result<()> {
-        self.check()?;
-        match &self.output {
-            Some(path) => std::fs::write(path, rendered).with_context(|| format!("cannot write {}", path.display())),
-            None => print(rendered.as_bytes()),
-        }
+    pub fn report(&self, subjects: &[Subject<'_>], transcripts: bool) -> Result<()> {
+        self.report_with(subjects, |pen| text::report(subjects, transcripts, pen))
     }
+
+    /// As [`Output::report`], with a text of its own.
+    pub fn report_with(&self, subjects: &[Subject<'_>], text: impl Fn(Pen) -> String) -> Result<()> {
+        self.check()?;
+        for (path, format) in self.targets() {
+            let rendered = match format {
+                Format::Text => text(path.map_or_else(|| pen_for(&std::io::stdout()), |_| Pen { colour: false })),
+                Format::Json => as_json(subjects)?,
+                Format::Junit => junit::report(subjects)?,
+                Format::Markdown => markdown::report(subjects),
+                Format::Html => html::report(subjects)?,
+            };
+            match path {
+                Some(path) => {
+                    std::fs::write(path, rendered).with_context(|| format!("cannot write {}", path.display()))?
+                }
+                None => print(rendered.as_bytes())?,
+            }
+        }
+        // Someone who reads only the log still has to learn the verdict.
+        for subject in subjects.iter().filter(|_| !self.output.is_empty()) {
+            let pen = pen_for(&std::io::stderr());
+            eprint!("{}: {}", pen.plain(&subject.run.header.suite), text::verdict(subject.conclusion(), None, pen));
+        }
+        Ok(())
+    }
+
+    /// Where to write, with `None` for stdout, and in what format.
+    fn targets(&self) -> Vec<(Option<&Path>, Format)> {
+        let format_of = |path: &Path| {
+            let by_ending = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+                Some("json") => Some(Format::Json),
+                Some("xml") => Some(Format::Junit),
+                Some("md" | "markdown") => Some(Format::Markdown),
+                Some("html" | "htm") => Some(Format::Html),
+                Some("txt") => Some(Format::Text),
+                _ => None,
+            };
+            if self.output.len() > 1 { by_ending.or(self.format) } else { self.format.or(by_ending) }
+        };
+        if self.output.is_empty() {
+            return vec![(None, self.format.unwrap_or(Format::Text))];
+        }
+        self.output.iter().map(|path| (Some(path.as_path()), format_of(path).unwrap_or(Format::Text))).collect()
+    }
+}
+
+/// Creates the folder that `path` is to be written in.
+pub fn make_room(path: &Path) -> Result<()> {
+    ensure!(!path.is_dir(), "--output {} is a folder; name a file", path.display());
+    let folder = path.parent().unwrap_or(path);
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))
+}
+
+fn as_json(subjects: &[Subject<'_>]) -> Result<String> {
+    if let [Subject { versus: Some(versus), .. }] = subjects
+        && versus.purpose == Purpose::Compare
+    {
+        return json(versus.comparison);
+    }
+    let reports = subjects.iter().map(|subject| RunReport {
+        comparison: subject.versus.map(|versus| versus.comparison),
+        ..RunReport::new(subject.run, Detail::Whole)
+    });
+    one_or_array(&reports.collect::<Vec<_>>())
 }
 
 pub fn pen_for(stream: &impl IsTerminal) -> Pen {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::lookup::{RUN_HELP, find_run};
-use super::output::{Format, Output};
+use super::output::Output;
 use super::run::{GradingArgs, asking_for_trust};
 use super::{Exit, UNDECIDED, progress};
 use crate::home::{self, Home};
@@ -63,11 +63,8 @@ pub async fn calibrate(args: CalibrateArgs) -> Result<Exit> {
     args.output.check()?;
     let run = progress::play(&runner, plan, &progress::interruption()).await?;
     let summary = &run.header.summary;
-    if args.output.format() == Format::Text {
-        args.output.write(&crate::report::calibration::text(&run, args.output.pen()))?;
-    } else {
-        args.output.runs(&[runner.store.run_with_transcripts(&run.header.id)?], false)?;
-    }
+    let whole = runner.store.run_with_transcripts(&run.header.id)?;
+    args.output.report_with(&[(&whole).into()], |pen| crate::report::calibration::text(&run, pen))?;
     Ok(match summary.label_agreement {
         Some(found) if found.agreed == run.header.planned => 0,
         Some(found) if found.false_passes + found.false_failures > 0 => 1,

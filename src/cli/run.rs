@@ -6,10 +6,14 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::output::{Format, Output};
-use super::{Exit, progress, worst};
+use super::compare::Played;
+use super::gate::{self, Baselines};
+use super::output::Output;
+use super::{Exit, UNDECIDED, progress, worst};
+use crate::compare::Comparison;
 use crate::home::{self, Home};
-use crate::record::{Run, Shard};
+use crate::record::{RunHeader, Shard};
+use crate::report::{Purpose, Subject};
 use crate::runner::{self, Plan, RunOptions, Runner, TrustRequest};
 use crate::store::Scope;
 use crate::suite::{self, Agent, Loader, ModelId, Suite};
@@ -21,12 +25,12 @@ pub struct Args {
     /// A suite, or a folder of suites
     #[arg(default_value = "scenarios")]
     path: PathBuf,
-    /// Test this agent file, or stored agent version, in place of the suite's own
+    /// Test this agent file, or stored agent version, in place of the suite's own; repeat it to compare several
     #[arg(long, value_name = "FILE")]
-    agent: Option<PathBuf>,
-    /// Put the agent on this model
+    agent: Vec<PathBuf>,
+    /// Put the agent on this model; repeat it to compare several
     #[arg(long, value_name = "PROVIDER/NAME")]
-    model: Option<ModelId>,
+    model: Vec<ModelId>,
     /// The model that plays personas
     #[arg(long, value_name = "PROVIDER/NAME")]
     caller_model: Option<ModelId>,
@@ -42,6 +46,12 @@ pub struct Args {
     /// Run the tools marked read_only for real
     #[arg(long)]
     live_tools: bool,
+    /// Pass unless this is worse than RUN, replaying what got worse until that is settled
+    #[arg(long, value_name = "RUN", num_args = 0..=1, default_missing_value = "baseline")]
+    baseline: Option<String>,
+    /// With --baseline, also replay what got better
+    #[arg(long, requires = "baseline")]
+    confirm_fixes: bool,
     /// Continue a run that was cut short, and retry its errors
     #[arg(long, value_name = "RUN")]
     resume: Option<String>,
@@ -88,35 +98,53 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
     amount.ok_or("write an amount of US dollars above 0, such as 2.50")
 }
 
+/// One suite with one agent, ready to be played.
+struct Entry<'a> {
+    suite: &'a Suite,
+    options: RunOptions,
+    plan: Plan,
+}
+
 pub async fn run(args: Args) -> Result<Exit> {
-    let suites = load_suites(&args.path, args.agent.as_deref())?;
+    let own_agent = args.agent.iter().find(|agent| agent.exists());
+    let suites = load_suites(&args.path, own_agent.map(PathBuf::as_path))?;
     runner::check_selection(&suites, &args.only, &args.tag)?;
     args.output.check()?;
     let runner = Runner::open(&Home::from_env()?)?;
-    let plans = plans(&runner, &suites, &args)?;
-    ensure!(!plans.is_empty(), "no scenario has both that id and that tag");
+    let baselines = Baselines::find(&runner.store, args.baseline.as_deref(), &suites)?;
+    let entries = entries(&runner, &suites, &baselines, &args)?;
+    ensure!(!entries.is_empty(), "no scenario has both that id and that tag");
 
-    let cancel = progress::interruption();
-    let (mut runs, mut budget_cents) = (Vec::new(), args.grading.options().max_cost_cents);
-    for mut plan in plans {
+    let (cancel, planned) = (progress::interruption(), entries.len());
+    let (mut played, mut budget_cents) = (Vec::<Played>::new(), args.grading.options().max_cost_cents);
+    for Entry { suite, mut options, mut plan } in entries {
+        let spend = |budget: Option<f64>, cents: Option<f64>| budget.map(|left| left - cents.unwrap_or(left));
         plan.max_cost_cents = budget_cents;
         let spent_before = plan.run.header.summary.total_cost_cents.unwrap_or(0.0);
         let run = progress::play(&runner, plan, &cancel).await?;
-        budget_cents =
-            budget_cents.map(|left| left - (run.header.summary.total_cost_cents.unwrap_or(left) - spent_before));
-        let stopped = run.header.stopped.is_some();
-        runs.push(if args.output.format() == Format::Text {
-            run
-        } else {
-            runner.store.run_with_transcripts(&run.header.id)?
-        });
+        budget_cents = spend(budget_cents, run.header.summary.total_cost_cents.map(|cents| cents - spent_before));
+        options.max_cost_cents = budget_cents;
+        let first = played.iter().map(|earlier| &earlier.run).find(|earlier| earlier.header.suite == run.header.suite);
+        let against = match (baselines.of(suite), first) {
+            (Some(old), _) => {
+                let settled = gate::settle(&runner, suite, [old, &run], &options, args.confirm_fixes, &cancel).await?;
+                budget_cents = spend(budget_cents, settled.replays.as_ref().map_or(Some(0.0), |made| made.cost_cents));
+                Some((old.clone(), settled, Purpose::Gate))
+            }
+            (None, Some(first)) => Some((first.clone(), Comparison::of(first, &run), Purpose::Rival)),
+            (None, None) => None,
+        };
+        let stopped = run.header.stopped.is_some() || cancel.is_cancelled();
+        played.push(Played::load(&runner.store, run, against, &args.output)?);
         if stopped {
             break;
         }
     }
-    args.output.runs(&runs, false)?;
-    runs.iter().for_each(suggest_next_step);
-    Ok(worst(runs.iter().map(|run| run.header.exit_code())))
+    let subjects: Vec<Subject<'_>> = played.iter().map(Played::subject).collect();
+    args.output.report(&subjects, false)?;
+    subjects.iter().for_each(suggest_next_step);
+    let unplayed = (played.len() < planned).then_some(UNDECIDED);
+    Ok(worst(subjects.iter().map(|subject| subject.conclusion().exit_code).chain(unplayed)))
 }
 
 /// Every suite at `path`. `agent` serves those that have none of their own.
@@ -128,41 +156,69 @@ pub fn load_suites(path: &Path, agent: Option<&Path>) -> Result<Vec<Suite>> {
 }
 
 /// Every plan is made before any is played, so that a mistake in the last costs nothing.
-fn plans(runner: &Runner, suites: &[Suite], args: &Args) -> Result<Vec<Plan>> {
-    let mut plans = Vec::new();
-    let resumed = args.resume.as_ref().map(|reference| {
-        let (project, only_suite) =
-            (home::project_of(&suites[0].dir()), (suites.len() == 1).then_some(suites[0].name.as_str()));
-        let id = runner.store.find(reference, Scope { project: Some(&project), suite: only_suite })?;
-        runner.store.header(&id)
-    });
-    let resumed = resumed.transpose()?;
+fn entries<'a>(runner: &Runner, suites: &'a [Suite], baselines: &Baselines, args: &Args) -> Result<Vec<Entry<'a>>> {
+    let resumed = args.resume.as_deref().map(|reference| runs_to_resume(runner, reference, suites)).transpose()?;
+    let mut entries = Vec::new();
     for suite in suites {
-        let options = RunOptions {
-            agent: args.agent.as_deref().map(|agent| candidate(runner, agent, suite)).transpose()?,
-            model: args.model.clone(),
+        let baseline = baselines.of(suite).map(|run| &run.header);
+        let mut candidates = candidates(runner, suite, baseline, args)?;
+        let is_its_run = |header: &&RunHeader| header.suite == suite.name || suites.len() == 1;
+        if let Some(header) = resumed.iter().flatten().find(is_its_run) {
+            let is_its_own_baseline = baseline.is_some_and(|baseline| baseline.id == header.id);
+            ensure!(!is_its_own_baseline, "--resume and --baseline both mean run {}", header.id);
+            // Of several candidates, it is a run of one.
+            let fits = candidates.iter().position(|options| runner.resume(suite, &header.id, options).is_ok());
+            let options = candidates.swap_remove(fits.unwrap_or(0));
+            let plan = asking_for_trust(runner, || runner.resume(suite, &header.id, &options))?;
+            entries.push(Entry { suite, options, plan });
+        } else if args.resume.as_deref().is_none_or(|reference| reference == "latest")
+            && (!runner::select(suite, &args.only, &args.tag).is_empty() || suites.len() == 1)
+        {
+            for options in candidates {
+                let plan = asking_for_trust(runner, || runner.plan(suite, &options))?;
+                entries.push(Entry { suite, options, plan });
+            }
+        }
+    }
+    if let Some(header) = resumed.iter().flatten().find(|_| entries.is_empty()) {
+        anyhow::bail!("run {} is of suite `{}`, which is not in {}", header.id, header.suite, args.path.display());
+    }
+    Ok(entries)
+}
+
+/// In a folder, `latest` means each suite's latest run, so that none of them is passed over.
+fn runs_to_resume(runner: &Runner, reference: &str, suites: &[Suite]) -> Result<Vec<RunHeader>> {
+    let (store, project) = (&runner.store, home::project_of(&suites[0].dir()));
+    let scope = |suite| Scope { project: Some(&project), suite };
+    let id = store.find(reference, scope((suites.len() == 1).then_some(&*suites[0].name)))?;
+    if reference != "latest" {
+        return Ok(vec![store.header(&id)?]);
+    }
+    Ok(suites.iter().map(|suite| store.runs(scope(Some(&suite.name)), 1)).collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// Each `--agent` on each `--model`. Never empty.
+fn candidates(runner: &Runner, suite: &Suite, baseline: Option<&RunHeader>, args: &Args) -> Result<Vec<RunOptions>> {
+    fn or_unset<T>(chosen: Vec<T>) -> Vec<Option<T>> {
+        if chosen.is_empty() { vec![None] } else { chosen.into_iter().map(Some).collect() }
+    }
+    let agents = args.agent.iter().map(|agent| candidate(runner, agent, suite)).collect::<Result<_>>()?;
+    let mut candidates = Vec::new();
+    for agent in or_unset(agents) {
+        candidates.extend(or_unset(args.model.clone()).into_iter().map(|model| RunOptions {
+            agent: agent.clone(),
+            model,
             caller_model: args.caller_model.clone(),
+            baseline: baseline.cloned(),
             only: args.only.clone(),
             tags: args.tag.clone(),
             repeats: args.repeats,
             shard: args.shard,
             live_tools: args.live_tools,
             ..args.grading.options()
-        };
-        match &resumed {
-            Some(header) if header.suite == suite.name || suites.len() == 1 => {
-                plans.push(asking_for_trust(runner, || runner.resume(suite, &header.id, &options))?);
-            }
-            None if !runner::select(suite, &args.only, &args.tag).is_empty() || suites.len() == 1 => {
-                plans.push(asking_for_trust(runner, || runner.plan(suite, &options))?);
-            }
-            _ => {}
-        }
+        }));
     }
-    if let Some(header) = resumed.filter(|_| plans.is_empty()) {
-        anyhow::bail!("run {} is of suite `{}`, which is not in {}", header.id, header.suite, args.path.display());
-    }
-    Ok(plans)
+    Ok(candidates)
 }
 
 /// `--agent` names a file, or else a stored version.
@@ -197,7 +253,7 @@ pub fn asking_for_trust<T>(runner: &Runner, attempt: impl Fn() -> Result<T>) -> 
     asking_for_trust(runner, attempt)
 }
 
-fn suggest_next_step(run: &Run) {
+fn suggest_next_step(&Subject { run, .. }: &Subject<'_>) {
     let id = &run.header.id;
     if let Some(why) = &run.header.stopped {
         eprintln!("The run stopped: {}", printable(why));

@@ -6,7 +6,8 @@
 
 use super::row::{Change, Replayed, ScenarioRow};
 use super::stats::Table;
-use super::{Comparison, Replays, SCENARIO_ALPHA, Verdict, some_of};
+use super::{Comparison, Replays, SCENARIO_ALPHA, Verdict};
+use crate::text::some_of;
 use crate::transcript::Status;
 
 /// A scenario's e-value bets that one side passes nine times in ten and the other once.
@@ -253,7 +254,7 @@ impl Gate {
 
     /// Replays can then differ by luck alone.
     fn is_same_agent(&self) -> bool {
-        self.options.baseline_plays && self.stored.old.agent_version == self.stored.new.agent_version
+        self.options.baseline_plays && self.stored.same_agent
     }
 
     /// Whether runs and replays together look more like a slip of the whole suite than like no change.

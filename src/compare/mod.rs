@@ -19,8 +19,8 @@ pub use gate::{Ask, Gate, GateOptions};
 pub use row::{Change, CriterionChange, Replayed, ScenarioRow, telling_pair};
 
 use crate::record::{Conversation, Latency, Run, Tally};
-use crate::suite::Scenario;
-use crate::text::{count, excerpt};
+use crate::suite::Brain;
+use crate::text::{count, some_of};
 use crate::transcript::Status;
 
 /// The chance of accusing some scenario wrongly, shared among all that are tested.
@@ -67,7 +67,7 @@ pub struct Comparison {
     /// This and the next three are over the scenarios that both runs decided.
     pub pass_rate: Delta,
     pub mean_score: Delta,
-    /// Per conversation.
+    /// The agent's own, per conversation.
     pub cost_cents: Delta,
     /// Of the median turn.
     pub latency_ms: Delta,
@@ -83,6 +83,9 @@ pub struct Comparison {
     /// Both runs faced the same examiners, scenarios and mocks.
     #[serde(skip)]
     like_for_like: bool,
+    /// They are of one version, with the same variables in its prompt.
+    #[serde(skip)]
+    same_agent: bool,
     /// Why the candidate's run cannot clear it, whatever its results.
     #[serde(skip)]
     gap: Option<String>,
@@ -95,7 +98,8 @@ pub struct Comparison {
 pub struct Contender {
     pub run_id: String,
     pub agent: String,
-    pub agent_version: String,
+    /// Null for imported conversations.
+    pub agent_version: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -192,6 +196,7 @@ impl Comparison {
             notes,
             scenarios,
             like_for_like,
+            same_agent: old.header.agent_version == new.header.agent_version && old.suite.vars == new.suite.vars,
             gap,
             trend: trend.or((gain_p_value <= SUITE_ALPHA).then_some(Verdict::Improved)),
         };
@@ -201,6 +206,10 @@ impl Comparison {
 
     pub fn row(&self, scenario_id: &str) -> Option<&ScenarioRow> {
         self.scenarios.iter().find(|row| row.id == scenario_id)
+    }
+
+    pub fn rows_by_id(&self) -> HashMap<&str, &ScenarioRow> {
+        self.scenarios.iter().map(|row| (row.id.as_str(), row)).collect()
     }
 
     /// The exit code of a run that is gated by this comparison, and the reason when it is not the verdict's.
@@ -266,14 +275,15 @@ impl Comparison {
 impl Contender {
     fn of(run: &Run) -> Self {
         let header = &run.header;
-        Self { run_id: header.id.clone(), agent: header.agent.clone(), agent_version: header.agent_version.clone() }
+        let agent_version = (run.suite.agent.brain != Brain::Unknown).then(|| header.agent_version.clone());
+        Self { run_id: header.id.clone(), agent: header.agent.clone(), agent_version }
     }
 }
 
 /// The candidate's scenarios in its own order, then those that only the baseline has.
 fn rows(old: &Run, new: &Run) -> Vec<ScenarioRow> {
     let (mut before, after) = (old.by_scenario(), new.by_scenario());
-    let (was, is) = (scenarios_of(old), scenarios_of(new));
+    let (was, is) = (old.suite.scenarios_by_id(), new.suite.scenarios_by_id());
     let mut rows: Vec<ScenarioRow> = after
         .iter()
         .map(|(id, plays)| {
@@ -287,10 +297,6 @@ fn rows(old: &Run, new: &Run) -> Vec<ScenarioRow> {
     let gone = before.iter().filter(|(id, _)| whole && !is.contains_key(*id));
     rows.extend(gone.map(|(id, plays)| ScenarioRow::new(id, (was.get(id).copied(), plays), (None, &[]))));
     rows
-}
-
-fn scenarios_of(run: &Run) -> HashMap<&str, &Scenario> {
-    run.suite.scenarios.iter().map(|scenario| (scenario.id.as_str(), &**scenario)).collect()
 }
 
 /// Promotes the changes that a scenario's own repeats prove, and dismisses those that they explain.
@@ -322,14 +328,6 @@ fn mean_delta(rows: &[ScenarioRow], figure: fn(&Tally) -> Option<f64>) -> Delta 
 }
 
 fn mean_cost(plays: &[&Conversation]) -> Option<f64> {
-    let spent: crate::transcript::Usage = plays.iter().map(|played| played.spend.total()).sum();
+    let spent: crate::transcript::Usage = plays.iter().map(|played| played.spend.agent).sum();
     (spent != Default::default()).then_some(spent.cost_cents? / plays.len() as f64)
-}
-
-/// "a, b, c and 4 more".
-fn some_of(ids: &[impl AsRef<str>]) -> String {
-    const MOST: usize = 5;
-    let shown: Vec<String> = ids.iter().take(MOST).map(|id| excerpt(id.as_ref(), 80)).collect();
-    let more = if ids.len() > MOST { format!(" and {} more", ids.len() - MOST) } else { String::new() };
-    shown.join(", ") + &more
 }

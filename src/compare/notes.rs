@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::{Change, ScenarioRow, scenarios_of, some_of};
+use super::{Change, ScenarioRow};
 use crate::record::Run;
 use crate::suite::{Examiner, MockRule};
-use crate::text::count;
+use crate::text::{count, some_of};
 use crate::transcript::Status;
 
 /// The notes, and whether both agents sat the same examination.
@@ -68,7 +68,7 @@ fn examiner(role: &str, old: &Examiner, new: &Examiner) -> Option<String> {
 fn mocks_differ(old: &Run, new: &Run) -> bool {
     let rules: HashMap<&str, &[MockRule]> =
         old.suite.agent.tools.iter().map(|tool| (tool.name.as_str(), tool.mock.as_slice())).collect();
-    let was = scenarios_of(old);
+    let was = old.suite.scenarios_by_id();
     new.suite.agent.tools.iter().any(|tool| rules.get(tool.name.as_str()).is_some_and(|rules| *rules != tool.mock))
         || new.suite.scenarios.iter().any(|is| was.get(is.id.as_str()).is_some_and(|was| was.mocks != is.mocks))
 }

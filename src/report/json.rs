@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::compare::Comparison;
 use crate::record::{Conversation, ConversationKey, Origin, Run, RunHeader, Shard, Spend, Summary};
 use crate::suite::{ModelId, Suite};
 use crate::transcript::{
@@ -41,7 +42,7 @@ pub struct RunReport<'a> {
     /// Against a baseline, when there was one.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
-    pub comparison: Option<serde_json::Value>,
+    pub comparison: Option<&'a Comparison>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub snapshot: Option<&'a Suite>,
@@ -174,14 +175,20 @@ struct WrittenResult {
     scenario_id: String,
     repeat: u32,
     status: Status,
+    #[serde(default)]
     duration_ms: u64,
     error: Option<Fault>,
     score: Option<f64>,
     reasoning: Option<String>,
+    #[serde(default)]
     criteria: Vec<CriterionScore>,
+    #[serde(default)]
     assertions: Vec<CheckResult>,
+    #[serde(default)]
     usage: Spend,
+    #[serde(default)]
     latencies_ms: Vec<u64>,
+    #[serde(default)]
     tools_invoked: Vec<String>,
     judge_passed: Option<bool>,
     label: Option<bool>,

@@ -1,12 +1,11 @@
 //! A run for a terminal or a log.
 
-use std::collections::HashMap;
 use std::fmt::Write;
 
 use crossterm::style::{Attribute, Color, ContentStyle};
 use unicode_width::UnicodeWidthStr;
 
-use super::wording;
+use super::{Conclusion, Purpose, Subject, comparison, wording};
 use crate::record::{Conversation, Run, RunHeader, Tally};
 use crate::suite::Scenario;
 use crate::text::{duration, excerpt, printable};
@@ -62,13 +61,45 @@ impl Pen {
         table
     }
 
+    pub fn reversed(self, text: &str) -> String {
+        self.styled(text, ContentStyle { attributes: Attribute::Reverse.into(), ..ContentStyle::new() })
+    }
+
     fn styled(self, text: &str, style: ContentStyle) -> String {
         if self.colour && !text.is_empty() { style.apply(printable(text)).to_string() } else { self.plain(text) }
     }
 }
 
 /// With `transcripts`, every conversation is shown whole. Otherwise only what went wrong is spelt out.
-pub fn run(run: &Run, transcripts: bool, pen: Pen) -> String {
+pub fn report(subjects: &[Subject<'_>], transcripts: bool, pen: Pen) -> String {
+    let part = |subject: &Subject<'_>| {
+        let is_comparison = subject.versus.is_some_and(|versus| versus.purpose == Purpose::Compare);
+        let counts = (!is_comparison).then(|| wording::outcome_counts(&subject.run.header.summary));
+        let verdicts = subject.aside().map(|aside| verdict(aside, None, pen)).unwrap_or_default()
+            + &verdict(subject.conclusion(), counts, pen);
+        let blocks = [
+            (!is_comparison).then(|| run(subject.run, transcripts, pen)),
+            subject.versus.map(|versus| comparison::text(versus, subject.run, pen)),
+            Some(verdicts),
+        ];
+        blocks.into_iter().flatten().collect::<Vec<_>>().join("\n")
+    };
+    let mut parts: Vec<String> = subjects.iter().map(part).collect();
+    let mut rows: Vec<Vec<String>> = wording::candidates(subjects).into_iter().map(Vec::from).collect();
+    if !rows.is_empty() {
+        rows.insert(0, wording::CANDIDATE_TITLES.map(str::to_uppercase).into());
+        parts.push(pen.table(&rows, |row, _, cell| if row == 0 { pen.dim(cell) } else { pen.plain(cell) }));
+    }
+    parts.join("\n")
+}
+
+/// "FAIL  5/6 passed · why", as a line.
+pub fn verdict(conclusion: Conclusion, counts: Option<String>, pen: Pen) -> String {
+    let grounds: Vec<String> = counts.into_iter().chain(conclusion.reason).collect();
+    format!("{}  {}\n", pen.status(&conclusion.word.to_uppercase(), conclusion.status), pen.plain(&grounds.join(" · ")))
+}
+
+fn run(run: &Run, transcripts: bool, pen: Pen) -> String {
     let header = &run.header;
     let facts = format!(
         "{} {} · {} · {}",
@@ -79,8 +110,7 @@ pub fn run(run: &Run, transcripts: bool, pen: Pen) -> String {
     );
     let mut out =
         format!("{}  {}\n{}\n", pen.bold(&header.suite), pen.dim(&facts), labelled(wording::cast(header), pen));
-    let scenarios: HashMap<&str, &Scenario> =
-        run.suite.scenarios.iter().map(|scenario| (scenario.id.as_str(), &**scenario)).collect();
+    let scenarios = run.suite.scenarios_by_id();
     let groups = run.by_scenario();
     let id_width = groups.keys().map(|id| id.width()).max().unwrap_or(0).min(40);
     for (id, plays) in &groups {
@@ -103,14 +133,10 @@ pub fn run(run: &Run, transcripts: bool, pen: Pen) -> String {
             problems(&mut out, plays, pen);
         }
     }
-    let (status, reason) = run.verdict();
-    let verdict = pen.status(&status.name().to_uppercase(), status);
     let _ = write!(out, "\n{}", labelled(wording::totals(run), pen));
     for note in &header.notes {
         let _ = writeln!(out, "{}", pen.dim(note));
     }
-    let reason = reason.map(|reason| format!(" · {reason}")).unwrap_or_default();
-    let _ = writeln!(out, "\n{verdict}  {}{}", wording::outcome_counts(&header.summary), pen.plain(&reason));
     out
 }
 
@@ -154,19 +180,7 @@ pub fn labelled(rows: Vec<(&str, String)>, pen: Pen) -> String {
 /// Each distinct thing that went wrong in a scenario's plays, once.
 fn problems(out: &mut String, plays: &[&Conversation], pen: Pen) {
     const MOST: usize = 6;
-    let mut found: indexmap::IndexMap<(String, &str), usize> = Default::default();
-    for outcome in plays.iter().map(|play| &play.outcome) {
-        let checks = outcome.checks.iter().filter(|check| check.status == Status::Fail);
-        let judged = outcome.judgement.iter().filter(|judgement| !judgement.passed);
-        let errors =
-            outcome.error.iter().map(|fault| (format!("{} error", fault.origin.name()), fault.message.as_str()));
-        let checks = checks.map(|check| (check.name.clone(), check.reason.as_str()));
-        for problem in
-            errors.chain(checks).chain(judged.map(|judgement| ("judge".into(), judgement.reasoning.as_str())))
-        {
-            *found.entry(problem).or_default() += 1;
-        }
-    }
+    let found = wording::problems(plays);
     for ((name, reason), times) in found.iter().take(MOST) {
         let times = if *times > 1 { format!(" (×{times})") } else { String::new() };
         let _ = writeln!(out, "    {} {}{}", pen.dim(&format!("{name}:")), indented(reason, 6, pen), pen.dim(&times));
@@ -176,7 +190,13 @@ fn problems(out: &mut String, plays: &[&Conversation], pen: Pen) {
     }
 }
 
-fn whole_conversation(out: &mut String, play: &Conversation, scenario: Option<&Scenario>, numbered: bool, pen: Pen) {
+pub(super) fn whole_conversation(
+    out: &mut String,
+    play: &Conversation,
+    scenario: Option<&Scenario>,
+    numbered: bool,
+    pen: Pen,
+) {
     let outcome = &play.outcome;
     if numbered {
         let _ = writeln!(out, "  {} {}", pen.symbol(outcome.status), pen.dim(&format!("repeat {}", play.key.repeat)));
@@ -257,6 +277,6 @@ fn criterion(out: &mut String, scored: &CriterionScore, threshold: f64, pen: Pen
     }
 }
 
-fn indented(text: &str, by: usize, pen: Pen) -> String {
+pub(super) fn indented(text: &str, by: usize, pen: Pen) -> String {
     pen.plain(text).replace('\n', &format!("\n{:by$}", ""))
 }

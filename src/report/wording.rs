@@ -1,11 +1,13 @@
-//! The sentences about a run that every format and the studio share.
+//! The sentences about a run or a comparison that every format and the studio share.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::record::{Origin, Run, RunHeader, Summary, Tally};
+use super::Subject;
+use crate::compare::{Change, Comparison, Contender, CriterionChange, Delta, Replayed, ScenarioRow, Verdict};
+use crate::record::{Conversation, Origin, Run, RunHeader, Summary, Tally};
 use crate::suite::Scenario;
-use crate::text::{cost, count, duration};
+use crate::text::{cost, count, duration, some_of};
 use crate::transcript::Status;
 
 pub fn percent(rate: f64) -> String {
@@ -95,4 +97,152 @@ pub fn standing(scenario: &Scenario, tally: &Tally) -> Option<String> {
         (None, Status::Fail | Status::Error) if scenario.must_pass => Some("must pass".into()),
         _ => None,
     }
+}
+
+/// Each distinct thing that went wrong in some plays, as what found it and why, with how often.
+pub fn problems<'a>(plays: &[&'a Conversation]) -> indexmap::IndexMap<(String, &'a str), usize> {
+    let mut found = indexmap::IndexMap::new();
+    for outcome in plays.iter().map(|play| &play.outcome) {
+        let checks = outcome.checks.iter().filter(|check| check.status == Status::Fail);
+        let judged = outcome.judgement.iter().filter(|judgement| !judgement.passed);
+        let errors =
+            outcome.error.iter().map(|fault| (format!("{} error", fault.origin.name()), fault.message.as_str()));
+        let checks = checks.map(|check| (check.name.clone(), check.reason.as_str()));
+        for problem in
+            errors.chain(checks).chain(judged.map(|judgement| ("judge".into(), judgement.reasoning.as_str())))
+        {
+            *found.entry(problem).or_default() += 1;
+        }
+    }
+    found
+}
+
+/// "run 1a2b · openai/model (version 3c4d)".
+pub fn contender(side: &Contender) -> String {
+    let version = side.agent_version.as_ref().map(|version| format!(" (version {version})"));
+    format!("run {} · {}{}", side.run_id, side.agent, version.unwrap_or_default())
+}
+
+/// The figures that both runs have, as label and "old → new (change)".
+pub fn changes(comparison: &Comparison) -> Vec<(&'static str, String)> {
+    let points = |old: f64, new: f64| format!("{:+.0} points", (new - old) * 100.0);
+    let relative =
+        |old: f64, new: f64| if old > 0.0 { format!("{:+.0}%", (new / old - 1.0) * 100.0) } else { String::new() };
+    let score = |old: f64, new: f64| format!("{:+.1}", new - old);
+    let rows = [
+        ("Pass rate", shift(comparison.pass_rate, percent, points)),
+        ("Mean score", shift(comparison.mean_score, |score| format!("{score:.1}"), score)),
+        ("Agent cost per play", shift(comparison.cost_cents, |cents| cost(Some(cents)), relative)),
+        ("Median turn", shift(comparison.latency_ms, |ms| duration(ms as u64), relative)),
+    ];
+    rows.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
+}
+
+fn shift(delta: Delta, show: impl Fn(f64) -> String, change: impl Fn(f64, f64) -> String) -> Option<String> {
+    let (old, new) = delta.old.zip(delta.new)?;
+    let (before, after, change) = (show(old), show(new), change(old, new));
+    Some(if before == after || change.is_empty() {
+        format!("{before} → {after}")
+    } else {
+        format!("{before} → {after} ({change})")
+    })
+}
+
+/// How much the comparison could see, what the replays cost, and then its own notes.
+pub fn comparison_notes(comparison: &Comparison) -> Vec<String> {
+    let reach = match comparison.detectable_drop {
+        Some(drop) => {
+            format!(
+                "Runs of this size could detect a drop of about {:.0} points in the overall pass rate.",
+                drop * 100.0
+            )
+        }
+        None => "Runs of this size could not detect a drop in the overall pass rate by themselves.".into(),
+    };
+    let replays = comparison.replays.as_ref().map(|replays| {
+        let ids: Vec<&str> =
+            [&replays.old_run_id, &replays.new_run_id].into_iter().flatten().map(String::as_str).collect();
+        let spent = replays.cost_cents.filter(|cents| *cents > 0.0).map(|cents| format!(" for {}", cost(Some(cents))));
+        let played = count(replays.conversations, "conversation");
+        format!("Replayed {played}{}, stored as {}.", spent.unwrap_or_default(), ids.join(" and "))
+    });
+    let reach = comparison.pass_rate.change.filter(|_| comparison.verdict != Verdict::Regressed).map(|_| reach);
+    reach.into_iter().chain(replays).chain(comparison.notes.iter().cloned()).collect()
+}
+
+/// "3/4 → 1/4".
+pub fn passes(old: &Tally, new: &Tally) -> String {
+    let side = |tally: &Tally| match tally.decided() {
+        0 if tally.errored > 0 => "error".into(),
+        0 => "–".into(),
+        decided => format!("{}/{decided}", tally.passed),
+    };
+    format!("{} → {}", side(old), side(new))
+}
+
+/// "85 → 30".
+pub fn scores(score: Delta) -> Option<String> {
+    let side = |score: Option<f64>| score.map_or_else(|| "–".into(), |score| format!("{score:.0}"));
+    score.old.or(score.new).map(|_| format!("{} → {}", side(score.old), side(score.new)))
+}
+
+/// What there is to say about a scenario besides its passes: score, replays and edits.
+pub fn row_facts(row: &ScenarioRow) -> String {
+    let facts = [
+        scores(row.score).map(|scores| format!("score {scores}")),
+        row.replays.map(|Replayed { old, new }| format!("replays {}", passes(&old, &new))),
+        row.edited.then(|| "edited".into()),
+    ];
+    facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+}
+
+/// "Shows empathy 90 → 40", for each criterion that moved by ten points or more.
+pub fn moved_criteria(row: &ScenarioRow) -> Vec<String> {
+    let has_moved = |criterion: &&CriterionChange| criterion.score.change.is_some_and(|change| change.abs() >= 10.0);
+    let moved = row.criteria.iter().filter(has_moved);
+    moved.filter_map(|criterion| Some(format!("{} {}", criterion.label, scores(criterion.score)?))).collect()
+}
+
+/// Whether a short report lists it.
+pub fn is_news(row: &ScenarioRow) -> bool {
+    match row.change {
+        Change::Same => !moved_criteria(row).is_empty(),
+        Change::FailsOnBoth => row.old.passed > 0,
+        _ => true,
+    }
+}
+
+/// What a short report says of the scenarios that it does not list.
+pub fn the_rest(comparison: &Comparison) -> Option<String> {
+    let quiet = |change| comparison.scenarios.iter().filter(move |row| row.change == change && !is_news(row));
+    let failing: Vec<&str> = quiet(Change::FailsOnBoth).map(|row| row.id.as_str()).collect();
+    let parts = [
+        Some(quiet(Change::Same).count()).filter(|same| *same > 0).map(|same| format!("{same} unchanged")),
+        (!failing.is_empty()).then(|| format!("{} failing on both sides: {}", failing.len(), some_of(&failing))),
+    ];
+    parts.into_iter().flatten().reduce(|first, second| format!("{first} · {second}"))
+}
+
+/// The titles of the cells of [`candidates`].
+pub const CANDIDATE_TITLES: [&str; 7] =
+    ["Agent", "Version", "Conversations", "Score", "Cost", "Median turn", "Comparison"];
+
+/// One line for each run, when several agents played one suite.
+pub fn candidates(subjects: &[Subject<'_>]) -> Vec<[String; 7]> {
+    let is_contested =
+        |run: &Run| subjects.iter().filter(|other| other.run.header.suite == run.header.suite).count() > 1;
+    let several_suites = subjects.iter().any(|other| other.run.header.suite != subjects[0].run.header.suite);
+    let line = |subject: &Subject<'_>| {
+        let RunHeader { suite, agent, agent_version, summary, .. } = &subject.run.header;
+        [
+            if several_suites { format!("{suite}: {agent}") } else { agent.clone() },
+            agent_version.clone(),
+            outcome_counts(summary),
+            summary.mean_score.map(|score| format!("{score:.0}")).unwrap_or_default(),
+            cost(summary.total_cost_cents),
+            summary.latency_ms.map(|latency| duration(latency.median)).unwrap_or_default(),
+            subject.versus.map_or("", |versus| versus.comparison.verdict.name()).into(),
+        ]
+    };
+    subjects.iter().filter(|subject| is_contested(subject.run)).map(line).collect()
 }

@@ -11,7 +11,7 @@ use super::{Observer, RunOptions, Runner, Stage, TrustRequest, casting};
 use crate::compare::{Ask, Comparison, Gate, GateOptions, Replays, Side};
 use crate::provider::ProviderError;
 use crate::record::{ConversationKey, Origin, Run};
-use crate::suite::{Agent, Scenario, Suite};
+use crate::suite::{Agent, Scenario, Suite, substitute};
 use crate::transcript::{Status, Usage};
 
 /// Hears the gate at work. Methods must not block.
@@ -90,7 +90,8 @@ impl Runner {
         let player = |side, agent: &Arc<Agent>, jobs| self.player(side, agent, suite, [old, new], options, jobs);
         let mut players = vec![player(Side::New, &candidate, options.jobs)?];
         if baseline_plays {
-            match stored_agent(old, suite, options).and_then(|agent| player(Side::Old, &agent, options.jobs)) {
+            let agent = stored_agent(old, suite, options).map(|agent| with_its_own_vars(agent, &old.suite, suite));
+            match agent.and_then(|agent| player(Side::Old, &agent, options.jobs)) {
                 Ok(baseline) => players.push(baseline),
                 Err(error) if error.is::<TrustRequest>() => return Err(error),
                 Err(error) => {
@@ -238,6 +239,16 @@ fn stored_agent(run: &Run, suite: &Suite, options: &RunOptions) -> Result<Arc<Ag
         casting::check_stored_model(model, &run.header, suite, options)?;
     }
     Ok(Arc::new(Agent { path: None, ..Agent::clone(&run.suite.agent) }))
+}
+
+/// A suite's variable that goes into the prompt is part of the agent, so an edit to it must not reach the baseline.
+/// One that scenarios set for themselves is part of the test.
+fn with_its_own_vars(mut agent: Arc<Agent>, then: &Suite, now: &Suite) -> Arc<Agent> {
+    let is_shared = |name: &String| now.scenarios.iter().all(|scenario| scenario.vars.get(name) == now.vars.get(name));
+    let mut vars = then.vars.clone();
+    vars.retain(|name, value| now.vars.get(name) != Some(&*value) && is_shared(name));
+    Arc::make_mut(&mut agent).prompt = substitute(&agent.prompt, &vars).into();
+    agent
 }
 
 fn spent(players: &[Player]) -> Usage {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
-use rusqlite::named_params;
+use rusqlite::{Connection, named_params, params};
 
 use super::read::first_as_json;
 use super::{Scope, Store};
@@ -34,6 +34,11 @@ impl Store {
         }
     }
 
+    /// Keeps an agent that has not run, such as one that is about to be overwritten.
+    pub fn keep_agent(&self, project: &str, suite: &str, agent: &Agent) -> Result<()> {
+        self.change(|db| put(db, [project, suite, &agent.version()], Timestamp::now(), agent))
+    }
+
     fn agents_starting_with(&self, prefix: &str, scope: Scope<'_>) -> Result<Vec<AgentVersion>> {
         self.read(|db| {
             let mut query = db.prepare_cached(&format!(
@@ -49,4 +54,10 @@ impl Store {
             versions.collect()
         })
     }
+}
+
+pub(super) fn put(db: &Connection, [project, suite, version]: [&str; 3], at: Timestamp, agent: &Agent) -> Result<()> {
+    let row = params![project, suite, version, at.as_millisecond(), serde_json::to_string(agent)?];
+    db.prepare_cached("INSERT OR IGNORE INTO agents VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+    Ok(())
 }

@@ -128,13 +128,9 @@ fn put_run(db: &Connection, run: &Run) -> Result<i64> {
     let snapshot = to_string(&run.suite)?;
     let digest = text::digest(&snapshot);
     db.prepare_cached("INSERT OR IGNORE INTO snapshots VALUES (?, ?)")?.execute([&digest, &snapshot])?;
-    db.prepare_cached("INSERT OR IGNORE INTO agents VALUES (?, ?, ?, ?, ?)")?.execute(params![
-        project,
-        suite,
-        agent_version,
-        started_ms,
-        to_string(&run.suite.agent)?
-    ])?;
+    if *origin != Origin::Replay {
+        super::agents::put(db, [project, suite, agent_version], *started_at, &run.suite.agent)?;
+    }
     let upsert = "INSERT INTO runs (id, project, suite, origin, started_ms, snapshot, header) VALUES (?, ?, ?, ?, ?, ?, ?)
         ON CONFLICT (id) DO UPDATE SET project = excluded.project, snapshot = excluded.snapshot, header = excluded.header
         RETURNING seq";

@@ -144,6 +144,10 @@ impl Suite {
         self.scenarios.iter().find(|scenario| scenario.id == id)
     }
 
+    pub fn scenarios_by_id(&self) -> std::collections::HashMap<&str, &Scenario> {
+        self.scenarios.iter().map(|scenario| (scenario.id.as_str(), &**scenario)).collect()
+    }
+
     /// The folder that holds the suite file.
     pub fn dir(&self) -> PathBuf {
         let parent = self.path.as_deref().and_then(|path| path.parent());

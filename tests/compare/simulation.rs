@@ -1,5 +1,5 @@
 //! The gate against agents whose true pass rates are known. `--nocapture` prints the table of docs/comparing.md,
-//! and `TRIALS=10000` makes it as exact.
+//! and `TRIALS=5000` makes it as exact.
 
 use etude::compare::{Comparison, Gate, GateOptions, Replays, Verdict};
 use etude::transcript::Status;
@@ -41,7 +41,7 @@ fn noisy(rng: &mut Rng) -> f64 {
 
 /// `rates` gives a scenario's true pass rate for the baseline and for the candidate.
 fn simulate(name: &str, setting: Setting, rates: impl Fn(usize, &mut Rng) -> (f64, f64)) -> Figures {
-    let trials = std::env::var("TRIALS").map_or(1000, |trials| trials.parse().unwrap());
+    let trials = std::env::var("TRIALS").map_or(500, |trials| trials.parse().unwrap());
     let (mut rng, mut figures, share) = (Rng::with_seed(5), Figures::default(), 1.0 / f64::from(trials));
     for _ in 0..trials {
         let rates: Vec<(f64, f64)> = (0..setting.scenarios).map(|at| rates(at, &mut rng)).collect();

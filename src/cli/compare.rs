@@ -1,0 +1,150 @@
+//! `etude compare` and `etude promote`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::Exit;
+use super::lookup::{RUN_HELP, as_file, find_run, project_here, runs_in_file};
+use super::output::{self, Format, Output};
+use crate::compare::{Comparison, Verdict};
+use crate::home::Home;
+use crate::record::Run;
+use crate::report::{Purpose, Subject, Versus, baseline, wording};
+use crate::store::{Scope, Store};
+use crate::suite;
+use crate::text::printable;
+
+#[derive(clap::Args)]
+pub struct CompareArgs {
+    #[arg(help = RUN_HELP, default_value = "baseline")]
+    old: String,
+    /// The run to judge, named in the same way
+    #[arg(default_value = "latest")]
+    new: String,
+    /// The suite that `latest` or `baseline` means [default: that of the other run]
+    #[arg(long, value_name = "NAME")]
+    suite: Option<String>,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(clap::Args)]
+pub struct PromoteArgs {
+    #[arg(help = RUN_HELP, default_value = "latest")]
+    run: String,
+    /// The suite that `latest` means
+    #[arg(long, value_name = "NAME")]
+    suite: Option<String>,
+    /// Also write a small file to commit, for `etude run --baseline FILE`; other suites' baselines in it stay
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+/// A run and what it was compared with, holding the transcripts that its reports need.
+pub struct Played {
+    pub run: Run,
+    against: Option<(Run, Comparison, Purpose)>,
+    old_replays: Option<Run>,
+}
+
+impl Played {
+    pub fn load(
+        store: &Store,
+        run: Run,
+        mut against: Option<(Run, Comparison, Purpose)>,
+        output: &Output,
+    ) -> Result<Self> {
+        // A run that was read from a file belongs to no project, and already has all that there is.
+        let whole = |run: &Run| (!run.header.project.is_empty()).then(|| store.run_with_transcripts(&run.header.id));
+        let (mut old_replays, mut needs_words) = (None, !output.is_only_text());
+        if let Some((old, comparison, purpose)) = &mut against {
+            if output.wants(Format::Html) {
+                *old = whole(old).transpose()?.unwrap_or_else(|| old.clone());
+                let id = comparison.replays.as_ref().and_then(|replays| replays.old_run_id.as_deref());
+                old_replays = id.map(|id| store.run_with_transcripts(id)).transpose()?;
+            } else if *purpose == Purpose::Compare {
+                needs_words = output.wants(Format::Junit);
+            }
+        }
+        let run = if needs_words { whole(&run).transpose()?.unwrap_or(run) } else { run };
+        Ok(Self { run, against, old_replays })
+    }
+
+    pub fn subject(&self) -> Subject<'_> {
+        let old_replays = self.old_replays.as_ref();
+        let versus = self.against.as_ref().map(|(old, comparison, purpose)| Versus {
+            old,
+            old_replays,
+            comparison,
+            purpose: *purpose,
+        });
+        Subject { run: &self.run, versus }
+    }
+}
+
+pub fn compare(args: &CompareArgs) -> Result<Exit> {
+    let (store, project) = (Store::open(&Home::from_env()?)?, project_here());
+    let find = |reference: &str, other: Option<&Run>| {
+        let suite = args.suite.as_deref().or(other.map(|run| run.header.suite.as_str()));
+        find_run(&store, reference, Scope { project: Some(&project), suite }, false)
+    };
+    // The more definite of the two says which suite the other is of.
+    let (old, new) = if matches!(&*args.new, "latest" | "baseline") && !matches!(&*args.old, "latest" | "baseline") {
+        let old = find(&args.old, None).or_else(|_| find(&args.old, find(&args.new, None).ok().as_ref()))?;
+        let new = find(&args.new, Some(&old)).ok().filter(|new| new.header.id != old.header.id);
+        (old, new.map_or_else(|| find(&args.new, None), Ok)?)
+    } else {
+        let new = find(&args.new, None)?;
+        (find(&args.old, Some(&new))?, new)
+    };
+    let comparison = Comparison::of(&old, &new);
+    let verdict = comparison.verdict;
+    let can_be_settled = verdict == Verdict::Inconclusive && !comparison.unsettled.is_empty();
+    let hint = (can_be_settled && new.suite.agent.brain != suite::Brain::Unknown && !new.header.project.is_empty())
+        .then(|| {
+            let old = shell_words::quote(if as_file(&args.old).is_some() { &args.old } else { &old.header.id });
+            format!("To settle it with replays: etude run SUITE --resume {} --baseline {old}", new.header.id)
+        });
+    let played = Played::load(&store, new, Some((old, comparison, Purpose::Compare)), &args.output)?;
+    args.output.report(&[played.subject()], false)?;
+    hint.inspect(|hint| eprintln!("{}", printable(hint)));
+    Ok(verdict.exit_code())
+}
+
+pub fn promote(args: &PromoteArgs) -> Result<Exit> {
+    let (store, project) = (Store::open(&Home::from_env()?)?, project_here());
+    let mut run = find_run(&store, &args.run, Scope { project: Some(&project), suite: args.suite.as_deref() }, false)?;
+    let mut in_file = args.output.as_deref().map(baselines_in).transpose()?.unwrap_or_default();
+    if store.header(&run.header.id).is_err() {
+        run.header.project = project;
+        store.save(&run)?;
+    }
+    store.promote(&run.header.id)?;
+    let header = &run.header;
+    let mut said = format!(
+        "Run {} is the baseline of {}: {}, {} (version {}).\n",
+        header.id,
+        header.suite,
+        wording::outcome_counts(&header.summary),
+        header.agent,
+        header.agent_version
+    );
+    if let Some(path) = &args.output {
+        in_file.retain(|other| other.header.suite != header.suite);
+        in_file.push(run);
+        in_file.sort_by(|a, b| a.header.suite.cmp(&b.header.suite));
+        suite::save(path, &baseline::file(&in_file)?).with_context(|| format!("cannot write {}", path.display()))?;
+        said += &format!("Commit {0}, and gate with `etude run --baseline {0}`.\n", path.display());
+    }
+    output::print(printable(&said).as_bytes()).map(|()| 0)
+}
+
+/// What a baseline file holds already. Any other file is left alone.
+fn baselines_in(path: &Path) -> Result<Vec<Run>> {
+    output::make_room(path)?;
+    if path.metadata().map_or(true, |file| file.len() == 0) {
+        return Ok(Vec::new());
+    }
+    runs_in_file(path).context("--output would replace a file that is not a baseline; delete it or name another")
+}

@@ -1,0 +1,107 @@
+//! JUnit XML: a test for each conversation, and one for the verdict when that needs saying.
+//! It reads green exactly when the exit code is 0.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use super::text::{Pen, whole_conversation};
+use super::{Purpose, Subject, wording};
+use crate::compare::{Change, ScenarioRow};
+use crate::record::Conversation;
+use crate::suite::Scenario;
+use crate::text::{excerpt, printable};
+use crate::transcript::Status;
+
+pub fn report(subjects: &[Subject<'_>]) -> Result<String> {
+    let mut report = Report::new("etude");
+    report.set_time(Duration::from_millis(subjects.iter().map(|subject| subject.run.header.duration_ms).sum()));
+    report.add_test_suites(subjects.iter().map(|subject| {
+        let header = &subject.run.header;
+        let is_shared = subjects.iter().filter(|other| other.run.header.suite == header.suite).count() > 1;
+        let agent = if is_shared { format!(" ({} {})", header.agent, header.agent_version) } else { String::new() };
+        suite(subject, &safe(&format!("{}{agent}", header.suite)))
+    }));
+    Ok(report.to_string()?)
+}
+
+fn suite(subject: &Subject<'_>, name: &str) -> TestSuite {
+    let (run, conclusion) = (subject.run, subject.conclusion());
+    let mut suite = TestSuite::new(name);
+    suite.set_time(Duration::from_millis(run.header.duration_ms));
+    let facts = wording::cast(&run.header).into_iter().chain([("Run", run.header.id.clone())]);
+    suite.add_properties(facts.map(|(label, value)| (label.to_lowercase(), safe(&value))));
+
+    let comparison = subject.versus.filter(|versus| versus.purpose != Purpose::Rival).map(|versus| versus.comparison);
+    let rows = comparison.map(|comparison| comparison.rows_by_id()).unwrap_or_default();
+    let scenarios = run.suite.scenarios_by_id();
+    for (id, plays) in run.by_scenario() {
+        let (scenario, row) = (scenarios.get(id).copied(), rows.get(id).copied());
+        let excuse = excuse(scenario, row, conclusion.exit_code);
+        for play in &plays {
+            let repeat =
+                if run.suite.repeats > 1 || plays.len() > 1 { format!(" #{}", play.key.repeat) } else { String::new() };
+            let mut case = TestCase::new(safe(&format!("{id}{repeat}")), status(play, scenario, excuse.as_deref()));
+            case.set_classname(name).set_time(Duration::from_millis(play.duration_ms));
+            suite.add_test_case(case);
+        }
+    }
+    let is_told = match conclusion.status {
+        Status::Pass => true,
+        Status::Fail => suite.failures > 0,
+        Status::Error => suite.errors > 0,
+        Status::Incomplete | Status::Ungraded => false,
+    };
+    if comparison.is_some() || !is_told {
+        let mut status = match conclusion.exit_code {
+            0 => TestCaseStatus::success(),
+            1 => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            _ => TestCaseStatus::non_success(NonSuccessKind::Error),
+        };
+        status.set_type(conclusion.word).set_message(safe(&conclusion.reason.unwrap_or_default()));
+        let mut case =
+            TestCase::new(if comparison.is_some() { "(against the baseline)" } else { "(the whole run)" }, status);
+        case.set_classname(name);
+        suite.add_test_case(case);
+    }
+    suite
+}
+
+/// Why a scenario's failures and errors block nothing, if they do not.
+fn excuse(scenario: Option<&Scenario>, row: Option<&ScenarioRow>, exit_code: u8) -> Option<String> {
+    if let Some(reason) = scenario.and_then(|scenario| scenario.known_failing.as_ref()) {
+        return Some(format!("known failing: {reason}"));
+    }
+    let must_pass = scenario.is_some_and(|scenario| scenario.must_pass);
+    match row {
+        Some(row) if exit_code == 0 || (row.change >= Change::FailsOnBoth && row.new.errored == 0 && !must_pass) => {
+            Some(format!("not a regression ({}, {})", row.change.name(), wording::passes(&row.old, &row.new)))
+        }
+        None if exit_code == 0 => Some("within min_pass_rate and max_error_rate".into()),
+        _ => None,
+    }
+}
+
+fn status(play: &Conversation, scenario: Option<&Scenario>, excuse: Option<&str>) -> TestCaseStatus {
+    let headline = play.outcome.headline().unwrap_or(play.outcome.status.name());
+    let mut status = match (play.outcome.status, excuse) {
+        (Status::Pass, _) => return TestCaseStatus::success(),
+        (Status::Fail, None) => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        (Status::Error, None) => TestCaseStatus::non_success(NonSuccessKind::Error),
+        _ => TestCaseStatus::skipped(),
+    };
+    let message = excuse.map_or_else(|| headline.into(), |excuse| format!("{excuse}; {headline}"));
+    let mut whole = String::new();
+    whole_conversation(&mut whole, play, scenario, false, Pen { colour: false });
+    status.set_message(safe(&excerpt(&message, 500))).set_description(safe(&whole));
+    if let Some((kind, _)) = wording::problems(&[play]).into_keys().next() {
+        status.set_type(safe(&kind));
+    }
+    status
+}
+
+/// XML has no way to write control characters or these two.
+fn safe(text: &str) -> String {
+    printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
