@@ -1,6 +1,7 @@
 //! The OpenAPI document, with every schema generated from the types.
 
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
 use schemars::{Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
@@ -24,7 +25,7 @@ const ERRORS: [(u16, &str); 10] = [
 pub(super) fn document() -> Value {
     let settings =
         SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
-    let mut requests = settings.clone().for_deserialize().into_generator();
+    let mut requests = settings.clone().for_deserialize().with_transform(RecursiveTransform(close)).into_generator();
     let mut responses = settings.for_serialize().into_generator();
     let health = json!({"get": {
         "operationId": "health",
@@ -52,6 +53,13 @@ pub(super) fn document() -> Value {
             "schemas": schemas,
         },
     })
+}
+
+/// Unknown keys are refused. The other keys and spellings of a suite file are accepted, but not advertised.
+fn close(schema: &mut Schema) {
+    if schema.get("properties").is_some() {
+        schema.insert("additionalProperties".into(), false.into());
+    }
 }
 
 fn operation(endpoint: Endpoint, requests: &mut SchemaGenerator, responses: &mut SchemaGenerator) -> Value {
