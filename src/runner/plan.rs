@@ -97,7 +97,10 @@ impl Runner {
         let mut jobs = jobs(&cast, run.header.shard);
         jobs.retain(|job| !finished.contains(&job.key));
         for job in &mut jobs {
-            job.start = Start::Resumed(finished_turns(transcripts.remove(&job.key).unwrap_or_default(), &job.scenario));
+            let kept = finished_turns(transcripts.remove(&job.key).unwrap_or_default(), &job.scenario);
+            // What an outside agent remembered of the conversation is gone, so it starts again.
+            let is_lost = cast.agent.is_outside() && kept.ending.is_none();
+            job.start = Start::Resumed(if is_lost { Transcript::default() } else { kept });
         }
         run.suite = cast;
         (run.header.status, run.header.stopped) = (Status::Incomplete, None);

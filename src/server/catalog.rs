@@ -40,6 +40,13 @@ struct Scan {
     is_settled: bool,
 }
 
+#[derive(Default)]
+struct Files {
+    folders: Vec<PathBuf>,
+    suites: Vec<PathBuf>,
+    agents: Vec<PathBuf>,
+}
+
 impl Catalog {
     /// Fails with a [`TrustRequest`] unless `trust` is set or the user has agreed before.
     pub fn open(path: &Path, store: &Store, trust: bool, live_tools: bool) -> Result<Self> {
@@ -125,15 +132,16 @@ impl Catalog {
 impl Scan {
     fn of(path: &Path) -> Self {
         let (started, mut scan) = (SystemTime::now(), Self::default());
+        let mut files = Files::default();
         if path.is_dir() {
-            scan.add_folder(path, 0);
+            files.search(path, 0, MAX_DEPTH);
         } else if suite::is_agent_file(path) {
-            let folder = path.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new("."));
-            scan.add_folder(folder, MAX_DEPTH);
-            scan.agents.retain(|id, _| *id == suite::file_stem(path));
+            files.search(path.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new(".")), 0, 0);
         } else {
-            scan.add_files(&[path.into()], &[]);
+            files.suites.push(path.into());
         }
+        scan.add_files(files);
+        scan.agents.retain(|id, _| !suite::is_agent_file(path) || *id == suite::file_stem(path));
         let lately = started - UNSETTLED..SystemTime::now() + UNSETTLED;
         scan.is_settled = !scan.stamps.values().flatten().any(|(modified, _)| lately.contains(modified));
         scan
@@ -143,25 +151,9 @@ impl Scan {
         self.is_settled && self.stamps.iter().all(|(path, then)| stamp(path) == *then)
     }
 
-    fn add_folder(&mut self, folder: &Path, depth: usize) {
-        let entries = folder.read_dir().into_iter().flatten().flatten();
-        let is_searched = |name: &str| !name.starts_with('.') && !NOT_SEARCHED.contains(&name);
-        let entries = entries.filter(|entry| is_searched(&entry.file_name().to_string_lossy()));
-        let (folders, mut agents): (Vec<_>, Vec<_>) = entries.map(|entry| entry.path()).partition(|path| path.is_dir());
-        agents.retain(|file| suite::is_agent_file(file));
-        agents.sort();
-        if depth == 0 || !agents.is_empty() {
-            self.watch([folder.into()]);
-            self.add_files(&suite::discover(folder).unwrap_or_default(), &agents);
-        }
-        if depth < MAX_DEPTH {
-            BTreeSet::from_iter(folders).iter().for_each(|inner| self.add_folder(inner, depth + 1));
-        }
-    }
-
     /// An agent goes with the suite of its own name, or else with the first that uses it.
-    fn add_files(&mut self, suites: &[PathBuf], agents: &[PathBuf]) {
-        self.watch(suites.iter().chain(agents).cloned());
+    fn add_files(&mut self, Files { folders, suites, agents }: Files) {
+        self.watch(folders.iter().chain(&suites).chain(&agents).cloned());
         let loaded = suites.iter().map(|file| (file, Loader::default().suite(file)));
         let (mut usable, mut broken) = (Vec::new(), Vec::new());
         for (file, suite) in loaded {
@@ -170,9 +162,11 @@ impl Scan {
                 Err(problems) => broken.push((file, suite::read_text(file).unwrap_or_default(), problems)),
             }
         }
+        let has_file = |id: &str| agents.iter().any(|file| suite::file_stem(file) == id);
+        usable.retain(|suite| suite.agent.path != suite.path || !has_file(&suite.agent.name));
         usable.sort_by_key(|suite| suite.path.as_deref().map(suite::file_stem).as_ref() != Some(&suite.agent.name));
         usable.into_iter().for_each(|suite| self.add(suite));
-        for file in agents {
+        for file in &agents {
             self.add_alone(file, &broken);
         }
         for (file, _, problems) in broken.iter().filter(|(_, text, _)| text.contains("agent")) {
@@ -212,6 +206,23 @@ impl Scan {
 
     fn watch(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
         self.stamps.extend(paths.into_iter().map(|path| (path.clone(), stamp(&path))));
+    }
+}
+
+impl Files {
+    /// Below the top, only folders with an agent file are read for suites, so that a source tree stays cheap.
+    fn search(&mut self, folder: &Path, depth: usize, max_depth: usize) {
+        let is_searched = |name: &str| !name.starts_with('.') && !NOT_SEARCHED.contains(&name);
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        let entries = entries.filter(|entry| is_searched(&entry.file_name().to_string_lossy()));
+        let (inner, mut agents): (BTreeSet<_>, _) = entries.map(|entry| entry.path()).partition(|path| path.is_dir());
+        agents.retain(|file| suite::is_agent_file(file));
+        if depth == 0 || !agents.is_empty() {
+            self.folders.push(folder.into());
+            self.suites.extend(suite::discover(folder).unwrap_or_default());
+            self.agents.extend(agents);
+        }
+        inner.iter().filter(|_| depth < max_depth).for_each(|inner| self.search(inner, depth + 1, max_depth));
     }
 }
 

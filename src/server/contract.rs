@@ -112,7 +112,8 @@ pub enum Only {
 #[derive(JsonSchema)]
 #[schemars(rename_all = "camelCase")]
 pub struct PersonaScenario {
-    pub id: Text,
+    #[schemars(length(max = 200), regex(pattern = r"^[^\x00-\x1f\x7f-\x9f]+$"))]
+    pub id: String,
     pub title: Text,
     pub persona: Persona,
     pub situation: Text,

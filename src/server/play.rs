@@ -106,6 +106,9 @@ impl Server {
     /// A run that comes back is whole.
     async fn run(&self, plan: Plan) -> Result<Run, ApiError> {
         let _alone = if plan.stage.jobs == 1 { Some(self.local_model.lock().await) } else { None };
+        if let Some(bytes) = plan.stage.pending_download() {
+            self.log.say(format!("Downloading the built-in model from Hugging Face: {} MiB, once.", bytes >> 20));
+        }
         let finished = Arc::new(Finished::default());
         let run = self.runner.run(plan, finished.clone(), &self.abort).await;
         let mut run = run.map_err(|error| match error.downcast_ref::<ProviderError>() {

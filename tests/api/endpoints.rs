@@ -12,7 +12,8 @@ async fn assert_documented(served: &Served, endpoint: &str, answer: &Answer) {
     let document = send(served.request(Method::GET, "/openapi.json")).await.body;
     let responses = &document["paths"][format!("/api/v1/agents/{{id}}/{endpoint}")]["post"]["responses"];
     let reference = &responses[answer.status.to_string()]["content"]["application/json"]["schema"]["$ref"];
-    let validator = jsonschema::validator_for(&json!({"$ref": reference, "components": document["components"]})).unwrap();
+    let validator =
+        jsonschema::validator_for(&json!({"$ref": reference, "components": document["components"]})).unwrap();
     validator.validate(&answer.body).unwrap();
     assert!(!validator.is_valid(&json!({"data": {}, "error": {}, "meta": answer.body["meta"]})));
 }
@@ -28,7 +29,10 @@ async fn a_dry_run_traces_and_checks_and_a_failure_is_still_200() {
     }});
     let answer = served.call("support/dry-run", &body).await;
     let data = answer.data();
-    assert_eq!([&data["agent_id"], &data["status"], &data["mock_tools"]], [&json!("support"), &json!("pass"), &json!(true)]);
+    assert_eq!(
+        [&data["agent_id"], &data["status"], &data["mock_tools"]],
+        [&json!("support"), &json!("pass"), &json!(true)]
+    );
     assert_eq!(answer.reply(), "You work at Fernhill.");
     assert_eq!(data["trace"][1]["tool_calls"][0]["result"], json!({"status": "shipped"}));
     assert_eq!(data["assertions"].as_array().unwrap().len(), 3);
@@ -71,7 +75,9 @@ async fn runs_are_in_history_apart_from_the_suites_own() {
 #[tokio::test]
 async fn only_read_only_tools_run_and_only_when_server_and_request_agree() {
     let (_model, project) = shop();
-    for (flag, mock_tools, is_live) in [("", false, false), ("--live-tools", true, false), ("--live-tools", false, true)] {
+    for (flag, mock_tools, is_live) in
+        [("", false, false), ("--live-tools", true, false), ("--live-tools", false, true)]
+    {
         let served = Served::start(&project, flag);
         let body = json!({"scenario": {"turns": ["lookup_order", "issue_refund"]}, "mock_tools": mock_tools});
         let answer = served.call("support/dry-run", &body).await;

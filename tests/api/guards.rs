@@ -16,8 +16,10 @@ async fn either_header_carries_the_key_and_nothing_else_does() {
     let (model, project) = shop();
     let served = Served::start(&project, "");
     assert!(served.origin.starts_with("http://127.0.0.1:"));
-    let with = |name: &str, value: &str| send(served.request(Method::POST, DRY_RUN).header(name, value).json(&saying("Hi")));
-    for (name, value) in [("x-test-mode", "true"), ("x-api-key", ""), ("x-api-key", &KEY[1..]), ("authorization", KEY)] {
+    let with =
+        |name: &str, value: &str| send(served.request(Method::POST, DRY_RUN).header(name, value).json(&saying("Hi")));
+    for (name, value) in [("x-test-mode", "true"), ("x-api-key", ""), ("x-api-key", &KEY[1..]), ("authorization", KEY)]
+    {
         with(name, value).await.error(401, "UNAUTHORIZED");
     }
     assert!(model.requests().is_empty());

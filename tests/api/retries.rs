@@ -65,7 +65,9 @@ async fn each_kind_of_response_has_its_own_lifetime() {
     };
     assert_eq!(replayed().await, [false; 3]);
     let database = rusqlite::Connection::open(project.home().join("etude.db")).unwrap();
-    for (seconds, expected) in [(0, [true; 3]), (30, [true, true, false]), (270, [true, false, false]), (86_100, [false; 3])] {
+    for (seconds, expected) in
+        [(0, [true; 3]), (30, [true, true, false]), (270, [true, false, false]), (86_100, [false; 3])]
+    {
         database.execute("UPDATE replies SET expires_ms = expires_ms - ? * 1000", [seconds]).unwrap();
         assert_eq!(replayed().await, expected, "{seconds} s later");
     }

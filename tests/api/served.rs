@@ -35,7 +35,8 @@ impl Served {
 
     pub fn with_key(project: &Project, args: &str, key: &str) -> Self {
         let mut command = project.command(&format!("serve --port 0 {args}"));
-        let mut process = command.env("ETUDE_API_KEY", key).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut process =
+            command.env("ETUDE_API_KEY", key).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let (mut stdout, mut line) = (BufReader::new(process.stdout.take().unwrap()), String::new());
         stdout.read_line(&mut line).unwrap();
         let Some(origin) = line.trim().strip_prefix("Listening on ") else {
@@ -69,7 +70,11 @@ impl Drop for Served {
 
 pub async fn send(request: RequestBuilder) -> Answer {
     let response = request.send().await.unwrap();
-    Answer { status: response.status().as_u16(), headers: response.headers().clone(), body: response.json().await.unwrap() }
+    Answer {
+        status: response.status().as_u16(),
+        headers: response.headers().clone(),
+        body: response.json().await.unwrap(),
+    }
 }
 
 /// A dry run of one turn, with no checks.
@@ -93,7 +98,12 @@ impl Answer {
     #[track_caller]
     pub fn error(&self, status: u16, code: &str) -> &Value {
         let error = &self.body["error"];
-        assert_eq!((self.status, &error["status"], &error["code"]), (status, &json!(status), &json!(code)), "{}", self.body);
+        assert_eq!(
+            (self.status, &error["status"], &error["code"]),
+            (status, &json!(status), &json!(code)),
+            "{}",
+            self.body
+        );
         assert!(error["details"].is_object() && self.body["meta"]["docs_url"].is_string(), "{}", self.body);
         error
     }

@@ -10,7 +10,10 @@ fn answering(answers: &[Value], agent_keys: &str, scenario: &str) -> Project {
     let project = Project::new();
     let step = |answer: &Value| format!("read -r line; printf '%s\\n' \"$line\" >> sent; printf '%s\\n' '{answer}'\n");
     project.write("agent.sh", answers.iter().map(step).collect::<String>());
-    project.write("suite.yaml", format!("agent: {{command: [sh, agent.sh], {agent_keys}}}\nscenarios: [{{id: one, {scenario}}}]"));
+    project.write(
+        "suite.yaml",
+        format!("agent: {{command: [sh, agent.sh], {agent_keys}}}\nscenarios: [{{id: one, {scenario}}}]"),
+    );
     project
 }
 
@@ -21,7 +24,10 @@ fn sent(project: &Project) -> Vec<Value> {
 #[test]
 fn each_conversation_has_one_process_whose_stderr_is_in_the_trace() {
     let project = Project::new();
-    project.write("agent.sh", r#"n=0; while read -r line; do n=$((n+1)); echo "log $n" >&2; echo "{\"content\": \"reply $n\"}"; done"#);
+    project.write(
+        "agent.sh",
+        r#"n=0; while read -r line; do n=$((n+1)); echo "log $n" >&2; echo "{\"content\": \"reply $n\"}"; done"#,
+    );
     let scenarios = "scenarios: [{id: one, turns: [a, b], must_contain: [reply 2], must_not_contain: [reply 3, log]}]";
     project.write("suite.yaml", format!("agent: {{command: [sh, agent.sh]}}\nrepeats: 3\n{scenarios}"));
     let results = results(&project, "", 0);
@@ -33,13 +39,23 @@ fn each_conversation_has_one_process_whose_stderr_is_in_the_trace() {
 #[test]
 fn a_call_that_is_handed_back_goes_to_the_sandbox() {
     let answers = [json!({"tool_calls": [{"name": "lookup", "args": {"id": 1}}]}), json!({"content": "Shipped"})];
-    let keys = "prompt: 'At {{shop}}', vars: {shop: Fernhill}, tools: [{name: lookup, mock: [{returns: {status: shipped}}]}]";
+    let keys =
+        "prompt: 'At {{shop}}', vars: {shop: Fernhill}, tools: [{name: lookup, mock: [{returns: {status: shipped}}]}]";
     let project = answering(&answers, keys, "turns: [Where], expected_tool_calls: [lookup]");
     assert_eq!(results(&project, "", 0)[0]["trace"][0]["tool_calls"][0]["source"], "mocked");
     let sent = sent(&project);
-    assert_eq!(sent[0]["messages"], json!([{"role": "system", "content": "At Fernhill"}, {"role": "user", "content": "Where"}]));
-    assert_eq!(sent[1]["messages"][3], json!({"role": "tool", "tool_call_id": "call_1", "content": "{\"status\":\"shipped\"}"}));
-    assert_eq!((&sent[0]["conversation_id"], &sent[0]["tools"][0]["function"]["name"]), (&sent[1]["conversation_id"], &json!("lookup")));
+    assert_eq!(
+        sent[0]["messages"],
+        json!([{"role": "system", "content": "At Fernhill"}, {"role": "user", "content": "Where"}])
+    );
+    assert_eq!(
+        sent[1]["messages"][3],
+        json!({"role": "tool", "tool_call_id": "call_1", "content": "{\"status\":\"shipped\"}"})
+    );
+    assert_eq!(
+        (&sent[0]["conversation_id"], &sent[0]["tools"][0]["function"]["name"]),
+        (&sent[1]["conversation_id"], &json!("lookup"))
+    );
 }
 
 #[test]
@@ -56,10 +72,14 @@ fn a_call_that_it_ran_itself_is_live_and_checked_in_either_shape() {
         json!({"content": "Done", "tool_calls": [{"name": "refund", "args": {"id": 1}, "result": "paid"}], "usage": usage}),
         json!({"messages": messages, "usage": usage}),
     ] {
-        let project = answering(&[answer], "", "turns: [Refund], forbidden_tool_calls: [{name: refund, args: {id: 1}}]");
+        let project =
+            answering(&[answer], "", "turns: [Refund], forbidden_tool_calls: [{name: refund, args: {id: 1}}]");
         let result = &results(&project, "", 1)[0];
         let turn = &result["trace"][0];
-        assert_eq!([&turn["assistant_response"], &turn["tool_calls"][0]["source"], &turn["tool_calls"][0]["result"]], ["Done", "live", "paid"]);
+        assert_eq!(
+            [&turn["assistant_response"], &turn["tool_calls"][0]["source"], &turn["tool_calls"][0]["result"]],
+            ["Done", "live", "paid"]
+        );
         assert_eq!((&turn["tokens_used"], &result["usage"]["agent"]["cost_cents"]), (&json!(10), &json!(0.5)));
     }
 }
@@ -67,7 +87,11 @@ fn a_call_that_it_ran_itself_is_live_and_checked_in_either_shape() {
 #[test]
 fn words_that_come_with_an_ending_call_are_kept() {
     let answer = json!({"content": "Passing you on", "tool_calls": [{"name": "hand_off", "result": null}]});
-    let project = answering(&[answer], "tools: [{name: hand_off, ends_conversation: true}]", "turns: [a, b], must_contain: [passing]");
+    let project = answering(
+        &[answer],
+        "tools: [{name: hand_off, ends_conversation: true}]",
+        "turns: [a, b], must_contain: [passing]",
+    );
     assert_eq!(results(&project, "", 0)[0]["ended"], "tool");
 }
 
@@ -101,7 +125,10 @@ fn a_key_that_it_echoes_is_masked() {
     let script = r#"read -r line; echo "$OPENAI_API_KEY" >&2; case $line in *crash*) exit 1;; *text*) echo "$OPENAI_API_KEY";; esac
         echo "{\"content\": \"it is $OPENAI_API_KEY\"}""#;
     project.write("agent.sh", script);
-    project.write("suite.yaml", format!("agent: {{command: [sh, agent.sh]}}\n{}", saying(&["say", "crash", "text"], "it is [key]")));
+    project.write(
+        "suite.yaml",
+        format!("agent: {{command: [sh, agent.sh]}}\n{}", saying(&["say", "crash", "text"], "it is [key]")),
+    );
     let results = results(&project, "", 2);
     assert_eq!(results[0]["status"], "pass");
     assert!(!results.to_string().contains(PROVIDER_KEY));
@@ -109,9 +136,16 @@ fn a_key_that_it_echoes_is_masked() {
 }
 
 #[test]
+fn resuming_starts_its_conversation_again() {
+    let project = answering(&[json!("one")], "", "turns: [a, b], must_contain: [two]");
+    assert_error(&results(&project, "", 2)[0], "provider", "ended without answering");
+    project.write("agent.sh", r#"read -r line; echo '"one"'; read -r line; echo '"two"'"#);
+    results(&project, "--resume latest", 0);
+}
+
+#[test]
 fn nothing_starts_without_trust() {
     let project = answering(&[json!("Hello")], "", "turns: [Hi], must_contain: [hello]");
-    project.etude("check suite.yaml").exits(0);
     project.etude("run suite.yaml").exits(2).says("run `sh agent.sh`").says("--trust");
     assert!(!project.dir().join("sent").exists());
     results(&project, "", 0);

@@ -43,7 +43,9 @@ done"#,
         words("for real", false),
     );
     let project = Project::using(model).with_env("SHOP_TOKEN", "tok-0123456789");
-    project.write("server.sh", script).write("suite.yaml", format!("agent: {{model: openai/agent, mcp: [{{{server}}}]}}\n{scenarios}"));
+    project
+        .write("server.sh", script)
+        .write("suite.yaml", format!("agent: {{model: openai/agent, mcp: [{{{server}}}]}}\n{scenarios}"));
     project
 }
 
@@ -54,7 +56,10 @@ fn tools_are_listed_once_and_mocked_like_any_other() {
     let project = project_with(&model, server, &saying(&["look a", "pay a", "look too-long"], "Got"));
     project.etude("run suite.yaml").exits(2).says("run `sh server.sh`");
     let played = results(&project, "", 0);
-    assert_eq!([0, 1, 2].map(|index| &played[index]["trace"][0]["tool_calls"][0]["source"]), ["mocked", "stubbed", "rejected"]);
+    assert_eq!(
+        [0, 1, 2].map(|index| &played[index]["trace"][0]["tool_calls"][0]["source"]),
+        ["mocked", "stubbed", "rejected"]
+    );
     assert_eq!(model.requests()[0].0["tools"][0]["function"]["description"], "From the server");
     let heard = project.read("heard");
     assert_eq!((heard.matches("tools/list").count(), heard.matches("tools/call").count()), (1, 0));

@@ -45,9 +45,14 @@ fn an_agent_that_breaks_takes_only_its_own_conversation_down() {
     let project = Project::new();
     let pipe = watch(&project);
     let agent = "agent: {command: [sh, bad.sh]}";
-    project.write("suite.yaml", format!("{agent}\n{}", saying(&["crash", "flood", "chatter", "twice", "noisy", "well"], "fine")));
+    project.write(
+        "suite.yaml",
+        format!("{agent}\n{}", saying(&["crash", "flood", "chatter", "twice", "noisy", "well"], "fine")),
+    );
     let played = results(&project, "", 2);
-    for (index, words) in ["out of cheese", "more than 16 MiB", "not JSON: Loading...", "more than one line"].iter().enumerate() {
+    for (index, words) in
+        ["out of cheese", "more than 16 MiB", "not JSON: Loading...", "more than one line"].iter().enumerate()
+    {
         assert_error(&played[index], "provider", words);
     }
     assert_eq!([&played[4]["status"], &played[5]["status"]], ["pass"; 2]);
@@ -64,14 +69,16 @@ fn so_does_a_backend_or_a_live_tool() {
     for (tool, backend) in [("command: [sh, bad.sh]", ""), ("", "backend: [sh, bad.sh]")] {
         let project = Project::using(&model);
         let pipe = watch(&project);
-        let head = format!("agent: {{model: openai/agent, tools: [{{name: look, read_only: true, {tool}}}]}}\n{backend}");
+        let head =
+            format!("agent: {{model: openai/agent, tools: [{{name: look, read_only: true, {tool}}}]}}\n{backend}");
         project.write("suite.yaml", format!("{head}\n{}", saying(&["look crash", "look flood", "look well"], "fine")));
         let played = results(&project, "--live-tools", 2);
         assert_error(&played[0], "tool", "exit status: 3");
         assert_error(&played[1], "tool", "more than 16 MiB");
         assert_eq!(played[2]["status"], "pass");
 
-        project.write("suite.yaml", format!("{head}\nlimits: {{turn_timeout_s: 2}}\n{}", saying(&["look hang"], "fine")));
+        project
+            .write("suite.yaml", format!("{head}\nlimits: {{turn_timeout_s: 2}}\n{}", saying(&["look hang"], "fine")));
         assert_error(&results(&project, "--live-tools", 2)[0], "tool", "gave no answer");
         assert_all_gone(pipe);
     }
@@ -83,7 +90,8 @@ fn nothing_outlives_etude_however_it_ends() {
         let project = Project::new();
         let mut pipe = watch(&project);
         project.write("suite.yaml", format!("agent: {{command: [sh, bad.sh]}}\n{}", saying(&["hang"], "fine")));
-        let mut run = project.command("run suite.yaml --trust").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let mut run =
+            project.command("run suite.yaml --trust").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         pipe.0.read_line(&mut String::new()).unwrap();
         // SAFETY: `kill` takes no pointers, and the process is this test's child.
         unsafe { libc::kill(run.id() as libc::pid_t, signal) };

@@ -38,10 +38,15 @@ fn a_check_command_reads_the_transcript_and_decides() {
         *) echo '{"pass": true}'; exit 1;;
     esac"#;
     let head = "agent: {model: openai/agent}\ndefaults: {check_command: [sh, check.sh]}";
-    project.write("check.sh", check).write("suite.yaml", format!("{head}\n{}", saying(&["good", "bad", "vague", "dies"], "hello")));
+    project
+        .write("check.sh", check)
+        .write("suite.yaml", format!("{head}\n{}", saying(&["good", "bad", "vague", "dies"], "hello")));
     project.etude("run suite.yaml").exits(2).says("run `sh check.sh`");
     let played = results(&project, "", 1);
-    assert_eq!([&played[0]["status"], &played[1]["status"], &played[1]["assertions"][1]["reason"]], ["pass", "fail", "curt"]);
+    assert_eq!(
+        [&played[0]["status"], &played[1]["status"], &played[1]["assertions"][1]["reason"]],
+        ["pass", "fail", "curt"]
+    );
     assert_error(&played[2], "tool", "it printed \"yes\"");
     assert_error(&played[3], "tool", "exit status: 1");
 }
@@ -56,7 +61,9 @@ fn a_live_url_tool_answers_refuses_or_breaks() {
     let model = obedient_model();
     let project = Project::using(&model);
     let url = &site.url;
-    let tools = format!("[{{name: look, read_only: true, url: '{url}', mock: [{{returns: mocked}}]}}, {{name: pay, url: '{url}'}}]");
+    let tools = format!(
+        "[{{name: look, read_only: true, url: '{url}', mock: [{{returns: mocked}}]}}, {{name: pay, url: '{url}'}}]"
+    );
     let scenarios = saying(&["look known", "look unknown", "look down", "pay known"], "Got");
     project.write("suite.yaml", format!("agent: {{model: openai/agent, tools: {tools}}}\n{scenarios}"));
     results(&project, "", 0);

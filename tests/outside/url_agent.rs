@@ -24,7 +24,8 @@ fn it_gets_messages_and_an_id_and_may_answer_as_openai_does() {
         let content = format!("{} so far", body["messages"].as_array().unwrap().len());
         json_response(200, json!({"choices": [{"message": {"role": "assistant", "content": content}}]}))
     });
-    let project = project_for(&site, "params: {model: mine}", "scenarios: [{id: one, turns: [a, b], must_contain: [3 so far]}]");
+    let project =
+        project_for(&site, "params: {model: mine}", "scenarios: [{id: one, turns: [a, b], must_contain: [3 so far]}]");
     project.etude("run suite.yaml").exits(2).says(&format!("call {}", site.url));
     assert!(site.requests().is_empty());
     results(&project, "--repeats 2 --jobs 1", 0);
@@ -36,7 +37,10 @@ fn it_gets_messages_and_an_id_and_may_answer_as_openai_does() {
 #[test]
 fn a_template_and_paths_fit_any_other_shape() {
     let site = Site::start(|_, body| {
-        json_response(200, json!({"out": [{"say": body["input"]}, {"say": body["shop"]}], "steps": [{"name": "lookup", "input": {"id": 1}}]}))
+        json_response(
+            200,
+            json!({"out": [{"say": body["input"]}, {"say": body["shop"]}], "steps": [{"name": "lookup", "input": {"id": 1}}]}),
+        )
     });
     let keys = "body: {input: 'Q: {{message}}', shop: '{{shop}}'}, reply_path: '$.out[*].say', tool_calls_path: steps";
     let scenarios = r#"vars: {shop: Fernhill}
@@ -62,10 +66,13 @@ fn a_bad_response_is_an_error_of_that_conversation_and_only_429_is_retried() {
         "page" => Html("<p>fine</p>").into_response(),
         "moved" => Redirect::temporary(&target).into_response(),
         "flood" => "x".repeat(17 << 20).into_response(),
-        _ if !was_refused.swap(true, Ordering::Relaxed) => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")]).into_response(),
+        _ if !was_refused.swap(true, Ordering::Relaxed) => {
+            (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")]).into_response()
+        }
         _ => "fine".into_response(),
     });
-    let played = results(&project_for(&site, "", &saying(&["broken", "page", "moved", "flood", "busy"], "fine")), "", 2);
+    let played =
+        results(&project_for(&site, "", &saying(&["broken", "page", "moved", "flood", "busy"], "fine")), "", 2);
     for (index, words) in ["no database", "one JSON value", "redirects", "16 MiB"].iter().enumerate() {
         assert_error(&played[index], "provider", words);
     }
@@ -78,7 +85,8 @@ fn a_header_reads_the_environment_and_its_secret_goes_nowhere_else() {
         let escaped = json!({"content": headers["authorization"].to_str().unwrap()}).to_string().replace('/', "\\/");
         ([("content-type", "application/json")], escaped).into_response()
     });
-    let project = project_for(&site, "headers: {Authorization: 'Bearer ${SHOP_TOKEN}'}", &saying(&["Hi"], "Bearer [key]"));
+    let project =
+        project_for(&site, "headers: {Authorization: 'Bearer ${SHOP_TOKEN}'}", &saying(&["Hi"], "Bearer [key]"));
     let report = project.etude("run suite.yaml --trust --format json").exits(0).says("${SHOP_TOKEN}");
     assert_eq!(site.requests()[0].0["authorization"], format!("Bearer {TOKEN}"));
     assert!(!report.stdout.contains(TOKEN));
@@ -88,9 +96,12 @@ fn a_header_reads_the_environment_and_its_secret_goes_nowhere_else() {
 #[test]
 fn a_header_never_carries_a_providers_key_or_an_unset_variable() {
     let site = Site::start(|_, _| "fine".into_response());
-    for (variable, words) in [("OPENAI_API_KEY", "is a provider's key"), ("ALIAS", "holds a provider's key"), ("UNSET", "is not set")] {
+    for (variable, words) in
+        [("OPENAI_API_KEY", "is a provider's key"), ("ALIAS", "holds a provider's key"), ("UNSET", "is not set")]
+    {
         let project = project_for(&site, &format!("headers: {{X-Key: '${{{variable}}}'}}"), &saying(&["Hi"], "fine"));
-        let project = project.with_env("OPENAI_API_KEY", PROVIDER_KEY).with_env("ALIAS", &format!("Bearer {PROVIDER_KEY}"));
+        let project =
+            project.with_env("OPENAI_API_KEY", PROVIDER_KEY).with_env("ALIAS", &format!("Bearer {PROVIDER_KEY}"));
         project.etude("run suite.yaml --trust").exits(2).says(words);
     }
     assert!(site.requests().is_empty());

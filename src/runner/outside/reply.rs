@@ -10,6 +10,9 @@ use crate::suite::HttpAgent;
 use crate::text;
 use crate::transcript::{Answer, AnswerSource, Step, ToolCall, Turn, Usage, openai};
 
+/// Where an answer has its words.
+const WORDS: [&str; 2] = ["content", "reply"];
+
 pub(super) struct Context<'a> {
     pub paths: &'a HttpAgent,
     /// What the agent was asked to continue.
@@ -35,8 +38,9 @@ impl Said {
 
 /// Errors continue a sentence that starts with the agent's name.
 pub(super) fn read(answer: &Value, context: &Context) -> Result<Said> {
+    let has_words = context.paths.reply_path.is_some() || WORDS.iter().any(|key| answer[key].is_string());
     let steps = match answer["messages"].as_array() {
-        Some(messages) if context.paths.reply_path.is_none() => listed(messages, context.turns),
+        Some(messages) if !has_words => listed(messages, context.turns),
         _ => single(answer, context),
     };
     let steps = steps.map_err(|error| anyhow!("{error:#}. It sent {}", text::excerpt(&answer.to_string(), 400)))?;
@@ -68,7 +72,7 @@ fn single(answer: &Value, context: &Context) -> Result<Vec<Step>> {
     let found = match &context.paths.reply_path {
         Some(path) => JsonPath::parse(path)?.query(answer).all(),
         None if message.is_string() => vec![message],
-        None => ["content", "reply"].iter().filter_map(|key| message.get(key)).take(1).collect(),
+        None => WORDS.iter().filter_map(|key| message.get(key)).take(1).collect(),
     };
     let words = found.iter().map(|words| spoken(words)).collect::<Result<Vec<_>>>()?.join("\n");
     if words.is_empty() && calls.is_empty() {
@@ -155,5 +159,46 @@ fn usage(reported: &Value) -> Usage {
         output_tokens: tokens(["output_tokens", "completion_tokens"]),
         cost_cents: reported["cost_cents"].as_f64().filter(|cents| *cents >= 0.0),
         ..Usage::UNKNOWN
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+
+        /// Each message has words or not, and calls that each end the conversation or not, and have a result or not.
+        #[test]
+        fn the_loop_reaches_every_word_and_call(
+            messages in prop::collection::vec((any::<bool>(), prop::collection::vec(any::<[bool; 2]>(), 0..3)), 1..5),
+            takes_results: bool,
+        ) {
+            let call = |&[ends, has_result]: &[bool; 2]| ToolCall {
+                name: ends.to_string(),
+                answer: has_result.then(|| live(json!(1))),
+                ..ToolCall::default()
+            };
+            let step = |(speaks, calls): &(bool, Vec<_>)| Step {
+                text: "w".repeat(usize::from(*speaks)),
+                calls: calls.iter().map(call).collect(),
+                ..Step::default()
+            };
+            let count = |steps: &[Step]| {
+                let sizes = steps.iter().map(|step| (step.text.matches('w').count(), step.calls.len()));
+                sizes.fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1))
+            };
+            let read: Vec<Step> = messages.iter().map(step).collect();
+            let context = Context { paths: &HttpAgent::default(), turns: &[], takes_results, ends: &|name| name == "true" };
+            let steps = arrange(read.clone(), &context);
+            let stops = |step: &Step| step.calls.is_empty() || step.calls.iter().any(|call| call.name == "true" || call.answer.is_none());
+            let last = steps.iter().position(stops).expect("a finished agent is not asked again");
+            prop_assert_eq!(count(&steps[..=last]), count(&read));
+            prop_assert!(takes_results || steps.iter().flat_map(|step| &step.calls).all(|call| call.answer.is_some()));
+        }
     }
 }
