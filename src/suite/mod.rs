@@ -8,8 +8,10 @@ mod load;
 mod model_id;
 mod problem;
 mod scenario;
+mod starter;
 mod tree;
 mod vars;
+mod write;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -22,11 +24,16 @@ pub use agent::{Agent, Brain, HttpAgent, McpServer, MockRule, Program, Target, T
 pub use checks::{ArgsMatch, Checks, ExpectedCall, Only, Trajectory, TrajectoryMode};
 pub use discover::discover;
 pub use file::{read_text, read_text_up_to, save};
-pub use load::{Loader, file_stem, is_agent_file};
+pub use load::{Loader, agent_schema, file_stem, is_agent_file, suite_schema};
 pub use model_id::ModelId;
 pub use problem::{Problem, Problems};
 pub use scenario::{Criterion, Mood, Persona, Scenario, ScriptedTurn};
+pub use starter::{Starter, write_starter};
 pub use vars::{Vars, substitute, substitute_json};
+pub use write::{
+    EditError, Outline, append_scenario, delete_scenario, duplicate_scenario, outline, persona_template, restore_agent,
+    scenario_yaml, scripted_template, set_agent_value,
+};
 
 use crate::transcript::is_default;
 

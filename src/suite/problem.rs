@@ -74,12 +74,13 @@ impl fmt::Display for Problem {
             group.element(Origin::path(path))
         } else {
             let mark = AnnotationKind::Primary.span(self.marked.clone());
-            // The renderer counts columns in the excerpt, which may be only part of the line.
-            let place = Origin::path(path).line(self.line).char_column(self.column);
-            group.element(place).element(Snippet::source(&self.excerpt).line_start(self.line).annotation(mark))
+            group.element(Snippet::source(&self.excerpt).path(path).line_start(self.line).annotation(mark))
         };
         let help = self.help.as_deref().map(|help| Level::HELP.message(printable(help)));
-        f.write_str(&Renderer::plain().render(&[group.elements(help)]))
+        // The renderer counts columns in the excerpt, which may be only part of the line.
+        let shown = format!(":{}:{}\n", self.line, self.excerpt[..self.marked.start].chars().count() + 1);
+        let real = format!(":{}:{}\n", self.line, self.column);
+        f.write_str(&Renderer::plain().render(&[group.elements(help)]).replacen(&shown, &real, 1))
     }
 }
 

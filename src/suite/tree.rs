@@ -149,6 +149,7 @@ struct Builder<'a, 'p> {
 struct Open {
     start: usize,
     is_flow: bool,
+    is_map: bool,
     anchor: usize,
     first_child: usize,
     values_before: usize,
@@ -165,14 +166,22 @@ impl<'a> Builder<'a, '_> {
         }
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
-                let is_plain = matches!(style, ScalarStyle::Plain { .. })
-                    && !tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
-                let node = match is_plain {
-                    true if self.text.get(span.clone()) != Some("~") && value == "~" => {
-                        Node { kind: Kind::Plain("".into()), span }
+                let is_text = tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                let node = match style {
+                    ScalarStyle::Plain { .. }
+                        if value.is_empty() || (value == "~" && &self.text[span.clone()] != "~") =>
+                    {
+                        let at = self.place_of_nothing(span.start);
+                        Node { kind: Kind::Plain("".into()), span: at..at }
                     }
-                    true => Node { kind: Kind::Plain(value), span },
-                    false => Node { kind: Kind::Quoted(value), span },
+                    ScalarStyle::Plain { .. } if !is_text => Node { kind: Kind::Plain(value), span },
+                    _ => {
+                        // A block of text is reported with the blank space after it, which only `|+` keeps.
+                        let blank: &[char] = if value.ends_with("\n\n") { &[' '] } else { &[' ', '\r', '\n'] };
+                        let before = self.text[..span.end].trim_end_matches(blank);
+                        let end = before.strip_suffix('\n').unwrap_or(before).len();
+                        Node { kind: Kind::Quoted(value), span: span.start.min(end)..end }
+                    }
                 };
                 self.add(node, anchor_id, self.values, 1, 0)
             }
@@ -184,6 +193,7 @@ impl<'a> Builder<'a, '_> {
                 self.open.push(Open {
                     start: span.start,
                     is_flow: style == StructureStyle::Flow,
+                    is_map: matches!(event, Event::MappingStart { .. }),
                     anchor: anchor_id,
                     first_child: self.nodes.len(),
                     values_before: self.values,
@@ -191,8 +201,7 @@ impl<'a> Builder<'a, '_> {
                 });
                 Ok(())
             }
-            Event::SequenceEnd { .. } => self.close(span, false),
-            Event::MappingEnd { .. } => self.close(span, true),
+            Event::SequenceEnd { .. } | Event::MappingEnd { .. } => self.close(span),
             _ => Ok(()),
         }
     }
@@ -223,12 +232,12 @@ impl<'a> Builder<'a, '_> {
         Ok(())
     }
 
-    fn close(&mut self, closer: Range<usize>, is_map: bool) -> Result<(), Box<Problem>> {
+    fn close(&mut self, closer: Range<usize>) -> Result<(), Box<Problem>> {
         let Some(open) = self.open.pop() else { return Ok(()) };
         let last = self.nodes[open.first_child..].iter().map(|node| node.span.end).max().unwrap_or(open.start);
-        let has_bracket = open.is_flow && self.text[closer.start..].starts_with(if is_map { '}' } else { ']' });
+        let has_bracket = open.is_flow && self.text[closer.start..].starts_with(if open.is_map { '}' } else { ']' });
         let span = open.start..if has_bracket { closer.start + 1 } else { last }.max(open.start);
-        let kind = if !is_map {
+        let kind = if !open.is_map {
             Kind::List(self.nodes.drain(open.first_child..).collect())
         } else if is_variable(&self.text[span.clone()]) {
             self.nodes.truncate(open.first_child);
@@ -244,6 +253,19 @@ impl<'a> Builder<'a, '_> {
             Kind::Map(self.resolve_keys(entries)?.into())
         };
         self.add(Node { kind, span }, open.anchor, open.values_before, 1, open.depth + 1)
+    }
+
+    /// A value that was left out stands just after its colon or dash, not at whatever comes next.
+    fn place_of_nothing(&self, reported: usize) -> usize {
+        let is_value =
+            self.open.last().is_some_and(|open| open.is_map && (self.nodes.len() - open.first_child) % 2 == 1);
+        match self.nodes.last().filter(|_| is_value) {
+            Some(key) => match self.text[key.span.end..].trim_start().strip_prefix(':') {
+                Some(rest) => self.text.len() - rest.len(),
+                None => key.span.end,
+            },
+            None => self.text[..reported].rfind(['-', '\n']).map_or(reported, |at| at + 1),
+        }
     }
 
     /// Refuses repeated keys and applies `<<`.

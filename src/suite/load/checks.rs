@@ -7,6 +7,7 @@ use super::scenario::Context;
 use crate::suite::tree::Node;
 use crate::suite::{Agent, ArgsMatch, Checks, ExpectedCall, Only, Trajectory, TrajectoryMode};
 
+const MAX_LISTED: usize = 1000;
 const CANNOT_FAIL: &str = "this check cannot fail";
 const NO_CALLS: &str = "to expect no calls at all, write `trajectory: {mode: strict, calls: []}`";
 const MATCHES: [(&str, ArgsMatch); 3] =
@@ -27,19 +28,25 @@ impl<'r> Reader<'r> {
                 };
                 self.report(key, format!("`{}` is empty, so it cannot fail", key.name()), help);
             }
+            if value.items().len() > MAX_LISTED {
+                return self.refuse(key, format!("a check may list at most {MAX_LISTED} things"), "");
+            }
             (!is_empty).then_some(value)
         };
         let items = |name| given(name).map_or(&[][..], Node::items);
         let calls = |name| items(name).iter().filter_map(|call| self.call(call, agent, ArgsMatch::Partial));
-        checks.expected_tool_calls.extend(calls("expected_tool_calls"));
-        checks.forbidden_tool_calls.extend(calls("forbidden_tool_calls"));
-        checks.must_contain.extend(self.phrases(items("must_contain")));
-        checks.must_not_contain.extend(self.phrases(items("must_not_contain")));
-        checks.must_match.extend(items("must_match").iter().filter_map(|pattern| self.pattern(pattern)));
+        add_new(&mut checks.expected_tool_calls, calls("expected_tool_calls"));
+        add_new(&mut checks.forbidden_tool_calls, calls("forbidden_tool_calls"));
+        add_new(&mut checks.must_contain, self.phrases(items("must_contain")));
+        add_new(&mut checks.must_not_contain, self.phrases(items("must_not_contain")));
+        add_new(&mut checks.must_match, items("must_match").iter().filter_map(|pattern| self.pattern(pattern)));
         if let Some(node) = given("trajectory") {
             let is_several = node.items().iter().all(|item| item.get("calls").is_some());
             let listed = if is_several { node.items() } else { std::slice::from_ref(node) };
-            checks.trajectories.extend(listed.iter().filter_map(|trajectory| self.trajectory(trajectory, agent)));
+            add_new(
+                &mut checks.trajectories,
+                listed.iter().filter_map(|trajectory| self.trajectory(trajectory, agent)),
+            );
         }
         checks
             .expected_state
@@ -52,7 +59,7 @@ impl<'r> Reader<'r> {
         }
         if let Some(node) = given("check_command") {
             let listed = if node.items().iter().all(Node::is_list) { node.items() } else { std::slice::from_ref(node) };
-            checks.check_commands.extend(listed.iter().filter_map(|command| self.program(command)));
+            add_new(&mut checks.check_commands, listed.iter().filter_map(|command| self.program(command)));
         }
     }
 
@@ -127,14 +134,9 @@ impl<'r> Reader<'r> {
         if listed.items().is_empty() && matches!(trajectory.mode, InOrder | Superset) {
             self.report(listed, CANNOT_FAIL, NO_CALLS);
         }
-        let is_graded = |name: &str| match &trajectory.only {
-            Only::All => true,
-            Only::Writes => agent.tool(name).is_none_or(|tool| !tool.read_only),
-            Only::Tools(names) => names.iter().any(|only| only == name),
-        };
-        if let Some(call) = trajectory.calls.iter().find(|call| !is_graded(&call.name))
+        if let Only::Tools(graded) = &trajectory.only
             && trajectory.mode != Subset
-            && trajectory.only != Only::Writes
+            && let Some(call) = trajectory.calls.iter().take(MAX_LISTED).find(|call| !graded.contains(&call.name))
         {
             self.report(listed, format!("`{}` is expected, but `only` leaves it out", call.name), "add it to `only`");
         }
@@ -154,17 +156,32 @@ impl<'r> Reader<'r> {
     }
 }
 
+/// Adds what `defaults` have not already given.
+pub fn add_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
+    let inherited = list.len();
+    for item in items {
+        if !list[..inherited].contains(&item) {
+            list.push(item);
+        }
+    }
+    list.shrink_to_fit();
+}
+
+/// `^[^!]*$` forbids something, though it matches most texts.
+fn is_anchored(pattern: &str) -> bool {
+    let whole =
+        (pattern.contains('^') || pattern.contains("\\A")) && (pattern.contains('$') || pattern.contains("\\z"));
+    whole && !pattern.ends_with("^.*$")
+}
+
 fn pattern_fault(pattern: &str) -> Option<String> {
+    const PROBES: [&str; 4] = ["a", "0", " ", "Yes, é.\n\nNo?"];
     if pattern.contains('\u{8}') {
         return Some("in double quotes `\\b` is a backspace; use single quotes, or write `\\\\b`".into());
     }
     match regex::Regex::new(pattern) {
-        // A pattern that matches nothing at all, anywhere it is tried, is found in every reply.
-        Ok(regex)
-            if ["", "\u{1}", "Yes, 1 é.\n\nrefund?"].iter().all(|reply| regex.find(reply).is_some())
-                && ["\u{1}", "a", "0", " "].iter().all(|reply| regex.is_match(reply))
-                && !pattern.contains(['^', '$']) =>
-        {
+        // It is found in no text at all, and whatever the text starts and ends with.
+        Ok(regex) if regex.is_match("") && PROBES.iter().all(|text| regex.is_match(text)) && !is_anchored(pattern) => {
             Some(format!("{CANNOT_FAIL}: the pattern matches any text"))
         }
         Ok(_) => None,

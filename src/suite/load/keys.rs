@@ -1,103 +1,222 @@
-//! The keys of each kind of mapping.
+//! The keys of each kind of mapping. Both the loader and the JSON Schemas for editors work from these tables.
 
-pub type Keys = &'static [&'static [&'static str]];
+use Holds::*;
 
-const CHECKS: &[&str] = &[
-    "expected_tool_calls",
-    "forbidden_tool_calls",
-    "must_contain",
-    "must_not_contain",
-    "must_match",
-    "trajectory",
-    "expected_state",
-    "max_latency_ms",
-    "max_cost_cents",
-    "check_command",
+/// A name in snake_case, what it holds, and a line of help.
+pub struct Key(pub &'static str, pub Holds, pub &'static str);
+
+pub type Keys = &'static [&'static [Key]];
+
+#[derive(Clone, Copy)]
+pub enum Holds {
+    Text,
+    Flag,
+    Number,
+    Anything,
+    /// A mapping of the user's own.
+    Data,
+    Choice(&'static [&'static str]),
+    /// A mapping with the keys that [`MAPPINGS`] lists under this name.
+    Mapping(&'static str),
+    /// A list, or one item alone.
+    List(&'static Holds),
+    /// The user's own names, each with one of these.
+    Named(&'static Holds),
+    Either(&'static Holds, &'static Holds),
+}
+
+pub fn names(keys: Keys) -> impl Iterator<Item = &'static str> + Clone {
+    keys.iter().flat_map(|group| group.iter().map(|key| key.0))
+}
+
+pub const MAPPINGS: &[(&str, Keys)] = &[
+    ("suite", SUITE),
+    ("limits", LIMITS),
+    ("caller", CALLER),
+    ("judge", JUDGE),
+    ("defaults", DEFAULTS),
+    ("scenario", SCENARIO),
+    ("turn", TURN),
+    ("persona", PERSONA),
+    ("criterion", CRITERION),
+    ("call", CALL),
+    ("trajectory", TRAJECTORY),
+    ("agent", AGENT),
+    ("tool", TOOL),
+    ("rule", RULE),
+    ("mcp", MCP),
 ];
-const SHARED: &[&str] = &[
-    "title",
-    "tags",
-    "history",
-    "turns",
-    "persona",
-    "situation",
-    "hidden_context",
-    "objective",
-    "success_criteria",
-    "rubric",
-    "max_turns",
-    "state",
-    "mocks",
-    "vars",
-    "cases",
-    "must_pass",
-    "known_failing",
-];
-const BODY: &[&str] =
-    &["name", "scenarios", "scenario", "defaults", "vars", "threshold", "mock_tools", "candidate_version"];
-const TARGET: &[&str] = &["command", "url", "headers"];
 
+const TEXTS: Holds = List(&Text);
+const CALLS: Holds = List(&Either(&Text, &Mapping("call")));
+const MOCKS: Holds = Named(&List(&Mapping("rule")));
+const MATCHING: Holds = Choice(&["partial", "exact", "ignore"]);
+
+const BODY: &[Key] = &[
+    Key("name", Text, "Names the suite's runs. The default is the file's name."),
+    Key("scenarios", List(&Mapping("scenario")), "The conversations to play."),
+    Key("scenario", Mapping("scenario"), "The one scenario of a dry-run request."),
+    Key("defaults", Mapping("defaults"), "Scenario keys that apply to every scenario."),
+    Key("vars", Data, "Values for {{variables}}."),
+    Key("threshold", Number, "The judge's pass mark, from 0 to 100. The default is 75."),
+    Key("mock_tools", Flag, "false asks for --live-tools."),
+    Key("candidate_version", Anything, "A stored agent version, for the HTTP API."),
+];
 pub const REQUEST: Keys = &[BODY];
 pub const SUITE: Keys = &[
     BODY,
-    &["description", "agent", "caller", "judge", "repeats", "min_pass_rate", "max_error_rate", "limits", "backend"],
+    &[
+        Key("description", Text, "A note for readers."),
+        Key("agent", Either(&Text, &Mapping("agent")), "An agent file, or the same keys inline."),
+        Key("caller", Either(&Text, &Mapping("caller")), "The model that plays personas."),
+        Key("judge", Either(&Text, &Mapping("judge")), "The model that grades conversations."),
+        Key("repeats", Number, "How many times to play each scenario."),
+        Key("min_pass_rate", Number, "The share of conversations that must pass, from 0 to 1."),
+        Key("max_error_rate", Number, "The share of conversations that may end in an error."),
+        Key("limits", Mapping("limits"), "Bounds on each conversation."),
+        Key("backend", TEXTS, "A program that answers the calls that no mock rule matches."),
+    ],
 ];
-pub const LIMITS: Keys = &[&["max_turns", "turn_timeout_s", "max_tool_calls"]];
-const EXAMINER: &[&str] = &["model", "guidance", "guidance_file", "params", "timeout_s"];
-pub const CALLER: Keys = &[EXAMINER];
-pub const JUDGE: Keys = &[EXAMINER, &["votes"]];
-pub const DEFAULTS: Keys = &[SHARED, CHECKS];
-pub const SCENARIO: Keys = &[&["id"], SHARED, CHECKS];
-pub const TURN: Keys = &[&["user_msg"], CHECKS];
-pub const PERSONA: Keys = &[&["name", "mood", "background", "style", "language"]];
-pub const CRITERION: Keys = &[&["key", "label", "description", "weight", "required"]];
-pub const CALL: Keys = &[&["name", "args", "match"]];
-pub const TRAJECTORY: Keys = &[&["mode", "calls", "args", "only", "ignore_failed"]];
+pub const LIMITS: Keys = &[&[
+    Key("max_turns", Number, "Turns in a conversation. The default is 20."),
+    Key("turn_timeout_s", Number, "Seconds for a turn: 30, or 300 for a local model."),
+    Key("max_tool_calls", Number, "Tool calls in a turn. The default is 50."),
+]];
+
+const MODEL: &[Key] = &[
+    Key("model", Text, "provider/name, such as ollama/llama3.2."),
+    Key("params", Data, "Request parameters, such as temperature."),
+];
+const EXAMINER: &[Key] = &[
+    Key("guidance", Text, "Added to the built-in prompt."),
+    Key("guidance_file", Text, "A file that holds the guidance."),
+    Key("timeout_s", Number, "Seconds to wait for a reply."),
+];
+pub const CALLER: Keys = &[MODEL, EXAMINER];
+pub const JUDGE: Keys = &[MODEL, EXAMINER, &[Key("votes", Number, "How many times to grade. The median counts.")]];
+
+const CHECKS: &[Key] = &[
+    Key("expected_tool_calls", CALLS, "Each must be called at least once."),
+    Key("forbidden_tool_calls", CALLS, "None may be called."),
+    Key("must_contain", TEXTS, "Phrases that the agent must say."),
+    Key("must_not_contain", TEXTS, "Phrases that the agent must not say."),
+    Key("must_match", TEXTS, "Regular expressions that the agent's words must match."),
+    Key("trajectory", Either(&List(&Mapping("trajectory")), &CALLS), "The tool calls to expect, and their order."),
+    Key("expected_state", Data, "Values that the sandbox's state must hold."),
+    Key("max_latency_ms", Number, "The longest that a turn may take."),
+    Key("max_cost_cents", Number, "The most that the agent may cost."),
+    Key("check_command", List(&TEXTS), "A program that reads the transcript and decides."),
+];
+const PLAY: &[Key] = &[
+    Key("title", Text, "Shown in reports."),
+    Key("tags", TEXTS, "For selecting with --tag."),
+    Key("history", List(&Data), "A frozen opening, as OpenAI chat messages."),
+    Key("turns", List(&Either(&Text, &Mapping("turn"))), "What the user says, in order."),
+    Key("persona", Mapping("persona"), "The customer whom the caller plays."),
+    Key("situation", TEXTS, "Why the customer is getting in touch."),
+    Key("hidden_context", TEXTS, "Facts that the customer gives only when asked."),
+    Key("objective", TEXTS, "What the agent should achieve, for the judge."),
+    Key("success_criteria", TEXTS, "What counts as success, for the judge."),
+    Key("rubric", List(&Either(&Text, &Mapping("criterion"))), "Up to 10 criteria for the judge."),
+    Key("max_turns", Number, "The most turns to play."),
+    Key("state", Data, "The sandbox's starting state."),
+    Key("mocks", MOCKS, "Rules for each tool, tried before the agent's."),
+    Key("vars", Data, "Values for {{variables}}."),
+    Key("cases", Named(&Data), "Named sets of variables. Each is played as id/name."),
+    Key("must_pass", Flag, "Any failure of this scenario fails the run."),
+    Key("known_failing", Text, "Why it fails. It is played, and blocks nothing."),
+];
+pub const DEFAULTS: Keys = &[PLAY, CHECKS];
+pub const SCENARIO: Keys = &[&[Key("id", Text, "A unique name, by which runs are compared.")], PLAY, CHECKS];
+pub const TURN: Keys = &[&[Key("user_msg", Text, "What the user says.")], CHECKS];
+pub const PERSONA: Keys = &[&[
+    Key("name", Text, "The customer's name."),
+    Key("mood", Choice(&["neutral", "happy", "confused", "anxious", "frustrated", "angry"]), "Kept throughout."),
+    Key("background", TEXTS, "Who they are."),
+    Key("style", TEXTS, "How they write."),
+    Key("language", Text, "The language that they write in."),
+]];
+pub const CRITERION: Keys = &[&[
+    Key("key", Text, "A short name, unique in the scenario."),
+    Key("label", Text, "Shown in reports."),
+    Key("description", TEXTS, "What the judge looks for."),
+    Key("weight", Number, "Its weight in the score. The default is 1."),
+    Key("required", Flag, "It must reach the threshold on its own."),
+]];
+pub const CALL: Keys = &[&[
+    Key("name", Text, "The tool."),
+    Key("args", Data, "The arguments to match."),
+    Key("match", MATCHING, "How to match the arguments."),
+]];
+pub const TRAJECTORY: Keys = &[&[
+    Key("mode", Choice(&["strict", "in_order", "unordered", "superset", "subset"]), "The default is in_order."),
+    Key("calls", CALLS, "The calls to expect."),
+    Key("args", MATCHING, "How to match arguments. The default is partial."),
+    Key("only", TEXTS, "Grade only these tools, or `writes`."),
+    Key("ignore_failed", Flag, "Leave out calls that were answered with an error."),
+]];
+
+const TARGET: &[Key] = &[
+    Key("command", TEXTS, "A program and its arguments. No shell reads them."),
+    Key("url", Text, "An address to call."),
+    Key("headers", Named(&Text), "Sent to the address. ${NAME} reads an environment variable."),
+];
 pub const AGENT: Keys = &[
-    &[
-        "name",
-        "description",
-        "model",
-        "prompt",
-        "prompt_file",
-        "params",
-        "tools",
-        "tools_file",
-        "mcp",
-        "vars",
-        "body",
-        "reply_path",
-        "tool_calls_path",
-    ],
+    MODEL,
     TARGET,
+    &[
+        Key("name", Text, "A note for readers. Runs use the file's name."),
+        Key("description", Text, "A note for readers."),
+        Key("prompt", Text, "The system prompt."),
+        Key("prompt_file", Text, "A file that holds the system prompt."),
+        Key("tools", List(&Mapping("tool")), "The tools that the agent may call."),
+        Key("tools_file", TEXTS, "Files of tool definitions."),
+        Key("mcp", List(&Mapping("mcp")), "MCP servers to take tools from."),
+        Key("vars", Data, "Values for {{variables}} that a suite leaves unset."),
+        Key("body", Anything, "A template for the request to `url`."),
+        Key("reply_path", Text, "The JSON path of the reply in the response."),
+        Key("tool_calls_path", Text, "The JSON path of the tool calls in the response."),
+    ],
 ];
+const UNUSED: &str = "Accepted in a pasted definition, and not used.";
 pub const TOOL: Keys = &[
-    &[
-        "name",
-        "description",
-        "parameters",
-        "input_schema",
-        "strict",
-        "type",
-        "function",
-        "read_only",
-        "ends_conversation",
-        "mock",
-    ],
     TARGET,
     &[
-        "title",
-        "annotations",
-        "output_schema",
-        "icons",
-        "execution",
-        "_meta",
-        "cache_control",
-        "input_examples",
-        "defer_loading",
-        "allowed_callers",
-        "eager_input_streaming",
+        Key("name", Text, "The name that the model calls."),
+        Key("description", Text, "Tells the model when to use it."),
+        Key("parameters", Data, "A JSON Schema for the arguments."),
+        Key("input_schema", Data, "Another name for parameters."),
+        Key("strict", Flag, "Asks the provider to enforce the schema."),
+        Key("read_only", Flag, "It changes nothing, so --live-tools may run it."),
+        Key("ends_conversation", Flag, "Calling it ends the conversation."),
+        Key("mock", List(&Mapping("rule")), "Rules that answer calls. The first match wins."),
+        Key("type", Choice(&["function", "custom"]), "As in a pasted definition."),
+        Key("function", Mapping("tool"), "The definition, in OpenAI's Chat form."),
+        Key("title", Anything, UNUSED),
+        Key("annotations", Anything, UNUSED),
+        Key("output_schema", Anything, UNUSED),
+        Key("icons", Anything, UNUSED),
+        Key("execution", Anything, UNUSED),
+        Key("_meta", Anything, UNUSED),
+        Key("cache_control", Anything, UNUSED),
+        Key("input_examples", Anything, UNUSED),
+        Key("defer_loading", Anything, UNUSED),
+        Key("allowed_callers", Anything, UNUSED),
+        Key("eager_input_streaming", Anything, UNUSED),
     ],
 ];
-pub const RULE: Keys = &[&["when", "if_state", "returns", "returns_file", "error", "set_state"]];
-pub const MCP: Keys = &[TARGET, &["read_only", "mocks"]];
+pub const RULE: Keys = &[&[
+    Key("when", Data, "Arguments that the call must have."),
+    Key("if_state", Data, "Values that the state must hold."),
+    Key("returns", Anything, "The result."),
+    Key("returns_file", Text, "A file that holds the result."),
+    Key("error", Text, "An error to answer with."),
+    Key("set_state", Data, "Values to write to the state."),
+]];
+pub const MCP: Keys = &[
+    TARGET,
+    &[
+        Key("read_only", TEXTS, "The only tools of this server that --live-tools may run."),
+        Key("mocks", MOCKS, "Rules for each tool."),
+    ],
+];

@@ -3,6 +3,7 @@
 mod agent;
 mod checks;
 mod data;
+mod json_schema;
 mod keys;
 mod reader;
 mod scenario;
@@ -12,6 +13,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(super) use data::plain_value;
+pub use json_schema::{agent_schema, suite_schema};
 pub(super) use reader::cannot_read;
 use reader::{Fields, Load, Reader};
 use scenario::Context;

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 
 use super::Loader;
-use super::keys::Keys;
+use super::keys::{self, Keys};
 use crate::suite::problem::line_number;
 use crate::suite::tree::{self, Kind, Node, camel_case, spells};
 use crate::suite::{Problem, Problems, Vars, read_text, substitute};
@@ -199,7 +199,7 @@ impl<'r> Reader<'r> {
             return self.expected(node, what, "write `key: value` pairs, with a space after each colon");
         }
         self.spend(node, node.entries().len())?;
-        let known = || keys.iter().flat_map(|group| group.iter().copied());
+        let known = || keys::names(keys);
         let mut fields = Fields { node, has_strays: false, found: Vec::with_capacity(node.entries().len()) };
         for entry @ [key, _] in node.entries() {
             let written = key.name();

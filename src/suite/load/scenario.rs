@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
+use super::checks::add_new;
 use super::data::{ANY, weight};
 use super::keys;
 use super::reader::{Fields, Reader};
@@ -124,7 +125,11 @@ impl<'r> Reader<'r> {
         self.add_checks(fields, context, &mut scenario.checks);
         scenario.state.extend(fields.get("state").and_then(|state| self.object(state, ANY)).unwrap_or_default());
         for (tool, rules) in fields.get("mocks").map(|mocks| self.mocks(mocks, context.agent)).unwrap_or_default() {
-            scenario.mocks.entry(tool).or_default().splice(..0, rules);
+            let all = scenario.mocks.entry(tool).or_default();
+            let inherited = std::mem::replace(all, rules);
+            if all.last().is_none_or(|rule| !(rule.when.is_empty() && rule.if_state.is_empty())) {
+                add_new(all, inherited);
+            }
         }
         if let Some(flag) = fields.get("must_pass") {
             scenario.must_pass = self.flag(flag).unwrap_or(false);
@@ -157,7 +162,7 @@ impl<'r> Reader<'r> {
         if let [[key, value]] = node.entries()
             && value.scalar().is_some()
             && !self.load.is_request
-            && crate::text::closest(key.name(), keys::TURN.iter().flat_map(|group| group.iter().copied())).is_none()
+            && crate::text::closest(key.name(), keys::names(keys::TURN)).is_none()
         {
             let help = format!("put the message in quotes: \"{}: …\"", crate::text::excerpt(key.name(), 40));
             return self.refuse(node, "the colon makes this message a mapping", help);
@@ -294,6 +299,12 @@ impl<'r> Reader<'r> {
         if scenario.turns.len() > limit as usize {
             let help = if self.load.is_request { "" } else { "raise `max_turns`, or split the scenario" };
             self.report(at("turns"), format!("{} turns are over the limit of {limit}", scenario.turns.len()), help);
+        }
+        if !scenario.rubric.is_empty()
+            && scenario.objective.is_empty()
+            && scenario.rubric.iter().all(|one| one.weight == 0.0)
+        {
+            self.report(at("rubric"), "every weight is 0, so there is no score", "give a criterion some weight");
         }
         if scenario.must_pass && scenario.known_failing.is_some() {
             self.report(at("known_failing"), "`known_failing` cannot go with `must_pass`", "set `must_pass: false`");

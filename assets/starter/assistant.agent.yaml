@@ -1,0 +1,9 @@
+# The agent under test. Its tools are mocked, so nothing real happens.
+#
+# Each tool starts with a stub. Replace it with what the real tool would answer:
+#   mock:
+#     - {when: {order_id: A-1}, returns: {status: shipped}}
+#     - {error: No such order}
+# and add `read_only: true` to the tools that change nothing.
+model: builtin/smollm2-1.7b
+prompt: You are a helpful assistant. Use your tools when they help.

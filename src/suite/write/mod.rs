@@ -1,0 +1,20 @@
+//! Writing files: tidy YAML from validated values, and edits that leave the rest of a file as it was.
+
+mod edit;
+mod emit;
+mod outline;
+mod values;
+
+pub use edit::{EditError, append_scenario, delete_scenario, duplicate_scenario, restore_agent, set_agent_value};
+pub use outline::{Outline, outline};
+pub use values::scenario_yaml;
+
+/// A scenario to start from, for [`append_scenario`]. It loads in any suite.
+pub fn scripted_template(id: &str) -> String {
+    include_str!("../../../assets/starter/scripted.yaml").replace("$ID", &emit::string(id, false))
+}
+
+/// Like [`scripted_template`], with a persona.
+pub fn persona_template(id: &str) -> String {
+    include_str!("../../../assets/starter/persona.yaml").replace("$ID", &emit::string(id, false))
+}

@@ -1,0 +1,67 @@
+//! Which lines of a file hold what.
+
+use std::ops::Range;
+use std::path::Path;
+
+use crate::suite::tree::{self, Node};
+
+/// Lines count from 0, and a range leaves out its end.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outline {
+    /// Each id as it is written, in the order of the file.
+    pub scenarios: Vec<(String, Range<usize>)>,
+    /// An inline agent.
+    pub agent: Option<Range<usize>>,
+    /// In an agent file or an inline agent.
+    pub prompt: Option<Range<usize>>,
+    pub tools: Option<Range<usize>>,
+}
+
+/// Text that does not parse has an empty outline.
+pub fn outline(text: &str) -> Outline {
+    let Ok(root) = tree::parse(Path::new(""), text) else { return Outline::default() };
+    let line_feeds: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
+    let line = |offset| line_feeds.partition_point(|&at| at < offset);
+    let lines = |start, end| line(start)..line(end) + 1;
+    let entry_lines = |[key, value]: &[Node; 2]| lines(key.span.start, value.span.end);
+    let scenarios = root.get("scenarios").or(root.get("scenario")).map_or(&[][..], Node::items).iter();
+    let agent = agent_of(&root);
+    Outline {
+        scenarios: scenarios.map(|node| (id_of(node).into(), lines(node.span.start, node.span.end))).collect(),
+        agent: root.entry("agent").filter(|[_, value]| value.is_map()).map(entry_lines),
+        prompt: agent.entry("prompt").map(entry_lines),
+        tools: agent.entry("tools").map(entry_lines),
+    }
+}
+
+impl Outline {
+    /// A case, `id/name`, has the lines of its scenario.
+    pub fn scenario(&self, id: &str) -> Option<Range<usize>> {
+        position(self.scenarios.iter().map(|(id, _)| id.as_str()), id).map(|index| self.scenarios[index].1.clone())
+    }
+
+    pub fn scenario_at(&self, line: usize) -> Option<&str> {
+        self.scenarios.iter().find(|(_, lines)| lines.contains(&line)).map(|(id, _)| id.as_str())
+    }
+
+    /// `wanted`, or else the first of `wanted-2`, `wanted-3`… that no scenario has.
+    pub fn unused_id(&self, wanted: &str) -> String {
+        let numbered = (2..self.scenarios.len() + 2).map(|number| format!("{wanted}-{number}"));
+        let mut choices = std::iter::once(wanted.to_owned()).chain(numbered);
+        choices.find(|choice| self.scenarios.iter().all(|(id, _)| id != choice)).unwrap_or_default()
+    }
+}
+
+pub(super) fn agent_of<'n>(root: &'n Node<'n>) -> &'n Node<'n> {
+    root.get("agent").filter(|agent| agent.is_map()).unwrap_or(root)
+}
+
+pub(super) fn id_of<'n>(scenario: &'n Node) -> &'n str {
+    scenario.get("id").map_or("dry-run", |id| id.name().trim())
+}
+
+/// The scenario with this id, or else the one that it is a case of.
+pub(super) fn position<'i>(ids: impl Iterator<Item = &'i str>, wanted: &str) -> Option<usize> {
+    let owns = |id: &str| wanted.strip_prefix(id).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    ids.enumerate().filter(|(_, id)| owns(id)).max_by_key(|(_, id)| id.len()).map(|(index, _)| index)
+}

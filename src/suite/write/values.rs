@@ -1,0 +1,162 @@
+//! Validated values back in the shape that files give them, with everything usual left out.
+
+use serde_json::{Map, Value, json};
+
+use super::emit;
+use crate::suite::{
+    ArgsMatch, Checks, Criterion, ExpectedCall, MockRule, Mood, Only, Scenario, Target, Tool, Trajectory,
+};
+use crate::transcript::{ToolCall, openai};
+
+/// One item for a suite's `scenarios`, indented by two spaces. It loads back equal.
+pub fn scenario_yaml(scenario: &Scenario) -> String {
+    format!("  {}\n", emit::item(&emit::node_of(&scenario_value(scenario)), 2))
+}
+
+/// Drops the entries of an object that are null, false or empty.
+fn tidy(mut value: Value) -> Value {
+    let is_usual = |item: &Value| [Value::Null, false.into(), "".into(), json!([]), json!({})].contains(item);
+    if let Some(map) = value.as_object_mut() {
+        map.retain(|_, item| !is_usual(item));
+    }
+    value
+}
+
+fn joined(parts: impl IntoIterator<Item = Value>) -> Value {
+    let entries = parts.into_iter().flat_map(|part| serde_json::from_value::<Map<_, _>>(part).unwrap_or_default());
+    entries.collect()
+}
+
+fn number(value: f64) -> Value {
+    if value.fract() == 0.0 { json!(value as i64) } else { json!(value) }
+}
+
+/// A key that takes one thing or a list of them.
+fn one_or_list(mut items: Vec<Value>) -> Value {
+    if items.len() == 1 { items.remove(0) } else { items.into() }
+}
+
+fn scenario_value(scenario: &Scenario) -> Value {
+    let turns = scenario.turns.iter().map(|turn| match turn.checks == Checks::default() {
+        true => json!(turn.user_msg),
+        false => joined([json!({"user_msg": turn.user_msg}), checks(&turn.checks)]),
+    });
+    let persona = scenario.persona.as_ref().map(|persona| {
+        let mood = (persona.mood != Mood::Neutral).then_some(persona.mood);
+        tidy(joined([json!(persona), json!({"mood": mood})]))
+    });
+    let mocks = scenario.mocks.iter().map(|(tool, list)| (tool.as_str(), rules(list)));
+    let play = json!({
+        "id": scenario.id,
+        "title": scenario.title,
+        "tags": scenario.tags,
+        "must_pass": scenario.must_pass,
+        "known_failing": scenario.known_failing,
+        "vars": scenario.vars,
+        "state": scenario.state,
+        "mocks": Value::from_iter(mocks),
+        "history": Value::from_iter(openai::to_messages(&scenario.history).into_iter().map(message)),
+        "turns": Value::from_iter(turns),
+        "persona": persona,
+        "situation": scenario.situation,
+        "hidden_context": scenario.hidden_context,
+        "objective": scenario.objective,
+        "success_criteria": scenario.success_criteria,
+        "max_turns": scenario.max_turns,
+        "rubric": Value::from_iter(scenario.rubric.iter().map(criterion)),
+    });
+    joined([tidy(play), checks(&scenario.checks)])
+}
+
+/// Arguments and results are easier to read and edit as YAML than as JSON inside a string.
+fn message(mut message: Value) -> Value {
+    let unfold = |text: &mut Value| {
+        if let Some(object) = text.as_str().filter(|text| !text.trim().is_empty()).map(ToolCall::parse_args)
+            && object.is_object()
+        {
+            *text = object;
+        }
+    };
+    if message["role"] == "tool" {
+        unfold(&mut message["content"]);
+    }
+    let Some(calls) = message.get_mut("tool_calls").and_then(Value::as_array_mut) else { return message };
+    calls.iter_mut().for_each(|call| unfold(&mut call["function"]["arguments"]));
+    tidy(message)
+}
+
+fn criterion(criterion: &Criterion) -> Value {
+    tidy(json!({
+        "key": criterion.key,
+        "label": (criterion.label != criterion.key).then_some(&criterion.label),
+        "description": criterion.description,
+        "weight": (criterion.weight != 1.0).then(|| number(criterion.weight)),
+        "required": criterion.required,
+    }))
+}
+
+fn checks(checks: &Checks) -> Value {
+    tidy(json!({
+        "expected_tool_calls": calls(&checks.expected_tool_calls, ArgsMatch::Partial),
+        "forbidden_tool_calls": calls(&checks.forbidden_tool_calls, ArgsMatch::Partial),
+        "must_contain": checks.must_contain,
+        "must_not_contain": checks.must_not_contain,
+        "must_match": checks.must_match,
+        "trajectory": one_or_list(checks.trajectories.iter().map(trajectory).collect()),
+        "expected_state": checks.expected_state,
+        "max_latency_ms": checks.max_latency_ms,
+        "max_cost_cents": checks.max_cost_cents.map(number),
+        "check_command": one_or_list(checks.check_commands.iter().map(|program| json!(program.argv)).collect()),
+    }))
+}
+
+fn calls(calls: &[ExpectedCall], usual: ArgsMatch) -> Value {
+    let call = |call: &ExpectedCall| match (&call.args, (call.matching != usual).then_some(call.matching)) {
+        (None, None) => json!(call.name),
+        (args, matching) => {
+            let args = args.as_ref().map(|args| json!({"args": args}));
+            joined([json!({"name": call.name}), args.into(), tidy(json!({"match": matching}))])
+        }
+    };
+    calls.iter().map(call).collect()
+}
+
+fn trajectory(trajectory: &Trajectory) -> Value {
+    let first = trajectory.calls.first().map(|call| call.matching);
+    let usual = first.filter(|first| trajectory.calls.iter().all(|call| call.matching == *first)).unwrap_or_default();
+    let only = match &trajectory.only {
+        Only::All => Value::Null,
+        Only::Writes => "writes".into(),
+        Only::Tools(names) => json!(names),
+    };
+    let args = (usual != ArgsMatch::Partial).then_some(usual);
+    joined([
+        json!({"mode": trajectory.mode, "calls": calls(&trajectory.calls, usual)}),
+        tidy(json!({"args": args, "only": only, "ignore_failed": trajectory.ignore_failed})),
+    ])
+}
+
+fn rules(rules: &[MockRule]) -> Value {
+    let rule = |rule: &MockRule| {
+        let answer =
+            rule.error.as_ref().map_or_else(|| json!({"returns": rule.returns}), |error| json!({"error": error}));
+        let conditions = tidy(json!({"when": rule.when, "if_state": rule.if_state}));
+        joined([conditions, answer, tidy(json!({"set_state": rule.set_state}))])
+    };
+    rules.iter().map(rule).collect()
+}
+
+pub fn tool(tool: &Tool) -> Value {
+    let live = match &tool.live {
+        Some(Target::Command(program)) => json!({"command": program.argv}),
+        Some(Target::Url(address)) => tidy(json!(address)),
+        None => Value::Null,
+    };
+    joined([
+        tidy(json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters})),
+        tool.strict.map(|strict| json!({"strict": strict})).into(),
+        tidy(json!({"read_only": tool.read_only, "ends_conversation": tool.ends_conversation})),
+        live,
+        tidy(json!({"mock": rules(&tool.mock)})),
+    ])
+}
