@@ -40,6 +40,11 @@ pub trait Model: Send + Sync {
         None
     }
 
+    /// The rate for prompts of ordinary length, when it is known.
+    async fn price(&self) -> Option<crate::config::Price> {
+        None
+    }
+
     /// Downloads and loads whatever is needed. Quick once done, and safe to call from several tasks.
     async fn prepare(&self, _progress: &(dyn Fn(Preparing) + Send + Sync)) -> Result<(), ProviderError> {
         Ok(())

@@ -135,6 +135,10 @@ impl Model for RemoteModel {
         &self.id
     }
 
+    async fn price(&self) -> Option<Price> {
+        self.pricing.flat_rate().await
+    }
+
     fn show_request(&self, request: &Request<'_>) -> String {
         let body = (self.wire.body)(&self.prompt(request, *self.quirks()));
         let json: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();

@@ -109,6 +109,30 @@ impl Store {
         Ok(run)
     }
 
+    /// The runs that hold each scenario's most recent result, with those results only and no transcripts.
+    pub fn latest_results(&self, project: &str, suite: &str) -> Result<Vec<Run>> {
+        const QUERY: &str = "SELECT runs.id, latest.scenario_id FROM runs JOIN (
+                SELECT scenario_id, max(run) AS run FROM conversations WHERE run IN (
+                    SELECT seq FROM runs WHERE project = ? AND suite = ? AND origin NOT IN ('replay', 'api')
+                    ORDER BY seq DESC LIMIT 200)
+                GROUP BY scenario_id) AS latest ON latest.run = runs.seq";
+        let mut scenarios: HashMap<String, std::collections::HashSet<String>> = HashMap::new();
+        self.read(|db| {
+            let mut query = db.prepare_cached(QUERY)?;
+            let mut rows = query.query([project, suite])?;
+            while let Some(row) = rows.next()? {
+                scenarios.entry(row.get(0)?).or_default().insert(row.get(1)?);
+            }
+            Ok(())
+        })?;
+        let narrowed = scenarios.iter().map(|(id, scenarios)| {
+            let mut run = self.run(id)?;
+            run.conversations.retain(|played| scenarios.contains(&played.key.scenario_id));
+            Ok(run)
+        });
+        narrowed.collect()
+    }
+
     pub fn run_with_transcripts(&self, id: &str) -> Result<Run> {
         let mut run = self.run(id)?;
         let mut transcripts = self.transcripts(id)?;
