@@ -2,6 +2,8 @@
 
 pub mod cli;
 
+pub mod tui;
+
 pub mod server;
 
 pub mod report;

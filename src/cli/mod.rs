@@ -78,7 +78,7 @@ pub fn main() -> ExitCode {
 
 fn dispatch(cli: Cli) -> Result<Exit> {
     let Some(command) = cli.command else {
-        anyhow::bail!("the studio is not built yet");
+        return crate::tui::run(cli.path.unwrap_or_else(|| "scenarios".into())).map(|()| 0);
     };
     match command {
         Command::Run(args) => block_on(run::run(*args)),

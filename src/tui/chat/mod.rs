@@ -1,0 +1,233 @@
+//! The Chat screen: talk to the agent in the sandbox, from nothing or from a fork of any conversation.
+
+mod draw;
+mod input;
+mod jobs;
+mod talk;
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+pub use jobs::{Job, News};
+pub use talk::setting_of;
+
+use super::action::Action;
+use super::inspector::Inspector;
+use super::message::Effect;
+use super::shell::{Shell, Tab};
+use super::view::{Focus, Pane};
+use super::widgets::pager::Pager;
+use super::widgets::text_box::TextBox;
+use crate::suite::{Agent, Scenario};
+use crate::transcript::{Event, Speaker, Transcript};
+use jobs::{Happening, Shelf};
+use talk::{Take, Talk};
+
+const SAMPLES: usize = 5;
+
+/// What dialogs and other screens can ask of Chat.
+pub enum Wish {
+    Fork(Fork),
+    /// Hand the conversation to this scenario's persona.
+    Persona(Arc<Scenario>),
+}
+
+/// Any conversation, live or stored, to be continued from the user's message in turn `turn`.
+pub struct Fork {
+    pub scenario: Arc<Scenario>,
+    /// The one that played it. The present agent plays what follows.
+    pub agent: Arc<Agent>,
+    pub transcript: Arc<Transcript>,
+    pub turn: usize,
+    /// Play that turn several times at once, with its message as it is.
+    pub samples: bool,
+}
+
+pub struct Chat {
+    talk: Talk,
+    /// The chats that a new one or a fork has replaced, the latest last.
+    earlier: Vec<Talk>,
+    message: TextBox,
+    playing: Option<Playing>,
+    /// Changes with every turn played and every change of chat.
+    ticket: u64,
+    /// A persona speaks next.
+    is_handed_over: bool,
+    /// It has been chosen, and is to speak as soon as nothing stands in the way.
+    is_persona_chosen: bool,
+    shelf: Shelf,
+    focus: Focus,
+    inspector: Inspector,
+    samples: Pager,
+}
+
+/// A turn in flight, and what to go back to if it is stopped.
+struct Playing {
+    cancel: CancellationToken,
+    before: Talk,
+    typed: Option<String>,
+}
+
+impl Default for Chat {
+    fn default() -> Self {
+        Self {
+            talk: Talk::default(),
+            earlier: Vec::new(),
+            message: TextBox::default(),
+            playing: None,
+            ticket: 0,
+            is_handed_over: false,
+            is_persona_chosen: false,
+            shelf: Shelf::default(),
+            focus: Focus { pane: Pane::Message, zoomed: false },
+            inspector: Inspector::default(),
+            samples: Pager::default(),
+        }
+    }
+}
+
+impl Chat {
+    pub fn grant(&mut self, wish: Wish, shell: &mut Shell) {
+        match wish {
+            Wish::Persona(scenario) => {
+                if self.talk.turns().is_empty() && self.talk.forked_at.is_none() {
+                    self.talk.origin = scenario.clone();
+                }
+                (self.talk.persona, self.is_persona_chosen) = (Some(scenario), true);
+                self.play(Action::HandOver, shell);
+            }
+            Wish::Fork(fork) => {
+                let takes = vec![Take { transcript: fork.transcript.before(fork.turn).into(), ..Take::default() }];
+                let mut talk = Talk { takes, chosen: 0, ..self.talk.clone() };
+                if shell.tab == Tab::Chat {
+                    talk.forked_at = talk.forked_at.map(|kept| kept.min(fork.turn));
+                } else {
+                    talk.persona = fork.scenario.persona.is_some().then(|| fork.scenario.clone());
+                    (talk.origin, talk.forked_at, talk.agents) =
+                        (fork.scenario, Some(fork.turn), vec![fork.agent; fork.turn]);
+                }
+                self.replace(talk);
+                self.message = TextBox::after(&fork.transcript.turns[fork.turn].user);
+                shell.tab = Tab::Chat;
+                if fork.samples {
+                    self.play(Action::SendSamples, shell);
+                }
+            }
+        }
+    }
+
+    pub fn hear(&mut self, news: News, shell: &mut Shell) {
+        if news.ticket != self.ticket {
+            return;
+        }
+        match news.of {
+            Happening::NeverBegan => self.stop(),
+            Happening::Event(index, event) => match (self.talk.takes.get_mut(index), *event) {
+                (Some(take), Event::Activity(activity)) => take.activity = Some(activity),
+                (Some(take), event) => Arc::make_mut(&mut take.transcript).apply(event),
+                (None, _) => {}
+            },
+            Happening::TakeOver(index, fault) => {
+                if let Some(take) = self.talk.takes.get_mut(index) {
+                    (take.fault, take.activity, take.is_playing) = (fault, None, false);
+                }
+                if self.talk.takes.iter().all(|take| !take.is_playing) {
+                    self.turn_over(shell);
+                }
+            }
+        }
+    }
+
+    fn turn_over(&mut self, shell: &mut Shell) {
+        (self.playing, self.is_persona_chosen) = (None, false);
+        if !std::mem::take(&mut self.is_handed_over) {
+            return;
+        }
+        let (take, turns) = (self.talk.take(), self.talk.turns());
+        let limit = self.talk.persona.as_ref().and_then(|scenario| scenario.max_turns);
+        let limit = limit.or(shell.workspace.suite.as_ref().map(|suite| suite.limits.max_turns)).unwrap_or(0);
+        let in_a_row = turns.iter().rev().take_while(|turn| turn.speaker == Speaker::Caller).count();
+        let has_left = take.transcript.ending.is_some() || turns.last().is_some_and(|turn| turn.farewell);
+        if has_left || take.fault.is_some() || in_a_row >= limit as usize {
+            shell.inform("The persona is done, and the conversation is yours again.");
+        } else {
+            // Half-typed edits must not be saved just because the persona speaks again.
+            shell.just_saved = true;
+            self.play(Action::HandOver, shell);
+            shell.just_saved = false;
+        }
+    }
+
+    /// Plays a turn: the typed message, the last turn again, or the persona's next line.
+    fn play(&mut self, action: Action, shell: &mut Shell) {
+        let is_typed = matches!(action, Action::Send | Action::SendSamples);
+        if is_typed && self.playing.is_some() {
+            return shell.inform(format!(
+                "The agent is still answering. {} stops it.",
+                shell.keymap.keys(Action::Stop).last().map_or_else(String::new, |key| key.to_string())
+            ));
+        }
+        let Some((suite, agent)) = shell.playable(Tab::Chat, action).zip(shell.workspace.agent()) else { return };
+        let typed = Some(self.message.text().trim().to_owned()).filter(|text| !text.is_empty());
+        let (kept, message, takes) = match (action, self.talk.turns().split_last()) {
+            (Action::HandOver, _) => (self.talk.sound_turns(), None, 1),
+            (Action::Send | Action::SendSamples, _) if typed.is_none() => return,
+            (Action::SendSamples, _) => (self.talk.sound_turns(), typed.clone(), SAMPLES),
+            (Action::Send, _) => (self.talk.sound_turns(), typed.clone(), 1),
+            (_, Some((last, before))) if before.len() >= self.talk.forked_at.unwrap_or(0) => {
+                (before.len(), Some(last.user.clone()), self.talk.takes.len())
+            }
+            // A fork that has played nothing yet has its turn in the message box.
+            _ if typed.is_some() => return self.play(Action::Send, shell),
+            _ => return shell.inform("There is no turn to play again yet."),
+        };
+        let before = self.talk.take().transcript.before(kept);
+        self.stop();
+        let (cancel, typed) = (CancellationToken::new(), typed.filter(|_| is_typed));
+        if is_typed {
+            self.message = TextBox::default();
+        }
+        self.playing = Some(Playing { cancel: cancel.clone(), before: self.talk.clone(), typed });
+        self.is_handed_over = message.is_none();
+        self.talk.agents.resize(kept, agent.clone());
+        self.talk.agents.push(agent);
+        let take = Take { transcript: before.clone().into(), is_playing: true, ..Take::default() };
+        (self.talk.takes, self.talk.chosen, self.samples) = (vec![take; takes], 0, Pager::default());
+        if takes > 1 && self.focus.pane != Pane::Editor {
+            self.focus.pane = Pane::Samples;
+        } else if self.focus.pane == Pane::Samples {
+            self.focus.pane = Pane::Message;
+        }
+        let (scenario, options) = (self.talk.scenario(&suite, message.is_none()).into(), shell.workspace.options());
+        let (ticket, may_download, shelf) = (self.ticket, shell.workspace.may_download, self.shelf.clone());
+        let job = Job { ticket, suite, scenario, options, may_download, before, message, takes, cancel, action, shelf };
+        shell.perform(Effect::Chat(job.into()));
+    }
+
+    /// Takes back the turn in flight, and returns its message to the box. Samples that have finished are kept.
+    fn stop(&mut self) {
+        (self.ticket, self.is_handed_over) = (self.ticket + 1, false);
+        let Some(playing) = self.playing.take() else { return };
+        playing.cancel.cancel();
+        self.talk.takes.retain(|take| !take.is_playing);
+        self.talk.chosen = 0;
+        if self.talk.takes.is_empty() {
+            self.talk = playing.before;
+            if let Some(typed) = playing.typed {
+                self.message = TextBox::after(format!("{typed}\n{}", self.message.text()).trim_end());
+            }
+        }
+        if self.focus.pane == Pane::Samples && self.talk.takes.len() == 1 {
+            self.focus.pane = Pane::Message;
+        }
+    }
+
+    /// Puts the present chat aside, where it can be gone back to.
+    fn replace(&mut self, talk: Talk) {
+        self.stop();
+        let left = std::mem::replace(&mut self.talk, talk);
+        self.earlier.extend((!left.turns().is_empty()).then_some(left));
+        (self.focus.pane, self.is_persona_chosen) = (Pane::Message, false);
+    }
+}

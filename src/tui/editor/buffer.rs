@@ -1,0 +1,97 @@
+//! One file in the editor. A change on disk is merged with unsaved text, so neither is ever lost.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use similar::TextMerge;
+
+use crate::suite::Outline;
+use crate::tui::widgets::text_box::TextBox;
+use crate::tui::workspace::Edit;
+
+const CLASH_OPENS: &str = "<<<<<<< your edit";
+const CLASH_CLOSES: &str = ">>>>>>> on disk";
+
+pub(super) struct Buffer {
+    /// What is on disk.
+    base: Arc<str>,
+    /// Made when the file is first shown.
+    shown: Option<TextBox>,
+    /// The text, when it differs from `base`.
+    unsaved: Option<Arc<str>>,
+    /// The draft and the errors have yet to catch up.
+    pub changed: bool,
+    pub outline: Arc<Outline>,
+}
+
+impl Buffer {
+    pub fn new(base: Arc<str>) -> Self {
+        Self { base, shown: None, unsaved: None, changed: false, outline: Arc::default() }
+    }
+
+    pub fn text(&mut self) -> &mut TextBox {
+        self.shown.get_or_insert_with(|| TextBox::new(&self.base))
+    }
+
+    pub fn cursor_line(&self) -> usize {
+        self.shown.as_ref().map_or(0, |text| text.cursor().0)
+    }
+
+    pub fn is_unsaved(&self) -> bool {
+        self.unsaved.is_some()
+    }
+
+    pub fn edit(&self, path: &Path) -> Edit {
+        Edit { path: path.into(), base: self.base.clone(), text: self.unsaved.as_ref().unwrap_or(&self.base).clone() }
+    }
+
+    /// Every change to the text goes through here. `change` says whether it made one.
+    pub fn change(&mut self, change: impl FnOnce(&mut TextBox) -> bool) {
+        if change(self.text()) {
+            let text = self.text().text();
+            (self.unsaved, self.changed) = ((text != *self.base).then(|| text.into()), true);
+        }
+    }
+
+    /// It can be undone.
+    pub fn set(&mut self, new: &str) {
+        self.change(|text| {
+            text.replace(new);
+            true
+        });
+    }
+
+    pub fn revert(&mut self) {
+        self.set(&self.base.clone());
+    }
+
+    pub fn saved(&mut self, text: Arc<str>) {
+        self.base = text;
+        self.change(|_| true);
+    }
+
+    /// Takes in what is on disk now. Returns whether that had to be merged with unsaved text.
+    pub fn follow_disk(&mut self, disk: Arc<str>) -> bool {
+        let before = std::mem::replace(&mut self.base, disk.clone());
+        match self.unsaved.clone() {
+            _ if before == disk => return false,
+            Some(ours) => self.merge(&before, &ours),
+            None if self.shown.is_some() => self.set(&disk),
+            None => {}
+        }
+        self.is_unsaved()
+    }
+
+    /// Applies to the file on disk the changes that made `ours` out of `ancestor`.
+    pub fn merge(&mut self, ancestor: &str, ours: &str) {
+        let disk = self.base.clone();
+        let mut merged = TextMerge::from_lines(ancestor, ours, &*disk);
+        self.set(&merged.labels("", &CLASH_OPENS[8..], &CLASH_CLOSES[8..]).to_string());
+    }
+
+    /// The first line that marks where both sides changed the same text.
+    pub fn clash(&self) -> Option<usize> {
+        let text = self.shown.as_ref().filter(|_| self.is_unsaved())?;
+        text.lines().iter().position(|line| line == CLASH_OPENS || line == CLASH_CLOSES)
+    }
+}

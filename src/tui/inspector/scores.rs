@@ -1,0 +1,183 @@
+//! The Scores pane: the checks, and the judge's score, reasoning and quotes for each criterion. Failures come first.
+
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+
+use super::Subject;
+use crate::suite::Scenario;
+use crate::text::excerpt;
+use crate::transcript::{CheckResult, CriterionScore, Fault, Outcome, Quote, Status};
+use crate::tui::canvas::{Border, Canvas};
+use crate::tui::theme::{self, MUTED, PLAIN, STRONG, WARNING};
+use crate::tui::view::Pane;
+use crate::tui::widgets::bar;
+use crate::tui::widgets::pager::Pager;
+use crate::tui::widgets::wrap::{Rows, hanging, spread, wrap};
+
+#[derive(Default)]
+pub(super) struct Scores {
+    pub pager: Pager,
+    entries: Vec<Entry>,
+}
+
+enum Entry {
+    Error(Fault),
+    Check(CheckResult),
+    Criterion { scored: CriterionScore, threshold: f64 },
+    Quote(Quote),
+}
+
+impl Scores {
+    /// The turn, and the words in it, that the selected entry is about.
+    pub fn place(&self) -> Option<(usize, Option<String>)> {
+        let quoted = |quote: &Quote| (quote.turn, Some(quote.quote.clone()));
+        match self.entries.get(self.pager.cursor)? {
+            Entry::Error(_) => None,
+            Entry::Check(check) => Some((check.turn?, None)),
+            Entry::Criterion { scored, .. } => scored.evidence.first().map(quoted),
+            Entry::Quote(quote) => Some(quoted(quote)),
+        }
+    }
+
+    pub fn text(&self) -> Option<String> {
+        Some(match self.entries.get(self.pager.cursor)? {
+            Entry::Error(fault) => fault.message.clone(),
+            Entry::Check(check) => format!("{}: {}", check.name, check.reason),
+            Entry::Criterion { scored, .. } => format!("{} {:.0}: {}", scored.label, scored.score, scored.reasoning),
+            Entry::Quote(quote) => quote.quote.clone(),
+        })
+    }
+
+    pub fn draw(&mut self, canvas: &mut Canvas, area: Rect, subject: &Subject, focus: Pane) {
+        if self.entries.is_empty() || subject.result.is_none() {
+            self.entries = subject.outcome().map(entries).unwrap_or_default();
+        }
+        let before = subject.baseline.as_ref().and_then(|baseline| baseline.outcome.judgement.as_ref());
+        let mut title = Line::from("Scores");
+        if let Some(judged) = subject.outcome().and_then(|outcome| outcome.judgement.as_ref()) {
+            let style = theme::of_status(Status::of(judged.score >= judged.threshold));
+            title.push_span(Span::styled(format!(" {:.0}", judged.score), style.bold()));
+            title.push_span(Span::styled(format!(" / {}", judged.threshold), MUTED));
+            title.extend(before.map(|before| theme::change(judged.score - before.score)));
+        }
+        self.pager.begin(canvas.pane(area, Border::new(Pane::Scores, focus, title).note(note(subject))));
+        for (index, entry) in self.entries.iter().enumerate() {
+            let earlier = match entry {
+                Entry::Criterion { scored, .. } => {
+                    before.and_then(|before| before.criteria.iter().find(|old| old.key == scored.key))
+                }
+                _ => None,
+            };
+            let earlier = earlier.map(|old| old.score);
+            self.pager.add(Some(index), earlier.map(f64::to_bits), |room| entry.rows(earlier, room));
+        }
+        if self.entries.is_empty() {
+            self.pager.add(None, subject.result.is_some(), |room| match subject.result {
+                Some(_) => wrap(&Line::styled("This scenario has no checks and no rubric.", MUTED), room),
+                None => to_be_graded(&subject.scenario, room),
+            });
+        }
+        self.pager.draw(canvas, focus == Pane::Scores, false);
+    }
+}
+
+fn note(subject: &Subject) -> Line<'static> {
+    let Some(result) = &subject.result else { return Line::default() };
+    let checks = &result.outcome.checks;
+    match result.label {
+        Some(label) if result.outcome.status.passed() == Some(label) => "you marked this verdict right".into(),
+        Some(label) => Line::styled(format!("you marked this as a {}", Status::of(label).name()), WARNING),
+        None if checks.is_empty() => Line::default(),
+        None => {
+            format!("{}/{} checks", checks.iter().filter(|check| check.status == Status::Pass).count(), checks.len())
+                .into()
+        }
+    }
+}
+
+fn entries(outcome: &Outcome) -> Vec<Entry> {
+    let checks = |passed: bool| {
+        outcome.checks.iter().filter(move |check| (check.status == Status::Pass) == passed).cloned().map(Entry::Check)
+    };
+    let mut entries: Vec<Entry> = outcome.error.clone().map(Entry::Error).into_iter().chain(checks(false)).collect();
+    for (scored, threshold) in
+        outcome.judgement.iter().flat_map(|all| all.criteria.iter().map(|one| (one, all.threshold)))
+    {
+        entries.push(Entry::Criterion { scored: scored.clone(), threshold });
+        entries.extend(scored.evidence.iter().cloned().map(Entry::Quote));
+    }
+    entries.extend(checks(true));
+    entries
+}
+
+impl Entry {
+    fn rows(&self, earlier: Option<f64>, room: usize) -> Rows {
+        match self {
+            Self::Error(fault) => {
+                let title = Span::styled(format!("{} error ", fault.origin.name()), WARNING.bold());
+                hanging(theme::mark(Status::Error), vec![title, fault.message.as_str().into()], room)
+            }
+            Self::Check(check) => {
+                let (name, reason) = if check.status == Status::Pass { (PLAIN, MUTED) } else { (STRONG, PLAIN) };
+                let line = vec![Span::styled(format!("{} ", check.name), name), Span::styled(&check.reason, reason)];
+                hanging(theme::mark(check.status), line, room)
+            }
+            Self::Criterion { scored, threshold } => criterion(scored, *threshold, earlier, room),
+            Self::Quote(quote) => {
+                let place = match quote.verified {
+                    true => Span::styled(format!(" turn {}", quote.turn + 1), MUTED),
+                    false => Span::styled(" not in the transcript", WARNING),
+                };
+                hanging(
+                    "  ",
+                    vec![Span::styled(format!("“{}”", excerpt(&quote.quote, 400)), PLAIN.italic()), place],
+                    room,
+                )
+            }
+        }
+    }
+}
+
+fn criterion(scored: &CriterionScore, threshold: f64, earlier: Option<f64>, room: usize) -> Rows {
+    let status = Status::of(scored.score >= threshold);
+    let mut right = Line::from_iter(earlier.map(|earlier| theme::change(scored.score - earlier)));
+    right.push_span(" ");
+    right.extend(bar(scored.score / 100.0, if room < 36 { 5 } else { 10 }, theme::of_status(status)));
+    right.push_span(Span::styled(format!(" {:>3.0}", scored.score), STRONG));
+    let mut rows = vec![spread(&vec![theme::mark(status), Span::styled(&scored.label, STRONG)].into(), &right, room)];
+    let votes: Vec<String> = scored.votes.iter().map(|vote| format!("{vote:.0}")).collect();
+    let terms = [
+        (scored.required && status == Status::Fail).then(|| "required".into()),
+        (scored.weight != 1.0).then(|| format!("weight {}", scored.weight)),
+        (!votes.is_empty()).then(|| format!("votes {}", votes.join(" "))),
+    ];
+    let terms: Vec<String> = terms.into_iter().flatten().collect();
+    let terms = if terms.is_empty() { String::new() } else { format!(" ({})", terms.join(", ")) };
+    rows.extend(hanging("  ", vec![Span::raw(scored.reasoning.trim()), Span::styled(terms, MUTED)], room));
+    rows
+}
+
+/// What a conversation that has no verdict yet will be held to.
+fn to_be_graded(scenario: &Scenario, room: usize) -> Rows {
+    let mut asked = vec![("Objective".into(), scenario.objective.clone())];
+    asked.extend(
+        scenario.rubric.iter().map(|criterion| (criterion.label.clone(), format!("{} ", criterion.description))),
+    );
+    asked.push(("Success".into(), scenario.success_criteria.clone()));
+    for checks in scenario.all_checks() {
+        let serde_json::Value::Object(set) = serde_json::json!(checks) else { continue };
+        asked.extend(set.into_iter().map(|(name, value)| {
+            let texts =
+                value.as_array().into_iter().flatten().filter_map(|item| item.as_str().or(item["name"].as_str()));
+            (name.replace("trajectories", "trajectory"), texts.collect::<Vec<_>>().join(", ") + " ")
+        }));
+    }
+    let row = |(name, what): (String, String)| {
+        hanging(
+            theme::mark(Status::Ungraded),
+            vec![Span::raw(name + " "), Span::styled(excerpt(&what, 300), MUTED)],
+            room,
+        )
+    };
+    asked.into_iter().filter(|(_, what)| !what.is_empty()).flat_map(row).collect()
+}

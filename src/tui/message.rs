@@ -1,0 +1,74 @@
+//! What passes between the state and the world. Each part of the studio keeps its own variants in its own module.
+
+use std::path::PathBuf;
+
+use super::action::Action;
+use super::shell::Tab;
+use super::worker::Obstacle;
+use super::workspace::{Role, files, models};
+use super::{chat, editor, inspector, practice};
+use crate::provider::Preparing;
+use crate::runner::TrustRequest;
+use crate::suite::ModelId;
+
+/// Something that happened in the background.
+pub enum Message {
+    Files(files::News),
+    Checked(editor::Checked),
+    Catalog(Vec<models::Offer>),
+    /// `None` once the models are ready.
+    Preparing(Option<Preparing>),
+    /// The intent is what to try again once the user has dealt with the obstacle.
+    Blocked(Obstacle, Intent),
+    Failed(String),
+    Intent(Intent),
+    Practice(practice::News),
+    Chat(chat::News),
+}
+
+/// Work for the background, or for the terminal.
+pub enum Effect {
+    Files(files::Job),
+    Check(editor::Check),
+    Models(models::Job),
+    Trust(TrustRequest, Intent),
+    ShowRequest(Box<inspector::RequestJob>),
+    Practice(practice::Job),
+    Chat(Box<chat::Job>),
+    Terminal(Handoff),
+}
+
+/// What only the owner of the terminal can do.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Handoff {
+    Quit,
+    Suspend,
+    Copy(String),
+    /// Run the user's own editor. The line counts from 1.
+    Edit {
+        path: PathBuf,
+        line: usize,
+    },
+}
+
+/// Something to be done, kept as data: by a dialog's choice, until a save is through, or for another screen.
+pub enum Intent {
+    Act(Tab, Action),
+    Perform(Box<Effect>),
+    AfterSaving(Box<Intent>),
+    AfterDiscarding(Box<Intent>),
+    AllowDownload(Box<Intent>),
+    /// `None` goes back to the model that the files name.
+    Pick(&'static [Role], Option<ModelId>),
+    OpenSuite(PathBuf),
+    Edit(editor::Target),
+    View(Vec<super::overlay::Page>),
+    Practice(practice::Wish),
+    Chat(chat::Wish),
+}
+
+impl From<Effect> for Intent {
+    fn from(effect: Effect) -> Self {
+        Self::Perform(effect.into())
+    }
+}

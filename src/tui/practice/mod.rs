@@ -1,0 +1,190 @@
+//! The Practice screen: the scenarios and the editor beside the selected conversation. Edit, run, look, repeat.
+
+mod board;
+mod draw;
+mod input;
+mod jobs;
+mod subject;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+pub use jobs::{Job, News};
+
+use super::action::Action;
+use super::inspector::Inspector;
+use super::message::Effect;
+use super::shell::Shell;
+use super::view::Focus;
+use super::widgets::list::List;
+use super::widgets::text_box::TextBox;
+use crate::record::{ConversationKey, RunHeader};
+use crate::report::wording::outcome_counts;
+use crate::runner::is_named;
+use crate::suite::{Scenario, Suite};
+use crate::text::duration;
+use crate::transcript::Status;
+use board::{Board, Entry, Play, Totals};
+
+/// What dialogs and other screens can ask of Practice.
+pub enum Wish {
+    /// `None` for as many as the suite says.
+    Repeats(Option<u32>),
+}
+
+#[derive(Default)]
+pub struct Practice {
+    suite: Arc<Suite>,
+    board: Board,
+    /// `None` when results have changed since they were last added up.
+    totals: Option<Totals>,
+    /// The positions in the suite of the scenarios that pass the filter.
+    listed: Vec<usize>,
+    list: List,
+    filter: TextBox,
+    is_filtering: bool,
+    marked: HashSet<String>,
+    /// The play that the user has stepped to, among the selected scenario's repeats.
+    play: Option<usize>,
+    repeats: Option<u32>,
+    /// By run id.
+    running: HashMap<String, CancellationToken>,
+    /// The stored transcript that was last asked for.
+    awaited: Option<(String, ConversationKey)>,
+    focus: Focus,
+    inspector: Inspector,
+}
+
+impl Practice {
+    pub fn selected_id(&self) -> Option<&str> {
+        self.selected().map(|scenario| scenario.id.as_str())
+    }
+
+    /// Takes in the workspace's suite. The selection stays where it is unless `select` names a scenario.
+    pub fn suite_changed(&mut self, select: Option<String>, shell: &mut Shell) {
+        let suite = shell.workspace.suite.clone().unwrap_or_default();
+        if suite.name != self.suite.name || suite.path != self.suite.path {
+            // Runs of the suite that is left go on, and are found in the store on coming back.
+            let running = std::mem::take(&mut self.running);
+            *self = Self { running, focus: self.focus, ..Self::default() };
+            self.suite = suite.clone();
+            self.recall(shell);
+        }
+        if select.is_some() {
+            self.filter = TextBox::default();
+        }
+        let wanted = select.or(self.selected_id().map(Into::into));
+        self.marked.retain(|id| suite.scenario(id).is_some());
+        (self.suite, self.totals) = (suite, None);
+        self.relist(wanted.as_deref(), shell);
+    }
+
+    /// Reads the latest results and the baseline from the store.
+    fn recall(&self, shell: &mut Shell) {
+        if shell.workspace.suite.is_some() {
+            let (project, suite) = (shell.workspace.project.clone(), self.suite.name.clone());
+            shell.perform(Effect::Practice(Job::Recall { project, suite }));
+        }
+    }
+
+    pub fn grant(&mut self, wish: Wish, shell: &mut Shell) {
+        let Wish::Repeats(repeats) = wish;
+        self.repeats = repeats;
+        let times = crate::text::count(repeats.unwrap_or(self.suite.repeats) as usize, "time");
+        shell.inform(format!("From now on, a run plays each scenario {times}."));
+    }
+
+    pub fn hear(&mut self, news: News, shell: &mut Shell) {
+        match news {
+            News::Event(run_id, key, event) => return self.board.apply(&run_id, &key, *event),
+            News::Recalled { suite, latest, baseline } if suite == self.suite.name => {
+                self.board.recall(latest, baseline.map(|run| *run))
+            }
+            News::Recalled { .. } => {}
+            News::Planned(run, cancel) => {
+                self.running.insert(run.header.id.clone(), cancel);
+                if run.header.suite == self.suite.name {
+                    self.board.begin(*run);
+                    // A run all of whose scenarios have been started again would only spend money.
+                    self.running.iter().filter(|(id, _)| !self.board.is_showing(id)).for_each(|(_, run)| run.cancel());
+                }
+            }
+            News::Finished(run_id, result) => self.board.finish(&run_id, *result),
+            News::Ended(run_id, header) => {
+                let was_superseded = !self.board.is_showing(&run_id) && self.running.len() > 1;
+                self.running.remove(&*run_id);
+                self.board.end(&run_id);
+                if let Some(header) = header.filter(|header| !was_superseded || header.stopped.is_none()) {
+                    announce(&header, shell);
+                }
+            }
+            News::Transcript(run_id, key, transcript) => {
+                if let Some(play) = self.board.play_mut(&run_id, &key) {
+                    play.transcript = Some(transcript.into());
+                }
+            }
+            News::Labelled(run_id, key, label) => {
+                if let Some(result) = self.board.play_mut(&run_id, &key).and_then(|play| play.result.as_mut()) {
+                    Arc::make_mut(result).label = label;
+                }
+            }
+        }
+        self.totals = None;
+        self.fetch_transcript(shell);
+    }
+
+    fn selected(&self) -> Option<&Arc<Scenario>> {
+        self.suite.scenarios.get(*self.listed.get(self.list.cursor)?)
+    }
+
+    /// The selected scenario's result, and the position and content of the play that is shown.
+    fn shown(&self) -> Option<(&Entry, usize, &Play)> {
+        let entry = self.board.get(self.selected_id()?)?;
+        let position =
+            self.play.filter(|position| *position < entry.plays.len()).unwrap_or_else(|| entry.telling_play());
+        Some((entry, position, entry.plays.get(position)?))
+    }
+
+    /// Applies the filter, and puts the cursor on `wanted` if it is listed.
+    fn relist(&mut self, wanted: Option<&str>, shell: &mut Shell) {
+        let filter = self.filter.text().to_lowercase();
+        let matches = |scenario: &Scenario, word: &str| {
+            let status = self.board.get(&scenario.id).map(|entry| entry.tally().status().name());
+            let mut texts = [&scenario.id, &scenario.title].into_iter().chain(&scenario.tags);
+            status == Some(word) || texts.any(|text| text.to_lowercase().contains(word))
+        };
+        let passes = |at: &usize| filter.split_whitespace().all(|word| matches(&self.suite.scenarios[*at], word));
+        self.listed = (0..self.suite.scenarios.len()).filter(passes).collect();
+        let found = wanted.and_then(|id| self.listed.iter().position(|at| is_named(&self.suite.scenarios[*at], id)));
+        self.list.cursor = found.unwrap_or(self.list.cursor).min(self.listed.len().saturating_sub(1));
+        self.fetch_transcript(shell);
+    }
+
+    fn fetch_transcript(&mut self, shell: &mut Shell) {
+        let missing = self.shown().filter(|(.., play)| play.transcript.is_none());
+        let wanted =
+            missing.and_then(|(entry, _, play)| Some((entry.header.id.clone(), play.result.as_ref()?.key.clone())));
+        if let Some((run_id, key)) = wanted.clone().filter(|_| wanted != self.awaited) {
+            shell.perform(Effect::Practice(Job::Transcript { run_id, key }));
+        }
+        self.awaited = wanted;
+    }
+}
+
+/// One line on how a run went, with the key that most likely comes next.
+fn announce(header: &RunHeader, shell: &mut Shell) {
+    let counts = outcome_counts(&header.summary);
+    match (&header.stopped, header.summary.total_conversations) {
+        (Some(why), 0) => shell.warn(format!("Stopped: {why}.")),
+        (Some(why), _) if header.summary.errored > 0 => {
+            shell.warn(format!("Stopped: {why}. {} chooses another model.", shell.keymap.label(Action::Models)));
+        }
+        (Some(why), _) => shell.warn(format!("Stopped: {why}. {counts}.")),
+        (None, _) if header.summary.failed > 0 => {
+            shell.tell(Status::Fail, format!("{counts} in {}.", duration(header.duration_ms)))
+        }
+        (None, _) => shell.tell(header.status, format!("{counts} in {}.", duration(header.duration_ms))),
+    }
+}

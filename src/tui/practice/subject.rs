@@ -1,0 +1,95 @@
+//! The selected scenario as the inspector takes it: its latest conversation, or what it will be when it has none.
+
+use std::sync::Arc;
+
+use ratatui::text::{Line, Span};
+
+use super::Practice;
+use super::board::Entry;
+use crate::report::wording::{moment, standing};
+use crate::suite::Scenario;
+use crate::text::excerpt;
+use crate::tui::action::Action;
+use crate::tui::inspector::Subject;
+use crate::tui::shell::Shell;
+use crate::tui::theme::{HEADING, MUTED, WARNING};
+use crate::tui::widgets::pager::stamp;
+use crate::tui::widgets::wrap::dotted;
+
+impl Practice {
+    pub(super) fn subject(&self, shell: &Shell) -> Subject {
+        let Some(scenario) = self.selected() else {
+            return Subject { title: "Conversation".into(), ..Subject::default() };
+        };
+        let title = match &scenario.persona {
+            Some(persona) => format!("{} · {}, {}", scenario.id, persona.name, persona.mood.name()),
+            None => scenario.id.clone(),
+        };
+        let Some((entry, position, play)) = self.shown() else {
+            let (id, agent) = (stamp(Arc::as_ptr(scenario)), self.suite.agent.clone());
+            return Subject {
+                id,
+                title,
+                agent,
+                scenario: scenario.clone(),
+                afterword: brief(scenario, shell),
+                ..Subject::default()
+            };
+        };
+        let is_live = play.result.is_none();
+        let mut afterword = Vec::new();
+        if is_live && play.transcript.is_none() {
+            afterword.push(Line::styled("Waiting for its turn…", MUTED));
+        }
+        if let Some(standing) = standing(scenario, &entry.tally()).filter(|_| !is_live) {
+            afterword.push(Line::styled(format!("  ({standing})"), MUTED));
+        }
+        let repeat =
+            (entry.plays.len() > 1).then(|| Line::from(format!("repeat {} of {}", position + 1, entry.plays.len())));
+        let age = match changed_since(entry, scenario, shell) {
+            _ if is_live => None,
+            Some(what) => Some(Line::styled(format!("the {what} has changed since"), WARNING)),
+            None => Some(moment(entry.header.started_at).into()),
+        };
+        let baseline = self.board.baseline(&scenario.id).filter(|old| old.header.id != entry.header.id);
+        Subject {
+            id: stamp((&entry.header.id, &scenario.id, play.repeat)),
+            title,
+            note: dotted(repeat.into_iter().chain(age)),
+            scenario: entry.scenario.clone(),
+            agent: entry.agent.clone(),
+            transcript: play.transcript.clone().unwrap_or_default(),
+            result: play.result.clone(),
+            baseline: baseline.and_then(|old| old.plays.get(position).or(old.plays.first())?.result.clone()),
+            is_live,
+            activity: play.activity.clone(),
+            afterword,
+        }
+    }
+}
+
+/// What makes a result no longer speak for the files as they are.
+pub(super) fn changed_since(entry: &Entry, scenario: &Arc<Scenario>, shell: &Shell) -> Option<&'static str> {
+    if entry.header.agent_version != shell.workspace.agent_version {
+        Some("agent")
+    } else {
+        (!Arc::ptr_eq(&entry.scenario, scenario) && !entry.scenario.asks_the_same_as(scenario)).then_some("scenario")
+    }
+}
+
+fn brief(scenario: &Scenario, shell: &Shell) -> Vec<Line<'static>> {
+    let fact = |label: &str, text: &str| {
+        Line::from(vec![Span::styled(format!("{label}: "), MUTED), excerpt(text, 400).into()])
+    };
+    let advice =
+        |action, does: &'static str| Line::from(vec![Span::styled(shell.keymap.label(action), HEADING), does.into()]);
+    let mut lines = vec![Line::from_iter(
+        [Span::raw("Not run yet. Press ")].into_iter().chain(advice(Action::Run, " to watch it play.")),
+    )];
+    lines.push(Line::default());
+    let facts = [("Title", &scenario.title), ("Situation", &scenario.situation), ("Hidden", &scenario.hidden_context)];
+    lines.extend(facts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(label, text)| fact(label, text)));
+    let numbered = scenario.turns.iter().zip(scenario.history.len() + 1..).take(20);
+    lines.extend(numbered.map(|(turn, number)| fact(&format!("Turn {number}"), &turn.user_msg)));
+    lines
+}

@@ -1,0 +1,143 @@
+//! The suite that is open, as it was last read, and the models that the user has picked for it.
+
+pub mod files;
+mod keepsakes;
+pub mod models;
+mod watch;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use keepsakes::Edit;
+use keepsakes::Memory;
+
+use super::message::Effect;
+use crate::provider::Preparing;
+use crate::runner::RunOptions;
+use crate::suite::{Agent, Brain, ModelId, Problem, Suite};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Agent,
+    Caller,
+    Judge,
+}
+
+/// A model for each [`Role`], or none.
+pub type Cast = [Option<ModelId>; 3];
+
+#[derive(Default)]
+pub struct Workspace {
+    /// The suite or folder that the studio was opened on.
+    pub root: PathBuf,
+    pub is_read: bool,
+    pub suite_files: Vec<PathBuf>,
+    pub suite_file: Option<PathBuf>,
+    /// The last sound reading, which stays on the screen while the files have `problems`.
+    pub suite: Option<Arc<Suite>>,
+    pub problems: Vec<Problem>,
+    /// See [`crate::home::project_of`].
+    pub project: String,
+    /// The version of the agent that would run now.
+    pub agent_version: String,
+    /// `None` until the providers have answered.
+    pub catalog: Option<Arc<[models::Offer]>>,
+    pub preparing: Option<Preparing>,
+    pub may_download: bool,
+    /// Where the agent is defined, and its prompt if that has a file of its own.
+    pub agent_file: Option<PathBuf>,
+    pub prompt_file: Option<PathBuf>,
+    /// In place of the models that the files name.
+    picked: Cast,
+    /// What the files named when the picks were made.
+    named: Cast,
+    warmed: Vec<ModelId>,
+}
+
+impl Role {
+    pub const ALL: &[Self] = &[Self::Agent, Self::Caller, Self::Judge];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Agent => "agent",
+            Self::Caller => "caller",
+            Self::Judge => "judge",
+        }
+    }
+}
+
+pub fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+}
+
+impl Workspace {
+    pub fn at(root: PathBuf) -> Self {
+        Self { root, ..Self::default() }
+    }
+
+    pub fn name(&self) -> String {
+        let of_file = || self.suite_file.as_deref().map(file_name).unwrap_or_default();
+        self.suite.as_ref().map_or_else(of_file, |suite| suite.name.clone())
+    }
+
+    pub fn take_in(&mut self, reading: files::Reading) {
+        if reading.suite_file != self.suite_file {
+            (self.suite, self.agent_file, self.prompt_file) = (None, None, None);
+            (self.picked, self.named) = reading.memory.map(|memory| (memory.picked, memory.named)).unwrap_or_default();
+        }
+        (self.is_read, self.suite_files, self.suite_file) = (true, reading.suite_files, reading.suite_file);
+        (self.problems, self.project) = (reading.problems, reading.project);
+        let Some(suite) = reading.suite else { return };
+        let named = [suite.agent.model().cloned(), suite.caller.model.clone(), suite.judge.model.clone()];
+        // Naming another model in the file is a later choice than the pick.
+        for ((picked, before), now) in self.picked.iter_mut().zip(&self.named).zip(&named) {
+            picked.take_if(|_| before != now);
+        }
+        (self.suite, self.named) = (Some(suite), named);
+        (self.agent_file, self.prompt_file) = (reading.agent_file, reading.prompt_file);
+        self.pick(&[], None);
+    }
+
+    /// `None` for a caller or judge that is not named, and for an agent that brings its own.
+    pub fn model(&self, role: Role) -> Option<&ModelId> {
+        self.picked[role as usize].as_ref().or(self.named[role as usize].as_ref())
+    }
+
+    pub fn is_picked(&self, role: Role) -> bool {
+        self.picked[role as usize].is_some()
+    }
+
+    pub fn pick(&mut self, roles: &[Role], model: Option<ModelId>) {
+        for role in roles.iter().filter(|role| **role != Role::Agent || self.named[0].is_some()) {
+            self.picked[*role as usize] = model.clone().filter(|_| model != self.named[*role as usize]);
+        }
+        self.agent_version = self.agent().map(|agent| agent.version()).unwrap_or_default();
+    }
+
+    /// The agent that would run now.
+    pub fn agent(&self) -> Option<Arc<Agent>> {
+        let mut agent = self.suite.as_ref()?.agent.clone();
+        if let Some(model) = &self.picked[Role::Agent as usize] {
+            Arc::make_mut(&mut agent).brain = Brain::Model(model.clone());
+        }
+        Some(agent)
+    }
+
+    pub fn options(&self) -> RunOptions {
+        let [model, caller_model, judge_model] = self.picked.clone();
+        RunOptions { model, caller_model, judge_model, project: Some(self.project.clone()), ..RunOptions::default() }
+    }
+
+    /// Loads the built-in models that have come into use, so that the first run does not wait for them.
+    pub fn warm_up(&mut self) -> Option<Effect> {
+        let mut models: Vec<ModelId> = Role::ALL.iter().filter_map(|role| self.model(*role)).cloned().collect();
+        models.retain(|model| model.is_builtin() && !self.warmed.contains(model));
+        self.warmed.extend(models.clone());
+        (!models.is_empty()).then_some(Effect::Models(models::Job::WarmUp(models)))
+    }
+
+    pub fn memory(&self, scenario: Option<&str>) -> Memory {
+        let (suite_file, picked, named) = (self.suite_file.clone(), self.picked.clone(), self.named.clone());
+        Memory { suite_file, scenario: scenario.map(Into::into), picked, named }
+    }
+}
