@@ -117,7 +117,7 @@ fn cast(workspace: &Workspace) -> Line<'static> {
 pub fn footer(canvas: &mut Canvas, area: Rect, hints: &[Action], mode: &Mode, on_screen: bool) {
     let keymap = canvas.keymap;
     let hint = |action: &Action| {
-        let key = Span::styled(keymap.key_in(*action, mode)?.to_string(), HEADING);
+        let key = Span::styled(keymap.key_in(*action, mode)?.short(), HEADING);
         Some((*action, Line::from(vec![key, Span::raw(format!(" {}", action.spec().hint))])))
     };
     let pinned: &[Action] = match (on_screen, mode.typing) {

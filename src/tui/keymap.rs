@@ -56,6 +56,13 @@ impl Key {
         Self { code, modifiers }
     }
 
+    /// Its name, or an arrow.
+    pub fn short(self) -> String {
+        let arrows = [(KeyCode::Up, "↑"), (KeyCode::Down, "↓"), (KeyCode::Left, "←"), (KeyCode::Right, "→")];
+        let arrow = arrows.into_iter().find(|(code, _)| *code == self.code && self.modifiers.is_empty());
+        arrow.map_or_else(|| self.to_string(), |(_, arrow)| arrow.into())
+    }
+
     /// The character that it types, if any.
     pub fn text(self) -> Option<char> {
         self.code.as_char().filter(|_| self.modifiers.is_empty())

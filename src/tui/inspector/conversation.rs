@@ -44,8 +44,8 @@ pub(super) fn fill(pager: &mut Pager, subject: &Subject, spinner: &'static str) 
         }
         let mut is_first = true;
         turn.steps.iter().for_each(|step| add_step(pager, item, step, &mut is_first));
-        let is_over = index + 1 < turns.len() || !subject.is_live || !turn.awaits_agent() && turn.latency_ms > 0;
-        if is_over {
+        let is_answering = matches!(subject.activity, Some(Activity::Agent | Activity::Waiting { .. }));
+        if index + 1 < turns.len() || !is_answering {
             let failed = subject.outcome().into_iter().flat_map(|outcome| &outcome.checks);
             let failed = failed.filter(|check| check.turn == item && check.status == Status::Fail).count();
             let content = (turn.latency_ms, turn.usage().tokens(), failed);

@@ -1,0 +1,14 @@
+//! The studio, driven by keys through its real loop, and as the real binary on a pseudo-terminal.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod chat;
+mod driver;
+mod editing;
+mod keys;
+mod practice;
+mod screens;
+mod shop;
+#[cfg(unix)]
+mod terminal;

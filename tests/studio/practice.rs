@@ -1,0 +1,175 @@
+//! Running scenarios and reading what came of them.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crossterm::event::MouseEventKind;
+use etude::tui::Handoff;
+use ratatui::style::Modifier;
+use serde_json::json;
+
+use crate::shop::{AGENT, PROMPT, SUITE, Shop, script};
+use crate::support::Say;
+
+#[test]
+fn one_the_marked_the_failed_and_the_filtered_can_be_run() {
+    let shop = Shop::new();
+    let mut studio = shop.open();
+    studio.press("r").sees("1/1 passed in").sees("✓ where").sees("· refund");
+    studio.press("space space").sees("2 marked").press("r").sees("1/2 passed in").sees("· late");
+    studio.press("esc F").sees("0/1 passed in");
+    studio.press("/").write("parcel").lacks("where").press("enter R").sees("✗ late").sees("0/1 passed in");
+    studio.press("esc").sees("1/3 passed");
+}
+
+#[test]
+fn a_scenario_runs_while_another_hangs_and_stopping_keeps_earlier_results() {
+    let shop = Shop::new();
+    let mut studio = shop.open_and_run();
+    shop.write("shop.yaml", &SUITE.replace("- Hello", "- Wait"));
+    studio.sees("the scenario has changed since").press("r").sees("Let me think");
+    studio.press("j r").sees("0/1 passed in").press("k").sees("Let me think");
+    studio.press("x").sees("Stopped: it was cancelled").sees("✓ where");
+}
+
+#[test]
+fn results_and_the_selection_are_there_next_time_and_say_when_they_are_old() {
+    let shop = Shop::new();
+    let mut first = shop.open_and_run();
+    first.press("j");
+    first.close();
+    let asked = shop.server.requests().len();
+    let mut studio = shop.open();
+    studio.sees("1/3 passed").sees("I cannot refund it").lacks("changed since");
+    shop.write("shop.md", "Another prompt.");
+    studio.sees("the agent has changed since").sees("Another prompt.");
+    assert_eq!(shop.server.requests().len(), asked);
+}
+
+#[test]
+fn scenarios_and_criteria_are_marked_against_the_baseline() {
+    let shop = Shop::new();
+    shop.write("shop.md", "Always refund.");
+    shop.project.etude("run scenarios").exits(0);
+    shop.project.etude("promote latest").exits(0);
+    shop.write("shop.md", PROMPT);
+    let mut studio = shop.open_and_run();
+    studio.resize(160, 48).sees("vs baseline ▼2").press("end").sees("60 ▼").sees("▼60");
+}
+
+#[test]
+fn repeats_can_be_stepped_through_and_a_failing_one_shows_first() {
+    let calls = AtomicUsize::new(0);
+    let shop = Shop::with(move |_| Say::text(if calls.fetch_add(1, Ordering::SeqCst) == 1 { "No." } else { "Yes." }));
+    shop.write("shop.yaml", "agent: shop.agent.yaml\nscenarios: [{id: ask, turns: [Well?], must_contain: [Yes]}]");
+    let mut studio = shop.open();
+    studio.press("N").write("3").press("enter r").sees("2/3 passed in").sees("Agent  No.");
+    studio.press(".").sees("Agent  Yes.").press(",").sees("Agent  No.");
+}
+
+#[test]
+fn choosing_a_quote_marks_it_in_the_conversation() {
+    let shop = Shop::new();
+    let mut studio = shop.open_and_run();
+    studio.press("end tab tab down enter").sees("fork here");
+    assert!(studio.cell_at("I cannot refund it").modifier.contains(Modifier::REVERSED));
+    assert!(!studio.cell_at("I am sorry").modifier.contains(Modifier::REVERSED));
+}
+
+#[test]
+fn the_request_that_is_shown_is_the_one_that_was_sent_even_after_the_prompt_has_changed() {
+    let shop = Shop::new();
+    let mut studio = shop.open();
+    studio.press("r").sees("passed in");
+    shop.write("shop.md", "Another prompt.");
+    studio.sees("changed since").press("enter end i").sees("Request for turn 2").press("right y");
+    let [Handoff::Copy(copied)] = &studio.handoffs[..] else { panic!("{:?}", studio.handoffs) };
+    let body: serde_json::Value = serde_json::from_str(copied.split_once("\n\n").unwrap().1).unwrap();
+    assert_eq!(body, shop.server.requests()[2].0);
+}
+
+#[test]
+fn a_verdict_marked_wrong_is_stored() {
+    let shop = Shop::new();
+    shop.open_and_run().press("v w").sees("you marked this as a fail");
+    let report = shop.project.etude("show latest --format json").json();
+    assert_eq!(report["summary"]["label_agreement"]["false_passes"], 1);
+}
+
+#[test]
+fn a_missing_mock_comes_with_its_rule() {
+    let shop = Shop::with(|asked| match asked.tool_result() {
+        None => Say::call("lookup_order", json!({"order_id": "B-2"})),
+        Some(_) => Say::text("Sorry."),
+    });
+    shop.open().press("r").sees("1 error in").sees("no mock").press("shift+tab enter").sees("when: {");
+}
+
+#[test]
+fn a_missing_key_and_a_dead_server_each_give_one_message() {
+    let mut shop = Shop::new();
+    shop.write("shop.agent.yaml", &AGENT.replace("openai/agent", "anthropic/some-model"));
+    shop.open().press("R").sees("The model cannot be used").sees("ANTHROPIC_API_KEY").press("m").sees("Model for");
+
+    shop.write("shop.agent.yaml", AGENT);
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    shop.project.env.push(("OPENAI_BASE_URL".into(), format!("http://{closed}/v1")));
+    shop.open().press("R").sees("Stopped:").sees("1 error").lacks("to go");
+}
+
+#[test]
+fn a_picked_model_is_used_and_priced_and_remembered() {
+    let shop = Shop::new();
+    shop.configure("prices: {openai/caller: {input: 1000, output: 5000}}");
+    let mut studio = shop.open_and_run();
+    // The agent's seven requests took 100 and 20 tokens each.
+    studio.press("m").sees("about $1.40 a run").write("other").sees("Nothing matches");
+    studio.press("ctrl+w").write("openai/other").sees("as typed").press("enter").sees("openai/other (picked)");
+    studio.sees("the agent has changed since").press("r").sees("passed in");
+    assert_eq!(shop.server.requests_to("other").len(), 3);
+    studio.close();
+    let mut studio = shop.open();
+    studio.sees("openai/other (picked)");
+    shop.write("shop.agent.yaml", &AGENT.replace("openai/agent", "openai/third"));
+    studio.sees("agent: openai/third").lacks("picked");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_program_runs_only_after_the_user_has_allowed_it() {
+    let shop = Shop::new();
+    shop.write("agent.sh", "touch started; while read line; do echo '{\"content\": \"From outside.\"}'; done");
+    shop.write(
+        "shop.yaml",
+        "agent: {command: [sh, agent.sh]}\nscenarios: [{id: ask, turns: [Hello], must_contain: [outside]}]",
+    );
+    let mut studio = shop.open();
+    studio.sees("cannot sandbox").press("r").sees("run `sh agent.sh`").press("enter").lacks("Trust this suite?");
+    assert!(!shop.project.dir().join("scenarios/started").exists());
+    studio.press("r").sees("Trust this suite?").press("y").sees("From outside.").sees("passed in");
+    studio.press("r").sees("passed in");
+}
+
+#[test]
+fn the_mouse_selects_scrolls_and_presses_hints() {
+    let long: String = (1..=60).map(|line| format!("- line {line}\n")).collect();
+    let shop = Shop::with(move |asked| if asked.user().contains("Refund") { Say::text(&long) } else { script(asked) });
+    let mut studio = shop.open();
+    studio.click("· refund").click("r run").sees("passed in").sees("line 60");
+    studio.mouse(MouseEventKind::ScrollUp, "line 60").lacks("Failed").click("Tools").sees("never called");
+    studio.click("2 Chat").sees("Write to the agent");
+}
+
+#[test]
+fn a_folder_offers_its_suites_or_a_starter() {
+    let shop = Shop::new();
+    shop.write(
+        "second.yaml",
+        "agent: shop.agent.yaml\nscenarios: [{id: only-here, turns: [Hello], must_contain: [help]}]",
+    );
+    shop.open().sees("only-here").press("o").write("shop").press("enter").sees("· refund").lacks("only-here");
+
+    std::fs::remove_dir_all(shop.project.dir().join("scenarios")).unwrap();
+    let mut studio = shop.open();
+    studio.sees("Welcome to Etude").press("esc").sees("creates a starter suite").press("n y").sees("Not run yet");
+    assert!(shop.read("support.yaml").contains("scenarios:"));
+}
