@@ -11,6 +11,7 @@ mod scenario;
 mod starter;
 mod tree;
 mod vars;
+#[allow(clippy::nonminimal_bool)]
 mod write;
 
 use std::path::PathBuf;

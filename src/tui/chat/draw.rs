@@ -73,7 +73,7 @@ impl Chat {
             ),
             _ => return Vec::new(),
         };
-        vec![Line::styled(text, MUTED)]
+        vec![Span::styled(text, MUTED).into()]
     }
 
     pub(super) fn draw_panes(&mut self, canvas: &mut Canvas, area: Rect, shell: &mut Shell) {

@@ -40,7 +40,7 @@ pub(super) fn fill(pager: &mut Pager, subject: &Subject, spinner: &'static str) 
         let item = Some(index);
         if !turn.user.is_empty() {
             let (who, style) = (speaker(subject, turn), if turn.speaker == Speaker::History { MUTED } else { HEADING });
-            pager.add(item, (who, &turn.user), |room| hanging(name(who, style), turn.user.trim(), room));
+            pager.add(item, (who, &turn.user), |room| hanging(name(who, style), Span::raw(turn.user.trim()), room));
         }
         let mut is_first = true;
         turn.steps.iter().for_each(|step| add_step(pager, item, step, &mut is_first));
@@ -77,7 +77,7 @@ fn add_step(pager: &mut Pager, item: Option<usize>, step: &Step, is_first: &mut 
     for thought in step.reasoning.split("\n\n").map(str::trim).filter(|thought| !thought.is_empty()) {
         let label = label();
         pager.add(item, ("thought", thought, label.clone()), |room| {
-            hanging(label, Line::styled(thought, MUTED.italic()), room)
+            hanging(label, Span::styled(thought, MUTED.italic()), room)
         });
     }
     for (position, piece) in markdown::pieces(&step.text).into_iter().enumerate() {

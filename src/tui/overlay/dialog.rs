@@ -90,7 +90,7 @@ impl View for Dialog {
     }
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect, _: &mut Shell) {
-        let rows = wrap(&self.text.as_str().into(), WIDTH.min(area.width).saturating_sub(6).into());
+        let rows = wrap(&Span::raw(&self.text).into(), WIDTH.min(area.width).saturating_sub(6).into());
         let answers = self.choices.len() as u16 + 1;
         let height = rows.len().min(1000) as u16 + answers + 5;
         let note = if height > area.height { "pagedown for more" } else { "" };

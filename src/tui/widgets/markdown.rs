@@ -32,7 +32,7 @@ pub fn render(text: &str, room: usize) -> Rows {
     }
     writer.flush();
     // Link definitions alone render as nothing.
-    if writer.rows.is_empty() { wrap(&text.trim().into(), room) } else { writer.rows }
+    if writer.rows.is_empty() { wrap(&Span::raw(text.trim()).into(), room) } else { writer.rows }
 }
 
 #[derive(Default)]

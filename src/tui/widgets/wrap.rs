@@ -66,7 +66,7 @@ pub fn breaks(text: &str, room: usize, hang: usize) -> Vec<Range<usize>> {
     rows
 }
 
-/// Wraps at spaces, and at line feeds within the spans.
+/// Wraps at spaces, and at line feeds. Give text that has any as a [`Span`]: a [`Line`] made from a string drops them.
 pub fn wrap(line: &Line, room: usize) -> Rows {
     let (mut text, mut styles) = (String::new(), Vec::new());
     for span in &line.spans {
@@ -152,7 +152,10 @@ mod tests {
 
     #[test]
     fn rows_break_at_spaces_and_inside_long_words() {
-        assert_eq!(plain(&wrap(&"one two three\nabcdefghij".into(), 7)), ["one two", "three", "abcdefg", "hij"]);
+        assert_eq!(
+            plain(&wrap(&Span::raw("one two three\nabcdefghij").into(), 7)),
+            ["one two", "three", "abcdefg", "hij"]
+        );
         assert_eq!(plain(&wrap(&"日本語のテキスト".into(), 7)), ["日本語", "のテキ", "スト"]);
     }
 
@@ -167,7 +170,7 @@ mod tests {
 
         #[test]
         fn rows_fit_and_lose_no_word(text in "[a-c 日é😀\t\n\x1b]{0,80}", room in 2usize..20) {
-            let rows = wrap(&text.as_str().into(), room);
+            let rows = wrap(&Span::raw(&text).into(), room);
             prop_assert!(rows.iter().all(|row| width_of(row) <= room));
             let squeezed = |text: &str| text.split_whitespace().collect::<String>();
             prop_assert_eq!(squeezed(&plain(&rows).concat()), squeezed(&printable(&text)));
