@@ -1,5 +1,5 @@
 //! The gate against agents whose true pass rates are known. `--nocapture` prints the table of docs/comparing.md,
-//! and `TRIALS=5000` makes it as exact.
+//! and `TRIALS=2000` makes it as exact.
 
 use etude::compare::{Comparison, Gate, GateOptions, Replays, Verdict};
 use etude::transcript::Status;
@@ -112,4 +112,11 @@ fn an_outside_agent_is_held_against_stored_repeats() {
     assert!(simulate("outside, unchanged", outside, unchanged).regressed <= 0.03);
     let broken = simulate("outside, one falls", outside, one_broken);
     assert!(broken.named >= 0.55 && broken.regressed + broken.inconclusive >= 0.9, "{broken:?}");
+}
+
+#[test]
+fn a_scenario_that_half_breaks_is_sometimes_named() {
+    let half_broken = |at, rng: &mut Rng| if at == 0 { (0.95, 0.5) } else { unchanged(at, rng) };
+    let figures = simulate("one falls from 95% to 50%", USUAL, half_broken);
+    assert!(figures.named >= 0.08, "{figures:?}");
 }
