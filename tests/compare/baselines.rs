@@ -89,15 +89,35 @@ fn imported_shards_are_gated_as_one_run() {
 fn each_suite_of_a_folder_has_its_own_baseline() {
     let server = ModelServer::start(answer);
     let project = shop::with_baseline(&server, ALL);
-    project.etude("promote -o ../baseline.json").exits(0);
+    project.etude("promote -o baseline.json").exits(0);
     project.write("till.yaml", project.read("shop.yaml").replace("name: shop", "name: till"));
     project.etude("run . --baseline").exits(0).says("No baseline for till");
-    project.etude("promote --suite till -o ../baseline.json").exits(0);
+    project.etude("promote --suite till -o baseline.json").exits(0);
     shop::write(&project, "shipping hours", "");
-    for options in ["--baseline", "--baseline ../baseline.json", "--resume latest --baseline ../baseline.json"] {
+    for options in ["--baseline", "--baseline baseline.json", "--resume latest --baseline baseline.json"] {
         let reports = project.etude(&format!("run . --format json {options}")).exits(1).json();
         for (report, suite) in [(&reports[0], "shop"), (&reports[1], "till")] {
             assert_eq!((&report["suite"], &report["comparison"]["regressed"]), (&json!(suite), &json!(["refunds"])));
         }
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn an_outside_agent_is_rerun_against_stored_repeats() {
+    for (repeats, code, words) in [(1, 2, "too few stored repeats"), (5, 1, "broke: refunds")] {
+        let project = Project::new();
+        let agent = |lost: &str| {
+            let reply = format!(
+                r#"case $line in *{lost}*) echo '{{"reply": "Hm."}}';; *) echo '{{"reply": "answer"}}';; esac"#
+            );
+            project.write("agent.sh", format!("while read -r line; do {reply}; done"));
+        };
+        shop::write(&project, ALL, "");
+        project.write("shop.agent.yaml", "command: [sh, agent.sh]");
+        agent("nothing");
+        project.etude(&format!("run shop.yaml --trust --repeats {repeats}")).exits(0);
+        agent("refunds");
+        project.etude("run shop.yaml --trust --baseline latest").exits(code).says(words).says("replays – → 0/");
     }
 }
