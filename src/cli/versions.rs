@@ -9,8 +9,9 @@ use super::lookup::project_here;
 use super::run::load_suites;
 use super::{Exit, output};
 use crate::compare::AgentDiff;
-use crate::home::Home;
+use crate::home::{self, Home};
 use crate::report::{comparison, wording};
+use crate::runner::restore;
 use crate::store::{AgentVersion, Scope, Store};
 use crate::suite::{Agent, Suite};
 use crate::text::{excerpt, printable};
@@ -43,6 +44,14 @@ enum Action {
         #[arg(default_value = "scenarios")]
         new: String,
     },
+    /// Put a version back into the agent's files. What they hold now is kept as a version
+    Restore {
+        #[arg(help = VERSION_HELP)]
+        version: String,
+        /// The suite whose agent it replaces, or its folder
+        #[arg(default_value = "scenarios")]
+        path: PathBuf,
+    },
 }
 
 const VERSION_HELP: &str = "A version or the start of it, `latest` or `baseline`";
@@ -68,6 +77,30 @@ pub fn versions(args: &Args) -> Result<Exit> {
                 diff if as_json => output::json(&diff)?,
                 diff if diff.is_empty() => "The agents do not differ.\n".into(),
                 diff => comparison::agent_diff(&diff, usize::MAX, pen),
+            }
+        }
+        Action::Restore { version, path } => {
+            let suites = load_suites(path, None)?;
+            let project = home::project_of(&suites[0].dir());
+            let wanted = find(&store, version, Scope { project: Some(&project), ..scope })?;
+            let restored = restore::restore(&home, &store, &suite_for(&wanted, suites)?, &wanted.agent)?;
+            let files: Vec<String> = restored.files.iter().map(|file| file.display().to_string()).collect();
+            let (version, previous) = (&wanted.version, &restored.previous_version);
+            if !restored.disconnected.is_empty() {
+                eprintln!(
+                    "Add the `command` or `url` of these tools again: {}",
+                    printable(&restored.disconnected.join(", "))
+                );
+            }
+            match files.as_slice() {
+                _ if as_json => output::json(&json!({"version": version, "previous_version": previous, "files": files}))?,
+                [] => format!("The agent is version {version} already.\n"),
+                _ => pen.plain(&format!(
+                    "Restored version {version} in {}. What was there is kept in {}.\nTo undo that: etude versions restore {previous} {}\n",
+                    files.join(" and "),
+ restored.copies.display(),
+                    shell_words::quote(&path.to_string_lossy())
+                )),
             }
         }
     };

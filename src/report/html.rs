@@ -96,6 +96,7 @@ fn part<'a>(subject: &Subject<'a>) -> Part<'a> {
         diff: Vec::new(),
         entries: subject.versus.map_or_else(|| played(run), |versus| compared(versus, run)),
     };
+    part.cast.extend(part.figures.extract_if(.., |(label, _)| *label == "Tools"));
     if let Some(Versus { old, comparison, .. }) = subject.versus {
         let diff = comparison::agents(old, run);
         (part.changed, part.diff) = (diff.summary(), comparison::diff_lines(&diff));

@@ -10,6 +10,7 @@ mod live_tool;
 mod mcp;
 mod outside;
 mod plan;
+pub mod restore;
 mod sandbox;
 mod schedule;
 mod session;

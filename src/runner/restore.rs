@@ -1,0 +1,64 @@
+//! Puts a stored version of an agent back into its files.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::compare::AgentDiff;
+use crate::home::{self, Home};
+use crate::store::Store;
+use crate::suite::{self, Agent, Brain, Loader, Suite};
+
+pub struct Restored {
+    /// Those that were written: none when the agent was that version already.
+    pub files: Vec<PathBuf>,
+    /// Tools that came back without the `command` or `url` that they had.
+    pub disconnected: Vec<String>,
+    /// What the files held before, which is now a stored version too.
+    pub previous_version: String,
+    /// The folder with a copy of each file as it was, since a version holds no comments.
+    pub copies: PathBuf,
+}
+
+/// Comments and mocks stay. Nothing is written unless the suite would then load, with exactly that agent.
+/// `suite` must be as it is on disk, so an editor saves first.
+pub fn restore(home: &Home, store: &Store, suite: &Suite, wanted: &Agent) -> Result<Restored> {
+    let (current, version) = (&suite.agent, wanted.version());
+    let previous_version = current.version();
+    let copies =
+        home.data.join("replaced").join(format!("{}-{previous_version}", jiff::Timestamp::now().as_millisecond()));
+    if previous_version == version {
+        return Ok(Restored { files: Vec::new(), disconnected: Vec::new(), previous_version, copies });
+    }
+    ensure!(wanted.brain != Brain::Unknown, "version {version} stands for imported conversations, and has no text");
+    let (suite_file, agent_file) = suite.path.as_ref().zip(current.path.as_ref()).context("this agent has no file")?;
+    let text = suite::read_text(agent_file).with_context(|| format!("cannot read {}", agent_file.display()))?;
+    let cannot = || format!("version {version} cannot be restored, and nothing was changed");
+    // The version may have come from a report, and --live-tools would start its programs without asking.
+    let mut wanted = wanted.clone();
+    let returning = wanted.tools.iter_mut().filter(|tool| current.tool(&tool.name).is_none());
+    let disconnected = returning.filter_map(|tool| tool.live.take().map(|_| tool.name.clone())).collect();
+    let edited = suite::restore_agent(&text, current, &wanted).with_context(cannot)?;
+
+    let mut changes = Vec::from_iter((edited != text).then(|| (agent_file.clone(), edited)));
+    let prompt_file = current.prompt_file.clone().filter(|_| current.prompt != wanted.prompt);
+    changes.extend(prompt_file.map(|file| (file, wanted.prompt.clone())));
+    let loader = Loader { agent: Some(agent_file.clone()), unsaved: HashMap::from_iter(changes.clone()) };
+    let result = loader.suite(suite_file).with_context(cannot)?;
+    let left = AgentDiff::of(&result.agent, &wanted);
+    ensure!(left.is_empty(), "{}: its {} would have to be edited by hand", cannot(), left.summary());
+
+    store.keep_agent(&home::project_of(&suite.dir()), &suite.name, current)?;
+    for (file, _) in &changes {
+        let copy = copies.join(file.file_name().unwrap_or_default());
+        let copied = std::fs::create_dir_all(&copies).and_then(|()| std::fs::copy(file, &copy));
+        copied.with_context(|| format!("cannot write {}, so nothing was changed", copy.display()))?;
+    }
+    for (file, text) in &changes {
+        suite::save(file, text).with_context(|| {
+            format!("cannot write {}; the agent as it was is version {previous_version}", file.display())
+        })?;
+    }
+    Ok(Restored { files: changes.into_iter().map(|(file, _)| file).collect(), disconnected, previous_version, copies })
+}
