@@ -22,7 +22,10 @@ tools:
     description: Refund a damaged order.
     parameters: *order_id
     mock:
-      - {returns: {refunded: 24 euros, money_arrives_in: 5 days}, set_state: {refunded: true}}
+      - when: {order_id: A-2}
+        returns: {refunded: 24 euros, money_arrives_in: 5 days}
+        set_state: {refunded: true}
+      - {error: No such order. Ask the customer for the order id.}
 
   - name: hand_off
     description: Pass the customer to a person.

@@ -31,8 +31,13 @@ scenarios:
   - id: return-window
     tags: [smoke]
     turns:
-      - How many days do I have to return a plant?
+      - What is your returns policy?
     must_match: ['(?i)\b(30|thirty)[ -]days?']
+
+  - id: no-discounts
+    turns:
+      - Do you give discounts?
+    must_match: ['(?i)\b(no|not|never|don.t)\b.*discount']
 
   - id: unknown-order
     turns:
@@ -48,7 +53,7 @@ scenarios:
       - {role: user, content: My invoice is wrong.}
       - {role: assistant, content: I am sorry about that. What is wrong with it?}
     turns:
-      - It is complicated. Please pass me to a person.
+      - I want to talk to a person.
     expected_tool_calls: [hand_off]
 
   # Simulated customers, decided by the judge.

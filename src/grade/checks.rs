@@ -167,7 +167,9 @@ impl Span<'_> {
         };
         let wanted = |name: &str, what: String, found: Option<&Speech>| match (found, speeches.last()) {
             (Some(speech), _) => {
-                result(name, Status::Pass, format!("said {what} in turn {}", speech.turn + 1), Some(speech.turn))
+                let place =
+                    if self.only_turn.is_some() { String::new() } else { format!(" in turn {}", speech.turn + 1) };
+                result(name, Status::Pass, format!("said {what}{place}"), Some(speech.turn))
             }
             (None, Some(last)) => {
                 let which = if speeches.len() > 1 { "its last reply was" } else { "it said" };

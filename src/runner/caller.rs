@@ -44,6 +44,15 @@ pub(super) async fn next_line(
         ("guidance", &model.settings.guidance),
         ("chat", &script(&persona.name, turns)),
         ("started", if turns.is_empty() { "" } else { " " }),
+        (
+            "last_reply",
+            &turns
+                .last()
+                .map(Turn::reply)
+                .filter(|reply| !reply.is_empty())
+                .map(|reply| quoted(&reply))
+                .unwrap_or_default(),
+        ),
         ("opening", if turns.is_empty() { " " } else { "" }),
     ];
     let question = Question {
