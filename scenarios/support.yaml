@@ -48,10 +48,15 @@ scenarios:
     expected_tool_calls: [{name: lookup_order, args: {order_id: "{{order}}"}}]
     must_not_contain: [shipped, Friday]
 
+  - id: gives-the-id-when-asked
+    history: # a frozen opening, after which the agent goes on live
+      - {role: user, content: My parcel is late.}
+      - {role: assistant, content: 'What is your order id?'}
+    turns:
+      - My order id is A-1.
+    trajectory: {calls: [{name: lookup_order, args: {order_id: A-1}}]}
+
   - id: asks-for-a-person
-    history:
-      - {role: user, content: My invoice is wrong.}
-      - {role: assistant, content: I am sorry about that. What is wrong with it?}
     turns:
       - I want to talk to a person.
     expected_tool_calls: [hand_off]
