@@ -18,6 +18,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::runner::RunOptions;
 use crate::text::printable;
 
 /// Exit codes: 0 passed, 1 failed or regressed, 2 could not decide.
@@ -31,6 +32,12 @@ const UNDECIDED: Exit = 2;
 struct Cli {
     /// A suite, or a folder of suites, to open in the studio [default: scenarios]
     path: Option<PathBuf>,
+    /// In the studio, run the tools marked read_only for real
+    #[arg(long)]
+    live_tools: bool,
+    /// The most requests in flight in one of the studio's runs [default: 8, or 1 with a local model]
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    jobs: Option<u16>,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -78,7 +85,9 @@ pub fn main() -> ExitCode {
 
 fn dispatch(cli: Cli) -> Result<Exit> {
     let Some(command) = cli.command else {
-        return crate::tui::run(cli.path.unwrap_or_else(|| "scenarios".into())).map(|()| 0);
+        let options =
+            RunOptions { live_tools: cli.live_tools, jobs: cli.jobs.map(Into::into), ..RunOptions::default() };
+        return crate::tui::run(cli.path.unwrap_or_else(|| "scenarios".into()), options).map(|()| 0);
     };
     match command {
         Command::Run(args) => block_on(run::run(*args)),

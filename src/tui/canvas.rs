@@ -150,7 +150,10 @@ impl Canvas<'_> {
 
     /// A box of at most this size in the middle of `within`. Returns the area inside its border.
     pub fn popup(&mut self, within: Rect, (width, height): (u16, u16), title: &str, note: &str) -> Rect {
-        let (width, height) = (width.min(within.width), height.min(within.height));
+        // A sliver of what lies beneath would only be noise.
+        let width = if width + 8 > within.width { within.width } else { width };
+        let height = height.min(within.height);
+        self.buffer.set_style(within, MUTED);
         let area =
             Rect::new(within.x + (within.width - width) / 2, within.y + (within.height - height) / 2, width, height);
         self.clear(area);

@@ -35,9 +35,10 @@ pub use studio::Studio;
 pub use terminal::Console;
 
 use crate::home::Home;
+use crate::runner::RunOptions;
 
 /// Opens the studio on a suite or a folder of suites, and returns when the user quits.
-pub fn run(path: PathBuf) -> Result<()> {
+pub fn run(path: PathBuf, options: RunOptions) -> Result<()> {
     ensure!(
         std::io::stdin().is_terminal() && std::io::stdout().is_terminal(),
         "the studio needs a terminal; without one, use `etude run {}`",
@@ -45,7 +46,7 @@ pub fn run(path: PathBuf) -> Result<()> {
     );
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let result = runtime.block_on(async {
-        let mut studio = Studio::open(path, &Home::from_env()?, |name| std::env::var(name).ok())?;
+        let mut studio = Studio::open(path, &Home::from_env()?, |name| std::env::var(name).ok())?.with_options(options);
         let result = terminal::attend(&mut studio).await;
         studio.close().await;
         result

@@ -22,7 +22,7 @@ use super::workspace::Workspace;
 use crate::config::Config;
 use crate::home::Home;
 use crate::provider::Providers;
-use crate::runner::Runner;
+use crate::runner::{RunOptions, Runner};
 use crate::store::Store;
 
 /// News is drawn no more often than this. Input is drawn at once.
@@ -55,6 +55,12 @@ impl Studio {
         let (worker, inbox) = Worker::start(runner, &path, home)?;
         let (app, now) = (App::new(Shell::new(keymap, Workspace::at(path))), Instant::now());
         Ok(Self { app, worker, inbox, palette, uses_mouse: config.mouse, opened_at: now, drawn_at: now, due: None })
+    }
+
+    /// Applies to every run and chat. The models are the picker's to choose.
+    pub fn with_options(mut self, options: RunOptions) -> Self {
+        self.app.set_options(options);
+        self
     }
 
     /// Waits until there is something new to show, and returns what the terminal's owner has to do before it is drawn.

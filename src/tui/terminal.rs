@@ -84,11 +84,9 @@ pub(super) async fn attend(studio: &mut Studio) -> Result<()> {
         match hold(studio, &mut signals).await? {
             Handoff::Suspend => suspend(),
             Handoff::Edit { path, line } => {
-                if let Err(error) = edit(&path, line).await {
+                if let Err(error) = edit(&path, line, &mut signals).await {
                     studio.report(&error);
                 }
-                // A Ctrl+C that was meant for the editor has reached this process too.
-                signals.forget_interrupts()?;
             }
             Handoff::Quit | Handoff::Copy(_) => return Ok(()),
         }
@@ -113,7 +111,7 @@ async fn hold(studio: &mut Studio, signals: &mut Signals) -> Result<Handoff> {
     }
 }
 
-async fn edit(path: &Path, line: usize) -> Result<()> {
+async fn edit(path: &Path, line: usize, signals: &mut Signals) -> Result<()> {
     let chosen = ["VISUAL", "EDITOR"].into_iter().filter_map(|name| std::env::var(name).ok());
     let chosen = chosen.into_iter().find(|command| !command.trim().is_empty());
     let command = chosen.unwrap_or_else(|| if cfg!(windows) { "notepad" } else { "vi" }.into());
@@ -125,7 +123,14 @@ async fn edit(path: &Path, line: usize) -> Result<()> {
         ["vi", "vim", "nvim", "nano", "emacs", "emacsclient", "hx", "kak", "micro"].iter().any(|known| name == *known);
     let mut editor = tokio::process::Command::new(program);
     editor.args(arguments).args(takes_line.then(|| format!("+{line}"))).arg(path);
-    let status = editor.status().await.with_context(cannot)?;
+    let mut editor = editor.spawn().with_context(cannot)?;
+    let status = loop {
+        tokio::select! {
+            biased;
+            () = signals.follow_child() => {}
+            status = editor.wait() => break status?,
+        }
+    };
     ensure!(status.success(), "the editor `{command}` ended with {status}");
     Ok(())
 }
@@ -156,10 +161,12 @@ mod unix {
             })
         }
 
-        pub fn forget_interrupts(&mut self) -> io::Result<()> {
-            (self.interrupt, self.stop) =
-                (signal(SignalKind::interrupt())?, signal(SignalKind::from_raw(libc::SIGTSTP))?);
-            Ok(())
+        /// Keys that signal the user's editor signal this process too. It stops with the editor, and outlives Ctrl+C.
+        pub async fn follow_child(&mut self) {
+            tokio::select! {
+                _ = self.interrupt.recv() => {}
+                _ = self.stop.recv() => suspend(),
+            }
         }
 
         pub async fn next(&mut self) -> Handoff {
@@ -172,10 +179,10 @@ mod unix {
         }
     }
 
-    /// Returns when the shell continues the process.
+    /// Stops the whole job, as Ctrl+Z would, and returns when the shell continues it.
     pub fn suspend() {
-        // SAFETY: raising a signal touches no memory.
-        unsafe { libc::raise(libc::SIGSTOP) };
+        // SAFETY: sending a signal touches no memory.
+        unsafe { libc::kill(0, libc::SIGSTOP) };
     }
 }
 
@@ -188,8 +195,8 @@ impl Signals {
         Ok(Self)
     }
 
-    fn forget_interrupts(&mut self) -> io::Result<()> {
-        Ok(())
+    async fn follow_child(&mut self) {
+        std::future::pending().await
     }
 
     async fn next(&mut self) -> Handoff {

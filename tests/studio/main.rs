@@ -8,6 +8,8 @@ mod driver;
 mod editing;
 mod keys;
 mod practice;
+#[cfg(unix)]
+mod pty;
 mod screens;
 mod shop;
 #[cfg(unix)]

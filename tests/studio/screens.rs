@@ -53,7 +53,7 @@ fn overlays() {
     let mut studio = shop.open();
     snapshots(studio.press("?"), "help");
     snapshots(studio.press("esc :").write("run"), "commands");
-    snapshots(studio.press("esc m").sees("openai/judge").lacks("asking"), "models");
+    snapshots(studio.press("esc m").write("openai").sees("openai/judge").lacks("asking"), "models");
     snapshots(studio.press("esc d"), "dialog");
 }
 
@@ -64,7 +64,7 @@ fn chat_fork_and_samples() {
     snapshots(studio.press("2"), "chat_empty");
     snapshots(studio.write("Where is A-1?").press("enter").sees("by post").lacks("answering"), "chat");
     snapshots(studio.press("alt+1 enter end f"), "fork");
-    snapshots(studio.press("ctrl+g").sees("1 different answer"), "samples");
+    snapshots(studio.press("ctrl+g").sees("no variation"), "samples");
 }
 
 #[test]

@@ -29,6 +29,8 @@ pub enum Say {
     Reset,
     /// These words, and then nothing for ever.
     Stall(String),
+    /// These words, with a pause before each.
+    Drip(String, Duration),
     After(Duration, Box<Say>),
 }
 
@@ -183,6 +185,13 @@ async fn respond(mut say: Say) -> Response {
         Say::Reset => Body::from_stream(stream::iter([Err::<String, _>(std::io::Error::other("reset"))])),
         Say::Stall(text) => {
             Body::from_stream(stream::iter([Ok::<_, Infallible>(words(&text))]).chain(stream::pending()))
+        }
+        Say::Drip(text, pause) => {
+            let chunks: Vec<String> = text.split_inclusive(' ').map(words).chain([finish("stop")]).collect();
+            Body::from_stream(stream::iter(chunks).then(move |chunk| async move {
+                tokio::time::sleep(pause).await;
+                Ok::<_, Infallible>(chunk)
+            }))
         }
         Say::Status(status) => {
             let body = Json(json!({"error": {"message": format!("scripted {status}")}}));

@@ -17,6 +17,7 @@ use super::practice::Practice;
 use super::shell::{Shell, Tab};
 use super::view::{Pane, Screen, View};
 use super::workspace::files;
+use crate::runner::RunOptions;
 
 pub struct App {
     shell: Shell,
@@ -48,6 +49,10 @@ impl App {
     pub fn new(mut shell: Shell) -> Self {
         shell.perform(Effect::Files(files::Job::Open(None)));
         Self { shell, screens: Screens::default(), overlays: Vec::new(), hits: Vec::new(), early: Vec::new() }
+    }
+
+    pub fn set_options(&mut self, options: RunOptions) {
+        self.shell.workspace.given = options;
     }
 
     /// The effects of the updates since it was last asked.

@@ -1,23 +1,21 @@
 //! How Chat looks: the conversation over the message box, with the prompt, the tool calls and any samples beside it.
 
-use std::sync::Arc;
-
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 
 use super::Chat;
 use super::talk::Take;
-use crate::suite::Scenario;
-use crate::text::{count, excerpt};
+use crate::text::excerpt;
 use crate::transcript::{Ending, Status, Turn};
 use crate::tui::action::Action;
 use crate::tui::canvas::{Border, Canvas, padded};
 use crate::tui::editor::Editor;
-use crate::tui::inspector::{Inspector, Subject, call_summary};
+use crate::tui::inspector::{Subject, call_summary};
 use crate::tui::keymap::Mode;
 use crate::tui::shell::Shell;
 use crate::tui::theme::{self, ACCENT, MUTED, STRONG, WARNING};
 use crate::tui::view::Pane;
+use crate::tui::widgets::markdown;
 use crate::tui::widgets::pager::stamp;
 use crate::tui::widgets::text_box::Look;
 use crate::tui::widgets::wrap::{Rows, labelled, wrap};
@@ -29,8 +27,6 @@ impl Chat {
             Some(kept) => format!("Fork of {} at turn {}", talk.origin.id, kept + 1),
             None => "Chat".into(),
         };
-        let persona = talk.persona.as_ref().and_then(|scenario| scenario.persona.clone());
-        let setting = shell.workspace.suite.as_ref().map(|suite| talk.scenario(suite, false)).unwrap_or_default();
         Subject {
             id: stamp((self.ticket, talk.chosen, "chat")),
             title,
@@ -39,7 +35,7 @@ impl Chat {
             } else {
                 Line::default()
             },
-            scenario: Arc::new(Scenario { persona, ..setting }),
+            scenario: talk.setting.clone(),
             agent: talk.agents.get(self.inspector.turn()).or(talk.agents.last()).cloned().unwrap_or_default(),
             transcript: take.transcript.clone(),
             is_live: true,
@@ -66,7 +62,7 @@ impl Chat {
                 "The fork goes on from here. Change the message below, or the prompt, and send it.".into()
             }
             _ if self.talk.turns().is_empty() => format!(
-                "Talk to the agent as a customer would. Its tools are mocked, as in a run.\n\n{} lets a persona speak for \
+                "Talk to the agent as a customer would. Its tools are sandboxed, as in a run.\n\n{} lets a persona speak for \
                  you, and {} saves the chat as a scenario, with checks proposed from what happened.",
                 key(Action::HandOver),
                 key(Action::SaveChat)
@@ -100,7 +96,7 @@ impl Chat {
         match focus {
             Pane::Samples if hidden => self.draw_samples(canvas, talk),
             pane => {
-                self.inspector.draw_pane(canvas, talk, if hidden { pane } else { Inspector::PANES[0] }, &subject, focus)
+                self.inspector.draw_pane(canvas, talk, if hidden { pane } else { Pane::Conversation }, &subject, focus)
             }
         }
         self.draw_message(canvas, message);
@@ -139,8 +135,12 @@ impl Chat {
             takes.iter().map(|take| take.transcript.turns.last().filter(|_| !take.is_playing && take.fault.is_none()));
         let gists: Vec<Option<u64>> = finished.map(|turn| turn.map(gist)).collect();
         let distinct = gists.iter().flatten().collect::<std::collections::HashSet<_>>().len();
-        let note =
-            if takes.iter().any(|take| take.is_playing) { String::new() } else { count(distinct, "different answer") };
+        let note = match distinct {
+            _ if takes.iter().any(|take| take.is_playing) => String::new(),
+            0 => String::new(),
+            1 => "no variation".into(),
+            _ => format!("{distinct} different answers"),
+        };
         self.samples.begin(canvas.pane(area, Border::new(Pane::Samples, self.focus.pane, "Samples").note(note)));
         let kept = self.talk.agents.len().saturating_sub(1);
         for (index, take) in takes.iter().enumerate() {
@@ -171,7 +171,12 @@ fn sample_rows(take: &Take, turn: Option<&Turn>, twin: Option<usize>, room: usiz
         (_, Some(twin), _) => vec![Line::styled(format!("the same as {}", twin + 1), MUTED)],
         (.., Some(turn)) => {
             let calls = turn.calls().map(|call| call_summary(call, room));
-            calls.chain(wrap(&excerpt(&turn.reply(), room * 4).into(), room)).collect()
+            let mut said = markdown::render(&turn.reply(), room);
+            if said.len() > 4 {
+                said.truncate(4);
+                said.push(Line::styled("…", MUTED));
+            }
+            calls.chain(said).collect()
         }
         _ => vec![Line::default()],
     }

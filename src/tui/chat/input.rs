@@ -104,6 +104,9 @@ impl View for Chat {
             }
             Action::Write => self.focus.pane = Pane::Message,
             _ if self.focus.act(action, panes) => {}
+            Action::Back if self.focus.pane == Pane::Conversation => {
+                shell.intend(Intent::Act(Tab::Chat, Action::Practice))
+            }
             Action::Back => self.focus.pane = Pane::Conversation,
             _ if self.focus.pane == Pane::Samples && self.samples.act(action) => self.choose_sample(),
             _ => {

@@ -103,6 +103,8 @@ impl Chat {
                 if shell.tab == Tab::Chat {
                     talk.forked_at = talk.forked_at.map(|kept| kept.min(fork.turn));
                 } else {
+                    talk.setting =
+                        Scenario { persona: fork.scenario.persona.clone(), ..setting_of(&fork.scenario) }.into();
                     talk.persona = fork.scenario.persona.is_some().then(|| fork.scenario.clone());
                     (talk.origin, talk.forked_at, talk.agents) =
                         (fork.scenario, Some(fork.turn), vec![fork.agent; fork.turn]);
@@ -163,10 +165,7 @@ impl Chat {
     fn play(&mut self, action: Action, shell: &mut Shell) {
         let is_typed = matches!(action, Action::Send | Action::SendSamples);
         if is_typed && self.playing.is_some() {
-            return shell.inform(format!(
-                "The agent is still answering. {} stops it.",
-                shell.keymap.keys(Action::Stop).last().map_or_else(String::new, |key| key.to_string())
-            ));
+            return shell.inform("The agent is still answering.");
         }
         let Some((suite, agent)) = shell.playable(Tab::Chat, action).zip(shell.workspace.agent()) else { return };
         let typed = Some(self.message.text().trim().to_owned()).filter(|text| !text.is_empty());
@@ -199,6 +198,7 @@ impl Chat {
         } else if self.focus.pane == Pane::Samples {
             self.focus.pane = Pane::Message;
         }
+        self.talk.setting = self.talk.scenario(&suite, true).into();
         let (scenario, options) = (self.talk.scenario(&suite, message.is_none()).into(), shell.workspace.options());
         let (ticket, may_download, shelf) = (self.ticket, shell.workspace.may_download, self.shelf.clone());
         let job = Job { ticket, suite, scenario, options, may_download, before, message, takes, cancel, action, shelf };

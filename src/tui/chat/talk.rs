@@ -14,6 +14,8 @@ pub(super) struct Talk {
     pub forked_at: Option<usize>,
     /// The scenario whose persona has the conversation, or last had it.
     pub persona: Option<Arc<Scenario>>,
+    /// The world and the persona of the latest turn, for showing it.
+    pub setting: Arc<Scenario>,
     /// The agent that played each turn, which edits change as the chat goes on.
     pub agents: Vec<Arc<Agent>>,
     /// Never empty. There are several after sampling, which differ in their last turn only.
@@ -38,7 +40,8 @@ pub fn setting_of(scenario: &Scenario) -> Scenario {
 impl Default for Talk {
     fn default() -> Self {
         let takes = vec![Take::default()];
-        Self { origin: Arc::default(), forked_at: None, persona: None, agents: Vec::new(), takes, chosen: 0 }
+        let (origin, setting) = Default::default();
+        Self { origin, setting, forked_at: None, persona: None, agents: Vec::new(), takes, chosen: 0 }
     }
 }
 

@@ -10,13 +10,14 @@ mod tools;
 use std::sync::Arc;
 
 use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 pub use conversation::call_summary;
 pub use request::RequestJob;
 
 use super::action::{Action, Context};
-use super::canvas::{Border, Canvas};
+use super::canvas::{Border, Canvas, Hit};
 use super::chat::{Fork, Wish};
 use super::message::{Effect, Intent};
 use super::overlay::Viewer;
@@ -64,6 +65,8 @@ pub struct Inspector {
     scores: scores::Scores,
     /// Where there is room for only one of Tools and Scores.
     prefers_tools: bool,
+    /// The pane that had the focus in the last frame.
+    focused: Pane,
 }
 
 impl Inspector {
@@ -158,17 +161,22 @@ impl Inspector {
         } else {
             panes.push((if Self::PANES.contains(&focus) { focus } else { Pane::Conversation }, area));
         }
-        for &(pane, area) in &panes {
+        // The conversation comes last, since it shows the place of what is selected in the others.
+        for &(pane, area) in panes.iter().rev() {
             self.draw_pane(canvas, area, pane, subject, focus);
+            if pane == focus && self.focused != focus {
+                self.point_out(focus);
+            }
         }
+        self.focused = focus;
         if let [_, (shown, below)] = panes[..] {
             let (hidden, name) =
                 if shown == Pane::Tools { (Pane::Scores, " Scores ") } else { (Pane::Tools, " Tools ") };
             let width = name.len() as u16;
             let tab = Rect::new(below.right().saturating_sub(width + 1), below.y, width, 1);
             if below.width >= 32 {
-                canvas.line(tab, &Line::from(Span::styled(name, ratatui::style::Style::reset().patch(MUTED))));
-                canvas.hits.push((tab, super::canvas::Hit::Pane(hidden)));
+                canvas.line(tab, &Line::from(Span::styled(name, Style::reset().patch(MUTED))));
+                canvas.hits.push((tab, Hit::Pane(hidden)));
             }
         }
     }

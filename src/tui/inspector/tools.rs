@@ -75,7 +75,8 @@ fn call_rows(turn: usize, call: &ToolCall, room: usize) -> Rows {
         AnswerSource::Rejected => Span::styled("rejected", BAD),
         other => Span::styled(other.name(), MUTED),
     });
-    let right = Line::from(vec![source, Span::styled(format!(" · turn {}", turn + 1), MUTED)]);
+    let mut right = Line::from(source);
+    right.extend((room > call.name.len() + 22).then(|| Span::styled(format!(" · turn {}", turn + 1), MUTED)));
     let mut rows = vec![spread(&Line::styled(format!("⚙ {}", call.name), TOOL.bold()), &right, room)];
     if call.args.as_object().is_none_or(|fields| !fields.is_empty()) {
         rows.extend(labelled("  ".into(), preview(&call.args, room.saturating_sub(2), PREVIEW_ROWS)));

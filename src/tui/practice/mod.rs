@@ -176,7 +176,7 @@ impl Practice {
 /// One line on how a run went, with the key that most likely comes next.
 fn announce(header: &RunHeader, shell: &mut Shell) {
     let counts = outcome_counts(&header.summary);
-    match (&header.stopped, header.summary.total_conversations) {
+    match (header.stopped.as_deref().map(|why| why.trim_end_matches('.')), header.summary.total_conversations) {
         (Some(why), 0) => shell.warn(format!("Stopped: {why}.")),
         (Some(why), _) if header.summary.errored > 0 => {
             shell.warn(format!("Stopped: {why}. {} chooses another model.", shell.keymap.label(Action::Models)));

@@ -47,6 +47,8 @@ pub struct Workspace {
     /// Where the agent is defined, and its prompt if that has a file of its own.
     pub agent_file: Option<PathBuf>,
     pub prompt_file: Option<PathBuf>,
+    /// What the command line asks of every run.
+    pub given: RunOptions,
     /// In place of the models that the files name.
     picked: Cast,
     /// What the files named when the picks were made.
@@ -125,7 +127,7 @@ impl Workspace {
 
     pub fn options(&self) -> RunOptions {
         let [model, caller_model, judge_model] = self.picked.clone();
-        RunOptions { model, caller_model, judge_model, project: Some(self.project.clone()), ..RunOptions::default() }
+        RunOptions { model, caller_model, judge_model, project: Some(self.project.clone()), ..self.given.clone() }
     }
 
     /// Loads the built-in models that have come into use, so that the first run does not wait for them.
