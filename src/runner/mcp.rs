@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use rmcp::model::CallToolRequestParams;
 use rmcp::service::{ClientInitializeError, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
 use rmcp::{RoleClient, ServiceError, ServiceExt};
 use serde_json::Value;
 
@@ -95,7 +95,10 @@ impl Peer {
 
 fn failed_handshake(error: ClientInitializeError) -> anyhow::Error {
     let cause = match &error {
-        ClientInitializeError::TransportError { error, .. } => root_cause(error),
+        ClientInitializeError::TransportError { error, .. } => match error.error.downcast_ref() {
+            Some(StreamableHttpError::<reqwest::Error>::Client(cause)) => root_cause(cause),
+            _ => root_cause(error),
+        },
         ClientInitializeError::ConnectionClosed(_) => "it closed the connection".into(),
         other => other.to_string(),
     };
