@@ -16,7 +16,7 @@ use support::{ModelServer, Project, Say};
 const SAMPLES: usize = 2000;
 const CLIENTS: usize = 256;
 const REQUESTS_EACH: usize = 40;
-const ROUNDS: usize = 6;
+const ROUNDS: usize = 25;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
