@@ -14,6 +14,7 @@ use crate::record::{Import, merge_shards};
 use crate::report::json::read_runs;
 use crate::runner::draft;
 use crate::store::{Scope, Store};
+use crate::suite::scenario_yaml;
 use crate::text::{self, count};
 use crate::transcript::Status;
 
@@ -125,7 +126,7 @@ pub fn scenario(args: &ScenarioArgs) -> Result<Exit> {
     let new_id = format!("{}-turn-{number}", id.replace('/', "-"));
     let failed = play.label == Some(false) || play.outcome.status == Status::Fail;
     let scenario = draft::continuing(&new_id, &transcript, number - 1, &origin, &run.suite.agent, failed);
-    output::print(serde_saphyr::to_string(&[scenario])?.as_bytes())?;
+    output::print(scenario_yaml(&scenario).as_bytes())?;
     eprintln!("Add this under `scenarios:` in a suite, and make its checks say what should happen.");
     Ok(0)
 }

@@ -75,6 +75,11 @@ impl ModelServer {
         self.asked.0.lock().unwrap().clone()
     }
 
+    /// Counts the requests so far, and forgets them.
+    pub fn take_count(&self) -> usize {
+        self.asked.0.lock().unwrap().drain(..).count()
+    }
+
     pub fn requests_to(&self, model: &str) -> Vec<Asked> {
         self.requests().into_iter().filter(|asked| asked.model() == model).collect()
     }

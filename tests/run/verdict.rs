@@ -1,0 +1,129 @@
+//! A run's totals, verdict, selection and limits.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::*;
+
+pub fn price_every_request_at_ten_cents(project: &Project) {
+    std::fs::create_dir_all(project.home()).unwrap();
+    std::fs::write(project.home().join("config.yaml"), "prices:\n  openai/agent: {input: 1000, output: 0}\n").unwrap();
+}
+
+/// Says "yes" unless told "no", and breaks when told to.
+fn agreeable() -> ModelServer {
+    ModelServer::start(|asked| if asked.user() == "break" { Say::Status(400) } else { Say::text(asked.user()) })
+}
+
+fn suite(settings: &str, scenarios: &[&str]) -> String {
+    let scenarios = scenarios.iter().enumerate().map(|(n, scenario)| format!("  - {{id: s{n}, turns: {scenario}}}\n"));
+    format!("{settings}\ndefaults: {{must_contain: ['yes']}}\nscenarios:\n{}", scenarios.collect::<String>())
+}
+
+#[test]
+fn the_exit_code_follows_the_rules_of_the_suite() {
+    let server = agreeable();
+    let cases: [(&str, &[&str], i32, &str); 9] = [
+        ("", &["[yes]", "[no]"], 1, "fail"),
+        ("min_pass_rate: 0.5", &["[yes]", "[no]"], 0, "pass"),
+        ("min_pass_rate: 0.5", &["[yes]", "[no], must_pass: true"], 1, "fail"),
+        ("", &["[yes]", "[no], known_failing: later"], 0, "pass"),
+        ("", &["[yes]", "[break]"], 2, "error"),
+        ("", &["[no]", "[break]"], 1, "fail"),
+        ("max_error_rate: 0.5", &["[yes]", "[break]"], 0, "pass"),
+        ("max_error_rate: 0.5", &["[yes]", "[break], must_pass: true"], 2, "error"),
+        ("max_error_rate: 1.0", &["[break]"], 2, "error"),
+    ];
+    for (settings, scenarios, code, status) in cases {
+        assert_eq!(
+            report(&project(&server, &suite(settings, scenarios)), "", code)["status"],
+            status,
+            "{settings} {scenarios:?}"
+        );
+    }
+}
+
+#[test]
+fn a_known_failure_that_passes_is_pointed_out() {
+    let server = agreeable();
+    project(&server, &suite("", &["[yes], known_failing: later"])).etude("run s.yaml").exits(0).says("passes now");
+}
+
+#[test]
+fn rates_leave_errors_out_and_repeats_give_pass_hat_k() {
+    let plays = AtomicUsize::new(0);
+    let server = ModelServer::start(move |asked| match asked.user() {
+        "break" => Say::Status(400),
+        "flip" => Say::text(["yes", "no"][plays.fetch_add(1, Ordering::SeqCst) % 2]),
+        _ => Say::text("yes"),
+    });
+    let summary = &report(&project(&server, &suite("", &["[yes]", "[flip]", "[break]"])), "--repeats 4", 1)["summary"];
+    assert_eq!(
+        json!([summary["passed"], summary["failed"], summary["errored"], summary["pass_rate"]]),
+        json!([6, 2, 4, 0.75])
+    );
+    let pass_hat: Vec<String> =
+        summary["pass_hat_k"].as_array().unwrap().iter().map(|rate| format!("{:.3}", rate.as_f64().unwrap())).collect();
+    assert_eq!(pass_hat, ["0.750", "0.583", "0.500", "0.500"]);
+}
+
+#[test]
+fn a_selection_that_names_nothing_runs_nothing() {
+    let server = agreeable();
+    let project = project(
+        &server,
+        &suite("", &["[yes], tags: [smoke]", "['{{word}}'], cases: {a: {word: yes}, b: {word: yes}}"]),
+    );
+    project.etude("run s.yaml --tag smok").exits(2).says("did you mean `smoke`?");
+    project.etude("run s.yaml --only s0 --only s9").exits(2).says("no scenario has the id `s9`");
+    project.etude("run s.yaml --only s1 --tag smoke").exits(2);
+    assert!(server.requests().is_empty());
+    assert_eq!(statuses(&report(&project, "--only s1", 0)).len(), 2);
+    assert_eq!(statuses(&report(&project, "--only s1/b", 0)).len(), 1);
+}
+
+#[test]
+fn a_folder_gives_one_run_for_each_suite() {
+    let server = agreeable();
+    let project = project(&server, &suite("", &["[yes]"]));
+    project.write("t.yaml", format!("name: t\nagent: s.agent.yaml\n{}", suite("", &["[no]"])));
+    let reports = project.etude("run . --format json").exits(1).json();
+    assert_eq!(json!([reports[0]["status"], reports[1]["status"]]), json!(["pass", "fail"]));
+
+    let listed = project.etude("runs --format json").exits(0).json();
+    assert_eq!(json!([listed[0]["run_id"], listed[1]["run_id"]]), json!([reports[1]["run_id"], reports[0]["run_id"]]));
+    let prefix = &reports[0]["run_id"].as_str().unwrap()[..7];
+    assert_eq!(project.etude(&format!("show {prefix} --format json")).exits(0).json(), reports[0]);
+    assert_eq!(project.etude("show latest --suite s --format json").exits(0).json(), reports[0]);
+}
+
+#[test]
+fn jobs_bounds_the_requests_in_flight() {
+    let server = ModelServer::start(|_| Say::Stall("…".into()));
+    let project = project(&server, &suite("repeats: 20", &["[yes]"]));
+    let mut child = project.command("run s.yaml --jobs 3").stderr(std::process::Stdio::null()).spawn().unwrap();
+    server.wait_for_requests(3);
+    // A whole other process comes and goes, which gives a fourth request every chance to arrive.
+    project.etude("runs").exits(0).says("incomplete");
+    child.kill().and_then(|()| child.wait()).unwrap();
+    assert_eq!(server.requests().len(), 3);
+}
+
+#[test]
+fn max_cost_stops_a_run_and_keeps_what_it_has() {
+    let server = agreeable();
+    let project = project(&server, &suite("repeats: 10", &["[yes]"]));
+    project.etude("run s.yaml --max-cost 1 --jobs 1").exits(2).says("cost is unknown");
+
+    price_every_request_at_ten_cents(&project);
+    let stopped = report(&project, "--max-cost 0.25 --jobs 1", 2);
+    assert_eq!(json!([stopped["status"], stopped["summary"]["passed"]]), json!(["incomplete", 3]));
+    assert_eq!(report(&project, "--resume latest", 0)["summary"]["total_cost_cents"], 100.0);
+}
+
+#[test]
+fn a_bad_key_stops_the_run_at_once() {
+    let server = ModelServer::start(|_| Say::Status(401));
+    let report = report(&project(&server, &suite("repeats: 50", &["[yes]"])), "--jobs 2", 2);
+    assert_eq!(json!([report["status"], report["summary"]["errored"]]), json!(["incomplete", 1]));
+    assert!(server.requests().len() <= 4);
+}
