@@ -19,7 +19,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::runner::RunOptions;
-use crate::text::printable;
+use crate::text::{closest, printable};
 
 /// Exit codes: 0 passed, 1 failed or regressed, 2 could not decide.
 type Exit = u8;
@@ -85,6 +85,15 @@ pub fn main() -> ExitCode {
 
 fn dispatch(cli: Cli) -> Result<Exit> {
     let Some(command) = cli.command else {
+        if let Some(path) = cli.path.as_ref().filter(|path| !path.exists()) {
+            let (name, commands) = (path.to_string_lossy(), Cli::command());
+            match closest(&name, commands.get_subcommands().map(clap::Command::get_name)) {
+                Some(meant) => {
+                    anyhow::bail!("there is no suite, folder or command `{name}`; did you mean `etude {meant}`?")
+                }
+                None => anyhow::bail!("there is no suite or folder `{name}`; `etude init` writes one"),
+            }
+        }
         let options =
             RunOptions { live_tools: cli.live_tools, jobs: cli.jobs.map(Into::into), ..RunOptions::default() };
         return crate::tui::run(cli.path.unwrap_or_else(|| "scenarios".into()), options).map(|()| 0);

@@ -93,5 +93,15 @@ fn no_message_is_lost_to_a_stop_an_error_or_a_new_chat() {
         .press("alt+x")
         .lacks("Let me think")
         .sees("│ Wait for me");
-    studio.press("ctrl+n").lacks("How can I help?").press("esc u").sees("How can I help?");
+    studio.press("ctrl+n").lacks("How can I help?").lacks("Wait for me");
+    studio.press("esc u").sees("How can I help?").sees("│ Wait for me");
+}
+
+#[test]
+fn a_persona_that_met_an_error_can_be_tried_again() {
+    let calls = AtomicUsize::new(0);
+    let shop = Shop::with(
+        move |asked| if calls.fetch_add(1, Ordering::SeqCst) == 0 { Say::Status(401) } else { script(asked) },
+    );
+    shop.open().press("2 ctrl+t enter").sees("tries again").press("ctrl+r").sees("The persona is done");
 }

@@ -3,6 +3,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crossterm::event::MouseEventKind;
+use etude::home::Home;
+use etude::store::{Scope, Store};
 use etude::tui::Handoff;
 use ratatui::style::Modifier;
 use serde_json::json;
@@ -172,4 +174,18 @@ fn a_folder_offers_its_suites_or_a_starter() {
     let mut studio = shop.open();
     studio.sees("Welcome to Etude").press("esc").sees("creates a starter suite").press("n y").sees("Not run yet");
     assert!(shop.read("support.yaml").contains("scenarios:"));
+}
+
+#[test]
+fn running_a_scenario_again_stops_its_earlier_run_and_no_other() {
+    let shop = Shop::new();
+    shop.write("shop.yaml", &SUITE.replace("- Hello", "- Wait").replace("Refund my order.", "Wait too."));
+    let mut studio = shop.open();
+    studio.press("r").sees("Let me think").press("j r").sees("Wait too.").sees("Let me think").press("r");
+    shop.server.wait_for_requests(3);
+    let stopped = |_: &_| {
+        let runs = Store::open(&Home::at(shop.project.home())).unwrap().runs(Scope::default(), 10).unwrap();
+        runs.iter().map(|run| run.stopped.is_some()).eq([false, true, false])
+    };
+    studio.until("the first run of `refund` to stop", stopped).sees("2 to go");
 }

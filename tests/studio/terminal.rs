@@ -101,6 +101,11 @@ fn without_a_terminal_it_names_the_headless_command() {
 }
 
 #[test]
+fn a_mistyped_command_is_not_taken_for_a_folder() {
+    Shop::new().project.etude("compar").exits(2).says("did you mean `etude compare`");
+}
+
+#[test]
 fn a_read_only_tool_runs_for_real_when_the_command_line_says_so() {
     let shop = Shop::new();
     let live = "read_only: true\n    command: [echo, really shipped]";

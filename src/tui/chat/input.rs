@@ -84,16 +84,7 @@ impl View for Chat {
             Action::HandOver => self.hand_over(shell),
             Action::SaveChat => self.save(shell),
             Action::NewChat => self.replace(Talk::default()),
-            Action::PreviousChat => {
-                self.stop();
-                match self.earlier.pop() {
-                    Some(talk) => {
-                        let left = std::mem::replace(&mut self.talk, talk);
-                        self.earlier.splice(..0, (!left.turns().is_empty()).then_some(left));
-                    }
-                    None => shell.inform("There is no earlier chat."),
-                }
-            }
+            Action::PreviousChat => self.go_back(shell),
             Action::Adopt if self.talk.take().is_playing => shell.inform("This sample has not finished."),
             Action::Adopt => {
                 let chosen = self.talk.take().clone();

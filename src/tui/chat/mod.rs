@@ -99,7 +99,8 @@ impl Chat {
             }
             Wish::Fork(fork) => {
                 let takes = vec![Take { transcript: fork.transcript.before(fork.turn).into(), ..Take::default() }];
-                let mut talk = Talk { takes, chosen: 0, ..self.talk.clone() };
+                let unsent = fork.transcript.turns[fork.turn].user.clone();
+                let mut talk = Talk { takes, chosen: 0, unsent, ..self.talk.clone() };
                 if shell.tab == Tab::Chat {
                     talk.forked_at = talk.forked_at.map(|kept| kept.min(fork.turn));
                 } else {
@@ -110,7 +111,6 @@ impl Chat {
                         (fork.scenario, Some(fork.turn), vec![fork.agent; fork.turn]);
                 }
                 self.replace(talk);
-                self.message = TextBox::after(&fork.transcript.turns[fork.turn].user);
                 shell.tab = Tab::Chat;
                 if fork.samples {
                     self.play(Action::SendSamples, shell);
@@ -142,8 +142,11 @@ impl Chat {
     }
 
     fn turn_over(&mut self, shell: &mut Shell) {
-        (self.playing, self.is_persona_chosen) = (None, false);
-        if !std::mem::take(&mut self.is_handed_over) {
+        let typed = self.playing.take().and_then(|playing| playing.typed);
+        let never_began = self.talk.take().fault.is_some() && !self.talk.has_begun();
+        self.give_back(typed.filter(|_| never_began));
+        self.is_persona_chosen = never_began && self.is_handed_over;
+        if !std::mem::take(&mut self.is_handed_over) || self.talk.take().fault.is_some() {
             return;
         }
         let (take, turns) = (self.talk.take(), self.talk.turns());
@@ -151,7 +154,7 @@ impl Chat {
         let limit = limit.or(shell.workspace.suite.as_ref().map(|suite| suite.limits.max_turns)).unwrap_or(0);
         let in_a_row = turns.iter().rev().take_while(|turn| turn.speaker == Speaker::Caller).count();
         let has_left = take.transcript.ending.is_some() || turns.last().is_some_and(|turn| turn.farewell);
-        if has_left || take.fault.is_some() || in_a_row >= limit as usize {
+        if has_left || in_a_row >= limit as usize {
             shell.inform("The persona is done, and the conversation is yours again.");
         } else {
             // Half-typed edits must not be saved just because the persona speaks again.
@@ -174,6 +177,10 @@ impl Chat {
             (Action::Send | Action::SendSamples, _) if typed.is_none() => return,
             (Action::SendSamples, _) => (self.talk.sound_turns(), typed.clone(), SAMPLES),
             (Action::Send, _) => (self.talk.sound_turns(), typed.clone(), 1),
+            _ if self.is_persona_chosen && self.playing.is_none() => (self.talk.sound_turns(), None, 1),
+            _ if typed.is_some() && !self.talk.has_begun() && self.playing.is_none() => {
+                return self.play(Action::Send, shell);
+            }
             (_, Some((last, before))) if before.len() >= self.talk.forked_at.unwrap_or(0) => {
                 (before.len(), Some(last.user.clone()), self.talk.takes.len())
             }
@@ -214,20 +221,35 @@ impl Chat {
         self.talk.chosen = 0;
         if self.talk.takes.is_empty() {
             self.talk = playing.before;
-            if let Some(typed) = playing.typed {
-                self.message = TextBox::after(format!("{typed}\n{}", self.message.text()).trim_end());
-            }
+            self.give_back(playing.typed);
         }
         if self.focus.pane == Pane::Samples && self.talk.takes.len() == 1 {
             self.focus.pane = Pane::Message;
         }
     }
 
+    /// Returns a message that came to nothing to the box, before whatever has been typed since.
+    fn give_back(&mut self, typed: Option<String>) {
+        if let Some(typed) = typed {
+            self.message = TextBox::after(format!("{typed}\n{}", self.message.text()).trim_end());
+        }
+    }
+
     /// Puts the present chat aside, where it can be gone back to.
     fn replace(&mut self, talk: Talk) {
         self.stop();
-        let left = std::mem::replace(&mut self.talk, talk);
-        self.earlier.extend((!left.turns().is_empty()).then_some(left));
+        let unsent = std::mem::replace(&mut self.message, TextBox::after(&talk.unsent)).text();
+        let left = Talk { unsent, ..std::mem::replace(&mut self.talk, talk) };
+        self.earlier.extend((!left.turns().is_empty() || !left.unsent.is_empty()).then_some(left));
         (self.focus.pane, self.is_persona_chosen) = (Pane::Message, false);
+    }
+
+    /// Going back again and again visits every chat in turn.
+    fn go_back(&mut self, shell: &mut Shell) {
+        let Some(talk) = self.earlier.pop() else { return shell.inform("There is no earlier chat.") };
+        let others = self.earlier.len();
+        self.replace(talk);
+        self.earlier.rotate_left(others);
+        self.focus.pane = Pane::Conversation;
     }
 }

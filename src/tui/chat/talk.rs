@@ -21,6 +21,8 @@ pub(super) struct Talk {
     /// Never empty. There are several after sampling, which differ in their last turn only.
     pub takes: Vec<Take>,
     pub chosen: usize,
+    /// What was in the message box when this chat was put aside.
+    pub unsent: String,
 }
 
 #[derive(Clone, Default)]
@@ -41,7 +43,16 @@ impl Default for Talk {
     fn default() -> Self {
         let takes = vec![Take::default()];
         let (origin, setting) = Default::default();
-        Self { origin, setting, forked_at: None, persona: None, agents: Vec::new(), takes, chosen: 0 }
+        Self {
+            origin,
+            setting,
+            forked_at: None,
+            persona: None,
+            agents: Vec::new(),
+            takes,
+            chosen: 0,
+            unsent: String::new(),
+        }
     }
 }
 
@@ -54,10 +65,16 @@ impl Talk {
         &self.take().transcript.turns
     }
 
+    /// Whether the latest turn that was asked for got as far as the user's message.
+    pub fn has_begun(&self) -> bool {
+        self.turns().len() >= self.agents.len()
+    }
+
     /// The turns that can be built on: not one that an error or a limit left half played.
     pub fn sound_turns(&self) -> usize {
         let is_broken = |turn: &Turn| {
-            (self.take().fault.is_some() && turn.awaits_agent()) || turn.calls().any(|call| call.answer.is_none())
+            (self.take().fault.is_some() && self.has_begun() && turn.awaits_agent())
+                || turn.calls().any(|call| call.answer.is_none())
         };
         self.turns().len() - usize::from(self.turns().last().is_some_and(is_broken))
     }

@@ -59,7 +59,8 @@ impl Practice {
         let inner = canvas.pane(area, Border::new(Pane::List, self.focus.pane, title).note(note));
         let [filter, rows] =
             Layout::vertical([Constraint::Length(self.has_filter().into()), Constraint::Fill(1)]).areas(inner);
-        let look = Look { focused: self.is_filtering, placeholder: "id, tag, fail…", ..Look::default() };
+        let focused = self.is_filtering && self.focus.pane == Pane::List;
+        let look = Look { focused, placeholder: "id, tag, fail…", ..Look::default() };
         field(canvas, filter, &Line::styled(" / ", HEADING), &mut self.filter, &look);
 
         let workspace = &shell.workspace;

@@ -137,6 +137,7 @@ impl View for Practice {
 
 impl Practice {
     fn moved_from(&mut self, before: usize, shell: &mut Shell) {
+        self.is_filtering &= self.focus.pane == Pane::List;
         if self.list.cursor != before {
             self.play = None;
             if let Some(id) = self.selected_id() {

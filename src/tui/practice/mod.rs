@@ -20,7 +20,7 @@ use super::shell::Shell;
 use super::view::Focus;
 use super::widgets::list::List;
 use super::widgets::text_box::TextBox;
-use crate::record::{ConversationKey, RunHeader};
+use crate::record::{ConversationKey, Run, RunHeader};
 use crate::report::wording::outcome_counts;
 use crate::runner::is_named;
 use crate::suite::{Scenario, Suite};
@@ -51,8 +51,8 @@ pub struct Practice {
     repeats: Option<u32>,
     /// By run id.
     running: HashMap<String, CancellationToken>,
-    /// The stored transcript that was last asked for.
-    awaited: Option<(String, ConversationKey)>,
+    /// The stored transcripts that have been asked for.
+    awaited: HashSet<(String, ConversationKey)>,
     focus: Focus,
     inspector: Inspector,
 }
@@ -103,20 +103,11 @@ impl Practice {
                 self.board.recall(latest, baseline.map(|run| *run))
             }
             News::Recalled { .. } => {}
-            News::Planned(run, cancel) => {
-                self.running.insert(run.header.id.clone(), cancel);
-                if run.header.suite == self.suite.name {
-                    self.board.begin(*run);
-                    // A run all of whose scenarios have been started again would only spend money.
-                    self.running.iter().filter(|(id, _)| !self.board.is_showing(id)).for_each(|(_, run)| run.cancel());
-                }
-            }
+            News::Planned(run, cancel) => self.begin(*run, cancel),
             News::Finished(run_id, result) => self.board.finish(&run_id, *result),
             News::Ended(run_id, header) => {
-                let was_superseded = !self.board.is_showing(&run_id) && self.running.len() > 1;
-                self.running.remove(&*run_id);
                 self.board.end(&run_id);
-                if let Some(header) = header.filter(|header| !was_superseded || header.stopped.is_none()) {
+                if let (Some(_), Some(header)) = (self.running.remove(&*run_id), header) {
                     announce(&header, shell);
                 }
             }
@@ -124,6 +115,7 @@ impl Practice {
                 if let Some(play) = self.board.play_mut(&run_id, &key) {
                     play.transcript = Some(transcript.into());
                 }
+                self.awaited.remove(&(run_id, key));
             }
             News::Labelled(run_id, key, label) => {
                 if let Some(result) = self.board.play_mut(&run_id, &key).and_then(|play| play.result.as_mut()) {
@@ -133,6 +125,18 @@ impl Practice {
         }
         self.totals = None;
         self.fetch_transcript(shell);
+    }
+
+    fn begin(&mut self, run: Run, cancel: CancellationToken) {
+        let shown: Vec<String> = self.running.keys().filter(|id| self.board.is_showing(id)).cloned().collect();
+        self.running.insert(run.header.id.clone(), cancel);
+        if run.header.suite == self.suite.name {
+            self.board.begin(run);
+        }
+        // A run all of whose scenarios have been started again would only spend money.
+        for id in shown.iter().filter(|id| !self.board.is_showing(id)) {
+            self.running.remove(id).inspect(CancellationToken::cancel);
+        }
     }
 
     fn selected(&self) -> Option<&Arc<Scenario>> {
@@ -162,14 +166,20 @@ impl Practice {
         self.fetch_transcript(shell);
     }
 
+    /// Those of the neighbours too, so that moving down the list shows no empty frame.
     fn fetch_transcript(&mut self, shell: &mut Shell) {
-        let missing = self.shown().filter(|(.., play)| play.transcript.is_none());
-        let wanted =
-            missing.and_then(|(entry, _, play)| Some((entry.header.id.clone(), play.result.as_ref()?.key.clone())));
-        if let Some((run_id, key)) = wanted.clone().filter(|_| wanted != self.awaited) {
-            shell.perform(Effect::Practice(Job::Transcript { run_id, key }));
+        let near = self.listed.iter().skip(self.list.cursor.saturating_sub(2)).take(5);
+        let near = near.filter_map(|at| self.board.get(&self.suite.scenarios[*at].id));
+        let near = near.filter_map(|entry| Some((entry, entry.plays.get(entry.telling_play())?)));
+        let plays = self.shown().map(|(entry, _, play)| (entry, play)).into_iter().chain(near);
+        let missing = plays.filter(|(_, play)| play.transcript.is_none());
+        let missing =
+            missing.filter_map(|(entry, play)| Some((entry.header.id.clone(), play.result.as_ref()?.key.clone())));
+        for (run_id, key) in missing.collect::<Vec<_>>() {
+            if self.awaited.insert((run_id.clone(), key.clone())) {
+                shell.perform(Effect::Practice(Job::Transcript { run_id, key }));
+            }
         }
-        self.awaited = wanted;
     }
 }
 

@@ -84,8 +84,6 @@ pub struct FileThread {
 
 impl FileThread {
     pub fn start(root: &Path, home: &Home, post: Post) -> Result<Self> {
-        // A folder that is missing gets the offer of a starter suite, but a missing file is a slip.
-        ensure!(root.exists() || Syntax::of(root) != Syntax::Data, "there is no file {}", root.display());
         let (jobs, queue) = mpsc::channel();
         let (touches, root, keepsakes) = (jobs.clone(), root.into(), Keepsakes::in_home(home));
         let thread = std::thread::Builder::new().name("files".into()).spawn(move || {
