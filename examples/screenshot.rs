@@ -1,27 +1,27 @@
 //! Draws `assets/studio.svg`, the picture in the README: `cargo run --example screenshot`.
 //!
-//! It opens the real studio on `scenarios/` with the runs in `assets/recordings/` as its store, presses a few keys, and
-//! writes out the screen cell by cell. No model is called.
+//! It opens the real studio on a copy of `scenarios/`, with the runs in `assets/recordings/` as its store and the prompt
+//! that the latest of them had. It selects a scenario and writes out the screen cell by cell. No model is called.
 
 use std::fmt::Write;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use crossterm::event::{Event, KeyEvent};
+use crossterm::event::{Event, KeyCode};
 use etude::home::{Home, project_of};
+use etude::record::Run;
 use etude::report::json::read_runs;
 use etude::store::Store;
-use etude::tui::{Key, Studio};
+use etude::suite::Loader;
+use etude::tui::Studio;
 use futures_util::{StreamExt, stream};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::buffer::{Buffer, Cell};
 use ratatui::style::{Color, Modifier};
 
-const SIZE: (u16, u16) = (132, 30);
-/// Selects the scenario to show.
-const KEYS: &str = "j j j j j j";
+const SIZE: (u16, u16) = (132, 28);
 /// A cell, in pixels.
 const WIDTH: usize = 9;
 const HEIGHT: usize = 20;
@@ -32,12 +32,30 @@ async fn main() -> Result<()> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let scratch = tempfile::tempdir()?;
     let home = Home::at(scratch.path());
-    store_recordings(root, &Store::open(&home)?)?;
+    let suite = scratch.path().join("scenarios");
+    std::fs::create_dir(&suite)?;
+    for file in std::fs::read_dir(root.join("scenarios"))? {
+        let file = file?;
+        if file.file_type()?.is_file() {
+            std::fs::copy(file.path(), suite.join(file.file_name()))?;
+        }
+    }
+    let latest = store_recordings(root, &suite, &Store::open(&home)?)?;
+    std::fs::write(suite.join("support.md"), &latest.suite.agent.prompt)?;
 
-    let mut studio = Studio::open(root.join("scenarios"), &home, |_| None)?;
+    // The conversation with the most to show.
+    let shown = latest
+        .conversations
+        .iter()
+        .rev()
+        .max_by_key(|played| (played.outcome.judgement.is_some(), played.tools.len(), played.outcome.checks.len()));
+    let scenarios = Loader::default().suite(suite.join("support.yaml"))?.scenarios;
+    let position =
+        scenarios.iter().position(|scenario| shown.is_some_and(|shown| shown.key.scenario_id == scenario.id));
+
+    let mut studio = Studio::open(suite, &home, |_| None)?;
     let mut terminal = Terminal::new(TestBackend::new(SIZE.0, SIZE.1))?;
-    let keys: Vec<Key> = KEYS.split(' ').map(str::parse).collect::<Result<_>>()?;
-    let keys = keys.into_iter().map(|key| Ok(Event::Key(KeyEvent::new(key.code, key.modifiers))));
+    let keys = std::iter::repeat_n(KeyCode::Down, position.unwrap_or(0)).map(|key| Ok(Event::Key(key.into())));
     let mut input = stream::iter(keys).chain(stream::pending());
     // The screen is final once the studio has had nothing to add for a while.
     let is_loading = |screen: &Buffer| screen.content.iter().map(Cell::symbol).collect::<String>().contains("Loading");
@@ -51,8 +69,8 @@ async fn main() -> Result<()> {
     Ok(())
 }
 
-/// The oldest becomes the baseline.
-fn store_recordings(root: &Path, store: &Store) -> Result<()> {
+/// Makes the oldest the baseline of the scenarios that it played, and returns the latest.
+fn store_recordings(root: &Path, suite: &Path, store: &Store) -> Result<Run> {
     let mut runs = Vec::new();
     for file in std::fs::read_dir(root.join("assets/recordings"))? {
         let path = file?.path();
@@ -62,10 +80,11 @@ fn store_recordings(root: &Path, store: &Store) -> Result<()> {
     }
     runs.sort_by_key(|run| run.header.started_at);
     for run in &mut runs {
-        run.header.project = project_of(&root.join("scenarios"));
+        (run.header.project, run.header.partial) = (project_of(suite), false);
         store.save(run)?;
     }
-    store.promote(&runs.first().context("there is no recording")?.header.id)
+    store.promote(&runs.first().context("there is no recording")?.header.id)?;
+    Ok(runs.remove(runs.len() - 1))
 }
 
 fn svg(screen: &Buffer) -> Result<String> {

@@ -149,6 +149,8 @@ fn verdict(outcome: &Outcome, ending: Option<Ending>, room: usize) -> Rows {
     };
     let mut line = Line::from(Span::styled(word, theme::of_status(outcome.status).bold()));
     match (outcome.headline(), ending.filter(|ending| *ending != Ending::ScriptDone)) {
+        // The Scores pane has a failure in full.
+        (Some(why), _) if outcome.status == Status::Fail => line.push_span(format!(": {}", excerpt(why, 160))),
         (Some(why), _) => line.push_span(format!(": {}", excerpt(why, 1000))),
         (None, Some(ending)) => line.push_span(Span::styled(format!(" · {}", ending.describe()), MUTED)),
         (None, None) => {}
