@@ -106,12 +106,13 @@ pub fn json(node: &Node, margin: Option<&str>) -> String {
 
 /// Text on one line, quoted unless every YAML reader would take it as it is.
 pub fn string(text: &str, in_brackets: bool) -> String {
-    let is_plain = text.starts_with(|c: char| c.is_alphabetic() || matches!(c, '_' | '/' | '$' | '(' | '¿' | '¡'))
-        && !text.ends_with(|c: char| c == ':' || c.is_whitespace())
-        && !text.contains(needs_escape)
-        && ![": ", " #", "{{"].iter().any(|mark| text.contains(mark))
-        && !(in_brackets && text.contains([',', '[', ']', '{', '}', '?', ':']))
-        && !["true", "false", "yes", "no", "on", "off", "null"].iter().any(|word| text.eq_ignore_ascii_case(word));
+    let is_ambiguous = text.ends_with(|c: char| c == ':' || c.is_whitespace())
+        || text.contains(needs_escape)
+        || [": ", " #", "{{"].iter().any(|mark| text.contains(mark))
+        || (in_brackets && text.contains([',', '[', ']', '{', '}', '?', ':']))
+        || ["true", "false", "yes", "no", "on", "off", "null"].iter().any(|word| text.eq_ignore_ascii_case(word));
+    let is_plain = !is_ambiguous
+        && text.starts_with(|c: char| c.is_alphabetic() || matches!(c, '_' | '/' | '$' | '(' | '¿' | '¡'));
     let is_path = (text.starts_with("./") || text.starts_with("../"))
         && text.chars().all(|c| c.is_alphanumeric() || matches!(c, '.' | '/' | '_' | '-'));
     if is_plain || is_path {
