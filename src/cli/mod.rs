@@ -1,14 +1,17 @@
 //! The command line. Results go to stdout and progress to stderr.
 
+mod check;
 mod compare;
 mod gate;
 mod history;
 mod import;
+mod init;
 mod lookup;
 mod output;
 mod progress;
 mod regrade;
 mod run;
+mod schema;
 mod serve;
 mod versions;
 
@@ -44,6 +47,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a starter suite, or one around your own prompt and tools
+    Init(init::Args),
+    /// Validate suite and agent files without calling a model
+    Check(check::Args),
     /// Play a suite's scenarios and report the verdict
     Run(Box<run::Args>),
     /// List stored runs
@@ -68,6 +75,8 @@ enum Command {
     Prune(history::PruneArgs),
     /// Serve the dry-run and persona-simulation API
     Serve(serve::Args),
+    /// Print the JSON Schema of suite or agent files, for editors
+    Schema { kind: schema::Kind },
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -100,6 +109,9 @@ fn dispatch(cli: Cli) -> Result<Exit> {
     };
     match command {
         Command::Run(args) => block_on(run::run(*args)),
+        Command::Init(args) => init::init(args),
+        Command::Check(args) => check::check(&args),
+        Command::Schema { kind } => schema::schema(kind),
         Command::Runs(args) => history::runs(&args),
         Command::Show(args) => history::show(&args),
         Command::Compare(args) => compare::compare(&args),

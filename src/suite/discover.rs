@@ -5,33 +5,43 @@ use std::path::{Path, PathBuf};
 use super::load::{cannot_read, is_agent_file, is_data_file};
 use super::tree::{self, Node};
 use super::{Problem, Problems, read_text};
+use crate::text::excerpt;
 
 /// The suite files directly in a folder, sorted, or else the file itself.
 ///
 /// A file that cannot be parsed counts as a suite, so that loading it reports why, unless another file names it.
 pub fn discover(path: impl AsRef<Path>) -> Result<Vec<PathBuf>, Problems> {
     let path = path.as_ref();
-    let unreadable = |error| Problems::from(Problem::in_file(path, cannot_read(path, &error)));
-    if !path.metadata().map_err(unreadable)?.is_dir() {
+    if path.exists() && !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let entries = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<PathBuf> = entries.map_err(unreadable)?;
-    files.retain(|file| is_data_file(file) && !file.is_dir() && !file_name(file).starts_with('.'));
-    files.sort();
+    let files = data_files(path)?;
     let texts: Vec<_> = files.iter().map(read_text).collect();
     let is_named = |file: &Path| {
         let name = file_name(file);
         texts.iter().flatten().any(|text| names_file(text, &name))
     };
     let suites = files.iter().zip(&texts).filter(|(file, text)| match text {
-        // The usual case, which spares parsing a large file twice.
-        Ok(text) if !is_agent_file(file) && text.lines().any(|line| line.starts_with("scenarios:")) => true,
         _ if is_agent_file(file) => false,
+        // The usual case, which spares parsing a large file twice.
+        Ok(text) if text.lines().any(|line| line.starts_with("scenarios:")) => true,
         Ok(text) => tree::parse(file, text).map_or(true, |root| looks_like_suite(&root)) && !is_named(file),
         Err(_) => !is_named(file),
     });
     Ok(suites.map(|(file, _)| file.clone()).collect())
+}
+
+/// The files directly in a folder that are named like `support.agent.yaml`, sorted.
+pub fn discover_agents(dir: impl AsRef<Path>) -> Result<Vec<PathBuf>, Problems> {
+    Ok(data_files(dir.as_ref())?.into_iter().filter(|file| is_agent_file(file)).collect())
+}
+
+fn data_files(dir: &Path) -> Result<Vec<PathBuf>, Problems> {
+    let entries = dir.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<PathBuf> = entries.map_err(|error| Problem::in_file(dir, cannot_read(dir, &error)))?;
+    files.retain(|file| is_data_file(file) && !file.is_dir() && !file_name(file).starts_with('.'));
+    files.sort();
+    Ok(files)
 }
 
 fn file_name(path: &Path) -> String {
@@ -49,10 +59,10 @@ fn names_file(text: &str, name: &str) -> bool {
 
 fn looks_like_suite(root: &Node) -> bool {
     let is_scenario = |node: &Node| node.get("turns").or(node.get("persona")).is_some();
-    let is_report = |node: &Node| node.get("run_id").is_some();
+    let is_report = |node: &Node| node.get("run_id").or(node.get("verdict")).is_some();
     let marks_suite = |[key, value]: &[Node; 2]| {
         key.name() == "agent"
-            || strsim::damerau_levenshtein(&crate::text::excerpt(key.name(), 20).to_lowercase(), "scenarios") <= 2
+            || strsim::damerau_levenshtein(&excerpt(key.name(), 20).to_lowercase(), "scenarios") <= 2
             || value.items().iter().any(is_scenario)
     };
     !root.items().iter().any(is_report)

@@ -11,7 +11,6 @@ mod scenario;
 mod starter;
 mod tree;
 mod vars;
-#[allow(clippy::nonminimal_bool)]
 mod write;
 
 use std::path::PathBuf;
@@ -23,7 +22,7 @@ use serde_json::{Map, Value};
 
 pub use agent::{Agent, Brain, HttpAgent, McpServer, MockRule, Program, Target, Tool, WebAddress};
 pub use checks::{ArgsMatch, Checks, ExpectedCall, Only, Trajectory, TrajectoryMode};
-pub use discover::discover;
+pub use discover::{discover, discover_agents};
 pub use file::{read_text, read_text_up_to, save};
 pub use load::{Loader, agent_schema, file_stem, is_agent_file, suite_schema};
 pub use model_id::ModelId;
