@@ -326,6 +326,16 @@ fn syntax_problem(path: &Path, text: &str, error: &ScanError) -> Problem {
         return Problem::at(path, text, at..at + 1, format!("this line is indented with {what}"))
             .with_help("YAML is indented with plain spaces");
     }
+    // The parser may notice these two only some lines later.
+    let so_far = &text[..line_start + line.len()];
+    if let Some(at) = so_far.find(":\u{a0}").filter(|_| !is_json) {
+        return Problem::at(path, text, at..at + 3, "a no-break space follows this colon")
+            .with_help("type a plain space");
+    }
+    if text.starts_with("```") {
+        return Problem::at(path, text, 0..3, "this is a Markdown code fence")
+            .with_help("remove the first and last lines");
+    }
     let help = match error.kind() {
         ErrorKind::RecursionLimitExceeded => return Problem::at(path, text, at..at + 1, too_deep()),
         _ if line.starts_with("<<<<<<<") || text.contains("\n<<<<<<< ") => {
