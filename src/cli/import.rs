@@ -112,9 +112,7 @@ pub fn scenario(args: &ScenarioArgs) -> Result<Exit> {
         None => store.transcript(&run.header.id, &play.key)?.into(),
     };
     let turns = &transcript.turns;
-    let number = args
-        .at_turn
-        .unwrap_or_else(|| turns.iter().rposition(|turn| !turn.steps.is_empty()).map_or(1, |index| index + 1));
+    let number = args.at_turn.unwrap_or_else(|| draft::last_answered(&transcript) + 1);
     ensure!(
         (1..=turns.len()).contains(&number),
         "that conversation has {}, counted from 1",
@@ -123,9 +121,7 @@ pub fn scenario(args: &ScenarioArgs) -> Result<Exit> {
     ensure!(!turns[number - 1].user.is_empty(), "turn {number} has no user message to answer; choose a later one");
 
     let origin = run.suite.scenario(id).cloned().unwrap_or_default();
-    let new_id = format!("{}-turn-{number}", id.replace('/', "-"));
-    let failed = play.label == Some(false) || play.outcome.status == Status::Fail;
-    let scenario = draft::continuing(&new_id, &transcript, number - 1, &origin, &run.suite.agent, failed);
+    let scenario = draft::from_stored(play, &transcript, number - 1, &origin, &run.suite.agent);
     output::print(scenario_yaml(&scenario).as_bytes())?;
     eprintln!("Add this under `scenarios:` in a suite, and make its checks say what should happen.");
     Ok(0)

@@ -4,8 +4,9 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use crate::grade::{Pairing, placed_calls, says};
+use crate::record::Conversation;
 use crate::suite::{Agent, Checks, ExpectedCall, MockRule, Scenario, ScriptedTurn, TrajectoryMode};
-use crate::transcript::{Answer, AnswerSource, Speaker, ToolCall, Transcript, Turn};
+use crate::transcript::{Answer, AnswerSource, Speaker, Status, ToolCall, Transcript, Turn};
 
 /// Judges a draft about which nothing more exact is known.
 const GENERAL_OBJECTIVE: &str =
@@ -71,6 +72,24 @@ pub fn continuing(
         draft.checks = untouched(&after[..1], agent);
     }
     with_something_to_decide(draft)
+}
+
+/// [`continuing`] for a stored conversation, named after its scenario and the turn.
+pub fn from_stored(
+    play: &Conversation,
+    transcript: &Transcript,
+    index: usize,
+    origin: &Scenario,
+    agent: &Agent,
+) -> Scenario {
+    let id = format!("{}-turn-{}", play.key.scenario_id.replace('/', "-"), index + 1);
+    let failed = play.label == Some(false) || play.outcome.status == Status::Fail;
+    continuing(&id, transcript, index, origin, agent, failed)
+}
+
+/// The index of the last turn that the agent answered, where a draft begins unless the user says otherwise.
+pub fn last_answered(transcript: &Transcript) -> usize {
+    transcript.turns.iter().rposition(|turn| !turn.steps.is_empty()).unwrap_or(0)
 }
 
 /// The world as it stood after `before`.

@@ -6,7 +6,7 @@ use super::action::Action;
 use super::shell::Tab;
 use super::worker::Obstacle;
 use super::workspace::{Role, files, models};
-use super::{chat, editor, inspector, practice};
+use super::{chat, compare, editor, history, inspector, practice};
 use crate::provider::Preparing;
 use crate::runner::TrustRequest;
 use crate::suite::ModelId;
@@ -24,6 +24,8 @@ pub enum Message {
     Intent(Intent),
     Practice(practice::News),
     Chat(chat::News),
+    History(history::News),
+    Compare(compare::News),
 }
 
 /// Work for the background, or for the terminal.
@@ -35,6 +37,8 @@ pub enum Effect {
     ShowRequest(Box<inspector::RequestJob>),
     Practice(practice::Job),
     Chat(Box<chat::Job>),
+    History(history::Job),
+    Compare(compare::Job),
     Terminal(Handoff),
 }
 
@@ -65,6 +69,20 @@ pub enum Intent {
     View(Vec<super::overlay::Page>),
     Practice(practice::Wish),
     Chat(chat::Wish),
+    History(history::Wish),
+    Compare(compare::Choice),
+}
+
+impl Message {
+    /// Whether the screens that show stored runs have to read them again.
+    pub fn changes_the_record(&self) -> bool {
+        matches!(
+            self,
+            Self::Files(files::News::Read(_))
+                | Self::Practice(practice::News::Ended(..) | practice::News::Labelled(..))
+                | Self::History(history::News::Ended(_) | history::News::Promoted(_))
+        )
+    }
 }
 
 impl From<Effect> for Intent {

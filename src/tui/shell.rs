@@ -19,11 +19,18 @@ pub enum Tab {
     #[default]
     Practice,
     Chat,
+    History,
+    Compare,
 }
 
 impl Tab {
     /// In the order of the header, each with the action that goes to it.
-    pub const ALL: &[(Self, Action)] = &[(Self::Practice, Action::Practice), (Self::Chat, Action::Chat)];
+    pub const ALL: &[(Self, Action)] = &[
+        (Self::Practice, Action::Practice),
+        (Self::Chat, Action::Chat),
+        (Self::History, Action::History),
+        (Self::Compare, Action::Compare),
+    ];
 }
 
 /// A line of news above the footer. It stays until the next key.

@@ -68,6 +68,10 @@ pub enum Pane {
     Editor,
     Message,
     Samples,
+    Scenarios,
+    Summary,
+    Versions,
+    Diff,
     Overlay,
 }
 

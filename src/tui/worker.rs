@@ -35,6 +35,7 @@ impl Post {
 pub struct Worker {
     pub runner: Runner,
     pub post: Post,
+    pub home: Home,
     files: FileThread,
     tasks: TaskTracker,
 }
@@ -70,7 +71,7 @@ impl Worker {
         let (sender, inbox) = mpsc::unbounded_channel();
         let post = Post(sender);
         let files = FileThread::start(root, home, post.clone())?;
-        Ok((Self { runner, post, files, tasks: TaskTracker::new() }, inbox))
+        Ok((Self { runner, post, home: home.clone(), files, tasks: TaskTracker::new() }, inbox))
     }
 
     /// Starts the effect, or gives it back if it is the terminal's.
@@ -85,6 +86,8 @@ impl Worker {
             }
             Effect::ShowRequest(job) => self.spawn(job.run(self.runner.clone(), self.post.clone())),
             Effect::Practice(job) => job.start(self),
+            Effect::History(job) => job.start(self),
+            Effect::Compare(job) => job.start(self),
             Effect::Chat(job) => self.spawn(job.run(self.runner.clone(), self.post.clone())),
         }
         None

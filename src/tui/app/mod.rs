@@ -11,6 +11,8 @@ use super::action::{Action, Context};
 use super::canvas::{Canvas, Hit};
 use super::chat::Chat;
 use super::chrome;
+use super::compare::Compare;
+use super::history::History;
 use super::keymap::Mode;
 use super::message::{Effect, Intent};
 use super::practice::Practice;
@@ -34,6 +36,8 @@ pub struct App {
 struct Screens {
     practice: Practice,
     chat: Chat,
+    history: History,
+    compare: Compare,
 }
 
 impl Screens {
@@ -41,6 +45,8 @@ impl Screens {
         match tab {
             Tab::Practice => &mut self.practice,
             Tab::Chat => &mut self.chat,
+            Tab::History => &mut self.history,
+            Tab::Compare => &mut self.compare,
         }
     }
 }
@@ -154,6 +160,8 @@ impl App {
             Intent::Edit(target) => self.edit(&target),
             Intent::View(pages) => shell.open(super::overlay::Viewer::new(pages)),
             Intent::Practice(wish) => self.screens.practice.grant(wish, shell),
+            Intent::History(wish) => self.screens.history.grant(wish, shell),
+            Intent::Compare(choice) => self.screens.compare.show(choice, shell),
             Intent::Chat(wish) => self.screens.chat.grant(wish, shell),
         }
     }

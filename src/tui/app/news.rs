@@ -15,6 +15,7 @@ use crate::tui::workspace::{file_name, files};
 impl App {
     pub fn hear(&mut self, message: Message) {
         let shell = &mut self.shell;
+        let is_stale = matches!(shell.tab, Tab::History | Tab::Compare) && message.changes_the_record();
         match message {
             Message::Files(files::News::Saved(edit)) => {
                 shell.tell(Status::Pass, format!("Saved {}.", file_name(&edit.path)));
@@ -29,6 +30,11 @@ impl App {
             Message::Intent(intent) => shell.intend(intent),
             Message::Practice(news) => self.screens.practice.hear(news, shell),
             Message::Chat(news) => self.screens.chat.hear(news, shell),
+            Message::History(news) => self.screens.history.hear(news, shell),
+            Message::Compare(news) => self.screens.compare.hear(news, shell),
+        }
+        if is_stale {
+            self.screens.get(self.shell.tab).enter(&mut self.shell);
         }
         self.settle();
     }

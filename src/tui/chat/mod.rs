@@ -10,7 +10,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 pub use jobs::{Job, News};
-pub use talk::setting_of;
+pub use talk::{setting_of, without_shared};
 
 use super::action::Action;
 use super::inspector::Inspector;

@@ -127,7 +127,7 @@ fn slug(message: &str) -> String {
 }
 
 /// Leaves out what the suite gives to every scenario anyway.
-fn without_shared(mut scenario: Scenario, suite: &Suite) -> Scenario {
+pub fn without_shared(mut scenario: Scenario, suite: &Suite) -> Scenario {
     fn subtract<T: PartialEq>(own: &mut Vec<T>, shared: &[T]) {
         own.retain(|item| !shared.contains(item));
     }

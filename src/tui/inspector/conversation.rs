@@ -14,7 +14,8 @@ use crate::tui::widgets::{markdown, values};
 /// The width of the column of names.
 const NAMES: usize = 7;
 
-fn name(who: &str, style: Style) -> Span<'static> {
+/// A speaker's first name, as wide as the column of names.
+pub fn name(who: &str, style: Style) -> Span<'static> {
     let who = clip(&Line::from(who.split_whitespace().next().unwrap_or_default()), NAMES - 1).to_string();
     Span::styled(format!("{who}{}", " ".repeat(NAMES.saturating_sub(width(&who)))), style)
 }
@@ -140,7 +141,7 @@ fn doing(activity: &Activity, subject: &Subject) -> String {
     }
 }
 
-fn verdict(outcome: &Outcome, ending: Option<Ending>, room: usize) -> Rows {
+pub fn verdict(outcome: &Outcome, ending: Option<Ending>, room: usize) -> Rows {
     let word = match (outcome.status, &outcome.error) {
         (Status::Pass, _) => "Passed".into(),
         (Status::Fail, _) => "Failed".into(),

@@ -13,7 +13,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-pub use conversation::call_summary;
+pub use conversation::{call_summary, name, verdict};
 pub use request::RequestJob;
 
 use super::action::{Action, Context};
@@ -52,6 +52,14 @@ pub struct Subject {
 }
 
 impl Subject {
+    /// "late-parcel · Ines, frustrated".
+    pub fn title_of(scenario: &Scenario) -> String {
+        match &scenario.persona {
+            Some(persona) => format!("{} · {}, {}", scenario.id, persona.name, persona.mood.name()),
+            None => scenario.id.clone(),
+        }
+    }
+
     pub fn outcome(&self) -> Option<&Outcome> {
         self.result.as_ref().map(|result| &result.outcome)
     }

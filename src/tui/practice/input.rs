@@ -6,12 +6,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::jobs::RunJob;
 use super::{Job, Practice, Wish};
+use crate::record::Conversation;
 use crate::runner::{RunOptions, is_named};
 use crate::suite::{Scenario, persona_template, scripted_template};
 use crate::text::count;
 use crate::transcript::Status;
 use crate::tui::action::{Action, Context};
 use crate::tui::canvas::Canvas;
+use crate::tui::compare::Choice;
 use crate::tui::editor::Target;
 use crate::tui::inspector::Inspector;
 use crate::tui::keymap::Mode;
@@ -53,7 +55,12 @@ impl View for Practice {
         match self.is_filtering {
             true => Mode::typing(&[Context::Choice]),
             false => Mode::browsing(
-                &[own, Inspector::contexts(self.focus.pane), &[Context::Practice, Context::Files]].concat(),
+                &[
+                    own,
+                    Inspector::contexts(self.focus.pane),
+                    &[Context::Practice, Context::Verdicts, Context::Results, Context::Files],
+                ]
+                .concat(),
             ),
         }
     }
@@ -72,6 +79,7 @@ impl View for Practice {
         hints.extend(wanted(NextRepeat, self.shown().is_some_and(|(entry, ..)| entry.plays.len() > 1)));
         if self.focus.pane == Pane::List {
             hints.extend([Run, RunAll, EditPrompt, EditScenario, Read]);
+            hints.extend(wanted(CompareThis, self.shown().is_some()));
             hints.extend(wanted(RunFailed, has_failed));
             hints.extend(wanted(Suites, shell.workspace.suite_files.len() > 1));
             hints.extend([NewScenario, Filter, Models, Mark, Commands]);
@@ -90,6 +98,7 @@ impl View for Practice {
             Action::Repeats => self.choose_repeats(shell),
             Action::NextRepeat | Action::PreviousRepeat => self.step_repeat(action == Action::NextRepeat, shell),
             Action::Label => self.label(shell),
+            Action::CompareThis => self.compare(shell),
             Action::Filter => (self.is_filtering, self.focus.pane) = (true, Pane::List),
             Action::Choose => self.is_filtering = false,
             Action::Read => self.focus.pane = Pane::Conversation,
@@ -248,24 +257,33 @@ impl Practice {
     }
 
     fn label(&self, shell: &mut Shell) {
-        let result = self.shown().and_then(|(entry, _, play)| Some((entry, play.result.as_ref()?)));
-        let Some((entry, result, passed)) =
-            result.and_then(|(entry, result)| Some((entry, result, result.outcome.status.passed()?)))
-        else {
-            return shell.inform("Only a pass or a failure can be marked right or wrong.");
-        };
-        let set = |label| {
-            Effect::Practice(Job::Label { run_id: entry.header.id.clone(), key: result.key.clone(), label }).into()
-        };
-        let text = format!(
-            "The verdict is {}. Your marks are stored with the run, and reports say how often verdicts agree with them.",
-            Status::of(passed).name()
-        );
-        let dialog = Dialog::new("Is this verdict right?", text).choice('r', "Right", set(Some(passed))).choice(
-            'w',
-            format!("Wrong: it should {}", Status::of(!passed).name()),
-            set(Some(!passed)),
-        );
-        shell.open(if result.label.is_some() { dialog.choice('c', "Clear my mark", set(None)) } else { dialog });
+        match self.shown().and_then(|(entry, _, play)| Some((entry, play.result.as_ref()?))) {
+            Some((entry, result)) => ask_about_verdict(&entry.header.id, result, shell),
+            None => shell.inform("There is no verdict here yet."),
+        }
     }
+
+    /// With nothing shown, whatever Compare shows by default.
+    fn compare(&self, shell: &mut Shell) {
+        let new = self.shown().map(|(entry, ..)| entry.header.clone());
+        shell.intend(Intent::Compare(Choice { old: None, new, scenario: self.selected_id().map(Into::into) }));
+    }
+}
+
+/// Lets the user mark a stored verdict as right or wrong.
+pub fn ask_about_verdict(run_id: &str, result: &Conversation, shell: &mut Shell) {
+    let Some(passed) = result.outcome.status.passed() else {
+        return shell.inform("Only a pass or a failure can be marked right or wrong.");
+    };
+    let set = |label| Effect::Practice(Job::Label { run_id: run_id.into(), key: result.key.clone(), label }).into();
+    let text = format!(
+        "The verdict is {}. Your marks are stored with the run, and reports say how often verdicts agree with them.",
+        Status::of(passed).name()
+    );
+    let dialog = Dialog::new("Is this verdict right?", text).choice('r', "Right", set(Some(passed))).choice(
+        'w',
+        format!("Wrong: it should {}", Status::of(!passed).name()),
+        set(Some(!passed)),
+    );
+    shell.open(if result.label.is_some() { dialog.choice('c', "Clear my mark", set(None)) } else { dialog });
 }

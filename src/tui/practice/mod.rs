@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+pub use input::ask_about_verdict;
 pub use jobs::{Job, News};
 
 use super::action::Action;
@@ -184,7 +185,7 @@ impl Practice {
 }
 
 /// One line on how a run went, with the key that most likely comes next.
-fn announce(header: &RunHeader, shell: &mut Shell) {
+pub fn announce(header: &RunHeader, shell: &mut Shell) {
     let counts = outcome_counts(&header.summary);
     match (header.stopped.as_deref().map(|why| why.trim_end_matches('.')), header.summary.total_conversations) {
         (Some(why), 0) => shell.warn(format!("Stopped: {why}.")),

@@ -21,10 +21,7 @@ impl Practice {
         let Some(scenario) = self.selected() else {
             return Subject { title: "Conversation".into(), ..Subject::default() };
         };
-        let title = match &scenario.persona {
-            Some(persona) => format!("{} · {}, {}", scenario.id, persona.name, persona.mood.name()),
-            None => scenario.id.clone(),
-        };
+        let title = Subject::title_of(scenario);
         let Some((entry, position, play)) = self.shown() else {
             let (id, agent) = (stamp(Arc::as_ptr(scenario)), self.suite.agent.clone());
             return Subject {

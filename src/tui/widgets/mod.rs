@@ -1,5 +1,6 @@
 //! Parts that any screen can use. They take plain data and draw only the rows that are in view.
 
+pub mod filtered;
 pub mod list;
 pub mod markdown;
 pub mod pager;

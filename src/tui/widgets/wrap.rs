@@ -133,6 +133,12 @@ pub fn spread(left: &Line, right: &Line, room: usize) -> Line<'static> {
     spans.map(|span| Span::styled(Cow::into_owned(span.content), span.style)).collect()
 }
 
+/// A cell of a table: `text` in exactly `room` cells, of which the last two stay blank.
+pub fn column(text: &str, room: usize, style: Style) -> Span<'static> {
+    let text = clip(&text.into(), room.saturating_sub(2)).to_string();
+    Span::styled(format!("{text}{}", " ".repeat(room.saturating_sub(width(&text)))), style)
+}
+
 /// `parts` with " · " between them.
 pub fn dotted(parts: impl IntoIterator<Item = Line<'static>>) -> Line<'static> {
     let dot = || Span::styled(" · ", crate::tui::theme::MUTED);

@@ -1,0 +1,145 @@
+//! Compare's background work: comparing two runs, aligning two transcripts, and the replays that settle a doubt.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::sides::Sides;
+use super::{Choice, Pair};
+use crate::compare::{Comparison, Side};
+use crate::provider::Preparing;
+use crate::record::{Conversation, RunHeader};
+use crate::report::comparison::agents;
+use crate::runner::{GateObserver, GatePlan, Observer, RunOptions, Runner};
+use crate::store::Store;
+use crate::suite::Suite;
+use crate::tui::action::Action;
+use crate::tui::history::archive::{Listing, OpenRun, Play, RECENT_RUNS};
+use crate::tui::message::{Intent, Message};
+use crate::tui::shell::Tab;
+use crate::tui::worker::{Obstacle, Post, Worker};
+
+pub enum Job {
+    /// With `since`, the choice is dropped if that is no longer the latest run.
+    Compare {
+        ticket: u64,
+        project: String,
+        suite: String,
+        choice: Choice,
+        since: Option<String>,
+    },
+    Align([Option<Play>; 2]),
+    Settle(Box<SettleJob>),
+}
+
+pub struct SettleJob {
+    pub suite: Arc<Suite>,
+    pub runs: [Arc<OpenRun>; 2],
+    pub options: RunOptions,
+    pub may_download: bool,
+    pub cancel: CancellationToken,
+}
+
+pub struct Found {
+    pub listing: Listing,
+    pub choice: Choice,
+    pub pair: Option<Pair>,
+}
+
+/// The comparison, and each side's replays.
+type Settled = (Comparison, [Option<Arc<OpenRun>>; 2]);
+
+pub enum News {
+    Compared(u64, Result<Box<Found>>),
+    Aligned([Option<Play>; 2], Result<Sides>),
+    /// This many more conversations begin, with the comparison as it stands.
+    Round(usize, Box<Comparison>),
+    Played,
+    NothingToReplay,
+    /// `None` when nothing could be played.
+    Settled(Option<Box<Settled>>),
+}
+
+impl Job {
+    pub fn start(self, worker: &Worker) {
+        match self {
+            Self::Compare { ticket, project, suite, choice, since } => worker.compute(move |runner| {
+                let found = find(&runner.store, &project, &suite, choice, since);
+                Ok(Message::Compare(News::Compared(ticket, found.map(Box::new))))
+            }),
+            Self::Align(plays) => worker.compute(move |runner| {
+                let sides = Sides::read(&runner.store, &plays);
+                Ok(Message::Compare(News::Aligned(plays, sides)))
+            }),
+            Self::Settle(job) => worker.spawn(job.run(worker.runner.clone(), worker.post.clone())),
+        }
+    }
+}
+
+fn find(store: &Store, project: &str, suite: &str, choice: Choice, since: Option<String>) -> Result<Found> {
+    let listing = Listing::read(store, project, RECENT_RUNS)?;
+    let is_overtaken = since.is_some_and(|latest| listing.position(&latest) != Some(0));
+    let choice = if is_overtaken { Choice::default() } else { choice };
+    let pair = choice.resolve(store, &listing, suite)?.map(|runs| {
+        let [old, new] = runs.each_ref().map(|open| &open.run);
+        Pair { comparison: Comparison::of(old, new), agents: agents(old, new), replays: [None, None], runs }
+    });
+    Ok(Found { listing, choice, pair })
+}
+
+impl SettleJob {
+    fn plan(&self, runner: &Runner) -> Result<GatePlan, Obstacle> {
+        let plan = runner.plan_gate(&self.suite, self.runs.each_ref().map(|open| &open.run), &self.options, true)?;
+        match plan.pending_download() {
+            Some(bytes) if !self.may_download => Err(Obstacle::Download(bytes)),
+            _ => Ok(plan),
+        }
+    }
+
+    async fn settle(&self, plan: GatePlan, runner: &Runner, post: &Post) -> Result<Settled> {
+        let comparison = runner.settle(plan, Arc::new(Reporter(post.clone())), &self.cancel).await?;
+        let replays = comparison.replays.clone().unwrap_or_default();
+        let open =
+            |id: Option<String>| id.map(|id| runner.store.run(&id).map(|run| OpenRun::new(run).into())).transpose();
+        Ok((comparison, [open(replays.old_run_id)?, open(replays.new_run_id)?]))
+    }
+
+    async fn run(self, runner: Runner, post: Post) {
+        let mut settled = None;
+        match self.plan(&runner) {
+            Err(obstacle) => post.send(Message::Blocked(obstacle, Intent::Act(Tab::Compare, Action::Settle))),
+            Ok(plan) if !plan.has_replays() => post.send(Message::Compare(News::NothingToReplay)),
+            Ok(plan) => settled = self.settle(plan, &runner, &post).await.inspect_err(|error| post.failure(error)).ok(),
+        }
+        post.send(Message::Preparing(None));
+        post.send(Message::Compare(News::Settled(settled.map(Box::new))));
+    }
+}
+
+#[derive(Clone)]
+struct Reporter(Post);
+
+impl GateObserver for Reporter {
+    fn side(&self, _: Side) -> Arc<dyn Observer> {
+        Arc::new(self.clone())
+    }
+
+    fn round(&self, conversations: usize, so_far: &Comparison) {
+        self.0.send(Message::Compare(News::Round(conversations, so_far.clone().into())));
+    }
+}
+
+impl Observer for Reporter {
+    fn preparing(&self, progress: Preparing) {
+        self.0.send(Message::Preparing(Some(progress)));
+    }
+
+    fn started(&self, _: &RunHeader) {
+        self.0.send(Message::Preparing(None));
+    }
+
+    fn finished(&self, _: &Conversation) {
+        self.0.send(Message::Compare(News::Played));
+    }
+}

@@ -1,0 +1,190 @@
+//! Two transcripts side by side. Each row of the screen holds both, so they scroll together.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::marks::{CHANGED, abridged, marked};
+use crate::compare::{self, AlignedRow, Alignment, Argument, CallCell, Cell};
+use crate::report::comparison::joined;
+use crate::store::Store;
+use crate::text::excerpt;
+use crate::transcript::Transcript;
+use crate::tui::history::archive::Play;
+use crate::tui::inspector::{name, verdict};
+use crate::tui::overlay::Page;
+use crate::tui::theme::{BAD, HEADING, MUTED, PLAIN, STRONG, TOOL, WARNING};
+use crate::tui::widgets::pager::Pager;
+use crate::tui::widgets::values::in_full;
+use crate::tui::widgets::wrap::{Rows, hanging, labelled, spread, wrap};
+
+pub(super) const SIDE_NAMES: [&str; 2] = ["old", "new"];
+/// The columns between the two sides.
+pub(super) const GUTTER: usize = 3;
+/// Below this width, a side gives no column to the speakers' names.
+const ROOM_FOR_NAMES: usize = 48;
+/// Past these, the viewer shows the rest.
+const MOST_ARGUMENTS: usize = 12;
+const MOST_RESULT_ROWS: usize = 4;
+const LONGEST_MESSAGE: usize = 20_000;
+
+pub struct Sides {
+    pub(super) transcripts: [Arc<Transcript>; 2],
+    pub(super) alignment: Alignment,
+}
+
+impl Sides {
+    pub(super) fn read(store: &Store, plays: &[Option<Play>; 2]) -> Result<Self> {
+        let [old, new] = plays.each_ref().map(|play| play.as_ref().map(|play| play.transcript(store)).transpose());
+        let transcripts = [old?.unwrap_or_default(), new?.unwrap_or_default()];
+        Ok(Self { alignment: Alignment::of(&transcripts[0], &transcripts[1]), transcripts })
+    }
+
+    /// The positions of the rows that differ.
+    pub(super) fn differences(&self) -> impl DoubleEndedIterator<Item = usize> {
+        self.alignment.rows.iter().enumerate().filter(|(_, row)| row.differs).map(|(at, _)| at)
+    }
+
+    /// A row in full: the new side, and then the old.
+    pub(super) fn pages(&self, at: usize) -> Vec<Page> {
+        let Some(row) = self.alignment.rows.get(at) else { return Vec::new() };
+        let page = |(side, cell): (&str, &Option<Cell>)| {
+            let (what, text) = match cell.as_ref()? {
+                Cell::User(words) => ("the user", joined(words)),
+                Cell::Agent(words) => ("the agent", joined(words)),
+                Cell::Call(call) => {
+                    let arguments: String =
+                        call.args.iter().map(|arg| format!("{}: {}\n", arg.path, arg.value)).collect();
+                    let result = joined(&call.result);
+                    let result = serde_json::from_str(&result).map_or(result, |value| in_full(&value));
+                    (call.name.as_str(), format!("{arguments}\n{result}"))
+                }
+            };
+            Some(Page { title: format!("{side} · turn {} · {what}", row.turn + 1), text })
+        };
+        [(SIDE_NAMES[1], &row.new), (SIDE_NAMES[0], &row.old)].into_iter().filter_map(page).collect()
+    }
+
+    /// The items are the aligned rows, and last the two verdicts.
+    pub(super) fn fill(&self, pager: &mut Pager, plays: &[Option<Play>; 2]) {
+        let persona = plays.iter().flatten().find_map(|play| play.scenario().persona.as_ref());
+        let user = persona.map_or("User", |persona| &persona.name);
+        let rows = &self.alignment.rows;
+        for (at, row) in rows.iter().enumerate() {
+            pager.add(Some(at), (), |room| {
+                let begins_a_turn = at > 0 && rows[at - 1].turn != row.turn;
+                let rule = begins_a_turn.then(|| rule(&format!("turn {}", row.turn + 1), room));
+                rule.into_iter().chain(aligned(row, user, room)).collect()
+            });
+        }
+        pager.add(Some(rows.len()), (), |room| {
+            let half = half_of(room);
+            let verdicts = [0, 1].map(|side| match &plays[side] {
+                Some(play) => verdict(&play.result().outcome, self.transcripts[side].ending, half),
+                None => wrap(&Line::styled(format!("The {} run did not play this.", SIDE_NAMES[side]), MUTED), half),
+            });
+            [rule("verdict", room)].into_iter().chain(abreast(verdicts, Span::styled(" │ ", MUTED), half)).collect()
+        });
+    }
+}
+
+pub(super) fn half_of(room: usize) -> usize {
+    room.saturating_sub(GUTTER) / 2
+}
+
+fn rule(label: &str, room: usize) -> Line<'static> {
+    let half = half_of(room);
+    Line::styled(format!("{:┈<1$}┼{2}", format!("{label} "), half + 1, "┈".repeat(half + 1)), MUTED)
+}
+
+/// `mark` stands in the gutter of the first row.
+fn abreast(sides: [Rows; 2], mark: Span<'static>, half: usize) -> Rows {
+    let (blank, [old, new]) = (Line::default(), &sides);
+    let row = |at: usize| {
+        let mut line = spread(old.get(at).unwrap_or(&blank), &blank, half);
+        line.push_span(if at == 0 { mark.clone() } else { Span::styled(" │ ", mark.style) });
+        line.extend(spread(new.get(at).unwrap_or(&blank), &blank, half));
+        line
+    };
+    (0..old.len().max(new.len())).map(row).collect()
+}
+
+fn aligned(row: &AlignedRow, user: &str, room: usize) -> Rows {
+    let (cells, half) = ([&row.old, &row.new], half_of(room));
+    let mark = match cells {
+        [Some(_), None] => Span::styled(" − ", CHANGED[0]),
+        [None, Some(_)] => Span::styled(" + ", CHANGED[1]),
+        _ if row.differs => Span::styled(" ≠ ", WARNING),
+        _ => Span::styled(" │ ", MUTED),
+    };
+    let (is_alone, is_unlike) = (cells.iter().any(|cell| cell.is_none()), have_little_in_common(cells));
+    let side = |side: usize| {
+        let changed = if is_unlike { PLAIN } else { CHANGED[side].bold() };
+        match cells[side] {
+            None => Rows::new(),
+            Some(Cell::User(words)) => said(name(user, HEADING), words, changed, half),
+            Some(Cell::Agent(words)) => said(name("Agent", STRONG), words, changed, half),
+            Some(Cell::Call(call)) => {
+                let indent = if half >= ROOM_FOR_NAMES { name("", PLAIN) } else { Span::default() };
+                let rows = called(call, is_alone, CHANGED[side].bold(), half.saturating_sub(indent.width()));
+                labelled(indent, rows)
+            }
+        }
+    };
+    abreast([side(0), side(1)], mark, half)
+}
+
+/// Marking the words of two long messages that share only "the" and "you" would hide them both.
+fn have_little_in_common(cells: [&Option<Cell>; 2]) -> bool {
+    let [Some(Cell::User(old) | Cell::Agent(old)), Some(Cell::User(new) | Cell::Agent(new))] = cells else {
+        return false;
+    };
+    let bytes = |spans: &[compare::Span]| spans.iter().map(|span| span.text.len()).sum::<usize>();
+    let common: usize = old.iter().filter(|span| !span.changed).map(|span| span.text.len()).sum();
+    let shorter = bytes(old).min(bytes(new));
+    bytes(old).max(bytes(new)) > 120 && common * 5 < shorter * 2
+}
+
+fn said(who: Span<'static>, words: &[compare::Span], changed: Style, room: usize) -> Rows {
+    let is_long = words.iter().map(|span| span.text.len()).sum::<usize>() > LONGEST_MESSAGE;
+    let shortened = is_long.then(|| abridged(words, LONGEST_MESSAGE));
+    let mut line = marked(shortened.as_deref().unwrap_or(words), PLAIN, changed);
+    if room >= ROOM_FOR_NAMES {
+        return hanging(who, line, room);
+    }
+    line.spans.insert(0, Span::styled(format!("{} ", who.content.trim_end()), who.style));
+    wrap(&line, room)
+}
+
+/// Arguments share a row with the name, unless some differ or the other side made no such call.
+fn called(call: &CallCell, is_alone: bool, changed: Style, room: usize) -> Rows {
+    let mut rows = vec![Line::from(Span::styled(format!("⚙ {}", excerpt(&call.name, 60)), TOOL))];
+    let is_shown = |arg: &&Argument| arg.changed || is_alone || call.args.len() <= 4;
+    if is_alone || call.args.iter().any(|arg| arg.changed) {
+        let shown: Vec<&Argument> = call.args.iter().filter(is_shown).take(MOST_ARGUMENTS).collect();
+        for arg in &shown {
+            let value = Span::styled(excerpt(&arg.value, 200), if arg.changed { changed } else { PLAIN });
+            let path = Span::styled(if arg.path.is_empty() { String::new() } else { format!("{}: ", arg.path) }, MUTED);
+            rows.extend(hanging("  ", vec![path, value], room));
+        }
+        let hidden = call.args.len() - shown.len();
+        rows.extend((hidden > 0).then(|| Line::styled(format!("  and {hidden} more"), MUTED)));
+    } else {
+        let values: Vec<String> =
+            call.args.iter().take(6).map(|arg| excerpt(arg.value.trim_matches('"'), 40)).collect();
+        rows[0].push_span(format!(" {}", values.join(", ")));
+    }
+    if call.source.is_some() {
+        let most = if call.result.iter().any(|span| span.changed) { MOST_RESULT_ROWS } else { 1 };
+        let result = abridged(&call.result, most * room.saturating_sub(8).max(1));
+        let arrow = if call.is_error { Span::styled("  ✗ ", BAD) } else { Span::styled("  → ", MUTED) };
+        let result = marked(&result, MUTED, changed.not_bold());
+        rows.extend(match most {
+            1 => labelled(arrow, vec![spread(&result, &Line::default(), room.saturating_sub(4))]),
+            _ => hanging(arrow, result, room),
+        });
+    }
+    rows
+}
