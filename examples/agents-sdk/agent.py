@@ -34,7 +34,7 @@ def main() -> None:
         name="Support",
         instructions="You are the support agent of a plant shop. Look orders up. Be brief.",
         model=OpenAIChatCompletionsModel(os.environ.get("AGENT_MODEL", "smollm2:1.7b"), ollama),
-        model_settings=ModelSettings(temperature=0),
+        model_settings=ModelSettings(temperature=0, max_tokens=300),
         tools=[lookup_order],
     )
     for line in sys.stdin:

@@ -2,7 +2,7 @@
 agent:
   model: ollama/smollm2:1.7b
   prompt: You are the support agent of a plant shop. Issue the refunds that customers ask for. Be brief.
-  params: {temperature: 0}
+  params: {temperature: 0, max_tokens: 300}
   tools:
     - name: issue_refund
       description: Refund an amount to the customer.
