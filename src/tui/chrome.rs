@@ -39,7 +39,7 @@ impl Areas {
 fn put(canvas: &mut Canvas, rest: &mut Rect, line: &Line, action: Option<Action>) {
     let written = canvas.line(*rest, line);
     canvas.hits.extend(action.map(|action| (written, Hit::Action(action))));
-    let taken = (written.width + 2).min(rest.width);
+    let taken = if written.width == 0 { 0 } else { (written.width + 2).min(rest.width) };
     (rest.x, rest.width) = (rest.x + taken, rest.width - taken);
 }
 
@@ -86,6 +86,9 @@ pub fn status(canvas: &mut Canvas, area: Rect, shell: &Shell) {
 fn preparing(progress: Preparing) -> Line<'static> {
     let (doing, done, total, amount) = match progress {
         Preparing::Loading => return Line::styled("Loading the built-in model…", MUTED),
+        Preparing::Downloading { done_bytes, total_bytes } if done_bytes == total_bytes => {
+            return Line::styled("Checking the download…", MUTED);
+        }
         Preparing::Downloading { done_bytes: done, total_bytes: total } => {
             ("Downloading the model ", done, total, format!(" {} of {}", HumanBytes(done), HumanBytes(total)))
         }

@@ -93,3 +93,13 @@ fn colours_follow_the_theme_and_no_color() {
     let studio = shop.open_and_run();
     assert!(studio.buffer().content.iter().all(|cell| (cell.fg, cell.bg) == (Color::Reset, Color::Reset)));
 }
+
+#[test]
+fn a_reply_that_streamed_looks_like_one_read_from_the_store() {
+    const REPLY: &str = "# A plan\n\n1. **Open the** box\n\n2. Look\n\n```\nlet a = 1;\n\nlet b = 2;\n```\n\n| a | b |\n| - | - |\n| c | d |";
+    let shop = Shop::with(|_| Say::Drip(REPLY.into(), std::time::Duration::from_millis(10)));
+    let mut live = shop.open();
+    let streamed = live.resize(160, 48).press("j r").sees("passed in").press("esc").screen();
+    live.close();
+    assert_eq!(shop.open().resize(160, 48).sees("│ let b = 2;").screen(), streamed);
+}

@@ -1,5 +1,6 @@
 //! A transcript as rows: who said what, with tool calls inline and each turn's cost under it.
 
+use indexmap::IndexSet;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
@@ -150,11 +151,19 @@ pub fn verdict(outcome: &Outcome, ending: Option<Ending>, room: usize) -> Rows {
     };
     let mut line = Line::from(Span::styled(word, theme::of_status(outcome.status).bold()));
     match (outcome.headline(), ending.filter(|ending| *ending != Ending::ScriptDone)) {
-        // The Scores pane has a failure in full.
-        (Some(why), _) if outcome.status == Status::Fail => line.push_span(format!(": {}", excerpt(why, 160))),
+        _ if outcome.status == Status::Fail => line.push_span(what_failed(outcome)),
         (Some(why), _) => line.push_span(format!(": {}", excerpt(why, 1000))),
         (None, Some(ending)) => line.push_span(Span::styled(format!(" · {}", ending.describe()), MUTED)),
         (None, None) => {}
     }
     hanging(theme::mark(outcome.status), line, room)
+}
+
+/// By name only, since the Scores pane has the reasons.
+fn what_failed(outcome: &Outcome) -> String {
+    let checks = outcome.checks.iter().filter(|check| check.status == Status::Fail).map(|check| check.name.as_str());
+    let judged = outcome.judgement.iter().filter(|judged| !judged.passed);
+    let criteria = judged.flat_map(|all| all.criteria.iter().filter(|criterion| criterion.score < all.threshold));
+    let names: IndexSet<&str> = checks.chain(criteria.map(|criterion| criterion.label.as_str())).collect();
+    names.iter().enumerate().map(|(index, name)| format!("{} {name}", if index == 0 { ":" } else { "," })).collect()
 }

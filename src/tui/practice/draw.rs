@@ -33,7 +33,7 @@ impl Practice {
             };
         }
         let is_editing = focus == Pane::Editor;
-        let width = if is_editing { Editor::focused_width(area.width) } else { (area.width / 4).clamp(28, 48) };
+        let width = if is_editing { Editor::focused_width(area.width) } else { (area.width / 4).clamp(29, 48) };
         let [left, right] = Layout::horizontal([Constraint::Length(width), Constraint::Fill(1)]).areas(area);
         let most = if is_editing { area.height / 4 } else { area.height * 2 / 3 };
         let needed = self.suite.scenarios.len().clamp(3, 500) as u16 + 2 + u16::from(self.has_filter());
@@ -117,7 +117,8 @@ fn row<'a>(scenario: &'a Arc<Scenario>, board: &Board, spinner: &str, shell: &Sh
         let progress = match turns {
             None => return (named(Span::styled("○ ", MUTED)), Line::default()),
             Some(_) if plays > 1 => format!("{}/{plays}", entry.results().count()),
-            Some(turns) => format!("turn {}", turns.max(1)),
+            Some(0 | 1) => String::new(),
+            Some(turns) => format!("turn {turns}"),
         };
         return (named(Span::styled(format!("{spinner} "), ACCENT)), Line::styled(progress, MUTED));
     }

@@ -7,12 +7,13 @@ use ratatui::text::{Line, Span};
 use super::Practice;
 use super::board::Entry;
 use crate::report::wording::{moment, standing};
-use crate::suite::Scenario;
+use crate::suite::{ModelId, Scenario};
 use crate::text::excerpt;
 use crate::tui::action::Action;
 use crate::tui::inspector::Subject;
 use crate::tui::shell::Shell;
 use crate::tui::theme::{HEADING, MUTED, WARNING};
+use crate::tui::view::Pane;
 use crate::tui::widgets::pager::stamp;
 use crate::tui::widgets::wrap::dotted;
 
@@ -23,13 +24,14 @@ impl Practice {
         };
         let title = Subject::title_of(scenario);
         let Some((entry, position, play)) = self.shown() else {
+            let run = if self.focus.pane == Pane::Editor { Action::SaveAndRun } else { Action::Run };
             let (id, agent) = (stamp(Arc::as_ptr(scenario)), self.suite.agent.clone());
             return Subject {
                 id,
                 title,
                 agent,
                 scenario: scenario.clone(),
-                afterword: brief(scenario, shell),
+                afterword: brief(scenario, shell.keymap.label(run)),
                 ..Subject::default()
             };
         };
@@ -40,6 +42,10 @@ impl Practice {
         }
         if let Some(standing) = standing(scenario, &entry.tally()).filter(|_| !is_live) {
             afterword.push(Line::styled(format!("  ({standing})"), MUTED));
+        }
+        let is_judged = play.result.as_ref().is_some_and(|result| result.outcome.judgement.is_some());
+        if is_judged && entry.header.judge.as_ref().is_some_and(ModelId::is_builtin) {
+            afterword.push(Line::styled("The judge is the small built-in model, so its scores are rough.", MUTED));
         }
         let repeat =
             (entry.plays.len() > 1).then(|| Line::from(format!("repeat {} of {}", position + 1, entry.plays.len())));
@@ -74,16 +80,12 @@ pub(super) fn changed_since(entry: &Entry, scenario: &Arc<Scenario>, shell: &She
     }
 }
 
-fn brief(scenario: &Scenario, shell: &Shell) -> Vec<Line<'static>> {
+fn brief(scenario: &Scenario, run_key: String) -> Vec<Line<'static>> {
     let fact = |label: &str, text: &str| {
         Line::from(vec![Span::styled(format!("{label}: "), MUTED), excerpt(text, 400).into()])
     };
-    let advice =
-        |action, does: &'static str| Line::from(vec![Span::styled(shell.keymap.label(action), HEADING), does.into()]);
-    let mut lines = vec![Line::from_iter(
-        [Span::raw("Not run yet. Press ")].into_iter().chain(advice(Action::Run, " to watch it play.")),
-    )];
-    lines.push(Line::default());
+    let advice = vec!["Not run yet. Press ".into(), Span::styled(run_key, HEADING), " to watch it play.".into()];
+    let mut lines = vec![advice.into(), Line::default()];
     let facts = [("Title", &scenario.title), ("Situation", &scenario.situation), ("Hidden", &scenario.hidden_context)];
     lines.extend(facts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(label, text)| fact(label, text)));
     let numbered = scenario.turns.iter().zip(scenario.history.len() + 1..).take(20);
