@@ -4,13 +4,16 @@
 mod support;
 
 mod chat;
+mod compare;
 mod driver;
 mod editing;
+mod history;
 mod keys;
 mod practice;
 #[cfg(unix)]
 mod pty;
 mod screens;
 mod shop;
+mod stored;
 #[cfg(unix)]
 mod terminal;

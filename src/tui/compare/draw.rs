@@ -86,7 +86,7 @@ impl Compare {
         let inner = canvas.pane(area, Border::new(Pane::List, Pane::List, "Compare"));
         let why = match &self.choice.new {
             _ if self.is_reading => return canvas.empty(inner, "Reading…", &[]),
-            Some(new) => format!("There is no baseline, and no earlier run of this to compare run {} with.", new.id),
+            Some(new) => format!("Run {} has no baseline and no earlier run to be compared with.", new.id),
             None => "There are no two runs of the same scenarios to compare yet.".into(),
         };
         let next = [

@@ -32,6 +32,9 @@ impl Screen for Compare {
     }
 
     fn enter(&mut self, shell: &mut Shell) {
+        if self.pair.is_none() && !self.is_reading {
+            self.choice = Choice::default();
+        }
         if self.settling.is_none() {
             self.ask(self.listing.headers.first().filter(|_| !self.is_reading).map(|latest| latest.id.clone()), shell);
         }
@@ -67,14 +70,14 @@ impl View for Compare {
         let has_repeats = self.plays().is_some_and(|plays| plays.iter().any(|side| side.len() > 1));
         let mut hints = Vec::from_iter(if self.is_busy() { Some(Stop) } else { self.invitation().map(|_| Settle) });
         match self.focus.pane {
-            Pane::List => hints.extend([Open, NextDifference, NextPane]),
+            Pane::List => hints.extend([Open, NextDifference]),
             Pane::Conversation => hints.extend([NextDifference, NextPane]),
             _ => hints.extend([NextPane, Back]),
         }
         hints.extend(has_repeats.then_some(NextRepeat));
         match self.focus.pane {
-            Pane::List => hints.extend([ChooseOld, ChooseNew, ShowChanges, Swap, Promote, Filter, Commands]),
-            Pane::Conversation => hints.extend([Open, Back, ForkNew, PreviousDifference, Zoom, Commands]),
+            Pane::List => hints.extend([ShowChanges, NextPane, ChooseOld, ChooseNew, Promote, Filter, Swap, Commands]),
+            Pane::Conversation => hints.extend([Back, Open, ForkNew, PreviousDifference, Zoom, Commands]),
             _ => hints.extend([Zoom, Commands]),
         }
         hints

@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 
 use crate::compare::{self, AgentDiff, LineKind};
 use crate::report::comparison::diff_lines;
-use crate::tui::theme::{BAD, GOOD, MUTED};
+use crate::tui::theme::{BAD, GOOD, MUTED, PLAIN};
 use crate::tui::widgets::wrap::{Rows, hanging, wrap};
 
 /// What only the old side has, and what only the new.
@@ -13,6 +13,21 @@ pub(super) const CHANGED: [Style; 2] = [BAD, GOOD];
 
 pub(super) fn marked(spans: &[compare::Span], same: Style, changed: Style) -> Line<'_> {
     spans.iter().map(|span| Span::styled(span.text.as_str(), if span.changed { changed } else { same })).collect()
+}
+
+/// A message with its changed words in `style`. A few are bold, so that they are found. Where most have changed, the
+/// "the" and "you" that survive by chance are taken in too, since they would only make it flicker.
+pub(super) fn reworded(spans: &[compare::Span], style: Style) -> Line<'_> {
+    const CHANCE_BYTES: usize = 16;
+    let bytes =
+        |changed| spans.iter().filter(|span| span.changed == changed).map(|span| span.text.len()).sum::<usize>();
+    if bytes(true) <= bytes(false).max(2 * CHANCE_BYTES) {
+        return marked(spans, PLAIN, style.bold());
+    }
+    let mut line = marked(spans, PLAIN, style);
+    let inner = line.spans.iter_mut().take(spans.len() - 1).skip(1);
+    inner.filter(|span| span.content.len() < CHANCE_BYTES).for_each(|span| span.style = style);
+    line
 }
 
 /// A sign, and the line that follows it.

@@ -89,7 +89,10 @@ impl Compare {
                 self.is_reading = false;
                 match found {
                     Ok(found) => self.take_in(*found),
-                    Err(error) => shell.warn(format!("{error:#}")),
+                    Err(error) => {
+                        self.choice = Choice::default();
+                        shell.warn(format!("{error:#}"));
+                    }
                 }
             }
             News::Compared(..) => {}

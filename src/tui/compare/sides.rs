@@ -5,8 +5,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
+use serde_json::Value;
 
-use super::marks::{CHANGED, abridged, marked};
+use super::marks::{CHANGED, abridged, marked, reworded};
 use crate::compare::{self, AlignedRow, Alignment, Argument, CallCell, Cell};
 use crate::report::comparison::joined;
 use crate::store::Store;
@@ -17,7 +18,7 @@ use crate::tui::inspector::{name, verdict};
 use crate::tui::overlay::Page;
 use crate::tui::theme::{BAD, HEADING, MUTED, PLAIN, STRONG, TOOL, WARNING};
 use crate::tui::widgets::pager::Pager;
-use crate::tui::widgets::values::in_full;
+use crate::tui::widgets::values::{brief, in_full};
 use crate::tui::widgets::wrap::{Rows, hanging, labelled, spread, wrap};
 
 pub(super) const SIDE_NAMES: [&str; 2] = ["old", "new"];
@@ -57,9 +58,8 @@ impl Sides {
                 Cell::Call(call) => {
                     let arguments: String =
                         call.args.iter().map(|arg| format!("{}: {}\n", arg.path, arg.value)).collect();
-                    let result = joined(&call.result);
-                    let result = serde_json::from_str(&result).map_or(result, |value| in_full(&value));
-                    (call.name.as_str(), format!("{arguments}\n{result}"))
+
+                    (call.name.as_str(), format!("{arguments}\n{}", in_full(&result_of(call))))
                 }
             };
             Some(Page { title: format!("{side} · turn {} · {what}", row.turn + 1), text })
@@ -96,7 +96,10 @@ pub(super) fn half_of(room: usize) -> usize {
 
 fn rule(label: &str, room: usize) -> Line<'static> {
     let half = half_of(room);
-    Line::styled(format!("{:┈<1$}┼{2}", format!("{label} "), half + 1, "┈".repeat(half + 1)), MUTED)
+    Line::styled(
+        format!("{:┈<1$}┼{2}", format!("{label} "), half + 1, "┈".repeat(room.saturating_sub(half + 2))),
+        MUTED,
+    )
 }
 
 /// `mark` stands in the gutter of the first row.
@@ -119,16 +122,16 @@ fn aligned(row: &AlignedRow, user: &str, room: usize) -> Rows {
         _ if row.differs => Span::styled(" ≠ ", WARNING),
         _ => Span::styled(" │ ", MUTED),
     };
-    let (is_alone, is_unlike) = (cells.iter().any(|cell| cell.is_none()), have_little_in_common(cells));
+    let is_alone = cells.iter().any(|cell| cell.is_none());
     let side = |side: usize| {
-        let changed = if is_unlike { PLAIN } else { CHANGED[side].bold() };
+        let changed = CHANGED[side];
         match cells[side] {
             None => Rows::new(),
             Some(Cell::User(words)) => said(name(user, HEADING), words, changed, half),
             Some(Cell::Agent(words)) => said(name("Agent", STRONG), words, changed, half),
             Some(Cell::Call(call)) => {
                 let indent = if half >= ROOM_FOR_NAMES { name("", PLAIN) } else { Span::default() };
-                let rows = called(call, is_alone, CHANGED[side].bold(), half.saturating_sub(indent.width()));
+                let rows = called(call, is_alone, changed, half.saturating_sub(indent.width()));
                 labelled(indent, rows)
             }
         }
@@ -136,21 +139,10 @@ fn aligned(row: &AlignedRow, user: &str, room: usize) -> Rows {
     abreast([side(0), side(1)], mark, half)
 }
 
-/// Marking the words of two long messages that share only "the" and "you" would hide them both.
-fn have_little_in_common(cells: [&Option<Cell>; 2]) -> bool {
-    let [Some(Cell::User(old) | Cell::Agent(old)), Some(Cell::User(new) | Cell::Agent(new))] = cells else {
-        return false;
-    };
-    let bytes = |spans: &[compare::Span]| spans.iter().map(|span| span.text.len()).sum::<usize>();
-    let common: usize = old.iter().filter(|span| !span.changed).map(|span| span.text.len()).sum();
-    let shorter = bytes(old).min(bytes(new));
-    bytes(old).max(bytes(new)) > 120 && common * 5 < shorter * 2
-}
-
 fn said(who: Span<'static>, words: &[compare::Span], changed: Style, room: usize) -> Rows {
     let is_long = words.iter().map(|span| span.text.len()).sum::<usize>() > LONGEST_MESSAGE;
     let shortened = is_long.then(|| abridged(words, LONGEST_MESSAGE));
-    let mut line = marked(shortened.as_deref().unwrap_or(words), PLAIN, changed);
+    let mut line = reworded(shortened.as_deref().unwrap_or(words), changed);
     if room >= ROOM_FOR_NAMES {
         return hanging(who, line, room);
     }
@@ -165,7 +157,7 @@ fn called(call: &CallCell, is_alone: bool, changed: Style, room: usize) -> Rows 
     if is_alone || call.args.iter().any(|arg| arg.changed) {
         let shown: Vec<&Argument> = call.args.iter().filter(is_shown).take(MOST_ARGUMENTS).collect();
         for arg in &shown {
-            let value = Span::styled(excerpt(&arg.value, 200), if arg.changed { changed } else { PLAIN });
+            let value = Span::styled(excerpt(&arg.value, 200), if arg.changed { changed.bold() } else { PLAIN });
             let path = Span::styled(if arg.path.is_empty() { String::new() } else { format!("{}: ", arg.path) }, MUTED);
             rows.extend(hanging("  ", vec![path, value], room));
         }
@@ -176,15 +168,17 @@ fn called(call: &CallCell, is_alone: bool, changed: Style, room: usize) -> Rows 
             call.args.iter().take(6).map(|arg| excerpt(arg.value.trim_matches('"'), 40)).collect();
         rows[0].push_span(format!(" {}", values.join(", ")));
     }
-    if call.source.is_some() {
-        let most = if call.result.iter().any(|span| span.changed) { MOST_RESULT_ROWS } else { 1 };
-        let result = abridged(&call.result, most * room.saturating_sub(8).max(1));
-        let arrow = if call.is_error { Span::styled("  ✗ ", BAD) } else { Span::styled("  → ", MUTED) };
-        let result = marked(&result, MUTED, changed.not_bold());
-        rows.extend(match most {
-            1 => labelled(arrow, vec![spread(&result, &Line::default(), room.saturating_sub(4))]),
-            _ => hanging(arrow, result, room),
-        });
+    let arrow = if call.is_error { Span::styled("  ✗ ", BAD) } else { Span::styled("  → ", MUTED) };
+    if call.result.iter().any(|span| span.changed) {
+        let result = abridged(&call.result, MOST_RESULT_ROWS * room.saturating_sub(8).max(1));
+        rows.extend(hanging(arrow, marked(&result, MUTED, changed), room));
+    } else if call.source.is_some() {
+        rows.push(Line::from(vec![arrow, Span::styled(brief(&result_of(call), room), MUTED)]));
     }
     rows
+}
+
+fn result_of(call: &CallCell) -> Value {
+    let text = joined(&call.result);
+    serde_json::from_str(&text).unwrap_or(Value::String(text))
 }

@@ -5,7 +5,8 @@ use ratatui::text::{Line, Span};
 
 use super::Pair;
 use super::marks::{abridged, signed};
-use crate::compare::{Comparison, LineKind, Verdict};
+use crate::compare::{Comparison, Delta, LineKind, Verdict};
+use crate::record::Origin;
 use crate::report::comparison::diff_lines;
 use crate::report::wording::{changes, comparison_notes, moment, passes, percent, scores};
 use crate::text::{cost, count, duration, some_of};
@@ -34,18 +35,16 @@ pub(super) fn outcome(comparison: &Comparison) -> String {
 pub(super) fn in_full(pair: &Pair, listing: &Listing, room: usize) -> Rows {
     let comparison = &pair.comparison;
     let mut rows = grounds(pair, room);
-    let figures = changes(comparison);
-    let labels = figures.iter().map(|(label, _)| label.len() + 2).max().unwrap_or(5);
+    let mut figures = changes(comparison);
+    figures.retain(|(_, value)| value != "0¢ → 0¢");
+    let labels = figures.iter().map(|(label, _)| label.len() + 2).max().unwrap_or(0);
     for (side, open) in ["Old", "New"].into_iter().zip(&pair.runs) {
         let header = open.header();
-        let facts = [
-            header.id.clone().into(),
-            moment(header.started_at).into(),
-            header.agent.clone().into(),
-            tags(header, listing),
-        ];
+        let who = if header.origin == Origin::Import { &header.suite } else { &header.agent };
+        let facts =
+            [header.id.clone().into(), moment(header.started_at).into(), who.clone().into(), tags(header, listing)];
         let facts = dotted(facts.into_iter().filter(|fact: &Line| fact.width() > 0));
-        rows.extend(hanging(column(side, labels, MUTED), facts, room));
+        rows.extend(hanging(column(side, 5, MUTED), facts, room));
     }
     for (label, value) in figures {
         let change = match label {
@@ -64,7 +63,7 @@ pub(super) fn in_full(pair: &Pair, listing: &Listing, room: usize) -> Rows {
 pub(super) fn in_brief(pair: &Pair, room: usize) -> Rows {
     const MOST_CHANGES: usize = 2;
     let comparison = &pair.comparison;
-    let shift = |delta: crate::compare::Delta, show: &dyn Fn(f64) -> String| {
+    let shift = |delta: Delta, show: &dyn Fn(f64) -> String| {
         delta.old.zip(delta.new).map(|(old, new)| format!("{} → {}", show(old), show(new)))
     };
     let is_paid = comparison.cost_cents.old.or(comparison.cost_cents.new).is_some_and(|cents| cents > 0.0);

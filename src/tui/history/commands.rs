@@ -82,7 +82,7 @@ impl History {
     }
 
     pub(super) fn label(&self, shell: &mut Shell) {
-        match self.play() {
+        match self.selected_play() {
             Some(play) if is_shipped(play.of.header()) => shell.inform("A recording cannot be marked."),
             Some(play) => ask_about_verdict(&play.of.header().id, play.result(), shell),
             None => {}

@@ -37,7 +37,7 @@ impl History {
                 let most = if focus == Pane::Summary { area.height / 4 } else { area.height / 2 };
                 let [top, below] =
                     Layout::vertical([Constraint::Length(needed.min(most).max(3)), Constraint::Fill(1)]).areas(area);
-                let [list, chart] = beside(top, if has_chart { area.width / 4 } else { 0 });
+                let [list, chart] = beside(top, if has_chart { area.width * 2 / 9 } else { 0 });
                 let [overview, scenarios] = beside(below, area.width * 2 / 5);
                 self.draw_runs(canvas, list, !has_chart);
                 self.draw_chart(canvas, chart);
@@ -109,7 +109,7 @@ impl History {
         const AXIS: u16 = 5;
         let room = usize::from(area.width.saturating_sub(4 + AXIS));
         let Some(trend) = self.trend(room / 2).filter(|_| room > 0) else { return };
-        let runs = count(trend.len(), "whole run");
+        let runs = count(trend.len(), "run");
         let note = trend.span().map_or_else(|| runs.clone(), |span| format!("{span} in {runs}"));
         let inner = padded(
             canvas.pane(area, Border { focused: false, ..Border::new(Pane::List, Pane::List, "Pass rate").note(note) }),

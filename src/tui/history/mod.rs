@@ -31,7 +31,7 @@ use super::view::{Focus, Pane};
 use super::widgets::filtered::Filtered;
 use super::widgets::pager::{Pager, stamp};
 use super::widgets::wrap::dotted;
-use crate::record::{RunHeader, Tally};
+use crate::record::{Conversation, Origin, RunHeader, Tally};
 use crate::report::wording::{moment, standing};
 use crate::suite::Agent;
 use crate::transcript::{Status, Transcript};
@@ -165,9 +165,14 @@ impl History {
         self.plays().map(|(mut plays, position)| plays.swap_remove(position))
     }
 
+    /// For acting on: none while the scenarios that are shown are still those of another run.
+    fn selected_play(&self) -> Option<Play> {
+        self.play().filter(|play| self.header().is_some_and(|header| header.id == play.of.header().id))
+    }
+
     /// The selected conversation, once it has been read.
     fn selected(&self) -> Option<(Play, &Subject)> {
-        let play = self.play().filter(|play| self.header().is_some_and(|header| header.id == play.of.header().id))?;
+        let play = self.selected_play()?;
         self.conversation.get(&play).map(|subject| (play, subject))
     }
 
@@ -242,6 +247,9 @@ fn subject_of(play: &Play, transcript: Arc<Transcript>) -> Subject {
         (plays.len() > 1).then(|| format!("repeat {} of {}", position + 1, plays.len()).into()),
         Some(moment(header.started_at).into()),
     ];
+    // An import's verdict is its label, which therefore says nothing more.
+    let label =
+        result.label.filter(|label| header.origin != Origin::Import || result.outcome.status != Status::of(*label));
     let standing = standing(scenario, &play.of.scenarios[&result.key.scenario_id].tally);
     Subject {
         id: stamp((&header.id, &result.key, result.outcome.status)),
@@ -250,7 +258,7 @@ fn subject_of(play: &Play, transcript: Arc<Transcript>) -> Subject {
         scenario: scenario.clone(),
         agent: play.of.run.suite.agent.clone(),
         transcript,
-        result: Some(result.clone().into()),
+        result: Some(Conversation { label, ..result.clone() }.into()),
         afterword: Vec::from_iter(standing.map(|standing| Line::styled(format!("  ({standing})"), MUTED))),
         ..Subject::default()
     }

@@ -1,6 +1,5 @@
 //! Runs in words and figures: a row of the list, the trend of the pass rate, and one run's overview.
 
-use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::archive::{Listing, are_akin, is_shipped, is_whole};
@@ -8,10 +7,11 @@ use crate::record::{Origin, Run, RunHeader};
 use crate::report::wording::{cast, moment, outcome_counts, percent, totals};
 use crate::text::{cost, duration};
 use crate::transcript::Status;
-use crate::tui::theme::{self, ACCENT, GOOD, MUTED, PLAIN, WARNING};
-use crate::tui::widgets::bar;
+use crate::tui::theme::{self, ACCENT, BAD, GOOD, MUTED, PLAIN, WARNING};
+
 use crate::tui::widgets::wrap::{Rows, column, dotted, hanging, wrap};
 
+const BAR: usize = 6;
 const EIGHTHS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
 
 /// What sets a run apart from an ordinary one, such as "★ baseline · import".
@@ -22,7 +22,7 @@ pub fn tags(header: &RunHeader, listing: &Listing) -> Line<'static> {
         (header.origin != Origin::Run).then(|| Line::styled(header.origin.name(), origin)),
         (header.status == Status::Incomplete)
             .then(|| Line::styled(format!("{} of {}", header.summary.total_conversations, header.planned), WARNING)),
-        (header.partial || header.shard.is_some()).then(|| Line::styled("part", MUTED)),
+        ((header.partial || header.shard.is_some()) && !is_shipped(header)).then(|| Line::styled("part", MUTED)),
     ];
     dotted(tags.into_iter().flatten())
 }
@@ -45,19 +45,20 @@ pub(super) fn row(
     let summary = &header.summary;
     let mut left = Line::from(vec![mark, format!("{}  ", moment(header.started_at)).into()]);
     left.extend((room >= 72).then(|| column(&header.id, 12, MUTED)));
-    left.push_span(column(&header.suite, if room >= 100 { 16 } else { 13 }, PLAIN));
-    if room >= 100 {
+    left.push_span(column(&header.suite, if room >= 130 { 18 } else { 13 }, PLAIN));
+    if room >= 108 {
         let version = if header.origin == Origin::Import { "" } else { &header.agent_version };
-        left.extend([
-            column(&header.agent, (room - 88).min(32), MUTED),
-            column(version, version.len().max(8) + 2, MUTED),
-        ]);
+        left.extend([column(&header.agent, (room - 92).min(30), MUTED), column(version, 12, MUTED)]);
     }
     left.extend(tags(header, listing));
     let mut right = Line::from(format!("{:>7} ", passes(header)));
     match summary.pass_rate {
-        Some(rate) => right.extend(bar(rate, 6, if is_whole(header) { GOOD } else { MUTED })),
-        None => right.push_span(" ".repeat(6)),
+        // Lines, since blocks would read the wrong way round in the selected row.
+        Some(rate) => {
+            let passed = (rate * BAR as f64).round() as usize;
+            right.extend([Span::styled("━".repeat(passed), GOOD), Span::styled("┄".repeat(BAR - passed), BAD)]);
+        }
+        None => right.push_span(" ".repeat(BAR)),
     }
     right.push_span(format!("{:>4}", summary.mean_score.map(|score| format!("{score:.0}")).unwrap_or_default()));
     if room >= 130 {
@@ -78,7 +79,7 @@ impl Trend {
     pub fn around(selected: &RunHeader, listing: &Listing, most: usize) -> Self {
         let at = listing.position(&selected.id).unwrap_or(0);
         let rate = |header: &std::sync::Arc<RunHeader>| {
-            header.summary.pass_rate.filter(|_| are_akin(header, selected) && is_whole(header))
+            header.summary.pass_rate.filter(|_| are_akin(header, selected) && (is_whole(header) || is_shipped(header)))
         };
         let (newer, rest) = listing.headers.split_at(at);
         let mut rates: Vec<f64> = rest.iter().filter_map(rate).take(most).collect();
@@ -105,7 +106,7 @@ impl Trend {
     pub fn bars(&self, height: usize, width: usize) -> Rows {
         let cell = |row: usize, (at, rate): (usize, &f64)| {
             let eighths = ((rate * (height * 8) as f64).round() as usize).max(1).saturating_sub(row * 8).min(8);
-            let style: Style = if Some(at) == self.selected { ACCENT } else { MUTED };
+            let style = if Some(at) == self.selected { ACCENT } else { MUTED };
             Span::styled(EIGHTHS[eighths].repeat((width - 1).max(1)) + if width > 1 { " " } else { "" }, style)
         };
         (0..height).rev().map(|row| self.rates.iter().enumerate().map(|bar| cell(row, bar)).collect()).collect()

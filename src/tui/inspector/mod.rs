@@ -152,6 +152,9 @@ impl Inspector {
     /// As many of the three panes as `area` has room for.
     pub fn draw(&mut self, canvas: &mut Canvas, area: Rect, subject: &Subject, focus: Pane) {
         self.prefers_tools = focus == Pane::Tools || (self.prefers_tools && focus != Pane::Scores);
+        let is_unscored =
+            subject.outcome().is_some_and(|it| it.checks.is_empty() && it.judgement.is_none() && it.error.is_none());
+        let shows_tools = self.prefers_tools || (is_unscored && focus != Pane::Scores);
         let mut panes = Vec::new();
         if area.width >= 84 {
             let side = (area.width * 2 / 5).min(64);
@@ -162,10 +165,7 @@ impl Inspector {
         } else if area.height >= 14 {
             let share = if matches!(focus, Pane::Tools | Pane::Scores) { 55 } else { 36 };
             let [talk, below] = Layout::vertical([Constraint::Fill(1), Constraint::Percentage(share)]).areas(area);
-            panes.extend([
-                (Pane::Conversation, talk),
-                (if self.prefers_tools { Pane::Tools } else { Pane::Scores }, below),
-            ]);
+            panes.extend([(Pane::Conversation, talk), (if shows_tools { Pane::Tools } else { Pane::Scores }, below)]);
         } else {
             panes.push((if Self::PANES.contains(&focus) { focus } else { Pane::Conversation }, area));
         }
