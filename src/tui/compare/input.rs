@@ -222,7 +222,7 @@ impl Compare {
             false => places.rfind(|place| *place < cursor).or(sides.differences().next_back()),
         };
         match place.or(sides.alignment.first_divergence) {
-            Some(place) => self.transcripts.show(place, None),
+            Some(place) => self.transcripts.lead_with(place),
             None => return shell.inform("The two conversations are the same, word for word."),
         }
         self.focus.pane = Pane::Conversation;

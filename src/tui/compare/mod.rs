@@ -99,7 +99,7 @@ impl Compare {
             News::Aligned(plays, sides) => {
                 (self.transcripts, self.scores) = Default::default();
                 if let Some(first) = sides.as_ref().ok().and_then(|sides| sides.alignment.first_divergence) {
-                    self.transcripts.show(first, None);
+                    self.transcripts.lead_with(first);
                 }
                 self.sides.fill(plays, sides, shell);
             }

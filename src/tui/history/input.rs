@@ -115,6 +115,7 @@ impl View for History {
             Action::NextRepeat | Action::PreviousRepeat => self.step_repeat(action == Action::NextRepeat, shell),
             Action::Replay | Action::NextStep | Action::PreviousStep => self.drive_replay(action, shell),
 
+            Action::Open if self.listing.value().is_some() && self.header().is_none() => {}
             Action::Open if level == Level::Runs => self.focus.pane = Pane::Scenarios,
             Action::Open => self.focus.pane = Pane::Conversation,
             Action::Filter => {

@@ -69,6 +69,12 @@ impl Pager {
         (self.cursor, self.quote, self.revealing, self.following) = (item, quote, true, false);
     }
 
+    /// Selects an item and brings it to the top, so that what follows it is in view too.
+    pub fn lead_with(&mut self, item: usize) {
+        self.show(item, None);
+        self.top = u32::MAX as usize;
+    }
+
     /// Follows the actions that move. An item that is taller than the pane is read through before it is left.
     pub fn act(&mut self, action: Action) -> bool {
         let (rows, height) = (self.rows_of(self.cursor), self.height());
