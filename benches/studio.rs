@@ -25,8 +25,9 @@ mod measure {
     use crate::support::{ModelServer, Project, Say};
 
     const KEYS: usize = 500;
-    /// About as fast as a held key repeats.
-    const KEY_PAUSE: Duration = Duration::from_millis(20);
+    /// Milliseconds before each key, in rotation: about as fast as a held key repeats, and now and then just long
+    /// enough for the next key to meet the editor's validation.
+    const PAUSES: [u64; 5] = [20, 20, 20, 20, 155];
 
     pub fn all() {
         let server = ModelServer::start(|asked| match (asked.user(), asked.tool_result()) {
@@ -94,8 +95,8 @@ mod measure {
     /// Presses `keys` in rotation. Each must change what `watched` reads off the screen.
     fn time_keys(what: &str, pty: &mut Pty, keys: &[&str], watched: impl Fn(&vt100::Screen) -> String) {
         let mut times = Vec::new();
-        for key in keys.iter().cycle().take(KEYS) {
-            pty.catch_up(KEY_PAUSE);
+        for (key, pause) in keys.iter().cycle().zip(PAUSES.into_iter().cycle()).take(KEYS) {
+            pty.catch_up(Duration::from_millis(pause));
             let (before, started) = (watched(pty.terminal.screen()), Instant::now());
             pty.press(key).until(|screen| watched(screen) != before);
             times.push(started.elapsed());

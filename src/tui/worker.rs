@@ -79,7 +79,7 @@ impl Worker {
         match effect {
             Effect::Terminal(handoff) => return Some(handoff),
             Effect::Files(job) => self.files.take(job),
-            Effect::Check(check) => self.compute(move |_| Ok(Message::Checked(check.run()))),
+            Effect::Check(check) => self.spawn(check.run(self.post.clone())),
             Effect::Models(job) => job.start(self),
             Effect::Trust(request, then) => {
                 self.compute(move |runner| request.grant(&runner.store).map(|()| Message::Intent(then)));

@@ -155,3 +155,13 @@ fn the_users_editor_gets_the_saved_file_at_the_cursor() {
     assert_eq!(studio.handoffs, [Handoff::Edit { path, line: 2 }]);
     assert!(shop.read("shop.md").contains("xNever"));
 }
+
+#[test]
+fn a_new_line_is_indented_for_yaml_and_not_for_a_list_in_a_prompt() {
+    let shop = Shop::new();
+    let mut studio = shop.open();
+    studio.press("p").write("- Returns: yes").press("enter esc e enter").write("title: Where").press("ctrl+s");
+    studio.lacks("●").lacks("unsaved");
+    assert_eq!(shop.read("shop.md"), format!("- Returns: yes\n{PROMPT}"));
+    assert!(shop.read("shop.yaml").contains("  - id: where\n    title: Where\n"));
+}

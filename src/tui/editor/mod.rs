@@ -1,22 +1,26 @@
 //! Edits the suite's files in place. It holds whole files and saves their text as it is, comments and all.
 
 mod buffer;
+mod check;
 mod draw;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+pub use check::{Check, Checked};
 
 use super::action::{Action, Context};
 use super::keymap::Mode;
 use super::message::Effect;
 use super::view::{Pointer, Typed};
 use super::widgets::search::Search;
-use super::widgets::syntax::{Syntax, indent_of};
+use super::widgets::syntax::indent_of;
 use super::workspace::files::{self, Source};
 use super::workspace::{Edit, Workspace, file_name};
-use crate::suite::{self, Loader, Outline, Problem};
+use crate::suite::{Outline, Problem};
 use buffer::Buffer;
 
 /// A place to edit.
@@ -40,30 +44,9 @@ pub struct Editor {
     search: Option<Search>,
     /// Of the text as it stands, saved or not.
     problems: Vec<Problem>,
-    /// One check runs at a time, and another follows it if the text has changed meanwhile.
-    is_checking: bool,
     needs_check: bool,
-}
-
-/// Validates the suite with unsaved text in place of its files.
-pub struct Check {
-    suite_file: PathBuf,
-    edits: Vec<Edit>,
-}
-
-pub struct Checked {
-    problems: Vec<Problem>,
-    outlines: Vec<(PathBuf, Outline)>,
-}
-
-impl Check {
-    pub fn run(self) -> Checked {
-        let unsaved = self.edits.iter().map(|edit| (edit.path.clone(), edit.text.to_string())).collect();
-        let problems = Loader { unsaved, agent: None }.suite(self.suite_file).err().map(files::located);
-        let data = self.edits.into_iter().filter(|edit| Syntax::of(&edit.path) == Syntax::Data);
-        let outlines = data.map(|edit| (edit.path, suite::outline(&edit.text)));
-        Checked { problems: problems.unwrap_or_default(), outlines: outlines.collect() }
-    }
+    /// Dropping it calls off the check of the text as it was.
+    checking: Option<DropGuard>,
 }
 
 impl Editor {
@@ -109,21 +92,19 @@ impl Editor {
                 self.needs_check = true;
             }
         }
-        if self.is_checking || !std::mem::take(&mut self.needs_check) {
+        if !std::mem::take(&mut self.needs_check) {
             return;
         }
+        let outdated = CancellationToken::new();
+        self.checking = Some(outdated.clone().drop_guard());
         match workspace.suite_file.clone().filter(|_| self.is_unsaved()) {
-            Some(suite_file) => {
-                self.is_checking = true;
-                effects.push(Effect::Check(Check { suite_file, edits: self.edits() }));
-            }
+            Some(suite_file) => effects.push(Effect::Check(Check { suite_file, edits: self.edits(), outdated })),
             None => self.problems.clone_from(&workspace.problems),
         }
     }
 
     pub fn checked(&mut self, checked: Checked) {
-        self.is_checking = false;
-        if !self.is_unsaved() {
+        if checked.outdated.is_cancelled() {
             return;
         }
         self.problems = checked.problems;

@@ -126,7 +126,11 @@ fn footnote(index: usize, turn: &Turn, failed: usize, room: usize) -> Line<'stat
         (turn.latency_ms > 0).then(|| duration(turn.latency_ms)),
         (tokens > 0).then(|| format!("{tokens} tok")),
     ];
-    let flag = if failed > 0 { format!("✗ {} · ", crate::text::count(failed, "check")) } else { String::new() };
+    let flag = if failed > 0 && room >= 44 {
+        format!("✗ {} · ", crate::text::count(failed, "check"))
+    } else {
+        String::new()
+    };
     let facts = Span::styled(facts.into_iter().flatten().collect::<Vec<_>>().join(" · "), MUTED);
     spread(&Line::default(), &Line::from(vec![Span::styled(flag, BAD), facts]), room)
 }

@@ -31,6 +31,13 @@ impl Syntax {
         }
     }
 
+    /// Whether the line is a YAML list item such as `- id: x`, whose other keys line up past the dash.
+    pub fn opens_mapping(self, lines: &[String], row: usize) -> bool {
+        let item = lines[row].trim_start().strip_prefix("- ");
+        let has_key = item.and_then(|item| item.split_once(':')).is_some_and(|(key, _)| !key.contains([' ', '{', '"']));
+        self == Self::Data && has_key && !is_in_text_block(lines, row)
+    }
+
     pub fn marks(self, lines: &[String], row: usize) -> Marks {
         let line = &lines[row];
         let mut marks = match self {

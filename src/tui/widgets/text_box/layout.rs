@@ -54,6 +54,7 @@ impl TextBox {
 
     pub fn draw(&mut self, canvas: &mut Canvas, area: Rect, look: &Look) {
         let gutter = if look.numbered && area.width >= 20 { self.lines().len().ilog10() as u16 + 3 } else { 0 };
+        self.syntax = look.syntax;
         self.area = Rect { x: area.x + gutter, width: area.width - gutter, ..area };
         if area.is_empty() {
             return;

@@ -13,7 +13,7 @@ use tui_textarea::{CursorMove, TextArea};
 pub use layout::Look;
 use layout::Row;
 
-use super::syntax::indent_of;
+use super::syntax::{Syntax, indent_of};
 use crate::tui::keymap::Key;
 use crate::tui::view::{Pointer, Typed};
 
@@ -33,6 +33,8 @@ pub struct TextBox {
     /// The cell that moving up and down aims for.
     goal: Option<usize>,
     sought: Option<Regex>,
+    /// What it was last drawn as.
+    syntax: Syntax,
 }
 
 impl Default for TextBox {
@@ -46,7 +48,8 @@ impl TextBox {
         let mut text = TextArea::new(text.split('\n').map(Into::into).collect());
         text.set_max_histories(10_000);
         text.set_undo_coalescing(true);
-        Self { text, top: Row::default(), area: Rect::default(), chasing: true, goal: None, sought: None }
+        let (top, area, syntax) = Default::default();
+        Self { text, top, area, syntax, chasing: true, goal: None, sought: None }
     }
 
     /// With the cursor after `text`, ready to go on typing.
@@ -120,7 +123,7 @@ impl TextBox {
     pub fn break_line(&mut self) -> bool {
         let (row, column) = self.cursor();
         let line = &self.lines()[row];
-        let opens_mapping = line.trim_start().starts_with("- ") && line.contains(": ");
+        let opens_mapping = self.syntax.opens_mapping(self.lines(), row);
         let indent = indent_of(line) + if opens_mapping { INDENT.len() } else { 0 };
         self.chasing = true;
         self.text.insert_str(format!("\n{}", " ".repeat(indent.min(column))))
