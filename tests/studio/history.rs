@@ -144,6 +144,7 @@ fn restoring_a_version_keeps_unsaved_text_as_a_version() {
     assert_eq!(shop.read("shop.md"), refunding_prompt());
     let is_in_use = |screen: String| screen.lines().nth(4).is_some_and(|row| row.contains("in use"));
     studio.until("the oldest of three to be in use", |studio| is_in_use(studio.screen()));
+    studio.press("end").sees("the first").sees("│ Always refund.");
     studio.press("home").sees("Unsaved.").press("u y");
     studio.until("the text to be back", |_| shop.read("shop.md").contains("Unsaved. "));
 }

@@ -5,6 +5,7 @@ use ratatui::text::{Line, Span};
 
 use crate::compare::{Delta, ScenarioRow};
 use crate::report::wording::{passes, scores};
+use crate::text::excerpt;
 use crate::transcript::{CheckResult, CriterionScore, Outcome, Status};
 use crate::tui::theme::{self, MUTED, PLAIN, STRONG, WARNING};
 use crate::tui::widgets::wrap::{Rows, hanging, spread, wrap};
@@ -62,11 +63,13 @@ fn check(sides: [Option<&CheckResult>; 2], room: usize) -> Option<(f64, Rows)> {
     let name = Line::styled(sides[1].or(sides[0])?.name.as_str(), if old == new { PLAIN } else { STRONG });
     let mut rows = vec![spread(&name, &vec![mark(old), Span::styled(" → ", MUTED), mark(new)].into(), room)];
     match sides {
-        [_, Some(new)] if new.status != Status::Pass => rows.extend(hanging("  ", new.reason.as_str(), room)),
+        [_, Some(new)] if new.status != Status::Pass => rows.extend(hanging("  ", Span::raw(&new.reason), room)),
         [Some(old), _] if old.status != Status::Pass => {
-            rows.extend(hanging("  ", Line::styled(format!("Before: {}", old.reason), MUTED), room));
+            rows.extend(hanging("  ", Span::styled(format!("Before: {}", old.reason), MUTED), room));
         }
-        [_, Some(new)] => rows.push(spread(&Line::styled(format!("  {}", new.reason), MUTED), &Line::default(), room)),
+        [_, Some(new)] => {
+            rows.push(spread(&Line::styled(format!("  {}", excerpt(&new.reason, room)), MUTED), &Line::default(), room))
+        }
         _ => {}
     }
     Some((points(new) - points(old), rows))

@@ -12,7 +12,7 @@ use crate::compare::{self, AlignedRow, Alignment, Argument, CallCell, Cell};
 use crate::report::comparison::joined;
 use crate::store::Store;
 use crate::text::excerpt;
-use crate::transcript::Transcript;
+use crate::transcript::{Status, Transcript};
 use crate::tui::history::archive::Play;
 use crate::tui::inspector::{name, verdict};
 use crate::tui::overlay::Page;
@@ -82,7 +82,13 @@ impl Sides {
         pager.add(Some(rows.len()), (), |room| {
             let half = half_of(room);
             let verdicts = [0, 1].map(|side| match &plays[side] {
-                Some(play) => verdict(&play.result().outcome, self.transcripts[side].ending, half),
+                Some(play) => {
+                    let outcome = &play.result().outcome;
+                    let why =
+                        outcome.headline().filter(|_| outcome.status == Status::Fail).map(|why| excerpt(why, 300));
+                    let why = why.into_iter().flat_map(|why| hanging("  ", Span::styled(why, MUTED), half));
+                    verdict(outcome, self.transcripts[side].ending, half).into_iter().chain(why).collect()
+                }
                 None => wrap(&Line::styled(format!("The {} run did not play this.", SIDE_NAMES[side]), MUTED), half),
             });
             [rule("verdict", room)].into_iter().chain(abreast(verdicts, Span::styled(" │ ", MUTED), half)).collect()
@@ -170,7 +176,9 @@ fn called(call: &CallCell, is_alone: bool, changed: Style, room: usize) -> Rows 
     }
     let arrow = if call.is_error { Span::styled("  ✗ ", BAD) } else { Span::styled("  → ", MUTED) };
     if call.result.iter().any(|span| span.changed) {
-        let result = abridged(&call.result, MOST_RESULT_ROWS * room.saturating_sub(8).max(1));
+        let mut result = abridged(&call.result, MOST_RESULT_ROWS * room.saturating_sub(8).max(1));
+        // Compact JSON has no space at which to wrap.
+        result.iter_mut().for_each(|span| span.text = span.text.replace(",\"", ", \""));
         rows.extend(hanging(arrow, marked(&result, MUTED, changed), room));
     } else if call.source.is_some() {
         rows.push(Line::from(vec![arrow, Span::styled(brief(&result_of(call), room), MUTED)]));

@@ -70,7 +70,7 @@ pub(super) fn in_brief(pair: &Pair, room: usize) -> Rows {
     let figures = [
         ("pass ", shift(comparison.pass_rate, &percent), comparison.pass_rate.change),
         ("score ", scores(comparison.mean_score), comparison.mean_score.change),
-        ("", shift(comparison.cost_cents, &|cents| cost(Some(cents))).filter(|_| is_paid), None),
+        ("cost ", shift(comparison.cost_cents, &|cents| cost(Some(cents))).filter(|_| is_paid), None),
         ("turn ", shift(comparison.latency_ms, &|ms| duration(ms as u64)), None),
     ];
     let figure = |(label, value, change): (&'static str, Option<String>, _)| {
@@ -80,6 +80,10 @@ pub(super) fn in_brief(pair: &Pair, room: usize) -> Rows {
     rows.extend(wrap(&dotted(figures.into_iter().filter_map(figure)), room).into_iter().filter(|row| row.width() > 0));
     let mut lines = diff_lines(&pair.agents);
     lines.retain(|(kind, spans)| matches!(kind, LineKind::Removed | LineKind::Added) && !spans.is_empty());
+    // What took a line's place says more than the next line that went.
+    if let Some(added @ 2..) = lines.iter().position(|(kind, _)| *kind == LineKind::Added) {
+        lines.swap(1, added);
+    }
     for (at, (kind, spans)) in lines.iter().take(MOST_CHANGES).enumerate() {
         let spans = abridged(spans, room * 4);
         let (sign, mut words) = signed(*kind, &spans);

@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 use super::archive::{Listing, are_akin, is_shipped, is_whole};
 use crate::record::{Origin, Run, RunHeader};
 use crate::report::wording::{cast, moment, outcome_counts, percent, totals};
-use crate::text::{cost, duration};
+use crate::text::{cost, duration, excerpt};
 use crate::transcript::Status;
 use crate::tui::theme::{self, ACCENT, BAD, GOOD, MUTED, PLAIN, WARNING};
 
@@ -133,5 +133,21 @@ pub(super) fn overview(run: &Run, room: usize) -> Rows {
     rows.extend(
         header.notes.iter().flat_map(|note| hanging(Span::styled("• ", MUTED), Line::styled(note, MUTED), room)),
     );
+    rows.extend(troubles(run, room));
+    rows
+}
+
+/// Why each of the first scenarios that did not pass did not.
+fn troubles(run: &Run, room: usize) -> Rows {
+    const MOST: usize = 20;
+    let told = run.conversations.iter().filter_map(|played| Some((played, played.outcome.headline()?)));
+    let mut told: Vec<_> = told.collect();
+    told.dedup_by(|a, b| a.0.key.scenario_id == b.0.key.scenario_id);
+    let mut rows = Rows::from_iter((!told.is_empty()).then(Line::default));
+    for (played, why) in told.iter().take(MOST) {
+        let line = vec![format!("{} ", played.key.scenario_id).into(), Span::styled(excerpt(why, 200), MUTED)];
+        rows.extend(hanging(theme::mark(played.outcome.status), line, room));
+    }
+    rows.extend((told.len() > MOST).then(|| Line::styled(format!("  and {} more", told.len() - MOST), MUTED)));
     rows
 }

@@ -21,7 +21,7 @@ use crate::tui::compare::agent_rows;
 use crate::tui::message::{Effect, Intent};
 use crate::tui::overlay::Dialog;
 use crate::tui::shell::Shell;
-use crate::tui::theme::{ACCENT, GOOD, MUTED, PLAIN};
+use crate::tui::theme::{ACCENT, GOOD, MUTED};
 use crate::tui::view::{Focus, Pane, Pointer};
 use crate::tui::widgets::list::List;
 use crate::tui::widgets::pager::Pager;
@@ -142,7 +142,7 @@ impl Versions {
                 column(&version.since.map_or_else(|| "not run yet".into(), moment), 18, MUTED),
                 column(&version.agent.label(), model, MUTED),
             ]);
-            left.push_span(Span::styled(version.changed.as_str(), PLAIN));
+            left.push_span(version.changed.as_str());
             let tags = [
                 (version.name == shell.workspace.agent_version).then(|| Line::styled("in use", GOOD)),
                 version.is_baseline.then(|| Line::styled("★ baseline", ACCENT)),
@@ -162,7 +162,7 @@ impl Versions {
         self.diff.begin(canvas.pane(area, Border::new(Pane::Diff, focus, title.as_str()).note(new.agent.label())));
         self.diff.add(None, &title, |room| match old {
             Some(old) => agent_rows(&AgentDiff::of(&old.agent, &new.agent), room),
-            None => wrap(&new.agent.prompt.as_str().into(), room),
+            None => wrap(&Span::raw(&new.agent.prompt).into(), room),
         });
         self.diff.draw(canvas, false, false);
     }
@@ -184,7 +184,7 @@ impl Versions {
         if changes.is_empty() && !is_unsaved {
             return shell.inform("The files hold this version already.");
         }
-        let changes = if changes.is_empty() { String::new() } else { format!(" That changes: {changes}.") };
+        let changes = if changes.is_empty() { String::new() } else { format!(" They differ in: {changes}.") };
         let first = if is_unsaved { "Your unsaved edits are saved first, and what" } else { "What" };
         let text = format!(
             "Write version {} into the agent's files?{changes}\n\n{first} is there now is kept as a version, so you \
