@@ -158,7 +158,8 @@ fn said(who: Span<'static>, words: &[compare::Span], changed: Style, room: usize
 
 /// Arguments share a row with the name, unless some differ or the other side made no such call.
 fn called(call: &CallCell, is_alone: bool, changed: Style, room: usize) -> Rows {
-    let mut rows = vec![Line::from(Span::styled(format!("⚙ {}", excerpt(&call.name, 60)), TOOL))];
+    let style = if is_alone { changed.bold() } else { TOOL };
+    let mut rows = vec![Line::from(Span::styled(format!("⚙ {}", excerpt(&call.name, 60)), style))];
     let is_shown = |arg: &&Argument| arg.changed || is_alone || call.args.len() <= 4;
     if is_alone || call.args.iter().any(|arg| arg.changed) {
         let shown: Vec<&Argument> = call.args.iter().filter(is_shown).take(MOST_ARGUMENTS).collect();
@@ -180,7 +181,7 @@ fn called(call: &CallCell, is_alone: bool, changed: Style, room: usize) -> Rows 
         // Compact JSON has no space at which to wrap.
         result.iter_mut().for_each(|span| span.text = span.text.replace(",\"", ", \""));
         rows.extend(hanging(arrow, marked(&result, MUTED, changed), room));
-    } else if call.source.is_some() {
+    } else if !call.result.is_empty() {
         rows.push(Line::from(vec![arrow, Span::styled(brief(&result_of(call), room), MUTED)]));
     }
     rows

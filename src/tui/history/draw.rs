@@ -98,6 +98,7 @@ impl History {
             }
             let mut left = Line::from(vec![mark, moment(header.started_at).into()]);
             left.extend(listing.is_baseline(header).then(|| Span::styled(" ★", ACCENT)));
+            left.extend((room >= 34).then(|| Span::styled(format!(" {}", header.suite), MUTED)));
             (left, runs::passes(header).into())
         });
         if listing.headers.is_empty() {

@@ -159,7 +159,13 @@ impl Inspector {
         if area.width >= 84 {
             let side = (area.width * 2 / 5).min(64);
             let [talk, side] = Layout::horizontal([Constraint::Fill(1), Constraint::Length(side)]).areas(area);
-            let share = if focus == Pane::Tools { 60 } else { 40 };
+            let share = if is_unscored {
+                85
+            } else if focus == Pane::Tools {
+                60
+            } else {
+                40
+            };
             let [tools, scores] = Layout::vertical([Constraint::Percentage(share), Constraint::Fill(1)]).areas(side);
             panes.extend([(Pane::Conversation, talk), (Pane::Tools, tools), (Pane::Scores, scores)]);
         } else if area.height >= 14 {

@@ -56,6 +56,8 @@ impl List {
         item: impl Fn(usize) -> (Line<'a>, Line<'a>),
     ) {
         let height = usize::from(area.height).max(1);
+        // A list that grows shows again what it hid above the cursor as it shrank.
+        self.top = self.top.saturating_sub(area.height.saturating_sub(self.area.height).into());
         self.area = area;
         self.cursor = self.cursor.min(len.saturating_sub(1));
         self.top =
