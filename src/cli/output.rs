@@ -42,6 +42,10 @@ impl Output {
         self.targets().iter().all(|(_, format)| *format == Format::Text)
     }
 
+    pub fn is_text_on_stdout(&self) -> bool {
+        self.targets() == [(None, Format::Text)]
+    }
+
     /// Finds a path that cannot be written before a run has been paid for.
     pub fn check(&self) -> Result<()> {
         self.output.iter().try_for_each(|path| make_room(path))

@@ -151,7 +151,7 @@ impl Observer for Progress {
         };
         if self.live {
             self.bar.set_position(done);
-        } else if status == Status::Pass {
+        } else if status == Status::Pass || conversation.outcome.error.as_ref().is_some_and(|fault| fault.fatal) {
             self.log_now_and_then(line);
         } else {
             eprintln!("{}", line());

@@ -12,7 +12,7 @@ use super::output::Output;
 use super::{Exit, UNDECIDED, progress, worst};
 use crate::compare::Comparison;
 use crate::home::{self, Home};
-use crate::record::{RunHeader, Shard};
+use crate::record::{Run, RunHeader, Shard};
 use crate::report::{Purpose, Subject};
 use crate::runner::{self, Plan, RunOptions, Runner, TrustRequest};
 use crate::store::Scope;
@@ -122,6 +122,9 @@ pub async fn run(args: Args) -> Result<Exit> {
         plan.max_cost_cents = budget_cents;
         let spent_before = plan.run.header.summary.total_cost_cents.unwrap_or(0.0);
         let run = progress::play(&runner, plan, &cancel).await?;
+        if let Some(fault) = only_fault(&run).filter(|_| played.is_empty() && args.output.is_text_on_stdout()) {
+            anyhow::bail!("{fault}");
+        }
         budget_cents = spend(budget_cents, run.header.summary.total_cost_cents.map(|cents| cents - spent_before));
         options.max_cost_cents = budget_cents;
         let first = played.iter().map(|earlier| &earlier.run).find(|earlier| earlier.header.suite == run.header.suite);
@@ -142,9 +145,16 @@ pub async fn run(args: Args) -> Result<Exit> {
     }
     let subjects: Vec<Subject<'_>> = played.iter().map(Played::subject).collect();
     args.output.report(&subjects, false)?;
-    subjects.iter().for_each(suggest_next_step);
+    subjects.iter().for_each(|subject| suggest_next_step(subject, &args.output));
     let unplayed = (played.len() < planned).then_some(UNDECIDED);
     Ok(worst(subjects.iter().map(|subject| subject.conclusion().exit_code).chain(unplayed)))
+}
+
+/// The error that stopped a run before anything was decided. A report around it would only repeat it.
+fn only_fault(run: &Run) -> Option<&str> {
+    let [only] = &run.conversations[..] else { return None };
+    let message = only.outcome.error.as_ref().map(|fault| fault.message.as_str());
+    message.filter(|_| only.outcome.status == Status::Error && message == run.header.stopped.as_deref())
 }
 
 /// Every suite at `path`. `agent` serves those that have none of their own.
@@ -253,9 +263,9 @@ pub fn asking_for_trust<T>(runner: &Runner, attempt: impl Fn() -> Result<T>) -> 
     asking_for_trust(runner, attempt)
 }
 
-fn suggest_next_step(&Subject { run, .. }: &Subject<'_>) {
+fn suggest_next_step(&Subject { run, .. }: &Subject<'_>, output: &Output) {
     let id = &run.header.id;
-    if let Some(why) = &run.header.stopped {
+    if let Some(why) = run.header.stopped.as_ref().filter(|_| !output.is_text_on_stdout()) {
         eprintln!("The run stopped: {}", printable(why));
     }
     if run.header.status == Status::Incomplete || run.header.summary.errored > 0 {

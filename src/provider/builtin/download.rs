@@ -5,15 +5,14 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::{Client, StatusCode, header};
 use sha2::{Digest, Sha256};
 
 use super::Watcher;
 use super::source::HostedFile;
-use crate::provider::Preparing;
+use crate::provider::{Preparing, Redirects, http_client};
 
-const CONNECT_LIMIT: Duration = Duration::from_secs(15);
 const SILENCE_LIMIT: Duration = Duration::from_secs(60);
 /// How often progress is reported and cancellation noticed.
 const TICK: Duration = Duration::from_millis(100);
@@ -28,7 +27,9 @@ pub fn bytes_held(dir: &Path, file: &HostedFile) -> u64 {
 /// Blocks until every file is in `dir`. The caller holds the folder's lock.
 pub fn fetch(url: &str, files: &[&HostedFile], dir: &Path, watcher: &Watcher<'_>) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let client = Client::builder().connect_timeout(CONNECT_LIMIT).read_timeout(SILENCE_LIMIT).build()?;
+    let client = http_client(&url.parse().context("HF_ENDPOINT is not a URL")?, Redirects::Follow)
+        .read_timeout(SILENCE_LIMIT)
+        .build()?;
     let report = || {
         let done_bytes = files.iter().map(|file| bytes_held(dir, file)).sum();
         watcher.report(Preparing::Downloading { done_bytes, total_bytes: files.iter().map(|file| file.bytes).sum() })
