@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use regex::Regex;
+use serde_json::json;
 
-use super::support::Project;
+use super::support::{ModelServer, Project, Say};
 use super::{files, root};
 
 fn pages() -> Vec<(PathBuf, String)> {
@@ -50,4 +51,16 @@ fn every_command_and_flag_exists() {
 #[test]
 fn the_example_suite_is_valid() {
     Project::new().etude(&format!("check '{}'", root().join("scenarios").display())).exits(0);
+}
+
+#[test]
+fn the_suite_in_the_guide_runs() {
+    let guide = std::fs::read_to_string(root().join("docs/first-ten-minutes.md")).unwrap();
+    let suite = guide.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    let server = ModelServer::start(|asked| match asked.0["response_format"]["json_schema"]["name"].as_str() {
+        Some("grades") => Say::text(asked.grades(90)),
+        Some(_) => Say::line("It is A-1.", true),
+        None => asked.tool_result().map_or_else(|| Say::call("lookup_order", json!({"order_id": "A-1"})), Say::text),
+    });
+    Project::using(&server).write("scenarios/shop.yaml", suite).etude("run").exits(0).says("2/2 passed");
 }
