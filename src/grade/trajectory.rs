@@ -1,7 +1,7 @@
 //! Pairs the calls that a trajectory expects with the calls that were made.
 
 use super::calls::{PlacedCall, explain_missing, list_calls};
-use crate::suite::{Agent, ExpectedCall, Only, Trajectory, TrajectoryMode};
+use crate::suite::{Agent, ExpectedCall, Trajectory, TrajectoryMode};
 use crate::text::count;
 use crate::transcript::AnswerSource;
 
@@ -17,11 +17,7 @@ pub struct Pairing<'a> {
 
 impl<'a> Pairing<'a> {
     pub fn of(trajectory: &'a Trajectory, calls: &[PlacedCall<'a>], agent: &Agent) -> Self {
-        let graded = |name: &str| match &trajectory.only {
-            Only::All => true,
-            Only::Writes => !agent.is_read_only(name),
-            Only::Tools(names) => names.iter().any(|listed| listed == name),
-        };
+        let graded = |name: &str| trajectory.only.grades(name, agent);
         let failed = |placed: &PlacedCall| {
             placed.call.answer.as_ref().is_some_and(|answer| answer.is_error && answer.source != AnswerSource::Rejected)
         };

@@ -76,7 +76,12 @@ impl Sandbox {
     }
 
     fn applies(&self, rule: &MockRule, call: &ToolCall) -> bool {
-        args_difference(&self.filled(&rule.when), &call.args, false).is_none()
+        // A variable such as `id: 123` is a number, but stands for its digits where the argument is text.
+        let wanted = |(key, value): (&String, &Value)| match (value, &call.args[key]) {
+            (Value::String(text), Value::String(_)) => (key.clone(), substitute(text, &self.vars).into()),
+            _ => (key.clone(), substitute_json(value, &self.vars)),
+        };
+        args_difference(&rule.when.iter().map(wanted).collect(), &call.args, false).is_none()
             && state_difference(&self.filled(&rule.if_state), &self.state).is_none()
     }
 

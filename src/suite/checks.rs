@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Program;
+use super::{Agent, Program};
 use crate::transcript::{State, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -98,6 +98,16 @@ impl Checks {
             _ => &[],
         });
         calls.map(|call| call.name.as_str()).chain(only.map(String::as_str))
+    }
+}
+
+impl Only {
+    pub fn grades(&self, tool: &str, agent: &Agent) -> bool {
+        match self {
+            Self::All => true,
+            Self::Writes => !agent.is_read_only(tool),
+            Self::Tools(names) => names.iter().any(|name| name == tool),
+        }
     }
 }
 

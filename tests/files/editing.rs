@@ -112,3 +112,24 @@ fn saving_keeps_encoding_line_endings_permissions_and_links() {
     assert_eq!(suite::read_text(&link).unwrap(), "é\r\nb\r\n");
     assert!(link.is_symlink() && real.metadata().unwrap().permissions().mode() & 0o777 == 0o640);
 }
+
+#[test]
+fn whatever_is_saved_reads_back_in_the_form_that_the_file_had() {
+    let (mut random, dir) = (fastrand::Rng::with_seed(4), tempfile::tempdir().unwrap());
+    let path = dir.path().join("suite.yaml");
+    let encodings: [fn(&str) -> Vec<u8>; 4] = [
+        |text| text.into(),
+        |text| format!("\u{feff}{text}").into(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
+    ];
+    for _ in 0..64 {
+        let (encode, ending) = (random.choice(encodings).unwrap(), random.choice(["\n", "\r\n"]).unwrap());
+        let text = (0..random.usize(..6)).map(|_| awkward_text(&mut random)).collect::<String>().replace('\r', "");
+        std::fs::write(&path, encode(&format!("old{ending}"))).unwrap();
+        suite::save(&path, &text).unwrap();
+        assert_eq!(std::fs::read(&path).unwrap(), encode(&text.replace('\n', ending)));
+        assert_eq!(suite::read_text(&path).unwrap().replace(ending, "\n"), text);
+    }
+    assert_eq!(std::fs::read_dir(dir.path()).unwrap().count(), 1);
+}

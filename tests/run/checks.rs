@@ -94,10 +94,11 @@ fn a_trajectory_can_be_limited_to_writes_and_to_calls_that_worked() {
         "scenarios:
   - {id: all, turns: &turns [lookup gone, refund A-1], trajectory: {mode: strict, calls: [refund]}}
   - {id: writes, turns: *turns, trajectory: {mode: strict, only: writes, calls: [refund]}}
+  - {id: listed, turns: *turns, trajectory: {mode: strict, only: [refund], calls: [note, refund]}}
   - {id: worked, turns: *turns, trajectory: {mode: strict, ignore_failed: true, calls: [refund]}}
 ",
     );
-    assert_eq!(statuses(&report(&project, "", 1)), ["fail", "pass", "pass"]);
+    assert_eq!(statuses(&report(&project, "", 1)), ["fail", "pass", "pass", "pass"]);
 }
 
 #[test]

@@ -34,6 +34,14 @@ fn the_first_matching_rule_answers_and_state_is_private() {
 }
 
 #[test]
+fn a_variable_that_is_a_number_matches_its_digits() {
+    let server = ModelServer::start(obedient);
+    let project =
+        project(&server, "scenarios: [{id: a, vars: {n: 123}, turns: ['lookup {{n}}'], must_contain: [shipped]}]");
+    project.write("s.agent.yaml", AGENT.replace("{id: A-1}", "{id: '{{n}}'}")).etude("run s.yaml").exits(0);
+}
+
+#[test]
 fn a_missing_mock_is_not_the_agents_fault() {
     let server = ModelServer::start(obedient);
     let project = project(

@@ -131,14 +131,14 @@ impl<'r> Reader<'r> {
             ignore_failed: fields.get("ignore_failed").and_then(|flag| self.flag(flag)).unwrap_or(false),
             mode: mode?,
         };
-        if listed.items().is_empty() && matches!(trajectory.mode, InOrder | Superset) {
-            self.report(listed, CANNOT_FAIL, NO_CALLS);
-        }
-        if let Only::Tools(graded) = &trajectory.only
-            && trajectory.mode != Subset
-            && let Some(call) = trajectory.calls.iter().take(MAX_LISTED).find(|call| !graded.contains(&call.name))
-        {
-            self.report(listed, format!("`{}` is expected, but `only` leaves it out", call.name), "add it to `only`");
+        if matches!(trajectory.mode, InOrder | Superset) {
+            if listed.items().is_empty() {
+                self.report(listed, CANNOT_FAIL, NO_CALLS);
+            } else if !trajectory.calls.is_empty()
+                && !trajectory.calls.iter().any(|call| trajectory.only.grades(&call.name, agent))
+            {
+                self.report(listed, CANNOT_FAIL, "`only` leaves out every one of these calls");
+            }
         }
         Some(trajectory)
     }
