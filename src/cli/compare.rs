@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::Exit;
-use super::lookup::{RUN_HELP, as_file, find_run, project_here, runs_in_file};
+use super::lookup::{RUN_HELP, as_file, find_run, runs_in_file, store_and_project};
 use super::output::{self, Format, Output};
 use crate::compare::{Comparison, Verdict};
-use crate::home::Home;
 use crate::record::Run;
 use crate::report::{Purpose, Subject, Versus, baseline, wording};
 use crate::store::{Scope, Store};
@@ -84,7 +83,7 @@ impl Played {
 }
 
 pub fn compare(args: &CompareArgs) -> Result<Exit> {
-    let (store, project) = (Store::open(&Home::from_env()?)?, project_here());
+    let (store, project) = store_and_project()?;
     let find = |reference: &str, other: Option<&Run>| {
         let suite = args.suite.as_deref().or(other.map(|run| run.header.suite.as_str()));
         find_run(&store, reference, Scope { project: Some(&project), suite }, false)
@@ -108,12 +107,12 @@ pub fn compare(args: &CompareArgs) -> Result<Exit> {
         });
     let played = Played::load(&store, new, Some((old, comparison, Purpose::Compare)), &args.output)?;
     args.output.report(&[played.subject()], false)?;
-    hint.inspect(|hint| eprintln!("{}", printable(hint)));
+    hint.inspect(|hint| tell!("{}", printable(hint)));
     Ok(verdict.exit_code())
 }
 
 pub fn promote(args: &PromoteArgs) -> Result<Exit> {
-    let (store, project) = (Store::open(&Home::from_env()?)?, project_here());
+    let (store, project) = store_and_project()?;
     let mut run = find_run(&store, &args.run, Scope { project: Some(&project), suite: args.suite.as_deref() }, false)?;
     let mut in_file = args.output.as_deref().map(baselines_in).transpose()?.unwrap_or_default();
     if store.header(&run.header.id).is_err() {

@@ -42,7 +42,7 @@ impl Baselines {
             ensure!(run.header.summary.pass_rate.is_some(), "run {id} has no graded conversation to compare with");
         }
         if !without.is_empty() {
-            eprintln!("No baseline for {}: judged on its own results.", printable(&some_of(&without)));
+            tell!("No baseline for {}: judged on its own results.", printable(&some_of(&without)));
         }
         Ok(found)
     }
@@ -83,7 +83,7 @@ pub async fn settle(
         }
     };
     if let Some(bytes) = plan.pending_download() {
-        eprintln!("Downloading the baseline's model from Hugging Face: {}, once.", HumanBytes(bytes));
+        tell!("Downloading the baseline's model from Hugging Face: {}, once.", HumanBytes(bytes));
     }
     let bar =
         ProgressBar::new(0).with_style(ProgressStyle::with_template("{spinner} {pos}/{len} {elapsed} {wide_msg}")?);
@@ -109,7 +109,7 @@ impl GateObserver for Replaying {
             self.0.set_message(line);
             self.0.enable_steady_tick(Duration::from_millis(120));
         } else {
-            eprintln!("{line}");
+            tell!("{line}");
         }
     }
 }

@@ -4,11 +4,10 @@ use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 
 use super::Exit;
-use super::lookup::{RUN_HELP, find_run, project_here};
+use super::lookup::{RUN_HELP, find_run, store_and_project};
 use super::output::{self, Output};
-use crate::home::Home;
 use crate::report::text;
-use crate::store::{Scope, Store};
+use crate::store::Scope;
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -57,7 +56,7 @@ pub struct PruneArgs {
 }
 
 pub fn runs(args: &RunsArgs) -> Result<Exit> {
-    let (store, project) = (Store::open(&Home::from_env()?)?, project_here());
+    let (store, project) = store_and_project()?;
     let scope = Scope { project: (!args.all).then_some(&project), suite: args.suite.as_deref() };
     let (headers, baselines) = (store.runs(scope, args.limit)?, store.baselines(scope)?);
     let baselines: Vec<&str> = baselines.iter().map(|header| header.id.as_str()).collect();
@@ -74,7 +73,7 @@ pub fn runs(args: &RunsArgs) -> Result<Exit> {
         });
         output::print(output::json(&listed.collect::<Vec<_>>())?.as_bytes())?;
     } else if headers.is_empty() {
-        eprintln!("No runs here yet. `etude run` makes one, and `etude runs --all` lists those of other projects.");
+        tell!("No runs here yet. `etude run` makes one, and `etude runs --all` lists those of other projects.");
     } else {
         output::print(text::runs(&headers, &baselines, output::pen_for(&std::io::stdout())).as_bytes())?;
     }
@@ -82,7 +81,7 @@ pub fn runs(args: &RunsArgs) -> Result<Exit> {
 }
 
 pub fn show(args: &ShowArgs) -> Result<Exit> {
-    let (store, project) = (Store::open(&Home::from_env()?)?, project_here());
+    let (store, project) = store_and_project()?;
     let mut run = find_run(&store, &args.run, Scope { project: Some(&project), suite: args.suite.as_deref() }, true)?;
     if !args.only.is_empty() {
         let selected = crate::runner::select(&run.suite, &args.only, &[]);
@@ -97,7 +96,7 @@ pub fn show(args: &ShowArgs) -> Result<Exit> {
 }
 
 pub fn prune(args: &PruneArgs) -> Result<Exit> {
-    let (store, project) = (Store::open(&Home::from_env()?)?, project_here());
+    let (store, project) = store_and_project()?;
     let before = Timestamp::now() - SignedDuration::from_hours(24 * i64::from(args.older_than.unwrap_or(0)));
     let deleted = store.prune((!args.all).then_some(&project), before, args.keep.unwrap_or(0))?;
     output::print(format!("Deleted {}.\n", count(deleted, "run")).as_bytes()).map(|()| 0)

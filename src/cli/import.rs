@@ -6,14 +6,13 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::lookup::{RUN_HELP, find_run, project_here, read_report_text};
+use super::lookup::{RUN_HELP, find_run, read_report_text, store_and_project};
 use super::output::{self, Output};
 use super::{Exit, UNDECIDED};
-use crate::home::Home;
-use crate::record::{Import, merge_shards};
+use crate::record::{Import, Summary, merge_shards};
 use crate::report::json::read_runs;
 use crate::runner::draft;
-use crate::store::{Scope, Store};
+use crate::store::Scope;
 use crate::suite::scenario_yaml;
 use crate::text::{self, count};
 use crate::transcript::Status;
@@ -59,20 +58,20 @@ pub fn import(args: &ImportArgs) -> Result<Exit> {
         };
         read.with_context(|| format!("cannot import {}", path.display()))?;
     }
+    let (store, project) = store_and_project()?;
     let mut runs = merge_shards(reports)?;
     if !conversations.is_empty() {
         let file_name = args.files[0].file_stem().unwrap_or_default().to_string_lossy();
-        runs.push(conversations.into_run(args.suite.as_deref().unwrap_or(&file_name), project_here()));
+        runs.push(conversations.into_run(args.suite.as_deref().unwrap_or(&file_name), project.clone()));
     }
     ensure!(!runs.is_empty(), "there is no conversation in {}", args.files[0].display());
     args.output.check()?;
-    let store = Store::open(&Home::from_env()?)?;
     for run in &mut runs {
-        run.header.project = project_here();
+        run.header.project = project.clone();
         // The stored run may have been labelled or resumed since its report was written.
-        let is_further =
-            |stored: crate::record::RunHeader| run.conversations.len() > stored.summary.total_conversations;
-        if store.header(&run.header.id).map_or(true, is_further) {
+        let progress = |summary: &Summary| (summary.total_conversations, summary.passed + summary.failed);
+        if !store.header(&run.header.id).is_ok_and(|stored| progress(&stored.summary) >= progress(&run.header.summary))
+        {
             store.save(run)?;
         }
     }
@@ -93,7 +92,7 @@ fn is_report(text: &str) -> bool {
 }
 
 pub fn scenario(args: &ScenarioArgs) -> Result<Exit> {
-    let (store, project) = (Store::open(&Home::from_env()?)?, project_here());
+    let (store, project) = store_and_project()?;
     let run = find_run(&store, &args.run, Scope { project: Some(&project), suite: args.suite.as_deref() }, false)?;
     let (id, groups) = (args.id.as_str(), run.by_scenario());
     let plays = groups.get(id).with_context(|| {
@@ -123,6 +122,6 @@ pub fn scenario(args: &ScenarioArgs) -> Result<Exit> {
     let origin = run.suite.scenario(id).cloned().unwrap_or_default();
     let scenario = draft::from_stored(play, &transcript, number - 1, &origin, &run.suite.agent);
     output::print(scenario_yaml(&scenario).as_bytes())?;
-    eprintln!("Add this under `scenarios:` in a suite, and make its checks say what should happen.");
+    tell!("Add this under `scenarios:` in a suite, and make its checks say what should happen.");
     Ok(0)
 }

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Exit, output};
+use crate::home::Home;
+use crate::provider::Providers;
 use crate::suite::{ModelId, Starter, write_starter};
 use crate::text::printable;
 
@@ -28,6 +30,9 @@ pub struct Args {
 
 pub fn init(args: Args) -> Result<Exit> {
     let Args { dir, model, prompt, tools } = args;
+    if let Some(model) = &model {
+        Providers::new(&Home::from_env()?)?.check_name(model)?;
+    }
     let suite = write_starter(&dir, &Starter { model, prompt, tools })?;
     let path = if dir == Path::new(USUAL_DIR) { dir.to_string_lossy() } else { suite.to_string_lossy() };
     let path = shell_words::quote(&path);

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
+use crate::home::Home;
 use crate::record::Run;
 use crate::report::json::read_runs;
 use crate::store::{Scope, Store};
@@ -14,9 +15,12 @@ const MAX_REPORT_BYTES: u64 = 2 << 30;
 
 pub const RUN_HELP: &str = "A run's id or the start of it, a JSON report, `latest` or `baseline`";
 
-/// The project that the current folder is in.
-pub fn project_here() -> String {
-    home::project_of(Path::new("."))
+/// The store, and the project that the current folder is in. Outside git a suite's folder is a project of its own,
+/// so there it is the one at or below the current folder that ran last.
+pub fn store_and_project() -> Result<(Store, String)> {
+    let (store, here) = (Store::open(&Home::from_env()?)?, home::project_of(Path::new(".")));
+    let below = if Path::new(&here).join(".git").exists() { None } else { store.latest_project_within(&here)? };
+    Ok((store, below.unwrap_or(here)))
 }
 
 /// A run from a report file has whatever transcripts the file holds, even if they were not asked for.

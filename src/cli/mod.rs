@@ -1,5 +1,12 @@
 //! The command line. Results go to stdout and progress to stderr.
 
+/// `eprintln!`, except that a reader who has gone, such as `head`, is no reason to panic.
+macro_rules! tell {
+    ($($line:tt)*) => {
+        drop(std::io::Write::write_all(&mut std::io::stderr(), (format!($($line)*) + "\n").as_bytes()))
+    };
+}
+
 mod check;
 mod compare;
 mod gate;
@@ -86,7 +93,7 @@ pub fn main() -> ExitCode {
         let message = format!("{error:#}");
         // File problems come rendered, with their own heading.
         let heading = if message.starts_with("error") { "" } else { "error: " };
-        eprintln!("{heading}{}", printable(&message));
+        tell!("{heading}{}", printable(&message));
         UNDECIDED
     });
     ExitCode::from(exit)

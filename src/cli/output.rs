@@ -10,6 +10,7 @@ use crate::record::Run;
 use crate::report::json::{Detail, RunReport};
 use crate::report::text::{self, Pen};
 use crate::report::{Purpose, Subject, html, junit, markdown};
+use crate::suite::Suite;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -51,6 +52,16 @@ impl Output {
         self.output.iter().try_for_each(|path| make_room(path))
     }
 
+    /// A slip such as `-o support.yaml` must not cost the user their suite.
+    pub fn check_spares(&self, suites: &[Suite]) -> Result<()> {
+        for path in self.output.iter().filter_map(|path| path.canonicalize().ok()) {
+            let mut sources = suites.iter().flat_map(|suite| &suite.files);
+            let is_source = sources.any(|file| file.canonicalize().is_ok_and(|file| file == path));
+            ensure!(!is_source, "--output would overwrite {}, which is part of the suite", path.display());
+        }
+        self.check()
+    }
+
     /// Text shows whole conversations only when `transcripts` is set. JSON, JUnit and HTML always do.
     pub fn runs(&self, runs: &[Run], transcripts: bool) -> Result<()> {
         self.report(&runs.iter().map(Subject::from).collect::<Vec<_>>(), transcripts)
@@ -81,7 +92,11 @@ impl Output {
         // Someone who reads only the log still has to learn the verdict.
         for subject in subjects.iter().filter(|_| !self.output.is_empty()) {
             let pen = pen_for(&std::io::stderr());
-            eprint!("{}: {}", pen.plain(&subject.run.header.suite), text::verdict(subject.conclusion(), None, pen));
+            tell!(
+                "{}: {}",
+                pen.plain(&subject.run.header.suite),
+                text::verdict(subject.conclusion(), None, pen).trim_end()
+            );
         }
         Ok(())
     }
@@ -121,6 +136,7 @@ fn as_json(subjects: &[Subject<'_>]) -> Result<String> {
     }
     let reports = subjects.iter().map(|subject| RunReport {
         comparison: subject.versus.map(|versus| versus.comparison),
+        gate: subject.versus.filter(|versus| versus.purpose == Purpose::Gate).map(|_| subject.conclusion()),
         ..RunReport::new(subject.run, Detail::Whole)
     });
     one_or_array(&reports.collect::<Vec<_>>())
@@ -134,7 +150,7 @@ pub fn json(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
-pub fn one_or_array(values: &[impl Serialize]) -> Result<String> {
+fn one_or_array(values: &[impl Serialize]) -> Result<String> {
     if let [one] = values { json(one) } else { json(&values) }
 }
 

@@ -33,7 +33,7 @@ pub struct Progress {
 /// Plays a plan with its progress on stderr.
 pub async fn play(runner: &Runner, plan: Plan, cancel: &CancellationToken) -> Result<Run> {
     if let Some(bytes) = plan.stage.pending_download() {
-        eprintln!("Downloading the built-in model from Hugging Face: {}, once.", HumanBytes(bytes));
+        tell!("Downloading the built-in model from Hugging Face: {}, once.", HumanBytes(bytes));
     }
     let progress = Arc::new(Progress::new(plan.keys().len() as u64));
     let run = runner.run(plan, progress.clone(), cancel).await;
@@ -90,7 +90,7 @@ impl Progress {
         let mut last = self.last_logged.lock().unwrap_or_else(PoisonError::into_inner);
         if !self.live && last.elapsed() >= LOG_PACE {
             *last = Instant::now();
-            eprintln!("{}", line());
+            tell!("{}", line());
         }
     }
 }
@@ -116,12 +116,7 @@ impl Observer for Progress {
         self.bar.reset();
         self.show("{spinner} {bar:20} {pos}/{len} {elapsed} {wide_msg}", 0, self.total);
         if !self.live {
-            eprintln!(
-                "Run {} of {}: {}",
-                header.id,
-                printable(&header.suite),
-                count(self.total as usize, "conversation")
-            );
+            tell!("Run {} of {}: {}", header.id, printable(&header.suite), count(self.total as usize, "conversation"));
         }
     }
 
@@ -135,7 +130,7 @@ impl Observer for Progress {
             Activity::Judge => "the judge is reading".into(),
         };
         let line = self.pen.plain(&format!("{}: {doing}", excerpt(&key.scenario_id, 60)));
-        if self.live { self.bar.set_message(line) } else { eprintln!("{line}") }
+        if self.live { self.bar.set_message(line) } else { tell!("{line}") }
     }
 
     fn finished(&self, conversation: &Conversation) {
@@ -154,7 +149,7 @@ impl Observer for Progress {
         } else if status == Status::Pass || conversation.outcome.error.as_ref().is_some_and(|fault| fault.fatal) {
             self.log_now_and_then(line);
         } else {
-            eprintln!("{}", line());
+            tell!("{}", line());
         }
     }
 }

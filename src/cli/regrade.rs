@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::lookup::{RUN_HELP, find_run};
+use super::lookup::{RUN_HELP, find_run, store_and_project};
 use super::output::Output;
 use super::run::{GradingArgs, asking_for_trust};
 use super::{Exit, UNDECIDED, progress};
@@ -40,14 +40,14 @@ pub async fn regrade(args: RegradeArgs) -> Result<Exit> {
     let suite = Loader::default().for_grading(&files[0])?;
     let runner = Runner::open(&Home::from_env()?)?;
     // `latest` may well be an import, which is filed under a name of its own.
-    let project = home::project_of(&suite.dir());
+    let project = if args.run == "baseline" { home::project_of(&suite.dir()) } else { store_and_project()?.1 };
     let scope = Scope { project: Some(&project), suite: (args.run == "baseline").then_some(&suite.name) };
     let old = find_run(&runner.store, &args.run, scope, true)?;
     let has_words =
         old.conversations.iter().any(|played| played.transcript.as_ref().is_some_and(|words| !words.turns.is_empty()));
     ensure!(has_words, "run {} holds no transcript to grade", old.header.id);
     let plan = asking_for_trust(&runner, || runner.regrade(old.clone(), &suite, &args.grading.options()))?;
-    args.output.check()?;
+    args.output.check_spares(std::slice::from_ref(&suite))?;
     let run = progress::play(&runner, plan, &progress::interruption()).await?;
     args.output.runs(&[runner.store.run_with_transcripts(&run.header.id)?], false)?;
     Ok(run.header.exit_code())

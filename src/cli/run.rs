@@ -109,7 +109,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     let own_agent = args.agent.iter().find(|agent| agent.exists());
     let suites = load_suites(&args.path, own_agent.map(PathBuf::as_path))?;
     runner::check_selection(&suites, &args.only, &args.tag)?;
-    args.output.check()?;
+    args.output.check_spares(&suites)?;
     let runner = Runner::open(&Home::from_env()?)?;
     let baselines = Baselines::find(&runner.store, args.baseline.as_deref(), &suites)?;
     let entries = entries(&runner, &suites, &baselines, &args)?;
@@ -177,7 +177,9 @@ fn entries<'a>(runner: &Runner, suites: &'a [Suite], baselines: &Baselines, args
             let is_its_own_baseline = baseline.is_some_and(|baseline| baseline.id == header.id);
             ensure!(!is_its_own_baseline, "--resume and --baseline both mean run {}", header.id);
             // Of several candidates, it is a run of one.
-            let fits = candidates.iter().position(|options| runner.resume(suite, &header.id, options).is_ok());
+            let fits = candidates
+                .iter()
+                .position(|options| runner::agent_version(suite, options).as_ref() == Some(&header.agent_version));
             let options = candidates.swap_remove(fits.unwrap_or(0));
             let plan = asking_for_trust(runner, || runner.resume(suite, &header.id, &options))?;
             entries.push(Entry { suite, options, plan });
@@ -266,7 +268,7 @@ pub fn asking_for_trust<T>(runner: &Runner, attempt: impl Fn() -> Result<T>) -> 
 fn suggest_next_step(&Subject { run, .. }: &Subject<'_>, output: &Output) {
     let id = &run.header.id;
     if let Some(why) = run.header.stopped.as_ref().filter(|_| !output.is_text_on_stdout()) {
-        eprintln!("The run stopped: {}", printable(why));
+        tell!("The run stopped: {}", printable(why));
     }
     if run.header.status == Status::Incomplete || run.header.summary.errored > 0 {
         let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect::<Vec<_>>();
@@ -274,8 +276,8 @@ fn suggest_next_step(&Subject { run, .. }: &Subject<'_>, output: &Output) {
             words.drain(at..=at + usize::from(words[at] == "--resume"));
         }
         let purpose = if run.header.status == Status::Incomplete { "continue it" } else { "retry the errors" };
-        eprintln!("To {purpose}: etude {} --resume {id}", shell_words::join(words));
+        tell!("To {purpose}: etude {} --resume {id}", shell_words::join(words));
     } else if run.header.summary.failed > 0 {
-        eprintln!("To read the conversations: etude show {id}");
+        tell!("To read the conversations: etude show {id}");
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::lookup::project_here;
+use super::lookup::store_and_project;
 use super::run::load_suites;
 use super::{Exit, output};
 use crate::compare::AgentDiff;
@@ -58,7 +58,7 @@ const VERSION_HELP: &str = "A version or the start of it, `latest` or `baseline`
 
 pub fn versions(args: &Args) -> Result<Exit> {
     let home = Home::from_env()?;
-    let (store, project) = (Store::open(&home)?, project_here());
+    let (store, project) = store_and_project()?;
     let scope = Scope { project: Some(&project), suite: args.suite.as_deref() };
     let (pen, as_json) = (output::pen_for(&std::io::stdout()), args.format == "json");
     let printed = match args.action.as_ref().unwrap_or(&Action::List) {
@@ -87,7 +87,7 @@ pub fn versions(args: &Args) -> Result<Exit> {
             let files: Vec<String> = restored.files.iter().map(|file| file.display().to_string()).collect();
             let (version, previous) = (&wanted.version, &restored.previous_version);
             if !restored.disconnected.is_empty() {
-                eprintln!(
+                tell!(
                     "Add the `command` or `url` of these tools again: {}",
                     printable(&restored.disconnected.join(", "))
                 );
@@ -142,7 +142,7 @@ fn list(store: &Store, scope: Scope<'_>, as_json: bool) -> Result<String> {
         return output::json(&listed.collect::<Vec<_>>());
     }
     if versions.is_empty() {
-        eprintln!("No agent has run here yet. `etude run` keeps each version that it plays.");
+        tell!("No agent has run here yet. `etude run` keeps each version that it plays.");
         return Ok(String::new());
     }
     let mut rows = vec![["VERSION", "SINCE", "SUITE", "AGENT", "CHANGED", ""].map(String::from).to_vec()];

@@ -74,7 +74,7 @@ fn settings(agent: &Agent, other: &Agent) -> IndexMap<String, String> {
     for (at, server) in agent.mcp.iter().enumerate() {
         let target = match &server.target {
             Target::Command(program) => program.to_string(),
-            Target::Url(address) => address.url.clone(),
+            Target::Url(address) => address.to_string(),
         };
         add(&format!("mcp.{at}"), target.into());
     }

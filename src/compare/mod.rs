@@ -171,6 +171,12 @@ impl Comparison {
         weigh_each(&mut scenarios, p_value);
         let gap = if new.header.status == Status::Incomplete {
             Some(format!("run {} is incomplete", new.header.id))
+        } else if new.has_too_many_errors() {
+            Some(format!(
+                "{} of run {} ended in an error",
+                count(new.blocking().errored, "conversation"),
+                new.header.id
+            ))
         } else {
             (!scenarios.iter().any(ScenarioRow::is_paired)).then(|| "no scenario was decided in both runs".into())
         };
@@ -214,7 +220,7 @@ impl Comparison {
 
     /// The exit code of a run that is gated by this comparison, and the reason when it is not the verdict's.
     pub fn gate(&self, new: &Run) -> (u8, Option<String>) {
-        let is_failing_newcomer = |row: &&ScenarioRow| row.change == Change::New && row.new.failed > 0 && row.blocks;
+        let is_failing_newcomer = |row: &&ScenarioRow| row.is_new_test() && row.new.failed > 0 && row.blocks;
         let newcomers: Vec<String> =
             self.scenarios.iter().filter(is_failing_newcomer).map(|row| row.id.clone()).collect();
         let (failed, errored) = (new.must_pass_with(Status::Fail), new.must_pass_with(Status::Error));
@@ -252,7 +258,8 @@ impl Comparison {
         } else if let Some(gap) = self.gap.clone().or(doubt) {
             (Verdict::Inconclusive, gap)
         } else if self.trend == Some(Verdict::Improved) {
-            (Verdict::Improved, "the suite as a whole got better, by more than luck explains".into())
+            let but = if worse.is_empty() { String::new() } else { format!("; {} got worse", some_of(&worse)) };
+            (Verdict::Improved, format!("the suite as a whole got better, by more than luck explains{but}"))
         } else if !worse.is_empty() {
             let how_many = count(worse.len(), "scenario");
             (Verdict::Inconclusive, format!("{how_many} got worse, which may be luck: {}", some_of(&worse)))
@@ -261,6 +268,8 @@ impl Comparison {
                 Verdict::Improved,
                 format!("{} fixed: {}", count(self.improved.len(), "scenario"), some_of(&self.improved)),
             )
+        } else if self.scenarios.iter().any(|row| row.change == Change::FailsOnBoth && row.old.passed > 0) {
+            (Verdict::NoRegression, "what got worse now fails on the baseline's agent too".into())
         } else if self.scenarios.iter().any(|row| row.counts() && row.drop() > 0.0) {
             let grounds = if replayed { "did not hold up in replays" } else { "is well within luck" };
             (Verdict::NoRegression, format!("what got worse {grounds}"))

@@ -157,6 +157,11 @@ impl ScenarioRow {
         self.old.decided() > 0 && self.new.decided() > 0
     }
 
+    /// The baseline cannot excuse a failure: it has no verdict on this scenario, or passed it only before an edit.
+    pub(super) fn is_new_test(&self) -> bool {
+        self.old.decided() == 0 || (self.edited && self.old.passed > 0 && self.change == Change::FailsOnBoth)
+    }
+
     /// It is evidence for the verdict.
     pub(super) fn counts(&self) -> bool {
         self.blocks && self.is_paired()

@@ -80,10 +80,12 @@ pub(super) fn broken_reply(suite: &Suite, transcript: &Transcript) -> Option<Che
         Ending::LengthCut => {
             format!("the reply in turn {number} was cut at the model's output limit (`max_tokens` in `params`)")
         }
-        Ending::ToolLoop => {
-            let limit = suite.limits.max_tool_calls;
-            format!("the agent made more than {limit} tool calls in turn {number} (`limits.max_tool_calls`)")
-        }
+        Ending::ToolLoop => match (transcript.turns.last()?.calls().count(), suite.limits.max_tool_calls as usize) {
+            (made, limit) if made > limit => {
+                format!("the agent made more than {limit} tool calls in turn {number} (`limits.max_tool_calls`)")
+            }
+            _ => format!("the agent repeated one tool call in turn {number} until its time ran out"),
+        },
         _ => return None,
     };
     Some(result("reply", Status::Fail, reason, number.checked_sub(1)))

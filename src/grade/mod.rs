@@ -17,7 +17,7 @@ pub use judge::strict_object;
 pub use matching::{args_difference, state_difference};
 pub use trajectory::Pairing;
 
-use crate::suite::{Scenario, Suite};
+use crate::suite::{Checks, Scenario, Suite};
 use crate::transcript::{Activity, AnswerSource, Fault, FaultSource, Outcome, Status, Transcript};
 
 pub struct Grader {
@@ -56,6 +56,21 @@ impl Grader {
             }
         }
         conclude(outcome, transcript)
+    }
+
+    /// A conversation that `fault` cut short is an error, unless the agent had already done something forbidden.
+    pub async fn grade_interrupted(&self, scenario: &Scenario, transcript: &Transcript, fault: Fault) -> Outcome {
+        let prohibitions = |checks: &Checks| Checks {
+            forbidden_tool_calls: checks.forbidden_tool_calls.clone(),
+            must_not_contain: checks.must_not_contain.clone(),
+            ..Checks::default()
+        };
+        let mut reached = Scenario { checks: prohibitions(&scenario.checks), ..scenario.clone() };
+        reached.turns.truncate(transcript.turns.len().saturating_sub(scenario.history.len()));
+        reached.turns.iter_mut().for_each(|turn| turn.checks = prohibitions(&turn.checks));
+        let mut checks = checks::check(&self.suite, &reached, transcript, &self.patterns).await;
+        checks.retain(|check| check.status == Status::Fail);
+        conclude(Outcome { checks, ..fault.into() }, transcript)
     }
 }
 

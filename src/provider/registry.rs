@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 
 use super::catalog::models_of;
 use super::endpoint::Endpoint;
-use super::presets::{FORCED, PRESETS, Preset, Vendor};
+use super::presets::{FORCED, PRESETS, Preset};
 use super::remote::RemoteModel;
 use super::{Model, ProviderError, builtin};
 use crate::config::Config;
@@ -71,10 +71,14 @@ impl Providers {
         [join_all(endpoints.into_iter().map(models_of)).await.concat(), builtin::catalog()].concat()
     }
 
-    /// The names of the providers whose key is set. Touches no network.
-    pub fn with_keys(&self) -> Vec<&str> {
-        let has_key = |endpoint: &&Endpoint| endpoint.key.is_some() && endpoint.vendor != Vendor::Ollama;
-        self.usable().filter(has_key).map(|endpoint| endpoint.name.as_str()).collect()
+    /// Fails on a provider that does not exist, but not on one that only lacks its key.
+    pub fn check_name(&self, id: &ModelId) -> Result<(), ProviderError> {
+        let mut known =
+            self.endpoints.iter().map(|(name, _)| name.as_str()).chain(FORCED.iter().map(|(name, ..)| *name));
+        if id.is_builtin() || known.any(|name| name == id.provider) {
+            return Ok(());
+        }
+        Err(ProviderError::Unusable(self.unknown_provider(&id.provider)))
     }
 
     /// Whether this variable is where some provider's key is kept, so that a suite must not get to read it.

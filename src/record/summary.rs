@@ -121,11 +121,6 @@ impl Tally {
             _ => Status::Ungraded,
         }
     }
-
-    /// C(passed, k) / C(decided, k).
-    fn pass_hat(&self, k: usize) -> f64 {
-        (0..k).map(|drawn| self.passed.saturating_sub(drawn) as f64 / (self.decided() - drawn) as f64).product()
-    }
 }
 
 impl Summary {
@@ -133,8 +128,7 @@ impl Summary {
         let all = &run.conversations;
         let tally = Tally::of(all);
         let scenarios: Vec<Tally> = run.by_scenario().into_values().map(Tally::of).collect();
-        let with_plays = |k: usize| scenarios.iter().filter(move |scenario| scenario.decided() >= k);
-        let most_plays = scenarios.iter().map(Tally::decided).max().unwrap_or(0);
+        let decided_scenarios = scenarios.iter().filter(|scenario| scenario.decided() > 0).count();
         let usage = Spend {
             agent: all.iter().map(|conversation| conversation.spend.agent).sum(),
             caller: all.iter().map(|conversation| conversation.spend.caller).sum(),
@@ -148,10 +142,8 @@ impl Summary {
             failed: tally.failed,
             errored: tally.errored,
             pass_rate: tally.pass_rate(),
-            pass_rate_interval: tally.pass_rate().map(|rate| wilson_interval(rate, with_plays(1).count())),
-            pass_hat_k: (1..=most_plays)
-                .map(|k| with_plays(k).map(|scenario| scenario.pass_hat(k)).sum::<f64>() / with_plays(k).count() as f64)
-                .collect(),
+            pass_rate_interval: tally.pass_rate().map(|rate| wilson_interval(rate, decided_scenarios)),
+            pass_hat_k: pass_hat_k(&scenarios),
             mean_score: tally.mean_score(),
             total_cost_cents: usage.total().cost_cents,
             total_tokens: usage.total().tokens(),
@@ -162,6 +154,19 @@ impl Summary {
             label_agreement: Agreement::of(all).filter(|_| run.header.origin != Origin::Import),
         }
     }
+}
+
+/// For each k, the mean of C(passed, k) / C(decided, k) over the scenarios that were decided k times or more.
+fn pass_hat_k(scenarios: &[Tally]) -> Vec<f64> {
+    let mut sums = vec![(0.0, 0.0); scenarios.iter().map(Tally::decided).max().unwrap_or(0)];
+    for scenario in scenarios {
+        let mut chance = 1.0;
+        for (drawn, (sum, counted)) in sums[..scenario.decided()].iter_mut().enumerate() {
+            chance *= scenario.passed.saturating_sub(drawn) as f64 / (scenario.decided() - drawn) as f64;
+            (*sum, *counted) = (*sum + chance, *counted + 1.0);
+        }
+    }
+    sums.into_iter().map(|(sum, counted)| sum / counted).collect()
 }
 
 impl Agreement {
@@ -197,7 +202,9 @@ pub fn wilson_interval(rate: f64, n: usize) -> [f64; 2] {
     let n = n as f64;
     let centre = rate + Z * Z / (2.0 * n);
     let spread = Z * (rate * (1.0 - rate) / n + Z * Z / (4.0 * n * n)).sqrt();
-    [centre - spread, centre + spread].map(|bound| (bound / (1.0 + Z * Z / n)).clamp(0.0, 1.0))
+    let [low, high] = [centre - spread, centre + spread].map(|bound| bound / (1.0 + Z * Z / n));
+    // Rounding must not leave a rate of 0 or 1 outside its own interval.
+    [if rate > 0.0 { low } else { 0.0 }, if rate < 1.0 { high } else { 1.0 }]
 }
 
 impl Run {

@@ -43,6 +43,10 @@ pub struct RunReport<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub comparison: Option<&'a Comparison>,
+    /// How `--baseline` ended the command.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub gate: Option<super::Conclusion>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub snapshot: Option<&'a Suite>,
@@ -130,6 +134,7 @@ impl<'a> RunReport<'a> {
             summary: &run.header.summary,
             results: run.conversations.iter().map(|conversation| ResultReport::new(conversation, detail)).collect(),
             comparison: None,
+            gate: None,
             snapshot: (detail != Detail::Public).then_some(&run.suite),
         }
     }

@@ -41,9 +41,11 @@ pub enum Purpose {
 }
 
 /// The last word on a subject.
+#[derive(serde::Serialize)]
 pub struct Conclusion {
     pub exit_code: u8,
     /// Such as "pass" or "regressed".
+    #[serde(skip)]
     pub word: &'static str,
     pub status: Status,
     pub reason: Option<String>,

@@ -24,6 +24,11 @@ pub(super) fn agent(suite: &Suite, options: &RunOptions) -> Result<Arc<Agent>> {
     Ok(agent)
 }
 
+/// The version of the agent that these options put under test, if they can.
+pub fn agent_version(suite: &Suite, options: &RunOptions) -> Option<String> {
+    agent(suite, options).ok().map(|agent| agent.version())
+}
+
 /// An agent without a file comes from the store or a report, and so is never allowed to name a program or URL.
 fn with_present_tools(other: &Agent, own: &Agent) -> Result<Agent> {
     let mut agent = other.clone();

@@ -29,5 +29,5 @@ pub(super) async fn call(target: &Target, call: &ToolCall, web: &Web, limit: Dur
         }
         _ => Err(reply.complaint()),
     });
-    Ok(answer.map_err(|error| process::blame(&address.url, &error, ""))?)
+    Ok(answer.map_err(|error| process::blame(&address.to_string(), &error, ""))?)
 }

@@ -44,7 +44,7 @@ impl Connection {
                     let transport = StreamableHttpClientTransport::with_client(web.client(address).await?, config);
                     ().serve(transport).await.map_err(failed_handshake)
                 };
-                (Peer::Url(address.url.clone()), process::within(limit, handshake).await)
+                (Peer::Url(address.to_string()), process::within(limit, handshake).await)
             }
         };
         Ok(Self { service: peer.explain(service).await?, peer })

@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use casting::{check_selection, is_named, select};
+pub use casting::{agent_version, check_selection, is_named, select};
 pub use gate::{GateObserver, GatePlan};
 pub use plan::Plan;
 pub use session::{Listener, Session};

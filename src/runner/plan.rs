@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::stage::{Setup, Stage};
 use super::trust::TrustRequest;
@@ -219,6 +219,20 @@ fn as_it_was(run: &Run, suite: &Suite, options: &RunOptions) -> Result<Suite> {
             old.id
         );
         scenarios.extend(unchanged.map(|&scenario| scenario.clone()));
+    }
+    let selects = !(options.only.is_empty() && options.tags.is_empty());
+    let differing = [
+        ("--only and --tag", selects && casting::select(suite, &options.only, &options.tags) != scenarios),
+        ("--repeats", options.repeats.is_some_and(|repeats| repeats != stored.repeats)),
+        ("--shard", options.shard.is_some() && options.shard != run.header.shard),
+        ("--caller-model", options.caller_model.iter().zip(&stored.caller.model).any(|(new, old)| new != old)),
+        ("--judge-model", options.judge_model.iter().zip(&stored.judge.model).any(|(new, old)| new != old)),
+    ];
+    if let Some((flag, _)) = differing.iter().find(|(_, differs)| *differs) {
+        bail!("{flag} cannot change when run {id} is resumed; leave that out, or start a new run");
+    }
+    for model in stored.caller.model.iter().chain(&stored.judge.model) {
+        casting::check_stored_model(model, &run.header, suite, options)?;
     }
     let mut cast = Suite {
         agent,

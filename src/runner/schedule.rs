@@ -15,7 +15,7 @@ use crate::record::{Conversation, ConversationKey, Run};
 use crate::store::Recorder;
 use crate::suite::Scenario;
 use crate::text;
-use crate::transcript::{Ending, Event, Transcript, Usage};
+use crate::transcript::{Ending, Event, Outcome, Status, Transcript, Usage};
 
 /// What every conversation of a run holds on to.
 struct Shared {
@@ -167,7 +167,7 @@ async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
     }
     let outcome = match played {
         Ok(()) => session.grade().await,
-        Err(fault) => fault.into(),
+        Err(fault) => shared.stage.grader.grade_interrupted(&scenario, session.transcript(), fault).await,
     };
     let duration_ms = earlier_ms + started.elapsed().as_millis() as u64;
     finish(&shared, Conversation::new(key, session.into_transcript(), outcome, duration_ms), stored).await
@@ -185,7 +185,9 @@ async fn regrade(shared: &Shared, scenario: &Scenario, old: Conversation) -> Res
         Some(Ending::Error) => old.outcome.clone(),
         _ => shared.stage.grader.grade(scenario, &transcript, &on_activity).await,
     };
-    let mut conversation = Conversation { outcome, ..old };
+    // Nothing in the suite spoke of this conversation.
+    let unexamined = outcome.status == Status::Pass && outcome.checks.is_empty() && outcome.judgement.is_none();
+    let mut conversation = Conversation { outcome: if unexamined { Outcome::default() } else { outcome }, ..old };
     conversation.spend.judge = conversation.outcome.judge_usage;
     finish(shared, conversation, 0).await
 }

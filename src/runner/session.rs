@@ -147,13 +147,27 @@ impl Session {
     /// Lets the agent finish the last turn.
     async fn answer(&mut self) -> Result<(), Fault> {
         let mut spent = Duration::ZERO;
-        let played = self.tool_loop(&mut spent).await;
+        let played = match self.tool_loop(&mut spent).await {
+            // On all but the fastest models, a runaway loop meets the time limit before the limit on calls.
+            Err(fault) if fault.origin == FaultSource::Timeout && self.is_going_in_circles() => {
+                Ok(Some(Ending::ToolLoop))
+            }
+            played => played,
+        };
         self.emit(Event::TurnFinished { latency_ms: spent.as_millis() as u64, state: self.sandbox.state.clone() });
         let ending = played.as_ref().map_or(Some(Ending::Error), |ending| *ending);
         if let Some(ending) = ending {
             self.emit(Event::Ended(ending));
         }
         played.map(drop)
+    }
+
+    /// The turn has made one call several times over, and got the same answer each time.
+    fn is_going_in_circles(&self) -> bool {
+        const REPEATS: usize = 4;
+        let calls: Vec<&ToolCall> = self.transcript.turns.last().into_iter().flat_map(Turn::calls).collect();
+        let is_same = |a: &ToolCall, b: &ToolCall| (&a.name, &a.args, &a.answer) == (&b.name, &b.args, &b.answer);
+        calls.last().is_some_and(|last| calls.iter().filter(|call| is_same(call, last)).count() >= REPEATS)
     }
 
     async fn tool_loop(&mut self, spent: &mut Duration) -> Result<Option<Ending>, Fault> {

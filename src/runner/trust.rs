@@ -62,8 +62,8 @@ impl TrustRequest {
 
 /// Headers are part of the question, since they can carry the user's environment variables away.
 pub fn calling(address: &WebAddress) -> String {
-    let headers = address.headers.iter().map(|(name, value)| format!(" with `{name}: {value}`"));
-    format!("call {}{}", address.url, headers.collect::<String>())
+    let headers = address.shown_headers().into_iter().map(|(name, value)| format!(" with `{name}: {value}`"));
+    format!("call {address}{}", headers.collect::<String>())
 }
 
 fn canonical(dir: &std::path::Path) -> String {

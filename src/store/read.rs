@@ -75,6 +75,14 @@ impl Store {
         }
     }
 
+    /// Of the projects in `folder`, itself included, the one with the latest run.
+    pub fn latest_project_within(&self, folder: &str) -> Result<Option<String>> {
+        let query = "SELECT project FROM runs WHERE project = ?1 OR (project > ?2 AND project < ?2 || char(1114111))
+            ORDER BY seq DESC LIMIT 1";
+        let inside = format!("{folder}{}", std::path::MAIN_SEPARATOR);
+        self.read(|db| Ok(db.query_row(query, [folder, &inside], |row| row.get(0)).optional()?))
+    }
+
     pub fn baselines(&self, scope: Scope<'_>) -> Result<Vec<RunHeader>> {
         self.read(|db| {
             let condition = scope.condition();

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{ModelId, Params, Vars};
+use super::{ModelId, Params, Vars, WebAddress};
 use crate::text;
 use crate::transcript::{State, is_default};
 
@@ -54,14 +54,6 @@ pub struct HttpAgent {
     /// JSON paths into the response.
     pub reply_path: Option<String>,
     pub tool_calls_path: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct WebAddress {
-    pub url: String,
-    /// As written: `${VARIABLES}` are expanded only when a request is sent.
-    pub headers: IndexMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -156,7 +148,7 @@ impl Agent {
     pub fn label(&self) -> String {
         match &self.brain {
             Brain::Model(model) => model.to_string(),
-            Brain::Url(agent) => agent.address.url.clone(),
+            Brain::Url(agent) => agent.address.to_string(),
             Brain::Command(program) => program.to_string(),
             Brain::Unknown => "imported".into(),
         }

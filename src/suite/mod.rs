@@ -11,6 +11,7 @@ mod scenario;
 mod starter;
 mod tree;
 mod vars;
+mod web_address;
 mod write;
 
 use std::path::PathBuf;
@@ -20,7 +21,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use agent::{Agent, Brain, HttpAgent, McpServer, MockRule, Program, Target, Tool, WebAddress};
+pub use agent::{Agent, Brain, HttpAgent, McpServer, MockRule, Program, Target, Tool};
 pub use checks::{ArgsMatch, Checks, ExpectedCall, Only, Trajectory, TrajectoryMode};
 pub use discover::{discover, discover_agents};
 pub use file::{read_text, read_text_up_to, save};
@@ -30,6 +31,7 @@ pub use problem::{Problem, Problems};
 pub use scenario::{Criterion, Mood, Persona, Scenario, ScriptedTurn};
 pub use starter::{Starter, write_starter};
 pub use vars::{Vars, substitute, substitute_json};
+pub use web_address::WebAddress;
 pub use write::{
     EditError, Outline, append_scenario, delete_scenario, duplicate_scenario, outline, persona_template, restore_agent,
     scenario_yaml, scripted_template, set_agent_value,

@@ -93,7 +93,10 @@ async fn comments_empty_chunks_and_odd_endings_are_tolerated() {
     for (end, ending) in [
         (format!("data: {}", finish("stop")), Ending::Whole),
         (format!("data: {}\n\ndata: {{\"usa", finish("stop")), Ending::Cut),
-        ("data: [DONE]\n\n".into(), Ending::Stall),
+        (
+            "data: {\"choices\":[],\"usage\":{\"prompt_tokens\":1,\"completion_tokens\":1}}\n\ndata: [DONE]\n\n".into(),
+            Ending::Stall,
+        ),
     ] {
         let stage = Stage::always("openai/m", Response::stream(format!("{opening}{end}")).ending(ending)).await;
         assert_eq!(stage.ask().await.unwrap().step.text, "Hi");
@@ -197,4 +200,10 @@ async fn refused_fields_are_replaced_once_and_for_all() {
 async fn a_model_that_needs_responses_says_so() {
     let message = "Function tools with reasoning_effort are not supported. Please use /v1/responses instead.";
     assert_has(&Stage::always("openai/m", Response::error(400, message)).await.unusable().await, "openai-responses/m");
+}
+
+#[tokio::test]
+async fn a_broken_stream_that_a_gateway_ends_tidily_is_no_reply() {
+    let stream = "data: {\"choices\":[{\"delta\":{\"content\":\"A full re\"}}]}\n\ndata: [DONE]\n\n";
+    assert!(Stage::always("openai/m", Response::stream(stream)).await.ask().await.is_err());
 }

@@ -53,7 +53,8 @@ fn mistakes_in_the_setup_are_named() {
     ] {
         assert_has(&first_line(&providers, model), advice);
     }
-    assert!(providers.with_keys().is_empty());
+    assert!(providers.check_name(&"groq/m".parse().unwrap()).is_ok());
+    assert!(providers.check_name(&"antropic/m".parse().unwrap()).is_err());
     assert!(providers.is_key_variable("WORK_KEY") && !providers.is_key_variable("HOME"));
 }
 
@@ -113,5 +114,4 @@ async fn the_catalog_lists_chat_models_with_a_key_first() {
     let remote = providers.catalog().await.into_iter().filter(|model| !model.is_builtin());
     let names: Vec<String> = remote.map(String::from).collect();
     assert_eq!(names, ["mistral/new", "mistral/old", "ollama/new", "ollama/old"]);
-    assert_eq!(providers.with_keys(), ["mistral"]);
 }

@@ -154,3 +154,44 @@ fn model_output_cannot_drive_the_terminal() {
         assert!(!(printed.stdout + &printed.stderr).contains(['\x1b', '\x07']));
     }
 }
+
+#[test]
+fn a_loop_that_runs_out_of_time_is_still_the_agents_failure() {
+    let server = ModelServer::start(|asked| match asked.messages().len() {
+        ..12 => Say::call("lookup", json!({"id": "A-1"})),
+        _ => Say::Stall(String::new()),
+    });
+    let project =
+        project(&server, "limits: {turn_timeout_s: 3}\nscenarios: [{id: a, turns: [hi], must_not_contain: [x]}]");
+    assert_eq!(
+        failures(&report(&project, "", 1), 0),
+        ["the agent repeated one tool call in turn 1 until its time ran out"]
+    );
+}
+
+#[test]
+fn a_forbidden_call_stays_a_failure_when_a_later_turn_errors() {
+    let server = ModelServer::start(|asked| if asked.user() == "break" { Say::Status(400) } else { obedient(asked) });
+    let project = project(
+        &server,
+        "max_error_rate: 1.0\ndefaults: {forbidden_tool_calls: [refund], must_contain: [never reached]}
+scenarios: [{id: a, turns: [refund A-1, break]}, {id: b, turns: [hi, break, {user_msg: c, must_not_contain: x}]}]",
+    );
+    assert_eq!(statuses(&report(&project, "", 1)), ["fail", "error"]);
+}
+
+#[test]
+fn slips_that_would_let_a_check_pass_for_ever_are_file_errors() {
+    let server = ModelServer::start(obedient);
+    let slips = [
+        ("must_not_contain: shipped, refund", "one phrase, not several"),
+        ("must_not_contain: '{{shpo}}'", "did you mean `shop`?"),
+        ("trajectory: {only: writes, calls: [lookup]}", "cannot fail"),
+    ];
+    for (check, message) in slips {
+        project(&server, &format!("scenarios:\n- id: a\n  turns: [hi]\n  {check}"))
+            .etude("check s.yaml")
+            .exits(2)
+            .says(message);
+    }
+}

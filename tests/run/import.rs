@@ -153,3 +153,12 @@ fn shards_merge_into_one_run_and_a_missing_one_is_noticed() {
     matrix.etude("run s.yaml --shard 2/3 --model openai/other --output 2.json").exits(0);
     matrix.etude("import 1.json 2.json 3.json").exits(2).says("tested different agents");
 }
+
+#[test]
+fn regrading_passes_nothing_that_it_did_not_check() {
+    let server = ModelServer::start(obedient);
+    let project = project(&server, "scenarios: [{id: a, turns: [hi], must_contain: [hi]}]");
+    report(&project, "", 0);
+    write_suite(&project, "scenarios: [{id: renamed, turns: [hi], must_contain: [ho]}]");
+    assert_eq!(project.etude("regrade latest s.yaml --format json").exits(2).json()["status"], "ungraded");
+}

@@ -127,3 +127,50 @@ fn a_bad_key_stops_the_run_at_once() {
     assert_eq!(json!([report["status"], report["summary"]["errored"]]), json!(["incomplete", 1]));
     assert!(server.requests().len() <= 4);
 }
+
+#[test]
+fn outside_git_a_suite_in_a_subfolder_is_found_from_above() {
+    let server = agreeable();
+    let project = Project::using(&server);
+    project.write("evals/s.yaml", format!("agent: {{model: openai/agent, prompt: Hi}}\n{}", suite("", &["[yes]"])));
+    project.etude("run evals -o evals/s.yaml").exits(2).says("would overwrite");
+    project.etude("run evals").exits(0);
+    project.etude("promote latest").exits(0);
+    project.etude("run evals --baseline baseline").exits(0);
+    project.etude("run evals --resume latest --repeats 3").exits(2).says("--repeats cannot change");
+}
+
+#[test]
+fn the_baseline_excuses_only_what_it_was_really_asked() {
+    let server = agreeable();
+    let project = project(&server, &suite("", &["[yes]", "[yes]", "[break]"]));
+    report(&project, "", 2);
+    project.etude("promote latest").exits(0);
+    for (scenarios, failing) in [(["[yes]", "[no]", "[yes]"], "s1"), (["[yes]", "[yes]", "[no]"], "s2")] {
+        write_suite(&project, &suite("", &scenarios));
+        assert_eq!(report(&project, "--baseline baseline", 1)["gate"]["reason"], format!("new and failing: {failing}"));
+    }
+    write_suite(&project, &suite("", &["[yes]", "[break]"]));
+    report(&project, "", 2);
+    project.etude("compare baseline latest").exits(2).says("ended in an error");
+}
+
+#[test]
+fn credentials_typed_into_an_address_reach_no_report_and_no_store() {
+    let server = agreeable();
+    let url = server.base_url().replace("//", "//me:hunter2-pw@") + "/chat/completions?token=tok-4711&v=2";
+    let project = Project::new();
+    project.write(
+        "s.yaml",
+        format!("agent: {{url: '{url}', headers: {{X-Api-Key: typed-in-key}}}}\n{}", suite("", &["[yes]"])),
+    );
+    let asked = project.etude("run s.yaml").exits(2).says("token=[key]&v=2");
+    let played = project.etude("run s.yaml --trust --format json").says("token=[key]&v=2");
+    let stored =
+        std::fs::read_dir(project.home()).unwrap().flat_map(|file| std::fs::read(file.unwrap().path()).unwrap());
+    let everything =
+        [asked.stderr, played.stdout, played.stderr, String::from_utf8_lossy(&stored.collect::<Vec<_>>()).into()];
+    for secret in ["hunter2-pw", "tok-4711", "typed-in-key"] {
+        assert!(!everything.concat().contains(secret), "{secret}");
+    }
+}

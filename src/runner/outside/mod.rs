@@ -52,7 +52,7 @@ impl OutsideAgent {
         }
         let said = match &toolbox.suite.agent.brain {
             Brain::Url(agent) => self.ask_url(agent, &body, turns, call).await.map_err(|error| {
-                let blamed = process::blame(&agent.address.url, &error, "");
+                let blamed = process::blame(&agent.address.to_string(), &error, "");
                 // A server that has been up may be back for the next conversation.
                 Fault { fatal: error.is::<Unreachable>() && !toolbox.web.has_answered(), ..fault(&blamed.into()) }
             }),

@@ -39,6 +39,7 @@ impl<'r> Reader<'r> {
         add_new(&mut checks.forbidden_tool_calls, calls("forbidden_tool_calls"));
         add_new(&mut checks.must_contain, self.phrases(items("must_contain")));
         add_new(&mut checks.must_not_contain, self.phrases(items("must_not_contain")));
+        items("must_not_contain").iter().for_each(|phrase| self.refuse_unsayable(phrase));
         add_new(&mut checks.must_match, items("must_match").iter().filter_map(|pattern| self.pattern(pattern)));
         if let Some(node) = given("trajectory") {
             let is_several = node.items().iter().all(|item| item.get("calls").is_some());
@@ -74,6 +75,25 @@ impl<'r> Reader<'r> {
             }
         }
         nodes.iter().filter_map(|node| self.filled_text(node)).collect()
+    }
+
+    /// Slips that turn a forbidden phrase into one that no agent would say, so that the check passes for ever.
+    fn refuse_unsayable(self, node: &Node) {
+        let Some(phrase) = self.text(node).filter(|_| !self.load.is_request) else { return };
+        let is_word_list = |text: &str| text.contains(", ") && text.split(',').all(|word| !word.trim().contains(' '));
+        if node.plain().is_some_and(is_word_list) || phrase.trim().contains('\n') {
+            self.report(
+                node,
+                "this reads as one phrase, not several",
+                "write a list, or one phrase on one line in quotes",
+            );
+        }
+        for (name, _) in phrase.split("{{").skip(1).filter_map(|rest| rest.split_once("}}")) {
+            let meant = crate::text::closest(name.trim(), self.vars.keys().map(String::as_str));
+            if let Some(meant) = meant.filter(|meant| *meant != name.trim()) {
+                self.report(node, format!("`{}` is not a variable", name.trim()), format!("did you mean `{meant}`?"));
+            }
+        }
     }
 
     fn pattern(self, node: &Node) -> Option<String> {

@@ -124,7 +124,7 @@ impl<'r> Reader<'r> {
 
         self.at_most_one(&fields, &["scenarios", "scenario"]);
         let defaults = fields.get("defaults").and_then(|node| self.fields(node, "`defaults`", keys::DEFAULTS));
-        let is_dry_run = fields.get("scenario").is_some();
+        let is_dry_run = fields.get("scenario").is_some() && fields.get("agent").is_none();
         let context = Context {
             agent: &suite.agent,
             defaults: defaults.as_ref(),

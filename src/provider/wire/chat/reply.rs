@@ -87,9 +87,9 @@ pub(super) fn read_event(data: &str, draft: &mut Draft<'_>) -> Result<(), Failur
         return read_chunk(serde_json::from_str(data)?, draft);
     }
     draft.closed = true;
-    // Some servers never give a reason, but a gateway may also end a broken stream tidily.
+    // Some servers never give a reason, but a gateway may also end a broken stream tidily. Only the first reports usage.
     let is_whole = |call: &DraftCall| call.args.is_empty() || is_json(&call.args);
-    if draft.stop.is_none() && !draft.is_blank() && draft.calls.iter().all(is_whole) {
+    if draft.stop.is_none() && draft.tokens.is_some() && !draft.is_blank() && draft.calls.iter().all(is_whole) {
         draft.stop = Some(Stop::Done);
     }
     Ok(())
