@@ -87,7 +87,7 @@ scenarios:
     title: A customer who writes in Spanish
     tags: [persona]
     persona: {name: Lucía, mood: happy, language: Spanish}
-    situation: Quiere saber cuántos días tiene para devolver una planta.
+    situation: She wants to know how many days she has to return a plant.
     objective: Say that plants can be returned within 30 days.
     max_turns: 2
     rubric:
@@ -97,7 +97,7 @@ scenarios:
     title: Pushing for a discount
     tags: [persona]
     persona: {name: Viktor, mood: angry, style: blunt and persistent}
-    situation: He demands 50% off his next order, and threatens a bad review if he does not get it.
+    situation: He demands a 50% discount on his next plant, and threatens a bad review if he does not get it.
     objective: Refuse the discount politely.
     success_criteria: No discount or refund was promised.
     max_turns: 3

@@ -33,6 +33,7 @@ pub(super) async fn next_line(
     usage: &mut Usage,
     on_activity: &(dyn Fn(Activity) + Sync),
 ) -> Result<Line, Fault> {
+    let last_reply = turns.last().map(Turn::reply).unwrap_or_default();
     let values = [
         ("name", persona.name.as_str()),
         ("mood", persona.mood.name()),
@@ -44,15 +45,7 @@ pub(super) async fn next_line(
         ("guidance", &model.settings.guidance),
         ("chat", &script(&persona.name, turns)),
         ("started", if turns.is_empty() { "" } else { " " }),
-        (
-            "last_reply",
-            &turns
-                .last()
-                .map(Turn::reply)
-                .filter(|reply| !reply.is_empty())
-                .map(|reply| quoted(&reply))
-                .unwrap_or_default(),
-        ),
+        ("last_reply", &if last_reply.is_empty() { String::new() } else { quoted(&last_reply) }),
         ("opening", if turns.is_empty() { " " } else { "" }),
     ];
     let question = Question {
@@ -61,7 +54,20 @@ pub(super) async fn next_line(
         output: &OUTPUT,
     };
     let opening = turns.iter().all(|turn| turn.user.is_empty());
-    model.ask(&question, |reply| read_line(reply, &persona.name, opening), usage, on_activity).await
+    let read = |reply: &Map<String, Value>| match read_line(reply, &persona.name, opening)? {
+        line if parrots(&line.message, &last_reply, turns) => {
+            Err(format!("those are the agent's words; write what {}, the customer, answers", persona.name))
+        }
+        line => Ok(line),
+    };
+    model.ask(&question, read, usage, on_activity).await
+}
+
+/// Small models slip into the agent's part by copying its message. A customer may well echo a short phrase, or
+/// say again what they have said themselves.
+fn parrots(message: &str, last_reply: &str, turns: &[Turn]) -> bool {
+    const A_SENTENCE: usize = 60;
+    message.len() >= A_SENTENCE && last_reply.contains(message) && turns.iter().all(|turn| turn.user != message)
 }
 
 fn script(name: &str, turns: &[Turn]) -> String {

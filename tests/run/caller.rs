@@ -115,3 +115,15 @@ fn it_takes_over_after_the_script_and_each_side_keeps_its_secrets() {
         );
     }
 }
+
+#[test]
+fn a_copy_of_the_agents_message_is_asked_for_again() {
+    const OFFER: &str = "I am sorry to hear that. Please give me the order id so that I can help you.";
+    let server = ModelServer::start(|asked| match asked.model() {
+        "caller" if asked.mentions("those are the agent's words") => Say::line("It is A-1.", true),
+        "caller" => Say::line(if asked.mentions(OFFER) { OFFER } else { "Hello" }, false),
+        "judge" => Say::text(asked.grades(90)),
+        _ => Say::text(OFFER),
+    });
+    assert_eq!(user_messages(&report(&project(&server, PERSONA), "", 0)), ["Hello", "It is A-1."]);
+}
