@@ -40,7 +40,8 @@ fn verdicts_follow_the_weight_of_evidence() {
         ("f f f f f f f", "p p p p p p p", Verdict::Improved),
         ("pppppppppp", "pppppppppf", Verdict::NoRegression),
         ("pppppppppp", "pppppppfff", Verdict::Inconclusive),
-        ("p p", "e p", Verdict::NoRegression),
+        ("e p", "p p", Verdict::NoRegression),
+        ("p p", "e p", Verdict::Inconclusive),
         ("p p", "e e", Verdict::Inconclusive),
     ] {
         assert_eq!(compare(old, new).verdict, verdict, "{old} against {new}");

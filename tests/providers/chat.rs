@@ -44,6 +44,7 @@ async fn calls_stay_apart_without_distinct_indexes_or_ids() {
 #[tokio::test]
 async fn a_name_repeated_on_every_piece_is_one_call() {
     let stream = ["", "{\"n\":", "1}", ""].map(|piece| whole_call(json!(0), json!("a"), json!(piece)));
+    let stream = [&stream[..], &[finish("tool_calls")]].concat();
     assert_eq!(calls_of(&reply_to(&stream).await), ["f {\"n\":1}"]);
 }
 

@@ -38,7 +38,7 @@ impl Chat {
             scenario: talk.setting.clone(),
             agent: talk.agents.get(self.inspector.turn()).or(talk.agents.last()).cloned().unwrap_or_default(),
             transcript: take.transcript.clone(),
-            is_live: true,
+            opens_at_end: true,
             activity: take.activity.clone(),
             afterword: self.afterword(shell),
             ..Subject::default()

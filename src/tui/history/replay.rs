@@ -78,7 +78,7 @@ impl Replay {
             note: Line::styled(format!("{state} · message {message} of {}", self.stops.len()), ACCENT),
             transcript: self.so_far.clone(),
             result: self.whole.result.clone().filter(|_| self.is_over()),
-            is_live: true,
+            opens_at_end: true,
             afterword: Vec::new(),
             ..self.whole.clone()
         }

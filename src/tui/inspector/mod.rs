@@ -44,8 +44,8 @@ pub struct Subject {
     /// Its verdict, once there is one, and that of the same scenario in the baseline.
     pub result: Option<Arc<Conversation>>,
     pub baseline: Option<Arc<Conversation>>,
-    /// It is still growing, so the panes follow it.
-    pub is_live: bool,
+    /// The panes start at its end, and follow it as it grows.
+    pub opens_at_end: bool,
     pub activity: Option<Activity>,
     /// Shown after the last turn, or in place of any.
     pub afterword: Vec<Line<'static>>,
@@ -213,7 +213,7 @@ impl Inspector {
     fn turn_to(&mut self, subject: &Subject) {
         if subject.id != self.shown {
             *self = Self { shown: subject.id, prefers_tools: self.prefers_tools, ..Self::default() };
-            (self.conversation.following, self.tools.pager.following) = (subject.is_live, subject.is_live);
+            (self.conversation.following, self.tools.pager.following) = (subject.opens_at_end, subject.opens_at_end);
         }
     }
 

@@ -20,6 +20,8 @@ pub(super) struct Entry {
     pub agent: Arc<Agent>,
     pub plays: Vec<Play>,
     pub is_running: bool,
+    /// It was played since the studio opened.
+    pub is_fresh: bool,
     /// What comes back if the run ends before it reaches this scenario.
     displaced: Option<Box<Entry>>,
 }
@@ -72,7 +74,10 @@ fn entries_of(run: Run) -> impl Iterator<Item = (String, Entry)> {
     suite.scenarios.clone().into_iter().map(move |scenario| {
         let (header, agent, plays) =
             (header.clone(), suite.agent.clone(), plays.remove(&scenario.id).unwrap_or_default());
-        (scenario.id.clone(), Entry { header, scenario, agent, plays, is_running: false, displaced: None })
+        (
+            scenario.id.clone(),
+            Entry { header, scenario, agent, plays, is_running: false, is_fresh: false, displaced: None },
+        )
     })
 }
 
@@ -112,7 +117,7 @@ impl Board {
     pub fn begin(&mut self, run: Run) {
         let repeats = run.suite.repeats;
         for (id, mut entry) in entries_of(run) {
-            entry.is_running = true;
+            (entry.is_running, entry.is_fresh) = (true, true);
             entry.plays = (0..repeats).map(|repeat| Play { repeat, ..Play::default() }).collect();
             entry.displaced = self.entries.remove(&id).and_then(|mut old| match old.displaced.take() {
                 Some(older) if old.is_running => Some(older),

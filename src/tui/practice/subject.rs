@@ -64,7 +64,8 @@ impl Practice {
             transcript: play.transcript.clone().unwrap_or_default(),
             result: play.result.clone(),
             baseline: baseline.and_then(|old| old.plays.get(position).or(old.plays.first())?.result.clone()),
-            is_live,
+            // A quick run may be over before its first frame.
+            opens_at_end: entry.is_fresh,
             activity: play.activity.clone(),
             afterword,
         }
