@@ -156,7 +156,7 @@ fn the_mouse_selects_scrolls_and_presses_hints() {
     let long: String = (1..=60).map(|line| format!("- line {line}\n")).collect();
     let shop = Shop::with(move |asked| if asked.user().contains("Refund") { Say::text(&long) } else { script(asked) });
     let mut studio = shop.open();
-    studio.click("· refund").click("r run").sees("passed in").sees("line 60");
+    studio.click("· refund").click("r run").sees("passed in").click("• line").press("end").sees("line 60");
     studio.mouse(MouseEventKind::ScrollUp, "line 60").lacks("Failed").click("Tools").sees("never called");
     studio.click("2 Chat").sees("Write to the agent");
 }
