@@ -97,7 +97,7 @@ pub fn compare(args: &CompareArgs) -> Result<Exit> {
         let new = find(&args.new, None)?;
         (find(&args.old, Some(&new))?, new)
     };
-    let comparison = Comparison::of(&old, &new);
+    let comparison = crate::runner::compare_runs(&store, &old, &new)?;
     let verdict = comparison.verdict;
     let can_be_settled = verdict == Verdict::Inconclusive && !comparison.unsettled.is_empty();
     let hint = (can_be_settled && new.suite.agent.brain != suite::Brain::Unknown && !new.header.project.is_empty())

@@ -34,7 +34,7 @@ const GIVE_UP: f64 = 1.5;
 const SWEEP_ROUND: usize = 8;
 const LONGEST_SWEEP: usize = 96;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct GateOptions {
     /// The baseline's agent can be run. Otherwise the candidate is held against its stored repeats.
     pub baseline_plays: bool,

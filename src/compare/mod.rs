@@ -6,6 +6,7 @@ mod diff;
 mod gate;
 mod notes;
 mod row;
+mod settlement;
 mod stats;
 
 use std::collections::{HashMap, HashSet};
@@ -17,6 +18,7 @@ pub use align::{AlignedRow, Alignment, Argument, CallCell, Cell};
 pub use diff::{Line, LineKind, Span, WordDiff};
 pub use gate::{Ask, Gate, GateOptions};
 pub use row::{Change, CriterionChange, Replayed, ScenarioRow, telling_pair};
+pub use settlement::Settlement;
 
 use crate::record::{Conversation, Latency, Run, Tally};
 use crate::suite::Brain;
@@ -109,7 +111,7 @@ pub struct Delta {
     pub change: Option<f64>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, serde::Deserialize)]
 pub struct Replays {
     pub conversations: usize,
     pub cost_cents: Option<f64>,

@@ -8,9 +8,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::plan::{Job, Plan, Start};
 use super::{Observer, RunOptions, Runner, Stage, TrustRequest, casting};
-use crate::compare::{Ask, Comparison, Gate, GateOptions, Replays, Side};
+use crate::compare::{Ask, Comparison, Gate, GateOptions, Replays, Settlement, Side};
 use crate::provider::ProviderError;
 use crate::record::{ConversationKey, Origin, Run};
+use crate::store::Store;
 use crate::suite::{Agent, Scenario, Suite, substitute};
 use crate::transcript::{Status, Usage};
 
@@ -36,7 +37,7 @@ pub struct GatePlan {
     /// The sides play at the same time, each with half of the request slots.
     abreast: bool,
     max_cost_cents: Option<f64>,
-    notes: Vec<String>,
+    settlement: Settlement,
 }
 
 /// One side's replays.
@@ -60,6 +61,20 @@ impl GatePlan {
     }
 }
 
+/// Two runs compared by their stored results and, if replays have settled that comparison, by those.
+pub fn compare_runs(store: &Store, old: &Run, new: &Run) -> Result<Comparison> {
+    let stored = Comparison::of(old, new);
+    let Some(json) = store.settlement(&old.header.id, &new.header.id)? else { return Ok(stored) };
+    let mut settlement: Settlement = serde_json::from_str(&json)?;
+    if let Some(replays) = &mut settlement.replays {
+        // Their conversations may have been pruned since.
+        for id in [&mut replays.old_run_id, &mut replays.new_run_id] {
+            id.take_if(|id| store.header(id).is_err());
+        }
+    }
+    Ok(settlement.recall(&stored).unwrap_or(stored))
+}
+
 impl Runner {
     /// Both agents meet the present scenarios and mocks of `suite`, and the examiners of `new`. Of `options`, this
     /// reads the agent and models that `new` was run with, `jobs`, `max_cost_cents`, `live_tools` and `trust`.
@@ -73,9 +88,10 @@ impl Runner {
     ) -> Result<GatePlan> {
         let stored = Comparison::of(old, new);
         let open = |baseline_plays| {
-            let mut gate = Gate::new(stored.clone(), GateOptions { baseline_plays, confirm_fixes });
+            let asking = GateOptions { baseline_plays, confirm_fixes };
+            let (mut gate, settlement) = (Gate::new(stored.clone(), asking), Settlement::begin(&stored, asking));
             let (round, max_cost_cents) = (gate.next_round(), options.max_cost_cents);
-            GatePlan { gate, round, players: Vec::new(), abreast: false, max_cost_cents, notes: Vec::new() }
+            GatePlan { gate, round, players: Vec::new(), abreast: false, max_cost_cents, settlement }
         };
         // A program or a service may have changed behind the same name, so only a model's old version can be run.
         let baseline_plays = old.suite.agent.model().is_some();
@@ -96,7 +112,7 @@ impl Runner {
                 Err(error) if error.is::<TrustRequest>() => return Err(error),
                 Err(error) => {
                     plan = open(false);
-                    plan.notes.push(format!("The baseline's agent was not replayed: {error:#}."));
+                    plan.settlement.notes.push(format!("The baseline's agent was not replayed: {error:#}."));
                 }
             }
         }
@@ -118,7 +134,7 @@ impl Runner {
         observer: Arc<dyn GateObserver>,
         cancel: &CancellationToken,
     ) -> Result<Comparison> {
-        let GatePlan { mut gate, mut round, mut players, abreast, max_cost_cents, notes } = plan;
+        let GatePlan { mut gate, mut round, mut players, abreast, max_cost_cents, mut settlement } = plan;
         let mut stopped = None;
         while !round.is_empty() && stopped.is_none() {
             observer.round(round.len() * players.len(), &gate.comparison(replays(&players), None));
@@ -143,13 +159,19 @@ impl Runner {
                 let pair: Vec<Status> = outcomes.iter().filter_map(|side| side[at]).collect();
                 if pair.len() == players.len() {
                     gate.record(ask, pair.get(1).copied(), pair[0]);
+                    settlement.pairs.push((ask.scenario_id.clone(), pair.get(1).copied(), pair[0]));
                 }
             }
             stopped = stopped.or(players.iter().find_map(|player| player.run.header.stopped.clone()));
             round = gate.next_round();
         }
-        let mut comparison = gate.comparison(replays(&players), stopped.as_deref());
-        comparison.notes.extend(notes);
+        settlement.replays = replays(&players);
+        let mut comparison = gate.comparison(settlement.replays.clone(), stopped.as_deref());
+        comparison.notes.extend(settlement.notes.iter().cloned());
+        if stopped.is_none() && settlement.replays.is_some() {
+            let json = serde_json::to_string(&settlement)?;
+            self.store.save_settlement(&comparison.old.run_id, &comparison.new.run_id, &json)?;
+        }
         Ok(comparison)
     }
 

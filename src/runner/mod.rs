@@ -24,7 +24,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 pub use casting::{agent_version, check_selection, is_named, select};
-pub use gate::{GateObserver, GatePlan};
+pub use gate::{GateObserver, GatePlan, compare_runs};
 pub use plan::Plan;
 pub use session::{Listener, Session};
 pub use stage::Stage;

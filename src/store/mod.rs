@@ -4,6 +4,7 @@ mod agents;
 mod open;
 mod read;
 mod replies;
+mod settlements;
 mod trust;
 mod write;
 mod writer;

@@ -74,3 +74,11 @@ CREATE TABLE replies (
     body TEXT NOT NULL
 );
 CREATE INDEX replies_by_expiry ON replies (expires_ms);
+
+-- The replays that settled a comparison. The old run may be a file, which is not in `runs`.
+CREATE TABLE settlements (
+    new_run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    old_id TEXT NOT NULL,
+    settlement TEXT NOT NULL,
+    PRIMARY KEY (new_run, old_id)
+);

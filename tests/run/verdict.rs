@@ -174,3 +174,19 @@ fn credentials_typed_into_an_address_reach_no_report_and_no_store() {
         assert!(!everything.concat().contains(secret), "{secret}");
     }
 }
+
+#[test]
+fn a_comparison_that_replays_have_settled_stays_settled() {
+    let server = ModelServer::start(|asked| Say::text(if asked.system().contains("serve") { "yes" } else { "no" }));
+    let project = project(&server, &suite("", &["[hi]"]));
+    report(&project, "", 0);
+    project.etude("promote latest").exits(0);
+    project.write("s.agent.yaml", AGENT.replace("serve", "ignore"));
+    report(&project, "", 1);
+    project.etude("compare").exits(2);
+
+    let gated = report(&project, "--resume latest --baseline baseline", 1);
+    let asked = server.requests().len();
+    assert_eq!(project.etude("compare --format json").exits(1).json(), gated["comparison"]);
+    assert_eq!(server.requests().len(), asked);
+}

@@ -11,7 +11,7 @@ use crate::compare::{Comparison, Side};
 use crate::provider::Preparing;
 use crate::record::{Conversation, RunHeader};
 use crate::report::comparison::agents;
-use crate::runner::{GateObserver, GatePlan, Observer, RunOptions, Runner};
+use crate::runner::{GateObserver, GatePlan, Observer, RunOptions, Runner, compare_runs};
 use crate::store::Store;
 use crate::suite::Suite;
 use crate::tui::action::Action;
@@ -81,11 +81,19 @@ fn find(store: &Store, project: &str, suite: &str, choice: Choice, since: Option
     let listing = Listing::read(store, project, RECENT_RUNS)?;
     let is_overtaken = since.is_some_and(|latest| listing.position(&latest) != Some(0));
     let choice = if is_overtaken { Choice::default() } else { choice };
-    let pair = choice.resolve(store, &listing, suite)?.map(|runs| {
+    let compare = |runs: [Arc<OpenRun>; 2]| {
         let [old, new] = runs.each_ref().map(|open| &open.run);
-        Pair { comparison: Comparison::of(old, new), agents: agents(old, new), replays: [None, None], runs }
-    });
+        let (comparison, replays) = with_replays(store, compare_runs(store, old, new)?)?;
+        anyhow::Ok(Pair { comparison, agents: agents(old, new), replays, runs })
+    };
+    let pair = choice.resolve(store, &listing, suite)?.map(compare).transpose()?;
     Ok(Found { listing, choice, pair })
+}
+
+fn with_replays(store: &Store, comparison: Comparison) -> Result<Settled> {
+    let replays = comparison.replays.clone().unwrap_or_default();
+    let open = |id: Option<String>| id.map(|id| store.run(&id).map(|run| OpenRun::new(run).into())).transpose();
+    Ok((comparison, [open(replays.old_run_id)?, open(replays.new_run_id)?]))
 }
 
 impl SettleJob {
@@ -99,10 +107,7 @@ impl SettleJob {
 
     async fn settle(&self, plan: GatePlan, runner: &Runner, post: &Post) -> Result<Settled> {
         let comparison = runner.settle(plan, Arc::new(Reporter(post.clone())), &self.cancel).await?;
-        let replays = comparison.replays.clone().unwrap_or_default();
-        let open =
-            |id: Option<String>| id.map(|id| runner.store.run(&id).map(|run| OpenRun::new(run).into())).transpose();
-        Ok((comparison, [open(replays.old_run_id)?, open(replays.new_run_id)?]))
+        with_replays(&runner.store, comparison)
     }
 
     async fn run(self, runner: Runner, post: Post) {
