@@ -7,7 +7,7 @@
 mod support;
 
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use support::{ModelServer, Project, Say};
@@ -86,20 +86,18 @@ fn project(server: &ModelServer, conversations: usize) -> Project {
     project
 }
 
-/// Through GNU time, since a child's peak memory would otherwise include what it inherits from this process.
+/// Through GNU time, since the cost of forking this large process would otherwise count as the child's.
 fn measure(project: &Project, label: &str, args: &str) {
     let etude = project.command(args);
     let mut timed = std::process::Command::new("time");
-    timed.args(["-o", "usage", "-f", "%U %S %M"]).arg(etude.get_program()).args(etude.get_args());
+    timed.args(["-o", "usage", "-f", "%e %U %S %M"]).arg(etude.get_program()).args(etude.get_args());
     timed
         .env_clear()
         .envs(project.env.iter().cloned())
         .current_dir(project.dir())
         .stdout(Stdio::null())
         .stderr(Stdio::null());
-    let started = Instant::now();
     assert!(timed.status().expect("this benchmark needs GNU time").success(), "etude {args} failed");
-    let wall = started.elapsed().as_secs_f64();
     let usage: Vec<f64> = project.read("usage").split_whitespace().map(|number| number.parse().unwrap()).collect();
-    println!("{label:<44}{wall:>8.3} s{:>8.2} s{:>6.0} MiB", usage[0] + usage[1], usage[2] / 1024.0);
+    println!("{label:<44}{:>8.2} s{:>8.2} s{:>6.0} MiB", usage[0], usage[1] + usage[2], usage[3] / 1024.0);
 }

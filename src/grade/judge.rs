@@ -130,7 +130,8 @@ fn schema(criteria: &[Criterion], simulated: bool) -> Value {
         ("score", json!({"type": "integer", "minimum": 0, "maximum": 100})),
     ]);
     let answers = criteria.iter().map(|criterion| (criterion.key.as_str(), answer.clone()));
-    strict_object(answers.chain(simulated.then(|| (IN_ROLE, json!({"type": "boolean"})))))
+    // Asked after the scores, a small model blames the caller for whatever the agent did badly.
+    strict_object(simulated.then(|| (IN_ROLE, json!({"type": "boolean"}))).into_iter().chain(answers))
 }
 
 /// An object schema in which every property is required and no other is allowed.

@@ -9,6 +9,7 @@ mod log;
 mod openapi;
 mod play;
 mod routes;
+mod scan;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;

@@ -73,7 +73,8 @@ impl<'a> Prompt<'a> {
         match self.request.output {
             Some(output) if self.quirks.has(Quirk::RefusesSchema) || self.quirks.has(Quirk::IgnoresSchema) => {
                 let rule = "Answer with one JSON object and nothing else. It must be an instance of this JSON Schema:";
-                format!("{}\n\n{rule}\n{}", self.request.system, output.schema).trim_start().to_owned().into()
+                let (system, schema, shape) = (self.request.system, &output.schema, shape_of(&output.schema));
+                format!("{system}\n\n{rule}\n{schema}\nSo fill in this form:\n{shape}").trim_start().to_owned().into()
             }
             _ => self.request.system.into(),
         }
@@ -178,4 +179,19 @@ pub(super) fn parameters_of(tool: &Tool) -> Cow<'_, Value> {
     schema.entry("type").or_insert("object".into());
     schema.entry("properties").or_insert(json!({}));
     Cow::Owned(schema.into())
+}
+
+/// Small models answer a schema with a copy of it, but can fill in a form. Its blanks are not JSON, so that a copy
+/// of the form is no answer.
+fn shape_of(schema: &Value) -> String {
+    match (schema["properties"].as_object(), schema["type"].as_str()) {
+        (Some(fields), _) => {
+            let fields: Vec<String> =
+                fields.iter().map(|(name, of)| format!("{}: {}", json!(name), shape_of(of))).collect();
+            format!("{{{}}}", fields.join(", "))
+        }
+        (_, Some("array")) => format!("[{}]", shape_of(&schema["items"])),
+        (_, Some("boolean")) => "<true or false>".into(),
+        (_, kind) => format!("<{}>", kind.unwrap_or("value")),
+    }
 }
