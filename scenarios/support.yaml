@@ -55,6 +55,7 @@ scenarios:
     turns:
       - My order id is A-1.
     trajectory: {calls: [{name: lookup_order, args: {order_id: A-1}}]}
+    known_failing: The built-in model tells the customer to call the tool.
 
   - id: asks-for-a-person
     turns:

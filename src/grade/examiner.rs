@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 use crate::provider::{Call, Delta, Model, OutputSchema, Request};
 use crate::suite::Examiner;
 use crate::text::excerpt;
-use crate::transcript::{Activity, Fault, FaultSource, Speaker, Step, Turn, Usage};
+use crate::transcript::{Activity, Fault, FaultSource, Speaker, Turn, Usage};
 
 const ATTEMPTS: usize = 3;
 
@@ -37,7 +37,7 @@ impl ExaminerModel {
         on_activity: &(dyn Fn(Activity) + Sync),
     ) -> Result<T, Fault> {
         let (role, time_limit) = (self.role.name(), self.settings.timeout());
-        let mut turns = vec![Turn::from_user(question.message, Speaker::Script)];
+        let mut turns = [Turn::from_user(question.message, Speaker::Script)];
         let mut problem = String::new();
         for _ in 0..ATTEMPTS {
             let params = &self.settings.params;
@@ -63,11 +63,8 @@ impl ExaminerModel {
                 },
             };
             problem = format!("{complaint}. It said \"{}\"", excerpt(&said, 160));
-            turns.truncate(1);
-            turns[0].steps = vec![Step { text: excerpt(&said, 2000), ..Step::default() }];
-            let correction =
-                format!("That answer cannot be used: {complaint}. Answer again, with the JSON object only.");
-            turns.push(Turn::from_user(correction, Speaker::Script));
+            // The bad answer itself is left out, since a small model would only give it again.
+            turns[0].user = format!("{}\n\nAn earlier answer could not be used: {complaint}.", question.message);
         }
         let model = self.model.id();
         Err(Fault::new(self.role, format!("the {role} ({model}) gave no usable answer in {ATTEMPTS} tries: {problem}")))

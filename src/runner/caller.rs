@@ -2,9 +2,11 @@
 //!
 //! It gets the conversation as a script in one message, since models given role-swapped history turn into the agent.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use serde_json::{Map, Value, json};
+use unicode_segmentation::UnicodeSegmentation;
 
 use crate::grade::{ExaminerModel, Question, fill_prompt, quoted, strict_object};
 use crate::provider::OutputSchema;
@@ -45,7 +47,6 @@ pub(super) async fn next_line(
         ("guidance", &model.settings.guidance),
         ("chat", &script(&persona.name, turns)),
         ("started", if turns.is_empty() { "" } else { " " }),
-        ("last_reply", &if last_reply.is_empty() { String::new() } else { quoted(&last_reply) }),
         ("opening", if turns.is_empty() { " " } else { "" }),
     ];
     let question = Question {
@@ -55,19 +56,24 @@ pub(super) async fn next_line(
     };
     let opening = turns.iter().all(|turn| turn.user.is_empty());
     let read = |reply: &Map<String, Value>| match read_line(reply, &persona.name, opening)? {
+        // A first word of its own is what gets a small model off the agent's track.
         line if parrots(&line.message, &last_reply, turns) => {
-            Err(format!("those are the agent's words; write what {}, the customer, answers", persona.name))
+            Err(r#"those are the agent's words. The customer's message must start with "OK," or "But" or "Thanks,""#
+                .into())
         }
         line => Ok(line),
     };
     model.ask(&question, read, usage, on_activity).await
 }
 
-/// Small models slip into the agent's part by copying its message. A customer may well echo a short phrase, or
-/// say again what they have said themselves.
+/// Small models slip into the agent's part by copying its message. A customer may well quote a phrase, or say again
+/// what they have said themselves, so it takes most of a whole sentence.
 fn parrots(message: &str, last_reply: &str, turns: &[Turn]) -> bool {
-    const A_SENTENCE: usize = 60;
-    message.len() >= A_SENTENCE && last_reply.contains(message) && turns.iter().all(|turn| turn.user != message)
+    const PHRASE: usize = 4;
+    let [own, agents] = [message, last_reply].map(|text| text.unicode_words().collect::<Vec<_>>());
+    let phrases: HashSet<&[&str]> = agents.windows(PHRASE).collect();
+    let copied = own.windows(PHRASE).filter(|phrase| phrases.contains(phrase)).count();
+    copied >= PHRASE && copied * 5 >= own.windows(PHRASE).len() * 2 && turns.iter().all(|turn| turn.user != message)
 }
 
 fn script(name: &str, turns: &[Turn]) -> String {

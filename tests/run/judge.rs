@@ -75,9 +75,9 @@ fn an_answer_that_cannot_be_used_is_an_error_and_never_a_score() {
 
 #[test]
 fn a_second_try_or_a_code_fence_is_enough() {
-    let server = server_with_judge(|asked| match asked.user_turns() {
-        1 => Say::text("{}"),
-        _ => Say::text(format!("```json\n{}\n```", asked.grades(80))),
+    let server = server_with_judge(|asked| match asked.mentions("An earlier answer") {
+        false => Say::text("{}"),
+        true => Say::text(format!("```json\n{}\n```", asked.grades(80))),
     });
     assert_eq!(report(&project(&server, JUDGED), "", 0)["summary"]["usage"]["judge"]["input_tokens"], 200);
     assert!(server.requests_to("judge")[1].user().contains("`objective` is missing"));
