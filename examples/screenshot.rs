@@ -44,11 +44,10 @@ async fn main() -> Result<()> {
     std::fs::write(suite.join("support.md"), &latest.suite.agent.prompt)?;
 
     // The conversation with the most to show.
-    let shown = latest
-        .conversations
-        .iter()
-        .rev()
-        .max_by_key(|played| (played.outcome.judgement.is_some(), played.tools.len(), played.outcome.checks.len()));
+    let shown = latest.conversations.iter().rev().max_by_key(|played| {
+        let outcome = &played.outcome;
+        (outcome.judgement.is_some(), outcome.status.passed(), played.tools.len(), outcome.checks.len())
+    });
     let scenarios = Loader::default().suite(suite.join("support.yaml"))?.scenarios;
     let position =
         scenarios.iter().position(|scenario| shown.is_some_and(|shown| shown.key.scenario_id == scenario.id));
@@ -69,7 +68,7 @@ async fn main() -> Result<()> {
     Ok(())
 }
 
-/// Makes the oldest the baseline of the scenarios that it played, and returns the latest.
+/// Makes the oldest the baseline, and returns the latest.
 fn store_recordings(root: &Path, suite: &Path, store: &Store) -> Result<Run> {
     let mut runs = Vec::new();
     for file in std::fs::read_dir(root.join("assets/recordings"))? {
@@ -80,7 +79,7 @@ fn store_recordings(root: &Path, suite: &Path, store: &Store) -> Result<Run> {
     }
     runs.sort_by_key(|run| run.header.started_at);
     for run in &mut runs {
-        (run.header.project, run.header.partial) = (project_of(suite), false);
+        run.header.project = project_of(suite);
         store.save(run)?;
     }
     store.promote(&runs.first().context("there is no recording")?.header.id)?;

@@ -91,6 +91,9 @@ pub struct Comparison {
     /// Why the candidate's run cannot clear it, whatever its results.
     #[serde(skip)]
     gap: Option<String>,
+    /// Set when the candidate has more errors than its suite allows. Its other results can still be settled.
+    #[serde(skip)]
+    excess_errors: Option<usize>,
     /// `Regressed` or `Improved` when the stored results show it for the suite as a whole.
     #[serde(skip)]
     trend: Option<Verdict>,
@@ -173,12 +176,6 @@ impl Comparison {
         weigh_each(&mut scenarios, p_value);
         let gap = if new.header.status == Status::Incomplete {
             Some(format!("run {} is incomplete", new.header.id))
-        } else if new.has_too_many_errors() {
-            Some(format!(
-                "{} of run {} ended in an error",
-                count(new.blocking().errored, "conversation"),
-                new.header.id
-            ))
         } else {
             (!scenarios.iter().any(ScenarioRow::is_paired)).then(|| "no scenario was decided in both runs".into())
         };
@@ -206,6 +203,7 @@ impl Comparison {
             like_for_like,
             same_agent: old.header.agent_version == new.header.agent_version && old.suite.vars == new.suite.vars,
             gap,
+            excess_errors: new.has_too_many_errors().then(|| new.blocking().errored),
             trend: trend.or((gain_p_value <= SUITE_ALPHA).then_some(Verdict::Improved)),
         };
         comparison.conclude(None);
@@ -232,8 +230,8 @@ impl Comparison {
             (1, format!("must_pass failed: {}", some_of(&failed)))
         } else if !newcomers.is_empty() {
             (1, format!("new and failing: {}", some_of(&newcomers)))
-        } else if new.has_too_many_errors() {
-            (2, format!("{} ended in an error", count(new.blocking().errored, "conversation")))
+        } else if let Some(errors) = self.excess_errors {
+            (2, format!("{} ended in an error", count(errors, "conversation")))
         } else if !errored.is_empty() && self.verdict != Verdict::Regressed {
             (2, format!("must_pass could not be decided: {}", some_of(&errored)))
         } else {
@@ -259,6 +257,9 @@ impl Comparison {
             (Verdict::Regressed, "the suite as a whole got worse, by more than luck explains".into())
         } else if let Some(gap) = self.gap.clone().or(doubt) {
             (Verdict::Inconclusive, gap)
+        } else if let Some(errors) = self.excess_errors {
+            let and = if worse.is_empty() { String::new() } else { format!(", and {} got worse", some_of(&worse)) };
+            (Verdict::Inconclusive, format!("{} ended in an error{and}", count(errors, "conversation")))
         } else if self.trend == Some(Verdict::Improved) {
             let but = if worse.is_empty() { String::new() } else { format!("; {} got worse", some_of(&worse)) };
             (Verdict::Improved, format!("the suite as a whole got better, by more than luck explains{but}"))

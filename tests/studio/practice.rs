@@ -92,7 +92,7 @@ fn the_request_that_is_shown_is_the_one_that_was_sent_even_after_the_prompt_has_
 #[test]
 fn a_verdict_marked_wrong_is_stored() {
     let shop = Shop::new();
-    shop.open_and_run().press("v w").sees("you marked this as a fail");
+    shop.open_and_run().press("v w").sees("this is marked as a fail");
     let report = shop.project.etude("show latest --format json").json();
     assert_eq!(report["summary"]["label_agreement"]["false_passes"], 1);
 }

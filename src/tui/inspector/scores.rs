@@ -85,8 +85,8 @@ fn note(subject: &Subject) -> Line<'static> {
     let Some(result) = &subject.result else { return Line::default() };
     let checks = &result.outcome.checks;
     match result.label {
-        Some(label) if result.outcome.status.passed() == Some(label) => "you marked this verdict right".into(),
-        Some(label) => Line::styled(format!("you marked this as a {}", Status::of(label).name()), WARNING),
+        Some(label) if result.outcome.status.passed() == Some(label) => "this verdict is marked right".into(),
+        Some(label) => Line::styled(format!("this is marked as a {}", Status::of(label).name()), WARNING),
         None if checks.is_empty() => Line::default(),
         None => {
             format!("{}/{} checks", checks.iter().filter(|check| check.status == Status::Pass).count(), checks.len())
