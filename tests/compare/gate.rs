@@ -40,6 +40,9 @@ fn a_lost_rule_is_named_after_three_fresh_pairs() {
     assert_eq!(project.etude("runs --format json").json().as_array().unwrap().len(), 3);
     let replayed = comparison["replays"]["old_run_id"].as_str().unwrap();
     project.etude(&format!("show {replayed}")).exits(0).says("3/3 passed");
+    project.etude("compare baseline latest").exits(1).says("replays 3/3 → 0/3");
+
+    project.etude("run shop.yaml").exits(1);
     project.etude("compare baseline latest").exits(2).says("may be luck").says("- You know refunds").says("--resume");
     assert_eq!(project.etude("compare --format json").json()["unsettled"], json!(["refunds"]));
     project.etude(&format!("{GATE} --resume latest")).exits(1).says("replays 3/3 → 0/3");

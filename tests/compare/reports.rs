@@ -93,6 +93,7 @@ fn junit_is_green_exactly_when_the_gate_is() {
     assert_eq!(counts(&project.etude("run shop.yaml --baseline --format junit").exits(0).stdout), [0, 0, 1]);
     shop::write(&project, "shipping", "");
     assert_eq!(counts(&project.etude("run shop.yaml --baseline --format junit").exits(1).stdout), [2, 0, 1]);
+    project.etude("run shop.yaml").exits(1);
     assert_eq!(counts(&project.etude("compare --format junit").exits(2).stdout), [1, 1, 1]);
 }
 
