@@ -244,7 +244,9 @@ impl Run {
             (Status::Fail, format!("must_pass failed: {}", failed.join(", ")))
         } else if let Some(rate) = low_rate {
             let (rate, needed) = (rate * 100.0, self.suite.min_pass_rate * 100.0);
-            (Status::Fail, format!("the pass rate is {rate:.1}% and min_pass_rate asks for {needed:.1}%"))
+            let excused = tally.decided() < Tally::of(&self.conversations).decided();
+            let of = if excused { " without known_failing scenarios" } else { "" };
+            (Status::Fail, format!("the pass rate{of} is {rate:.1}% and min_pass_rate asks for {needed:.1}%"))
         } else if self.has_too_many_errors() || (tally.errored > 0 && tally.decided() == 0) {
             (Status::Error, format!("{} ended in an error", count(tally.errored, "conversation")))
         } else if !errored.is_empty() {
