@@ -214,7 +214,10 @@ fn candidates(runner: &Runner, suite: &Suite, baseline: Option<&RunHeader>, args
     fn or_unset<T>(chosen: Vec<T>) -> Vec<Option<T>> {
         if chosen.is_empty() { vec![None] } else { chosen.into_iter().map(Some).collect() }
     }
-    let agents = args.agent.iter().map(|agent| candidate(runner, agent, suite)).collect::<Result<_>>()?;
+    let agents = match &suite.candidate_version {
+        Some(version) => vec![stored_version(runner, version, suite)?],
+        None => args.agent.iter().map(|agent| candidate(runner, agent, suite)).collect::<Result<_>>()?,
+    };
     let mut candidates = Vec::new();
     for agent in or_unset(agents) {
         candidates.extend(or_unset(args.model.clone()).into_iter().map(|model| RunOptions {
@@ -239,8 +242,12 @@ fn candidate(runner: &Runner, reference: &Path, suite: &Suite) -> Result<Arc<Age
     if reference.exists() || !name.chars().all(|c| c.is_ascii_hexdigit()) {
         return Ok(Arc::new(Loader::default().agent(reference)?));
     }
+    stored_version(runner, &name, suite)
+}
+
+fn stored_version(runner: &Runner, version: &str, suite: &Suite) -> Result<Arc<Agent>> {
     let project = home::project_of(&suite.dir());
-    Ok(runner.store.agent_version(&name, Scope { project: Some(&project), suite: None })?.agent)
+    Ok(runner.store.agent_version(version, Scope { project: Some(&project), suite: None })?.agent)
 }
 
 /// Puts a trust request to the person at the terminal, if there is one, and tries again on a yes.

@@ -63,6 +63,9 @@ pub struct Suite {
     /// The file says `mock_tools: false`. Only `--live-tools` grants it.
     #[serde(skip_serializing_if = "is_default")]
     pub asks_for_live_tools: bool,
+    /// A request body asks for this stored version of its agent.
+    #[serde(skip)]
+    pub candidate_version: Option<String>,
     /// `defaults` as a scenario, already merged into the others. It grades imports that match no id.
     pub defaults: Arc<Scenario>,
     pub scenarios: Vec<Arc<Scenario>>,
@@ -115,6 +118,7 @@ impl Default for Suite {
             vars: Vars::new(),
             backend: None,
             asks_for_live_tools: false,
+            candidate_version: None,
             defaults: Arc::default(),
             scenarios: Vec::new(),
             path: None,

@@ -190,3 +190,21 @@ fn a_comparison_that_replays_have_settled_stays_settled() {
     assert_eq!(project.etude("compare --format json").exits(1).json(), gated["comparison"]);
     assert_eq!(server.requests().len(), asked);
 }
+
+#[test]
+fn a_request_body_is_played_on_the_version_that_it_names() {
+    let server = agreeable();
+    let project = project(&server, &suite("", &["[yes]"]));
+    let old = report(&project, "", 0)["agent_version"].clone();
+    project.write("s.agent.yaml", AGENT.replace("serve", "ignore"));
+    let run = |version: &Value| {
+        project.write(
+            "body.json",
+            json!({"scenario": {"turns": [{"user_msg": "hi"}]}, "candidate_version": version}).to_string(),
+        );
+        project.etude("run body.json --agent s.agent.yaml --format json")
+    };
+    assert_eq!(run(&old).exits(0).json()["agent_version"], old);
+    assert_ne!(run(&Value::Null).exits(0).json()["agent_version"], old);
+    run(&json!("deadbeef")).exits(2).says("no agent version `deadbeef`");
+}

@@ -157,6 +157,10 @@ impl<'r> Reader<'r> {
             limits: fields.get("limits").and_then(|node| self.limits(node)).unwrap_or_default(),
             backend: fields.get("backend").and_then(|node| self.program(node)),
             asks_for_live_tools: fields.get("mock_tools").and_then(|node| self.flag(node)) == Some(false),
+            candidate_version: fields
+                .get("candidate_version")
+                .filter(|node| !node.is_null())
+                .and_then(|node| self.word(node)),
             ..usual
         };
         if let Some(node) = fields.get("threshold").filter(|_| !self.load.is_request)
