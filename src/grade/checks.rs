@@ -80,6 +80,11 @@ pub(super) fn broken_reply(suite: &Suite, transcript: &Transcript) -> Option<Che
         Ending::LengthCut => {
             format!("the reply in turn {number} was cut at the model's output limit (`max_tokens` in `params`)")
         }
+        Ending::MalformedCall => {
+            let written = transcript.turns.last()?.calls().last().map(|call| excerpt(&call.args_text(), 400));
+            format!("in turn {number} the agent wrote a tool call that cannot be read: {}", written.unwrap_or_default())
+        }
+        Ending::Refusal => format!("the model refused to finish its reply in turn {number}"),
         Ending::ToolLoop => match (transcript.turns.last()?.calls().count(), suite.limits.max_tool_calls as usize) {
             (made, limit) if made > limit => {
                 format!("the agent made more than {limit} tool calls in turn {number} (`limits.max_tool_calls`)")
@@ -92,7 +97,7 @@ pub(super) fn broken_reply(suite: &Suite, transcript: &Transcript) -> Option<Che
 }
 
 fn result(name: &str, status: Status, reason: String, turn: Option<usize>) -> CheckResult {
-    CheckResult { name: name.into(), status, reason, turn }
+    CheckResult { name: name.into(), subject: String::new(), status, reason, turn }
 }
 
 /// The turns that one set of checks reads: a single turn, or all.

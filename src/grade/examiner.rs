@@ -55,7 +55,7 @@ impl ExaminerModel {
             *usage += reply.step.usage;
             let said = reply.step.text;
             let complaint = match json_object(&said) {
-                _ if reply.length_cut => "it was cut at the output limit".into(),
+                _ if reply.cut.is_some() => "it was cut at the output limit".into(),
                 None => "it is not one JSON object".into(),
                 Some(object) => match read(&object) {
                     Ok(value) => return Ok(value),

@@ -28,7 +28,7 @@ pub use http::{Redirects, http_client, root_cause};
 pub use registry::Providers;
 
 use crate::suite::{ModelId, Params, Tool};
-use crate::transcript::{Fault, FaultSource, Step, Turn};
+use crate::transcript::{Ending, Fault, FaultSource, Step, Turn};
 
 /// A model that can be asked for its next message. Dropping a future cancels its work.
 #[async_trait]
@@ -100,8 +100,8 @@ pub enum Delta<'a> {
 pub struct Reply {
     /// With its usage priced, `duration_ms` that of the attempt that succeeded, and an id on every call.
     pub step: Step,
-    /// The model ran into its output limit.
-    pub length_cut: bool,
+    /// Why the message is not whole, when the model itself is the cause.
+    pub cut: Option<Ending>,
 }
 
 /// Progress of [`Model::prepare`].

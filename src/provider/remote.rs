@@ -123,7 +123,7 @@ impl RemoteModel {
         let mut reply = draft.finish(echo.map(|fields| prompt.echo(fields)))?;
         reply.step.duration_ms = started.elapsed().as_millis() as u64;
         if is_ollama {
-            Box::pin(guard.after(&prompt, tokens.filter(|_| !reply.length_cut))).await?;
+            Box::pin(guard.after(&prompt, tokens.filter(|_| reply.cut.is_none()))).await?;
         }
         Ok((reply, tokens))
     }

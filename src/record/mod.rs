@@ -143,7 +143,7 @@ impl Run {
             agent_version: suite.agent.version(),
             caller: suite.caller.model.clone(),
             judge: suite.judge.model.clone(),
-            planned: suite.scenarios.len() * suite.repeats as usize,
+            planned: suite.conversations(),
             status: Status::Incomplete,
             ..RunHeader::default()
         };

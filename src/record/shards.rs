@@ -62,7 +62,7 @@ fn merge(shards: BTreeMap<u32, Run>) -> Result<Run> {
     // The same shards always give the same id, so importing them twice gives one run.
     whole.header.id = text::digest(ids)[..10].into();
     whole.header.shard = None;
-    whole.header.planned = whole.suite.scenarios.len() * whole.suite.repeats as usize;
+    whole.header.planned = whole.suite.conversations();
     whole.settle();
     Ok(whole)
 }

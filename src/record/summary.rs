@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Conversation, Origin, Run};
-use crate::text::count;
+use crate::suite::Scenario;
+use crate::text::{count, some_of};
 use crate::transcript::{Status, Usage};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -226,6 +227,36 @@ impl Run {
             .collect()
     }
 
+    /// Why the passes are too few: for a scenario with a `min_pass_rate` of its own, or for the others together.
+    fn rate_shortfall(&self) -> Option<String> {
+        let scenarios = self.suite.scenarios_by_id();
+        let (mut pooled, mut short, mut left_out) = (Vec::new(), Vec::new(), "");
+        for (id, plays) in self.by_scenario() {
+            let tally = Tally::of(plays.iter().copied());
+            match scenarios.get(id) {
+                Some(scenario) if scenario.known_failing.is_some() => left_out = " without known_failing scenarios",
+                Some(scenario @ Scenario { min_pass_rate: Some(needed), .. }) => {
+                    left_out = " of the scenarios without one of their own";
+                    if scenario.is_below_its_rate(tally.pass_rate()) {
+                        short.push(format!(
+                            "{id} passed {}/{} and needs {:.0}%",
+                            tally.passed,
+                            tally.decided(),
+                            needed * 100.0
+                        ));
+                    }
+                }
+                _ => pooled.extend(plays),
+            }
+        }
+        if !short.is_empty() {
+            return Some(format!("below its min_pass_rate: {}", some_of(&short)));
+        }
+        let rate = Tally::of(pooled).pass_rate().filter(|rate| rate + 1e-9 < self.suite.min_pass_rate)?;
+        let (rate, needed) = (rate * 100.0, self.suite.min_pass_rate * 100.0);
+        Some(format!("the pass rate{left_out} is {rate:.1}% and min_pass_rate asks for {needed:.1}%"))
+    }
+
     pub fn has_too_many_errors(&self) -> bool {
         let tally = self.blocking();
         tally.errored as f64 > self.suite.max_error_rate * (tally.decided() + tally.errored) as f64 + 1e-9
@@ -236,17 +267,13 @@ impl Run {
         let tally = self.blocking();
         let (played, planned) = (self.conversations.len(), self.header.planned);
         let (failed, errored) = (self.must_pass_with(Status::Fail), self.must_pass_with(Status::Error));
-        let low_rate = tally.pass_rate().filter(|rate| rate + 1e-9 < self.suite.min_pass_rate);
         let (status, reason) = if played < planned {
             let why = self.header.stopped.as_deref().unwrap_or("it has not finished");
             (Status::Incomplete, format!("{played} of {} played: {why}", count(planned, "conversation")))
         } else if !failed.is_empty() {
             (Status::Fail, format!("must_pass failed: {}", failed.join(", ")))
-        } else if let Some(rate) = low_rate {
-            let (rate, needed) = (rate * 100.0, self.suite.min_pass_rate * 100.0);
-            let excused = tally.decided() < Tally::of(&self.conversations).decided();
-            let of = if excused { " without known_failing scenarios" } else { "" };
-            (Status::Fail, format!("the pass rate{of} is {rate:.1}% and min_pass_rate asks for {needed:.1}%"))
+        } else if let Some(shortfall) = self.rate_shortfall() {
+            (Status::Fail, shortfall)
         } else if self.has_too_many_errors() || (tally.errored > 0 && tally.decided() == 0) {
             (Status::Error, format!("{} ended in an error", count(tally.errored, "conversation")))
         } else if !errored.is_empty() {

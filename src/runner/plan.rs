@@ -51,7 +51,10 @@ impl Runner {
         ensure!(!selected.is_empty(), "nothing is selected in suite `{}`", suite.name);
         let partial = selected.len() < suite.scenarios.len();
         let mut cast = Suite { scenarios: selected, agent: casting::agent(suite, options)?, ..suite.clone() };
-        cast.repeats = options.repeats.unwrap_or(suite.repeats);
+        if let Some(repeats) = options.repeats {
+            cast.repeats = repeats;
+            cast.scenarios = cast.scenarios.iter().map(|scenario| with_repeats(scenario, None)).collect();
+        }
         let needs_caller = cast.scenarios.iter().any(|scenario| scenario.persona.is_some());
         let mut plan = self.begin(cast, suite, options, needs_caller, true)?;
         plan.jobs = jobs(&plan.run.suite, options.shard);
@@ -189,7 +192,10 @@ impl Runner {
 /// Shards take conversations in rotation, so that slow neighbours are spread out.
 fn jobs(suite: &Suite, shard: Option<Shard>) -> Vec<Job> {
     let Shard { index, of } = shard.unwrap_or(Shard { index: 1, of: 1 });
-    let plays = suite.scenarios.iter().flat_map(|scenario| (0..suite.repeats).map(move |repeat| (scenario, repeat)));
+    let plays = suite
+        .scenarios
+        .iter()
+        .flat_map(|scenario| (0..suite.repeats_of(scenario)).map(move |repeat| (scenario, repeat)));
     let job = |(scenario, repeat): (&Arc<Scenario>, u32)| Job {
         key: ConversationKey { scenario_id: scenario.id.clone(), repeat },
         scenario: scenario.clone(),
@@ -218,12 +224,13 @@ fn as_it_was(run: &Run, suite: &Suite, options: &RunOptions) -> Result<Suite> {
             "scenario `{}` has changed since run {id} began. Restore it, or start a new run",
             old.id
         );
-        scenarios.extend(unchanged.map(|&scenario| scenario.clone()));
+        scenarios.extend(unchanged.map(|scenario| with_repeats(scenario, old.repeats)));
     }
     let selects = !(options.only.is_empty() && options.tags.is_empty());
+    let ids = |scenarios: &[Arc<Scenario>]| scenarios.iter().map(|scenario| scenario.id.clone()).collect::<Vec<_>>();
     let differing = [
-        ("--only and --tag", selects && casting::select(suite, &options.only, &options.tags) != scenarios),
-        ("--repeats", options.repeats.is_some_and(|repeats| repeats != stored.repeats)),
+        ("--only and --tag", selects && ids(&casting::select(suite, &options.only, &options.tags)) != ids(&scenarios)),
+        ("--repeats", options.repeats.is_some_and(|asked| scenarios.iter().any(|one| stored.repeats_of(one) != asked))),
         ("--shard", options.shard.is_some() && options.shard != run.header.shard),
         ("--caller-model", options.caller_model.iter().zip(&stored.caller.model).any(|(new, old)| new != old)),
         ("--judge-model", options.judge_model.iter().zip(&stored.judge.model).any(|(new, old)| new != old)),
@@ -245,6 +252,13 @@ fn as_it_was(run: &Run, suite: &Suite, options: &RunOptions) -> Result<Suite> {
     (cast.caller, cast.judge) = (stored.caller.clone(), stored.judge.clone());
     (cast.caller.timeout_s, cast.judge.timeout_s) = (suite.caller.timeout_s, suite.judge.timeout_s);
     Ok(cast)
+}
+
+fn with_repeats(scenario: &Arc<Scenario>, repeats: Option<u32>) -> Arc<Scenario> {
+    match scenario.repeats == repeats {
+        true => scenario.clone(),
+        false => Arc::new(Scenario { repeats, ..Scenario::clone(scenario) }),
+    }
 }
 
 /// Drops the turn that an error interrupted.

@@ -175,14 +175,14 @@ impl Session {
         let allowed = limits.turn_timeout(&self.stage.suite.agent);
         let (mut calls_made, mut spoke) = (0, false);
         loop {
-            let Reply { step, length_cut } = self.next_message(allowed, *spent).await?;
+            let Reply { step, cut } = self.next_message(allowed, *spent).await?;
             *spent += Duration::from_millis(step.duration_ms);
             spoke |= !step.text.trim().is_empty();
             let mut calls = step.calls.clone();
             calls_made += calls.len();
             self.emit(Event::StepFinished(step));
-            if length_cut {
-                return Ok(Some(Ending::LengthCut));
+            if cut.is_some() {
+                return Ok(cut);
             } else if calls.is_empty() {
                 return Ok((!spoke).then_some(Ending::EmptyReply));
             } else if calls_made > limits.max_tool_calls as usize {

@@ -57,6 +57,8 @@ pub struct Suite {
     pub max_error_rate: f64,
     pub limits: Limits,
     #[serde(skip_serializing_if = "is_default")]
+    pub gate: GateLimits,
+    #[serde(skip_serializing_if = "is_default")]
     pub vars: Vars,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backend: Option<Program>,
@@ -102,6 +104,17 @@ pub struct Limits {
     pub max_tool_calls: u32,
 }
 
+/// What else, besides passes, may block a candidate against its baseline.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GateLimits {
+    /// As a share of the baseline's, so 0.5 allows half as much again. The same goes for latency.
+    pub max_cost_increase: Option<f64>,
+    pub max_latency_increase: Option<f64>,
+    /// In points of the mean score.
+    pub max_score_drop: Option<f64>,
+}
+
 impl Default for Suite {
     fn default() -> Self {
         Self {
@@ -115,6 +128,7 @@ impl Default for Suite {
             min_pass_rate: 1.0,
             max_error_rate: 0.0,
             limits: Limits::default(),
+            gate: GateLimits::default(),
             vars: Vars::new(),
             backend: None,
             asks_for_live_tools: false,
@@ -159,6 +173,16 @@ impl Suite {
 
     pub fn scenarios_by_id(&self) -> std::collections::HashMap<&str, &Scenario> {
         self.scenarios.iter().map(|scenario| (scenario.id.as_str(), &**scenario)).collect()
+    }
+
+    /// How many times `scenario` is played.
+    pub fn repeats_of(&self, scenario: &Scenario) -> u32 {
+        scenario.repeats.unwrap_or(self.repeats)
+    }
+
+    /// The conversations of a whole run.
+    pub fn conversations(&self) -> usize {
+        self.scenarios.iter().map(|scenario| self.repeats_of(scenario) as usize).sum()
     }
 
     /// The folder that holds the suite file.

@@ -1,16 +1,16 @@
 //! What happened in a conversation, as plain data. These types are stored, so new fields need defaults.
 
+mod call;
 mod event;
 pub mod openai;
 mod outcome;
 mod trace;
 mod usage;
 
-use std::borrow::Cow;
-
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
+pub use call::{Answer, AnswerSource, ToolCall};
 pub use event::{Activity, Event};
 pub use outcome::{CheckResult, CriterionScore, Fault, FaultSource, Judgement, Outcome, Quote, Status};
 pub use trace::{TraceCall, TraceTurn, trace};
@@ -34,6 +34,9 @@ pub struct Transcript {
 pub struct Turn {
     /// Empty when the agent spoke first, which happens only in `history` and imports.
     pub user: String,
+    /// The message as it goes to a model, when it holds a picture. `user` then has "[image]" in the picture's place.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<UserPart>,
     pub speaker: Speaker,
     /// The caller sent this message as its last.
     #[serde(skip_serializing_if = "is_default")]
@@ -46,6 +49,14 @@ pub struct Turn {
     /// The sandbox state once the turn was over, from which a fork or a resumed run starts.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub state: State,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UserPart {
+    Text(String),
+    /// A web address, or the picture itself as `data:TYPE;base64,DATA`.
+    Image(String),
 }
 
 /// Where a user message came from.
@@ -91,49 +102,6 @@ pub struct Echo {
     pub fields: Value,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ToolCall {
-    pub id: String,
-    pub name: String,
-    /// An object, or the raw string when the model wrote something that is not JSON.
-    pub args: Value,
-    /// `None` until the sandbox has answered.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub answer: Option<Answer>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Answer {
-    pub result: Value,
-    pub source: AnswerSource,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub is_error: bool,
-    /// The state variables that this call changed, with their new values (null when removed).
-    #[serde(default, skip_serializing_if = "Map::is_empty")]
-    pub state_changes: State,
-    /// For an unanswered call: a mock rule that is ready to paste.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub suggested_rule: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum AnswerSource {
-    /// By a mock rule or the suite's `backend`.
-    Mocked,
-    /// A write tool with no rules.
-    Stubbed,
-    /// By the real tool.
-    Live,
-    /// An unknown tool, or arguments that break its schema.
-    Rejected,
-    /// No rule matched.
-    Unanswered,
-    /// From `history` or an import.
-    Recorded,
-}
-
 /// Why a conversation ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -146,6 +114,10 @@ pub enum Ending {
     EmptyReply,
     /// The reply hit the model's output limit.
     LengthCut,
+    /// The provider could not read the tool call that the model wrote.
+    MalformedCall,
+    /// The model refused to go on part of the way through its reply.
+    Refusal,
     ToolLoop,
     Error,
 }
@@ -197,53 +169,6 @@ impl Turn {
     }
 }
 
-impl ToolCall {
-    /// Reads arguments as models write them: no text means no arguments, and broken JSON is kept as it came.
-    pub fn parse_args(text: &str) -> Value {
-        if text.trim().is_empty() {
-            return json!({});
-        }
-        serde_json::from_str(text).unwrap_or_else(|_| text.into())
-    }
-
-    /// The arguments as wire protocols carry them.
-    pub fn args_text(&self) -> Cow<'_, str> {
-        as_text(&self.args)
-    }
-
-    pub fn was(&self, source: AnswerSource) -> bool {
-        self.answer.as_ref().is_some_and(|answer| answer.source == source)
-    }
-}
-
-impl Answer {
-    pub fn ok(result: Value, source: AnswerSource) -> Self {
-        Self { result, source, is_error: false, state_changes: State::new(), suggested_rule: None }
-    }
-
-    pub fn error(message: impl Into<Value>, source: AnswerSource) -> Self {
-        Self { is_error: true, ..Self::ok(json!({"error": message.into()}), source) }
-    }
-
-    /// The result as the agent reads it.
-    pub fn content(&self) -> Cow<'_, str> {
-        as_text(&self.result)
-    }
-}
-
-impl AnswerSource {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Mocked => "mocked",
-            Self::Stubbed => "stubbed",
-            Self::Live => "live",
-            Self::Rejected => "rejected",
-            Self::Unanswered => "unanswered",
-            Self::Recorded => "recorded",
-        }
-    }
-}
-
 impl Ending {
     pub fn describe(self) -> &'static str {
         match self {
@@ -253,16 +178,11 @@ impl Ending {
             Self::MaxTurns => "the turn limit was reached",
             Self::EmptyReply => "the agent's reply was empty",
             Self::LengthCut => "the agent's reply was cut at its length limit",
+            Self::MalformedCall => "the agent wrote a malformed tool call",
+            Self::Refusal => "the agent's model refused to finish its reply",
             Self::ToolLoop => "the agent kept calling tools",
             Self::Error => "an error stopped it",
         }
-    }
-}
-
-fn as_text(value: &Value) -> Cow<'_, str> {
-    match value {
-        Value::String(text) => Cow::Borrowed(text),
-        other => Cow::Owned(other.to_string()),
     }
 }
 

@@ -62,6 +62,10 @@ pub enum FaultSource {
 pub struct CheckResult {
     /// The key in the suite file, such as `must_contain`.
     pub name: String,
+    /// What it asks for, such as the phrase or the call. With `name`, it tells a check from the scenario's others in
+    /// every run. Empty in results stored by 0.1.0.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub subject: String,
     /// `pass`, `fail`, or `error` when the check could not be decided.
     pub status: Status,
     /// What was expected and what was found.

@@ -107,5 +107,5 @@ pub fn assert_is_verdict(reply: &Reply) {
     let value: Value = serde_json::from_str(&reply.step.text).expect(&reply.step.text);
     assert!(jsonschema::is_valid(&verdict_schema(), &value), "{value}");
     assert!(value.as_object().unwrap().keys().eq(["reasoning", "quotes", "score", "mood", "done"]));
-    assert!(!reply.length_cut);
+    assert!(reply.cut.is_none());
 }

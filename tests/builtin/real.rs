@@ -23,7 +23,7 @@ async fn assert_knows_paris(model: &dyn Model) {
         Ask::new("What is the capital of France?").system("Answer in one sentence.").with("max_tokens", json!(60));
     let mut pieces = Vec::new();
     let reply = ask.stream(model, &Semaphore::new(1), |text| pieces.push(text.to_owned())).await.unwrap();
-    assert!(reply.step.text.contains("Paris") && !reply.length_cut, "{reply:?}");
+    assert!(reply.step.text.contains("Paris") && reply.cut.is_none(), "{reply:?}");
     assert!(pieces.len() > 3);
     assert_eq!(pieces.concat(), reply.step.text);
 }
@@ -64,7 +64,7 @@ async fn dropping_a_request_stops_the_writing() {
     }
     // Had it written on, it would remember the whole story.
     let next = story.followed_by(&whole, "Go on.").of(&*model).await.unwrap();
-    assert!(whole.length_cut && next.step.usage.cached_tokens < whole.step.usage.input_tokens + 50, "{next:?}");
+    assert!(whole.cut.is_some() && next.step.usage.cached_tokens < whole.step.usage.input_tokens + 50, "{next:?}");
 }
 
 #[tokio::test]

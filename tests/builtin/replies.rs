@@ -51,7 +51,7 @@ async fn the_output_limit_cuts_and_usage_is_free() {
     let toy = Toy::new(Habit::Babbles);
     let reply = Ask::new("Hi").with("max_tokens", json!(5)).of(&*toy.open()).await.unwrap();
     let usage = reply.step.usage;
-    assert!(reply.length_cut);
+    assert!(reply.cut.is_some());
     assert_eq!((usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.cost_cents), (21, 0, 5, Some(0.0)));
 }
 
@@ -121,7 +121,7 @@ async fn even_noise_makes_well_formed_calls() {
     for seed in 0..12 {
         let ask = Ask { tools: tools.clone(), ..Ask::new("Hi") }.with("max_tokens", Value::Null);
         let reply = ask.with("temperature", json!(2)).with("seed", json!(seed)).of(&*model).await.unwrap();
-        assert_eq!((reply.step.text.as_str(), reply.length_cut), ("", false));
+        assert_eq!((reply.step.text.as_str(), reply.cut.is_some()), ("", false));
         assert_eq!(reply.step.calls[0].id, "builtin_1");
         for call in &reply.step.calls {
             let tool = tools.iter().find(|tool| tool.name == call.name).unwrap();

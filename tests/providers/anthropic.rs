@@ -77,7 +77,7 @@ async fn cache_reads_and_writes_are_priced_apart() {
 
 #[tokio::test]
 async fn each_stop_reason_has_its_outcome() {
-    assert!(Stage::always(MODEL, stopping("Ha", "max_tokens")).await.ask().await.unwrap().length_cut);
+    assert!(Stage::always(MODEL, stopping("Ha", "max_tokens")).await.ask().await.unwrap().cut.is_some());
     assert_eq!(Stage::always(MODEL, stopping("No.", "refusal")).await.ask().await.unwrap().step.text, "No.");
     assert_has(&Stage::always(MODEL, stopping("", "refusal")).await.failed().await, "content filter");
     assert_has(&Stage::always(MODEL, stopping("Ha", "model_context_window_exceeded")).await.failed().await, "context");

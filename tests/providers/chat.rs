@@ -57,7 +57,7 @@ async fn the_legacy_function_call_is_a_call() {
 #[tokio::test]
 async fn a_refusal_is_speech_and_a_length_cut_is_flagged() {
     let reply = reply_to(&[delta(json!({"content": null, "refusal": "I cannot."})), finish("length")]).await;
-    assert_eq!((reply.step.text.as_str(), reply.length_cut), ("I cannot.", true));
+    assert_eq!((reply.step.text.as_str(), reply.cut.is_some()), ("I cannot.", true));
 }
 
 #[tokio::test]

@@ -139,7 +139,7 @@ impl Engine {
         }
         let mut step = draft.finish(length_cut)?;
         step.usage = usage;
-        Ok(Reply { step, length_cut })
+        Ok(Reply { step, cut: length_cut.then_some(crate::transcript::Ending::LengthCut) })
     }
 
     /// Reads `tokens` and scores what could follow them.

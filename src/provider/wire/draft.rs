@@ -7,7 +7,7 @@ use crate::provider::failure::Failure;
 use crate::provider::response::too_large;
 use crate::provider::secret::Key;
 use crate::provider::{Delta, Reply};
-use crate::transcript::{Echo, Step, ToolCall};
+use crate::transcript::{Echo, Ending, Step, ToolCall};
 
 const MAX_REPLY_BYTES: usize = 4 << 20;
 /// Tool calls, or other parts, in one message.
@@ -155,7 +155,7 @@ impl<'a> Draft<'a> {
         if let Some(key) = key {
             key.mask_step(&mut step);
         }
-        Ok(Reply { step, length_cut: stop == Stop::Length })
+        Ok(Reply { step, cut: (stop == Stop::Length).then_some(Ending::LengthCut) })
     }
 }
 

@@ -111,7 +111,7 @@ impl Quirks {
     pub fn learn(&mut self, used: Self, request: &Request<'_>, reply: &Reply) {
         self.0 |= used.0 & !(1 << Quirk::RefusesEcho as u16);
         let is_json = || serde_json::from_str::<IgnoredAny>(&reply.step.text).is_ok();
-        if request.output.is_some() && !reply.length_cut && !is_json() {
+        if request.output.is_some() && reply.cut.is_none() && !is_json() {
             self.add(Quirk::IgnoresSchema);
         }
     }

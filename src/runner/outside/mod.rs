@@ -111,7 +111,7 @@ impl AgentUnderTest for OutsideAgent {
         if is_new_turn || self.pending.is_empty() {
             self.pending = self.ask(turns, call).await?.steps.into();
         }
-        Ok(Reply { step: self.pending.pop_front().unwrap_or_default(), length_cut: false })
+        Ok(Reply { step: self.pending.pop_front().unwrap_or_default(), cut: None })
     }
 
     fn show_request(&self, turns: &[Turn]) -> String {

@@ -84,35 +84,6 @@ impl<'r> Reader<'r> {
             vars.insert(key.name().into(), read);
         }
     }
-
-    /// A JSON Schema, in which `type: null`, `required: id` and `enum: [1, 2]` for a string mean what they seem to.
-    pub fn schema(self, node: &Node) -> Option<Value> {
-        if !node.is_map() {
-            return self.data(node, &serde_json::json!({"type": "boolean"}));
-        }
-        let text = serde_json::json!({"type": "string", "items": {"type": "string"}});
-        let own_type = node.get("type").and_then(|kind| self.data(kind, ANY));
-        let own = serde_json::json!({"type": own_type, "items": {"type": own_type}});
-        let entries = node.entries().iter().filter(|entry| self.is_whole_entry(entry)).filter_map(|[key, value]| {
-            let read = match key.name() {
-                "type" if value.is_list() => value.items().iter().map(Node::name).collect(),
-                "type" => value.name().into(),
-                "description" | "title" | "pattern" | "format" => self.data(value, &text)?,
-                "required" => value.items().iter().filter_map(|name| self.data(name, &text)).collect(),
-                "enum" | "const" | "default" => self.data(value, &own)?,
-                "properties" | "$defs" | "definitions" if value.is_map() || value.is_null() => {
-                    let named =
-                        value.entries().iter().filter_map(|[name, item]| Some((name.name(), self.schema(item)?)));
-                    named.collect()
-                }
-                "anyOf" | "oneOf" | "allOf" => value.items().iter().filter_map(|item| self.schema(item)).collect(),
-                "items" | "additionalProperties" | "uniqueItems" => self.schema(value)?,
-                _ => self.data(value, ANY)?,
-            };
-            Some((key.name(), read))
-        });
-        Some(entries.collect())
-    }
 }
 
 /// The part of a schema that describes one value.

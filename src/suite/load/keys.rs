@@ -32,6 +32,7 @@ pub fn names(keys: Keys) -> impl Iterator<Item = &'static str> + Clone {
 pub const MAPPINGS: &[(&str, Keys)] = &[
     ("suite", SUITE),
     ("limits", LIMITS),
+    ("gate", GATE),
     ("caller", CALLER),
     ("judge", JUDGE),
     ("defaults", DEFAULTS),
@@ -74,6 +75,7 @@ pub const SUITE: Keys = &[
         Key("min_pass_rate", Number, "The share of conversations that must pass, from 0 to 1."),
         Key("max_error_rate", Number, "The share of conversations that may end in an error."),
         Key("limits", Mapping("limits"), "Bounds on each conversation."),
+        Key("gate", Mapping("gate"), "Changes in cost, latency or score that block against a baseline."),
         Key("backend", TEXTS, "A program that answers the calls that no mock rule matches."),
     ],
 ];
@@ -81,6 +83,12 @@ pub const LIMITS: Keys = &[&[
     Key("max_turns", Number, "Turns in a conversation. The default is 20."),
     Key("turn_timeout_s", Number, "Seconds for a turn: 30, or 300 for a local model."),
     Key("max_tool_calls", Number, "Tool calls in a turn. The default is 50."),
+]];
+
+pub const GATE: Keys = &[&[
+    Key("max_cost_increase", Number, "The most that the agent's cost may rise, as a share: 0.5 is half as much again."),
+    Key("max_latency_increase", Number, "The most that the median turn may slow, as a share: 1 is twice as long."),
+    Key("max_score_drop", Number, "The most points that the mean score may fall."),
 ]];
 
 const MODEL: &[Key] = &[
@@ -123,6 +131,8 @@ const PLAY: &[Key] = &[
     Key("mocks", MOCKS, "Rules for each tool, tried before the agent's."),
     Key("vars", Data, "Values for {{variables}}."),
     Key("cases", Named(&Data), "Named sets of variables. Each is played as id/name."),
+    Key("repeats", Number, "How many times to play this scenario, in place of the suite's number."),
+    Key("min_pass_rate", Number, "The share of this scenario's plays that must pass, in place of the suite's."),
     Key("must_pass", Flag, "Any failure of this scenario fails the run."),
     Key("known_failing", Text, "Why it fails. It is played, and blocks nothing."),
 ];

@@ -7,6 +7,7 @@ mod json_schema;
 mod keys;
 mod reader;
 mod scenario;
+mod tool_schema;
 mod tools;
 
 use std::collections::HashMap;
@@ -20,9 +21,10 @@ use reader::{Fields, Load, Reader};
 use scenario::Context;
 
 use super::tree::Node;
-use super::{Agent, Examiner, Limits, Problem, Problems, Scenario, Suite};
+use super::{Agent, Examiner, GateLimits, Limits, Problem, Problems, Scenario, Suite};
 
 const MAX_TURNS: u32 = 1000;
+const MAX_REPEATS: u32 = 10_000;
 const MAX_SCENARIOS: usize = 100_000;
 const MAX_REQUEST_SCENARIOS: usize = 50;
 
@@ -153,8 +155,9 @@ impl<'r> Reader<'r> {
             threshold: number("threshold", 100.0).unwrap_or(usual.threshold),
             min_pass_rate: number("min_pass_rate", 1.0).unwrap_or(usual.min_pass_rate),
             max_error_rate: number("max_error_rate", 1.0).unwrap_or(usual.max_error_rate),
-            repeats: fields.get("repeats").and_then(|node| self.count(node, 10_000)).unwrap_or(usual.repeats),
+            repeats: fields.get("repeats").and_then(|node| self.count(node, MAX_REPEATS)).unwrap_or(usual.repeats),
             limits: fields.get("limits").and_then(|node| self.limits(node)).unwrap_or_default(),
+            gate: fields.get("gate").and_then(|node| self.gate(node)).unwrap_or_default(),
             backend: fields.get("backend").and_then(|node| self.program(node)),
             asks_for_live_tools: fields.get("mock_tools").and_then(|node| self.flag(node)) == Some(false),
             candidate_version: fields
@@ -188,6 +191,16 @@ impl<'r> Reader<'r> {
             max_turns: count("max_turns", MAX_TURNS).unwrap_or(usual.max_turns),
             turn_timeout_s: fields.get("turn_timeout_s").and_then(|node| self.seconds(node)),
             max_tool_calls: count("max_tool_calls", 10_000).unwrap_or(usual.max_tool_calls),
+        })
+    }
+
+    fn gate(self, node: &'r Node<'r>) -> Option<GateLimits> {
+        let fields = self.fields(node, "`gate`", keys::GATE)?;
+        let number = |name, most| fields.get(name).and_then(|node| self.number(node, 0.0..=most));
+        Some(GateLimits {
+            max_cost_increase: number("max_cost_increase", 1000.0),
+            max_latency_increase: number("max_latency_increase", 1000.0),
+            max_score_drop: number("max_score_drop", 99.0),
         })
     }
 

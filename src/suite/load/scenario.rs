@@ -13,6 +13,7 @@ use crate::suite::{Agent, Checks, Criterion, Mood, Persona, Scenario, ScriptedTu
 use crate::transcript::{Turn, openai};
 
 const MAX_CRITERIA: usize = 10;
+const MAX_REQUEST_REPEATS: u32 = 20;
 
 /// What a suite gives each of its scenarios.
 pub struct Context<'c> {
@@ -129,6 +130,20 @@ impl<'r> Reader<'r> {
             let inherited = std::mem::replace(all, rules);
             if all.last().is_none_or(|rule| !(rule.when.is_empty() && rule.if_state.is_empty())) {
                 add_new(all, inherited);
+            }
+        }
+        if let Some(repeats) = fields.get("repeats") {
+            scenario.repeats =
+                self.count(repeats, if self.load.is_request { MAX_REQUEST_REPEATS } else { super::MAX_REPEATS });
+        }
+        if let Some(rate) = fields.get("min_pass_rate") {
+            scenario.min_pass_rate = self.number(rate, 0.0..=1.0);
+            if scenario.min_pass_rate == Some(0.0) {
+                self.report(
+                    rate,
+                    "with this the scenario cannot fail",
+                    "give the reason under `known_failing` instead",
+                );
             }
         }
         if let Some(flag) = fields.get("must_pass") {
@@ -308,6 +323,10 @@ impl<'r> Reader<'r> {
         }
         if scenario.must_pass && scenario.known_failing.is_some() {
             self.report(at("known_failing"), "`known_failing` cannot go with `must_pass`", "set `must_pass: false`");
+        }
+        if scenario.must_pass && scenario.min_pass_rate.is_some_and(|rate| rate < 1.0) {
+            let help = "`must_pass` allows no failure, so keep one of them";
+            self.report(at("min_pass_rate"), "`min_pass_rate` below 1 cannot go with `must_pass`", help);
         }
         if !context.is_dry_run
             && !scenario.is_judged()

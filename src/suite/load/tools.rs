@@ -88,33 +88,6 @@ impl<'r> Reader<'r> {
         }
     }
 
-    fn parameters(self, node: &Node) -> Option<Value> {
-        let help = "write {type: object, properties: {order_id: {type: string}}}";
-        let mut schema = self.schema(node)?;
-        let Some(map) = schema.as_object_mut() else { return self.expected(node, "a JSON Schema", help) };
-        if map.is_empty() {
-            map.insert("properties".into(), json!({}));
-        }
-        if ["properties", "$ref", "anyOf", "oneOf", "allOf"].iter().any(|key| map.contains_key(*key)) {
-            map.entry("type").or_insert("object".into());
-        }
-        if schema["type"] != "object" {
-            return self.refuse(node, "a tool's parameters must be a JSON Schema of type `object`", help);
-        }
-        if let Err(error) = jsonschema::validator_for(&schema) {
-            let pointer = error.instance_path().to_string();
-            let place = pointer.split('/').fold(node, |node, step| node.get(step).unwrap_or(node));
-            let types = ["string", "number", "integer", "boolean", "array", "object", "null"];
-            if pointer.ends_with("/type") && place.scalar().is_some() {
-                let message = format!("`{}` is not a JSON Schema type", excerpt(place.name(), 40));
-                return self.refuse(place, message, suggest(place.name(), types.into_iter()));
-            }
-            let message = format!("this is not valid JSON Schema: {}", excerpt(&error.to_string(), 200));
-            return self.refuse(place, message, "");
-        }
-        Some(schema)
-    }
-
     /// The tool called `name`. Its absence is a problem only when the agent's file lists every tool.
     pub fn known_tool<'a>(self, node: &Node, name: &str, agent: &'a Agent) -> Option<&'a Tool> {
         let tool = agent.tool(name);

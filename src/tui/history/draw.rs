@@ -145,7 +145,10 @@ impl History {
             canvas.pane(area, border);
             return;
         };
-        let (room, repeats) = (usize::from(area.width).saturating_sub(4), open.run.suite.repeats > 1);
+        let (room, repeats) = (
+            usize::from(area.width).saturating_sub(4),
+            open.run.suite.conversations() > open.run.suite.scenarios.len(),
+        );
         let longest = self.records.values().map(|record| played(record).count()).max().unwrap_or(0);
         let marks = if longest > 1 { longest.min(room / 5).min(12) } else { 0 };
         let is_scored = open.header().summary.mean_score.is_some();

@@ -36,7 +36,7 @@ impl ModelPicker {
         // A comparison needs the examiners to stay, but the built-in model is a stand-in that all three should leave.
         let is_trial = in_use.iter().all(ModelId::is_builtin);
         let group = if suite.agent.is_outside() || is_trial { GROUPS.len() - 1 } else { 0 };
-        let (project, conversations) = (workspace.project.clone(), suite.scenarios.len() * suite.repeats as usize);
+        let (project, conversations) = (workspace.project.clone(), suite.conversations());
         workspace.catalog = None;
         shell.perform(Effect::Models(Job::Catalog { project, suite: suite.name.clone(), conversations, in_use }));
         let mut picker = Self { picker: Picker::new("", Vec::new()), group, has_catalog: false };

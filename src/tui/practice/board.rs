@@ -115,9 +115,10 @@ impl Board {
     }
 
     pub fn begin(&mut self, run: Run) {
-        let repeats = run.suite.repeats;
+        let usual = run.suite.repeats;
         for (id, mut entry) in entries_of(run) {
             (entry.is_running, entry.is_fresh) = (true, true);
+            let repeats = entry.scenario.repeats.unwrap_or(usual);
             entry.plays = (0..repeats).map(|repeat| Play { repeat, ..Play::default() }).collect();
             entry.displaced = self.entries.remove(&id).and_then(|mut old| match old.displaced.take() {
                 Some(older) if old.is_running => Some(older),
