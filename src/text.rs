@@ -1,6 +1,7 @@
 //! Small helpers for wording messages and for showing text that Etude did not write.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use sha2::{Digest, Sha256};
 use unicode_segmentation::UnicodeSegmentation;
@@ -88,6 +89,68 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     format!("{:x}", Sha256::digest(bytes))
 }
 
+/// Makes JSON readable that holds half of a UTF-16 pair, such as a lone `\ud83d`. Each half becomes U+FFFD.
+pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
+    replace_lone_surrogates(json, |_, _| char::REPLACEMENT_CHARACTER.into())
+}
+
+/// [`mend_surrogates`] for the JSON events of one stream, in which a pair may be split over two events.
+#[derive(Default)]
+pub struct SurrogateJoiner {
+    /// The first half that last ended a string. It is left out there, and put before the second half.
+    first_half: Option<u16>,
+}
+
+impl SurrogateJoiner {
+    pub fn mend<'a>(&mut self, event: &'a str) -> Cow<'a, str> {
+        // One event may carry the same text in two fields.
+        let waiting = self.first_half;
+        let mut ends_in_half = None;
+        let mended = replace_lone_surrogates(event, |place, half| {
+            if FIRST_HALVES.contains(&half) && event[place.end..].starts_with('"') {
+                ends_in_half = Some(half);
+                return String::new();
+            }
+            match waiting.filter(|_| SECOND_HALVES.contains(&half) && event[..place.start].ends_with('"')) {
+                Some(first) => {
+                    self.first_half = None;
+                    String::from_utf16_lossy(&[first, half])
+                }
+                None => char::REPLACEMENT_CHARACTER.into(),
+            }
+        });
+        self.first_half = ends_in_half.or(self.first_half);
+        mended
+    }
+}
+
+const FIRST_HALVES: Range<u16> = 0xd800..0xdc00;
+const SECOND_HALVES: Range<u16> = 0xdc00..0xe000;
+
+/// `replacement` is given the place of each escape that lacks its other half, and its value.
+fn replace_lone_surrogates(json: &str, mut replacement: impl FnMut(Range<usize>, u16) -> String) -> Cow<'_, str> {
+    const LENGTH: usize = r"\ud83d".len();
+    let unit_at = |at: usize| u16::from_str_radix(json.get(at..at + LENGTH)?.strip_prefix(r"\u")?, 16).ok();
+    let (mut mended, mut copied, mut read) = (String::new(), 0, 0);
+    for (at, _) in json.match_indices('\\') {
+        if at < read {
+            continue;
+        }
+        read = at + 2;
+        let Some(half) = unit_at(at).filter(|unit| (FIRST_HALVES.start..SECOND_HALVES.end).contains(unit)) else {
+            continue;
+        };
+        if FIRST_HALVES.contains(&half) && unit_at(at + LENGTH).is_some_and(|next| SECOND_HALVES.contains(&next)) {
+            read = at + 2 * LENGTH;
+        } else {
+            mended += &json[copied..at];
+            copied = at + LENGTH;
+            mended += &replacement(at..copied, half);
+        }
+    }
+    if copied == 0 { Cow::Borrowed(json) } else { Cow::Owned(mended + &json[copied..]) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -95,6 +158,21 @@ mod tests {
     #[test]
     fn escape_codes_become_visible_text() {
         assert_eq!(printable("a\x1b[2Jb\r\n\u{9b}\u{202e}c"), "a␛[2Jb\n\u{fffd}c");
+    }
+
+    #[test]
+    fn only_lone_surrogates_are_mended() {
+        let json = r#""\ud83d \ud83d\uD83D\ude00 \ude00 \\ud83d \u00e9\n\ud83d""#;
+        assert_eq!(serde_json::from_str::<String>(&mend_surrogates(json)).unwrap(), "� �😀 � \\ud83d é\n�");
+        assert_eq!(mend_surrogates(r"\ud8é \"), r"\ud8é \");
+    }
+
+    #[test]
+    fn a_pair_is_joined_across_events() {
+        let mut joiner = SurrogateJoiner::default();
+        let events = [r#""a\ud83d""#, r#""""#, r#""\ude00\ud83d""#, r#""\ude01b""#, r#""\ude02""#];
+        let read = events.map(|event| serde_json::from_str::<String>(&joiner.mend(event)).unwrap());
+        assert_eq!(read.concat(), "a😀😁b�");
     }
 
     #[test]

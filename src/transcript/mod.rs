@@ -4,6 +4,7 @@ mod call;
 mod event;
 pub mod openai;
 mod outcome;
+pub mod thinking;
 mod trace;
 mod usage;
 
