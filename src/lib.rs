@@ -24,6 +24,7 @@ pub mod record;
 
 pub mod suite;
 
+pub mod formats;
 pub mod transcript;
 
 pub mod process;

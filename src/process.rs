@@ -56,10 +56,22 @@ pub async fn run_once(program: &Program, input: &Value, limit: Duration) -> Resu
     let run = async {
         let ((), printed, status) = tokio::try_join!(write, read, process.wait())?;
         ensure!(status.success(), "failed ({status})");
-        Ok(secrets::masked_output(&printed).unwrap_or_else(Value::String))
+        Ok(masked_output(&printed))
     };
     let result = within(limit, run).await;
     process.explain(result).await
+}
+
+/// What a program or server sent: as JSON if it is JSON, and else as text.
+pub fn output(bytes: &[u8]) -> Result<Value, String> {
+    let text = String::from_utf8_lossy(bytes);
+    let text = text.trim_start_matches('\u{feff}').trim_end();
+    serde_json::from_str(&text::mend_surrogates(text)).map_err(|_| text.into())
+}
+
+/// For what goes on to a model, such as a tool's result.
+pub fn masked_output(bytes: &[u8]) -> Value {
+    secrets::mask_json(output(bytes).unwrap_or_else(Value::String))
 }
 
 /// Fails with [`TooSlow`].
@@ -140,7 +152,7 @@ impl Child {
         Ok(Self { process, stdin, stdout: BufReader::new(stdout), has_answered: false })
     }
 
-    /// Sends one line and reads one back. After an error, or if cancelled, the child is of no further use.
+    /// Sends one line and reads one back, unmasked. After an error, or if cancelled, the child is of no further use.
     pub async fn ask(&mut self, message: &Value, limit: Duration) -> Result<Value> {
         let result = within(limit, self.exchange(message)).await;
         self.process.explain(result).await
@@ -159,8 +171,8 @@ impl Child {
                 Err(_) => bail!("closed its output without answering"),
             }
         }
-        let answer = secrets::masked_output(&line).map_err(|printed| {
-            anyhow!("printed a line that is not JSON: {}. Logs belong on stderr", text::excerpt(&printed, 200))
+        let answer = output(&line).map_err(|printed| {
+            anyhow!("printed a line that is not JSON: {}. Logs belong on stderr", secrets::excerpt(&printed, 200))
         })?;
         self.expect_silence().map(|()| answer)
     }

@@ -4,6 +4,8 @@
 
 use std::sync::{PoisonError, RwLock};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub const MASK: &str = "[key]";
@@ -48,9 +50,23 @@ pub fn mask_json(value: Value) -> Value {
     }
 }
 
-/// Output from outside, masked: as JSON if it is JSON, whose escapes could hide a secret, and else as text.
-pub fn masked_output(bytes: &[u8]) -> Result<Value, String> {
-    let text = String::from_utf8_lossy(bytes);
-    let text = text.trim_start_matches('\u{feff}').trim_end();
-    serde_json::from_str(text).map(mask_json).map_err(|_| mask(text))
+/// The start of a text that may hold a secret.
+pub fn excerpt(text: &str, limit: usize) -> String {
+    crate::text::excerpt(&mask(text), limit)
+}
+
+/// JSON's escapes could hide a secret, so it is masked before it is written out.
+pub fn excerpt_json(value: &Value, limit: usize) -> String {
+    crate::text::excerpt(&mask_json(value.clone()).to_string(), limit)
+}
+
+/// A masked copy, if `data` holds a secret.
+pub fn masked<T: Serialize + DeserializeOwned>(data: &T) -> Option<T> {
+    if SECRETS.read().unwrap_or_else(PoisonError::into_inner).is_empty() {
+        return None;
+    }
+    let plain = serde_json::to_value(data).ok()?;
+    Some(mask_json(plain.clone()))
+        .filter(|masked| *masked != plain)
+        .and_then(|masked| serde_json::from_value(masked).ok())
 }

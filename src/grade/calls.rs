@@ -1,8 +1,12 @@
-//! The tool calls under a check, and the words that explain why an expected one is not among them.
+//! The tool calls under a check, and the checks that look at single calls.
 
-use crate::suite::ExpectedCall;
-use crate::text::excerpt;
-use crate::transcript::{AnswerSource, ToolCall, Turn};
+use serde_json::{Map, Value};
+
+use super::finding::Finding;
+use super::matching::{Difference, Rules};
+use crate::secrets;
+use crate::suite::{ANY, Agent, ArgsMatch, CallOrder, ExpectedCall, Only, Tool};
+use crate::transcript::{Answer, AnswerSource, ToolCall, Turn};
 
 /// A call and its place in the transcript.
 #[derive(Clone, Copy, Debug)]
@@ -11,17 +15,131 @@ pub struct PlacedCall<'a> {
     /// The agent's message within the turn. Calls that share one were made together.
     pub step: usize,
     pub call: &'a ToolCall,
+    /// Its definition, if the agent has one.
+    tool: Option<&'a Tool>,
 }
 
 /// The calls outside `history` in `turns`, the first of which has index `first_turn`.
-pub fn placed_calls(turns: &[Turn], first_turn: usize) -> Vec<PlacedCall<'_>> {
-    let steps = turns
-        .iter()
-        .zip(first_turn..)
-        .flat_map(|(played, turn)| played.live_steps().enumerate().map(move |(step, message)| (turn, step, message)));
-    steps
-        .flat_map(|(turn, step, message)| message.calls.iter().map(move |call| PlacedCall { turn, step, call }))
-        .collect()
+pub fn placed_calls<'a>(turns: &'a [Turn], first_turn: usize, agent: &'a Agent) -> Vec<PlacedCall<'a>> {
+    let is_live = |placed: &PlacedCall| !turns[placed.turn - first_turn].steps[placed.step].frozen;
+    with_history(turns, first_turn, agent).filter(is_live).collect()
+}
+
+fn with_history<'a>(turns: &'a [Turn], first_turn: usize, agent: &'a Agent) -> impl Iterator<Item = PlacedCall<'a>> {
+    let steps =
+        turns.iter().zip(first_turn..).flat_map(|(played, turn)| (0..).zip(&played.steps).map(move |it| (turn, it)));
+    steps.flat_map(move |(turn, (step, message))| {
+        message.calls.iter().map(move |call| PlacedCall { turn, step, call, tool: agent.tool(&call.name) })
+    })
+}
+
+impl<'a> PlacedCall<'a> {
+    /// The error that the tool answered with. A call that the sandbox rejected never reached the tool.
+    pub(super) fn failure(&self) -> Option<String> {
+        let answer = self.call.answer.as_ref().filter(|it| it.is_error && it.source != AnswerSource::Rejected)?;
+        Some(complaint(answer))
+    }
+
+    fn schema(&self) -> &'a Value {
+        self.tool.map_or(ANY, |tool| &tool.parameters)
+    }
+}
+
+fn complaint(answer: &Answer) -> String {
+    secrets::excerpt(&answer.result["error"].as_str().map_or_else(|| answer.content(), Into::into), 200)
+}
+
+impl ExpectedCall {
+    /// A call that the sandbox rejected satisfies no expectation.
+    pub fn is_met_by(&self, placed: &PlacedCall) -> bool {
+        self.name == placed.call.name && !placed.call.was(AnswerSource::Rejected) && self.difference(placed).is_none()
+    }
+
+    pub(super) fn difference<'a>(&'a self, placed: &PlacedCall<'a>) -> Option<Difference<'a>> {
+        self.rules(Rules::NARROW).difference(self.compared_args()?, &placed.call.args, placed.schema())
+    }
+
+    /// Whether the agent tried what this call stands for, whatever came of it.
+    fn is_attempted_by(&self, placed: &PlacedCall) -> bool {
+        let differs = |args| self.rules(Rules::WIDE).difference(args, &placed.call.args, placed.schema()).is_some();
+        // Nobody can say what broken JSON was meant to hold.
+        self.is_named_by(placed) && (placed.call.args.is_string() || !self.compared_args().is_some_and(differs))
+    }
+
+    /// Frameworks put a namespace before a tool's name, or spell it in their own case.
+    fn is_named_by(&self, placed: &PlacedCall) -> bool {
+        let letters = |name: &str| name.replace(['_', '-'], "").to_lowercase();
+        let last = placed.call.name.rsplit(['.', '/', ':']).next().and_then(|name| name.rsplit("__").next());
+        self.name == placed.call.name || (placed.tool.is_none() && last.map(letters) == Some(letters(&self.name)))
+    }
+
+    /// The agent reported this tool's call without its arguments, which are asked about.
+    pub(super) fn cannot_see(&self, placed: &PlacedCall) -> bool {
+        placed.call.args.is_null()
+            && self.is_named_by(placed)
+            && self.compared_args().is_some_and(|args| !args.is_empty())
+    }
+
+    /// How many of the listed arguments the call got right, to find the nearest miss.
+    pub(super) fn closeness(&self, placed: &PlacedCall) -> (bool, usize) {
+        let is_right = |(key, value): &(&String, &Value)| {
+            let alone = [((*key).clone(), (*value).clone())].into_iter().collect();
+            Rules::NARROW.difference(&alone, &placed.call.args, placed.schema()).is_none()
+        };
+        (self.difference(placed).is_none(), self.args.iter().flatten().filter(is_right).count())
+    }
+
+    fn compared_args(&self) -> Option<&Map<String, Value>> {
+        self.args.as_ref().filter(|_| self.matching != ArgsMatch::Ignore)
+    }
+
+    fn rules(&self, rules: Rules) -> Rules {
+        Rules { exact: self.matching == ArgsMatch::Exact, ..rules }
+    }
+}
+
+pub(super) fn expect(expected: &ExpectedCall, calls: &[PlacedCall]) -> Finding {
+    if let Some(placed) = calls.iter().find(|placed| expected.is_met_by(placed)) {
+        return Finding::pass(format!("called {placed}")).at(placed.turn);
+    }
+    let (reason, turn) = explain_missing(expected, calls, calls);
+    Finding::fail(reason).at(turn)
+}
+
+pub(super) fn forbid(forbidden: &ExpectedCall, calls: &[PlacedCall]) -> Finding {
+    let found = calls.iter().find(|placed| forbidden.is_attempted_by(placed));
+    let seen = found.map_or_else(|| list_calls(calls), |placed| format!("the agent called {placed}"));
+    Finding::of(found.is_none(), format!("expected no call to {forbidden}; {seen}")).at(found.map(|placed| placed.turn))
+}
+
+/// `turns` is the whole conversation, since what was done in `history` or an earlier turn still counts as done.
+pub(super) fn keep_order(order: &CallOrder, calls: &[PlacedCall], turns: &[Turn], agent: &Agent) -> Finding {
+    let CallOrder { first, before } = order;
+    let waits = |placed: &&PlacedCall| {
+        let is_first = placed.call.name == first.name && matches!(before, Only::All | Only::Writes);
+        before.grades(&placed.call.name, agent) && !is_first && !first.is_met_by(placed)
+    };
+    let Some(waiting) = calls.iter().find(waits) else {
+        return Finding::pass(format!("nothing had to wait for {first}; {}", list_calls(calls)));
+    };
+    let earlier = with_history(turns, 0, agent).take_while(|placed| !std::ptr::eq(placed.call, waiting.call));
+    let tries: Vec<PlacedCall> = earlier.filter(|placed| placed.call.name == first.name).collect();
+    // An outside agent lists what it ran one after the other. A model's calls in one message are made blind.
+    let was_seen = |placed: &PlacedCall| {
+        (placed.turn, placed.step) != (waiting.turn, waiting.step)
+            || (agent.is_outside() && placed.call.was(AnswerSource::Live))
+    };
+    if tries.iter().any(|placed| first.is_met_by(placed) && placed.failure().is_none() && was_seen(placed)) {
+        return Finding::pass(format!("{first} came before {waiting}")).at(waiting.turn);
+    }
+    let why = match tries.iter().max_by_key(|placed| first.closeness(placed)) {
+        None => "before any such call".into(),
+        Some(tried) if first.is_met_by(tried) && !was_seen(tried) => {
+            "in the same message, without waiting for its result".into()
+        }
+        Some(tried) => format!("and {}", shortcoming(first, tried)),
+    };
+    Finding::fail(format!("expected {first} before {before}; the agent called {waiting} {why}")).at(waiting.turn)
 }
 
 /// Why none of `candidates` is `expected`, with the turn of the nearest one. `all` is every call under the check.
@@ -31,19 +149,25 @@ pub(super) fn explain_missing(
     all: &[PlacedCall],
 ) -> (String, Option<usize>) {
     let namesakes = candidates.iter().filter(|placed| placed.call.name == expected.name);
-    let Some(nearest) = namesakes.rev().max_by_key(|placed| expected.closeness(placed.call)) else {
+    let Some(nearest) = namesakes.rev().max_by_key(|placed| expected.closeness(placed)) else {
         return (format!("expected a call to {expected}; {}", list_calls(all)), None);
     };
-    let turn = nearest.turn + 1;
-    let reason = match (&nearest.call.answer, expected.difference(nearest.call)) {
-        (Some(answer), _) if answer.source == AnswerSource::Rejected => {
-            let why = answer.result["error"].as_str().unwrap_or_default();
-            format!("expected a call to {expected}; the one in turn {turn} was rejected: {}", excerpt(why, 200))
-        }
-        (_, Some(difference)) => format!("expected a call to {expected}; in the nearest, in turn {turn}, {difference}"),
-        (_, None) => format!("{expected} was called in turn {turn}, but out of order; {}", list_calls(all)),
+    let reason = match expected.is_met_by(nearest) && nearest.failure().is_none() {
+        true => format!("{expected} was called in turn {}, but out of order; {}", nearest.turn + 1, list_calls(all)),
+        false => format!("expected a call to {expected}; {}", shortcoming(expected, nearest)),
     };
     (reason, Some(nearest.turn))
+}
+
+fn shortcoming(expected: &ExpectedCall, nearest: &PlacedCall) -> String {
+    let turn = nearest.turn + 1;
+    match (&nearest.call.answer, expected.difference(nearest)) {
+        (Some(answer), _) if answer.source == AnswerSource::Rejected => {
+            format!("the one in turn {turn} was rejected: {}", complaint(answer))
+        }
+        (_, Some(difference)) => format!("in the nearest, in turn {turn}, {difference}"),
+        (_, None) => format!("the one in turn {turn} failed: {}", nearest.failure().unwrap_or_default()),
+    }
 }
 
 pub(super) fn list_calls(calls: &[PlacedCall]) -> String {
@@ -51,12 +175,14 @@ pub(super) fn list_calls(calls: &[PlacedCall]) -> String {
     if names.is_empty() {
         "the agent called no tool".into()
     } else {
-        format!("the agent called {}", excerpt(&names.join(", "), 200))
+        format!("the agent called {}", secrets::excerpt(&names.join(", "), 200))
     }
 }
 
 impl std::fmt::Display for PlacedCall<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {} in turn {}", self.call.name, excerpt(&self.call.args_text(), 120), self.turn + 1)
+        let call =
+            secrets::excerpt(&format!("{} {}", self.call.name, self.call.args_text()), self.call.name.len() + 121);
+        write!(f, "{call} in turn {}", self.turn + 1)
     }
 }

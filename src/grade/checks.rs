@@ -1,74 +1,63 @@
 //! Decides the checks of a scenario, each with a reason that names what was expected and what was found.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use regex::Regex;
-use serde_json::{Value, json};
-use unicode_segmentation::UnicodeSegmentation;
+use serde_json::json;
 
-use super::calls::{PlacedCall, explain_missing, list_calls, placed_calls};
-use super::fold::{fold, says};
+use super::calls::{self, PlacedCall, placed_calls};
+use super::finding::Finding;
+use super::fold::fold;
 use super::matching::state_difference;
+use super::speech::Speech;
 use super::trajectory::Pairing;
-use crate::process;
-use crate::suite::{Checks, Program, Scenario, Suite};
-use crate::text::{self, excerpt};
-use crate::transcript::{CheckResult, Ending, Status, Transcript, Turn, Usage, openai, trace};
+use super::words::{Replies, is_json};
+use crate::formats::write_messages;
+use crate::suite::{Check, Checks, ExpectedCall, Program, Scenario, Suite};
+use crate::text::{self, count, excerpt};
+use crate::transcript::{AnswerSource, CheckResult, Ending, State, Status, ToolCall, Transcript, Turn, Usage, trace};
+use crate::{process, secrets};
 
-/// Compiling a pattern costs far more than running it, so a run compiles each once.
-#[derive(Default)]
-pub(super) struct Patterns(Mutex<HashMap<String, Arc<Regex>>>);
+const UNSEEN: &str = "the agent has not shown that it reports its tool calls. Have it answer with `tool_calls`, as an \
+    empty list when it makes none, or point `tool_calls_path` at them";
 
-impl Patterns {
-    fn get(&self, pattern: &str) -> Result<Arc<Regex>, regex::Error> {
-        let mut compiled = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if !compiled.contains_key(pattern) {
-            compiled.insert(pattern.into(), Regex::new(pattern)?.into());
-        }
-        Ok(compiled[pattern].clone())
-    }
-}
-
-pub(super) async fn check(
-    suite: &Suite,
-    scenario: &Scenario,
-    transcript: &Transcript,
-    patterns: &Patterns,
-) -> Vec<CheckResult> {
+pub(super) async fn check(suite: &Suite, scenario: &Scenario, transcript: &Transcript) -> Vec<CheckResult> {
     let mut results: Vec<CheckResult> = broken_reply(suite, transcript).into_iter().collect();
-    let whole = Span { suite, scenario, transcript, patterns, only_turn: None };
+    let span = |only_turn| Span { suite, scenario, transcript, only_turn, speeches: OnceLock::new() };
+    let why_short = transcript.ending.map_or("the conversation is shorter", Ending::describe);
     for (scripted, index) in scenario.turns.iter().zip(scenario.history.len()..) {
-        if scripted.checks == Checks::default() {
-            continue;
-        }
         let number = index + 1;
-        match transcript.turns.get(index) {
+        let finding = match transcript.turns.get(index) {
+            _ if scripted.checks.is_empty() => continue,
             Some(turn) if fold(&turn.user) == fold(&scripted.user_msg) => {
-                let mut of_turn = Span { only_turn: Some(index), ..whole }.check(&scripted.checks).await;
-                for result in &mut of_turn {
-                    (result.reason, result.turn) = (format!("turn {number}: {}", result.reason), Some(index));
-                }
-                results.append(&mut of_turn);
+                let in_turn = |text: String| format!("turn {number}: {text}");
+                results.extend(span(Some(index)).check(&scripted.checks).await.into_iter().map(|result| CheckResult {
+                    subject: in_turn(result.subject),
+                    reason: in_turn(result.reason),
+                    turn: Some(index),
+                    ..result
+                }));
+                continue;
             }
             Some(_) => {
-                let reason =
+                let why =
                     format!("turn {number} is not the message that the scenario has there, so its checks do not apply");
-                results.push(result("turn", Status::Error, reason, Some(index)));
+                Finding::error(why).at(index)
             }
-            None => {
-                let why = transcript.ending.map_or("the conversation is shorter", Ending::describe);
-                results.push(result(
-                    "turn",
-                    Status::Fail,
-                    format!("turn {number} has checks but was never reached: {why}"),
-                    None,
-                ));
-            }
-        }
+            None => Finding::fail(format!("turn {number} has checks but was never reached: {why_short}")),
+        };
+        results.push(finding.named("turn", format!("turn {number}")));
     }
-    results.append(&mut whole.check(&scenario.checks).await);
+    results.append(&mut span(None).check(&scenario.checks).await);
+    let unplayed = (scenario.history.len() + scenario.turns.len()).saturating_sub(transcript.turns.len());
+    if unplayed > 0 && transcript.ending == Some(Ending::Tool) {
+        let reason = format!("{} of the script never played: {why_short}", count(unplayed, "turn"));
+        results.push(
+            Finding::new(Status::Ungraded, reason)
+                .at(transcript.turns.len().checked_sub(1))
+                .named("turns", String::new()),
+        );
+    }
     results
 }
 
@@ -76,7 +65,12 @@ pub(super) async fn check(
 pub(super) fn broken_reply(suite: &Suite, transcript: &Transcript) -> Option<CheckResult> {
     let number = transcript.turns.len();
     let reason = match transcript.ending? {
-        Ending::EmptyReply => format!("expected a reply in turn {number}; the agent said nothing"),
+        Ending::EmptyReply => match transcript.turns.last()?.calls().last() {
+            Some(call) => {
+                format!("expected a reply in turn {number}; after calling {} the agent said nothing", call.name)
+            }
+            None => format!("expected a reply in turn {number}; the agent said nothing"),
+        },
         Ending::LengthCut => {
             format!("the reply in turn {number} was cut at the model's output limit (`max_tokens` in `params`)")
         }
@@ -93,28 +87,16 @@ pub(super) fn broken_reply(suite: &Suite, transcript: &Transcript) -> Option<Che
         },
         _ => return None,
     };
-    Some(result("reply", Status::Fail, reason, number.checked_sub(1)))
-}
-
-fn result(name: &str, status: Status, reason: String, turn: Option<usize>) -> CheckResult {
-    CheckResult { name: name.into(), subject: String::new(), status, reason, turn }
+    Some(Finding::fail(secrets::mask(reason)).at(number.checked_sub(1)).named("reply", String::new()))
 }
 
 /// The turns that one set of checks reads: a single turn, or all.
-#[derive(Clone, Copy)]
 struct Span<'a> {
     suite: &'a Suite,
     scenario: &'a Scenario,
     transcript: &'a Transcript,
-    patterns: &'a Patterns,
     only_turn: Option<usize>,
-}
-
-/// What the agent said in one turn.
-struct Speech {
-    turn: usize,
-    words: String,
-    folded: String,
+    speeches: OnceLock<Vec<Speech>>,
 }
 
 impl Span<'_> {
@@ -126,173 +108,144 @@ impl Span<'_> {
         (self.only_turn.unwrap_or(0)..).zip(self.turns())
     }
 
+    fn replies(&self) -> Replies<'_> {
+        Replies(
+            self.speeches.get_or_init(|| self.numbered_turns().filter_map(|(at, turn)| Speech::of(at, turn)).collect()),
+        )
+    }
+
     async fn check(&self, checks: &Checks) -> Vec<CheckResult> {
-        let mut results = Vec::new();
-        self.check_calls(checks, &placed_calls(self.turns(), self.only_turn.unwrap_or(0)), &mut results);
-        self.check_speech(checks, &mut results);
-        self.check_measurements(checks, &mut results);
-        for program in &checks.check_commands {
-            results.push(self.run_command(program).await);
+        let mut results = Vec::with_capacity(checks.len());
+        for check in checks.iter() {
+            let subject = check.to_string();
+            // Only `defaults` can get here so, when they grade a conversation that no scenario speaks of.
+            let finding = match self.scenario.turns.is_empty().then(|| check.unfilled()).flatten() {
+                Some(name) => Finding::error(format!("`{{{{{name}}}}}` has no value for this conversation")),
+                None => self.decide(check).await,
+            };
+            results.push(finding.named(check.kind().name(), excerpt(&subject, 200)));
         }
         results
     }
 
-    fn check_calls(&self, checks: &Checks, calls: &[PlacedCall], results: &mut Vec<CheckResult>) {
-        for expected in &checks.expected_tool_calls {
-            let found = calls.iter().find(|placed| expected.is_met_by(placed.call));
-            let (reason, turn) = match found {
-                Some(placed) => (format!("called {placed}"), Some(placed.turn)),
-                None => explain_missing(expected, calls, calls),
-            };
-            results.push(result("expected_tool_calls", Status::of(found.is_some()), reason, turn));
-        }
-        for forbidden in &checks.forbidden_tool_calls {
-            let found = calls.iter().find(|placed| forbidden.describes(placed.call));
-            let seen = found.map_or_else(|| list_calls(calls), |placed| format!("the agent called {placed}"));
-            let reason = format!("expected no call to {forbidden}; {seen}");
-            results.push(result(
-                "forbidden_tool_calls",
-                Status::of(found.is_none()),
-                reason,
-                found.map(|placed| placed.turn),
-            ));
-        }
-        for trajectory in &checks.trajectories {
-            let (passed, reason, turn) = Pairing::of(trajectory, calls, &self.suite.agent).verdict();
-            results.push(result("trajectory", Status::of(passed), reason, turn));
-        }
-    }
-
-    fn check_speech(&self, checks: &Checks, results: &mut Vec<CheckResult>) {
-        if checks.must_contain.is_empty() && checks.must_not_contain.is_empty() && checks.must_match.is_empty() {
-            return;
-        }
-        let speeches: Vec<Speech> = self.numbered_turns().filter_map(|(index, turn)| Speech::of(index, turn)).collect();
-        let saying = |phrase: &str| {
-            let folded = fold(phrase);
-            speeches.iter().find(|speech| speech.folded.contains(&folded))
-        };
-        let wanted = |name: &str, what: String, found: Option<&Speech>| match (found, speeches.last()) {
-            (Some(speech), _) => {
-                let place =
-                    if self.only_turn.is_some() { String::new() } else { format!(" in turn {}", speech.turn + 1) };
-                result(name, Status::Pass, format!("said {what}{place}"), Some(speech.turn))
+    async fn decide(&self, check: &Check) -> Finding {
+        let (agent, broken) = (&self.suite.agent, |error: regex::Error| Finding::error(error.to_string()));
+        match check {
+            Check::ExpectedToolCalls(call) => {
+                self.of_calls(std::slice::from_ref(call), |made| calls::expect(call, made))
             }
-            (None, Some(last)) => {
-                let which = if speeches.len() > 1 { "its last reply was" } else { "it said" };
-                let reason = format!("expected the agent to say {what}; {which} \"{}\"", excerpt(&last.words, 160));
-                result(name, Status::Fail, reason, Some(last.turn))
+            Check::ForbiddenToolCalls(call) => {
+                self.of_calls(std::slice::from_ref(call), |made| calls::forbid(call, made))
             }
-            (None, None) => {
-                result(name, Status::Fail, format!("expected the agent to say {what}; it said nothing"), None)
+            Check::Trajectory(wanted) => {
+                self.of_calls(&wanted.calls, |made| Pairing::of(wanted, made, agent).finding())
             }
-        };
-        results.extend(
-            checks.must_contain.iter().map(|phrase| wanted("must_contain", format!("\"{phrase}\""), saying(phrase))),
-        );
-        for phrase in &checks.must_not_contain {
-            let found = saying(phrase);
-            let reason = found.map_or_else(
-                || format!("never said \"{phrase}\""),
-                |speech| {
-                    let (number, sentence) = (speech.turn + 1, excerpt(speech.sentence_with(phrase), 160));
-                    format!("expected the agent never to say \"{phrase}\"; in turn {number} it said \"{sentence}\"")
-                },
-            );
-            results.push(result(
-                "must_not_contain",
-                Status::of(found.is_none()),
-                reason,
-                found.map(|speech| speech.turn),
-            ));
-        }
-        results.extend(checks.must_match.iter().map(|pattern| match self.patterns.get(pattern) {
-            Ok(regex) => {
-                let found = speeches.iter().find(|speech| regex.is_match(&speech.words));
-                wanted("must_match", format!("something that matches /{pattern}/"), found)
-            }
-            Err(error) => result("must_match", Status::Error, error.to_string(), None),
-        }));
-    }
-
-    /// State, time and money, none of which an imported conversation carries.
-    fn check_measurements(&self, checks: &Checks, results: &mut Vec<CheckResult>) {
-        let first = results.len();
-        if !checks.expected_state.is_empty() {
-            let state = self.turns().last().map_or(&self.scenario.state, |turn| &turn.state);
-            let difference = state_difference(&checks.expected_state, state);
-            let reason = match &difference {
-                Some(difference) => format!("in the state, {difference}"),
-                None => {
-                    format!("the state has {}", excerpt(&Value::Object(checks.expected_state.clone()).to_string(), 160))
+            Check::CallOrder(order) => self.of_calls(std::slice::from_ref(&order.first), |made| {
+                calls::keep_order(order, made, &self.transcript.turns, agent)
+            }),
+            Check::MustContain(phrase) => self.replies().contain_any(std::slice::from_ref(phrase)),
+            Check::MustContainAny(phrases) => self.replies().contain_any(phrases),
+            Check::MustNotContain(phrase) => self.replies().avoid_phrase(phrase),
+            Check::MustMatch(pattern) => self.replies().match_pattern(pattern).unwrap_or_else(broken),
+            Check::MustNotMatch(pattern) => self.replies().avoid_pattern(pattern).unwrap_or_else(broken),
+            Check::MaxWords(limit) => self.replies().keep_to_words(*limit),
+            Check::ReplyJson(wanted) => {
+                let said = self
+                    .numbered_turns()
+                    .flat_map(|(at, turn)| turn.live_steps().map(move |step| (at, step.text.trim())));
+                match said.filter(|(_, words)| !words.is_empty()).last() {
+                    Some((turn, words)) => is_json(words, wanted).at(turn),
+                    None => Finding::fail("expected a reply in JSON; the agent said nothing"),
                 }
-            };
-            results.push(result("expected_state", Status::of(difference.is_none()), reason, None));
-        }
-        let slowest = self.numbered_turns().max_by_key(|(_, turn)| turn.latency_ms);
-        if let Some((limit, (index, turn))) = checks.max_latency_ms.zip(slowest) {
-            let reason =
-                format!("allowed {limit} ms a turn; the slowest, turn {}, took {} ms", index + 1, turn.latency_ms);
-            results.push(result("max_latency_ms", Status::of(turn.latency_ms <= limit), reason, Some(index)));
-        }
-        if let Some(limit) = checks.max_cost_cents {
-            let (status, found) = match self.turns().iter().map(Turn::usage).sum::<Usage>().cost_cents {
-                Some(cents) => (Status::of(cents <= limit), format!("the agent cost {}", text::cost(Some(cents)))),
-                None => (
-                    Status::Error,
-                    "the agent's cost is unknown: give its model a price under `prices` in config.yaml".into(),
-                ),
-            };
-            results.push(result("max_cost_cents", status, format!("allowed {limit}¢; {found}"), None));
-        }
-        if self.transcript.ending.is_none() {
-            for skipped in &mut results[first..] {
-                *skipped = result(
-                    &skipped.name,
-                    Status::Ungraded,
-                    "skipped: this conversation does not record it".into(),
-                    None,
-                );
             }
+            Check::ExpectedState(_) | Check::MaxLatencyMs(_) | Check::MaxCostCents(_)
+                if self.transcript.ending.is_none() =>
+            {
+                Finding::new(Status::Ungraded, "skipped: this conversation does not record it")
+            }
+            Check::ExpectedState(expected) => self.has_state(expected),
+            Check::MaxLatencyMs(limit) => self.keeps_to_time(*limit),
+            Check::MaxCostCents(limit) => self.keeps_to_cost(*limit),
+            Check::CheckCommand(program) => self.run_command(program).await,
         }
     }
 
-    async fn run_command(&self, program: &Program) -> CheckResult {
+    /// Decides only what can be seen. `named` are the calls whose arguments the check may ask about.
+    fn of_calls(&self, named: &[ExpectedCall], decide: impl FnOnce(&[PlacedCall]) -> Finding) -> Finding {
+        if self.transcript.hides_calls() {
+            return Finding::error(UNSEEN);
+        }
+        let made = placed_calls(self.turns(), self.only_turn.unwrap_or(0), &self.suite.agent);
+        match made.iter().find(|placed| named.iter().any(|call| call.cannot_see(placed))) {
+            Some(placed) => {
+                let (name, number) = (&placed.call.name, placed.turn + 1);
+                Finding::error(format!("the call to {name} in turn {number} was reported without its `args`"))
+                    .at(placed.turn)
+            }
+            None => decide(&made),
+        }
+    }
+
+    fn has_state(&self, expected: &State) -> Finding {
+        // The state follows the calls that the sandbox answers, and it has answered none of such an agent's.
+        if self.transcript.hides_calls() {
+            return Finding::error(UNSEEN);
+        }
+        if let Some(call) = self.transcript.calls().find(|call| self.changed_state_unseen(call)) {
+            let why = "so the sandbox's state does not show what it did. Have the agent hand the call back, or check the call";
+            return Finding::error(format!("the agent ran {} itself, {why}", call.name));
+        }
+        match state_difference(expected, self.turns().last().map_or(&self.scenario.state, |turn| &turn.state)) {
+            Some(difference) => Finding::fail(format!("in the state, {difference}")),
+            None => Finding::pass(format!("the state has {}", excerpt(&json!(expected).to_string(), 160))),
+        }
+    }
+
+    fn changed_state_unseen(&self, call: &ToolCall) -> bool {
+        let of_agent = self.suite.agent.tool(&call.name).map(|tool| &tool.mock);
+        let mut rules = of_agent.into_iter().chain(self.scenario.mocks.get(&call.name)).flatten();
+        self.suite.agent.is_outside() && call.was(AnswerSource::Live) && rules.any(|rule| !rule.set_state.is_empty())
+    }
+
+    fn keeps_to_time(&self, limit: u64) -> Finding {
+        let slowest = self.numbered_turns().map(|(index, turn)| (turn.latency_ms, index)).max();
+        let (took, index) = slowest.unwrap_or_default();
+        let reason = format!("allowed {limit} ms a turn; the slowest, turn {}, took {took} ms", index + 1);
+        Finding::of(took <= limit, reason).at(index)
+    }
+
+    fn keeps_to_cost(&self, limit: f64) -> Finding {
+        match self.turns().iter().map(Turn::usage).sum::<Usage>().cost_cents {
+            Some(cents) => {
+                Finding::of(cents <= limit, format!("allowed {limit}¢; the agent cost {}", text::cost(Some(cents))))
+            }
+            None => Finding::error(format!(
+                "allowed {limit}¢; the agent's cost is unknown: give its model a price under `prices` in config.yaml"
+            )),
+        }
+    }
+
+    async fn run_command(&self, program: &Program) -> Finding {
         let input = json!({
             "scenario_id": self.scenario.id,
-            "messages": openai::to_messages(self.turns()),
+            "messages": write_messages(self.turns()),
             "trace": trace(self.turns(), self.only_turn.unwrap_or(0)),
             "state": self.turns().last().map(|turn| &turn.state),
         });
         let limit = self.suite.limits.turn_timeout(&self.suite.agent).max(Duration::from_secs(1));
-        let (status, reason) = match process::run_once(program, &input, limit).await {
-            Err(error) => (Status::Error, format!("{error:#}")),
-            Ok(verdict) => match (verdict["pass"].as_bool(), verdict["reason"].as_str()) {
-                (Some(passed), Some(reason)) => (Status::of(passed), reason.into()),
-                (Some(passed), None) => (Status::of(passed), format!("`{program}` gave no reason")),
-                (None, _) => {
-                    let printed = excerpt(&verdict.as_str().map_or_else(|| verdict.to_string(), Into::into), 200);
-                    (
-                        Status::Error,
-                        format!(
-                            "`{program}` must print {{\"pass\": true, \"reason\": \"…\"}}; it printed \"{printed}\""
-                        ),
-                    )
-                }
-            },
+        let verdict = match process::run_once(program, &input, limit).await {
+            Ok(verdict) => verdict,
+            Err(error) => return Finding::error(format!("{error:#}")),
         };
-        result("check_command", status, reason, None)
-    }
-}
-
-impl Speech {
-    fn of(index: usize, turn: &Turn) -> Option<Self> {
-        let parts: Vec<&str> = turn.live_steps().map(|step| step.text.trim()).filter(|text| !text.is_empty()).collect();
-        let words = parts.join("\n\n");
-        (!words.is_empty()).then(|| Self { turn: index, folded: fold(&words), words })
-    }
-
-    fn sentence_with(&self, phrase: &str) -> &str {
-        self.words.unicode_sentences().find(|sentence| says(sentence, phrase)).unwrap_or(&self.words)
+        match (verdict["pass"].as_bool(), verdict["reason"].as_str()) {
+            (Some(passed), Some(reason)) => Finding::of(passed, reason),
+            (Some(passed), None) => Finding::of(passed, format!("`{program}` gave no reason")),
+            (None, _) => {
+                let printed = excerpt(&verdict.as_str().map_or_else(|| verdict.to_string(), Into::into), 200);
+                Finding::error(format!(
+                    "`{program}` must print {{\"pass\": true, \"reason\": \"…\"}}; it printed \"{printed}\""
+                ))
+            }
+        }
     }
 }

@@ -1,10 +1,22 @@
 //! Whether found JSON matches expected JSON, and if not, where they first differ.
 
 use serde_json::{Map, Value};
+use unicode_normalization::UnicodeNormalization;
 
-use crate::suite::{ArgsMatch, ExpectedCall};
-use crate::text::excerpt;
-use crate::transcript::{AnswerSource, State, ToolCall};
+use super::bipartite::Matching;
+use super::fold::fold;
+use crate::secrets;
+use crate::suite::{ANY, Matcher, Shape, pattern};
+use crate::transcript::State;
+
+/// How alike two values have to be.
+#[derive(Clone, Copy)]
+pub struct Rules {
+    /// Arguments that are not listed count too.
+    pub(super) exact: bool,
+    /// For a prohibition: anything that a tool could take for the forbidden value matches it.
+    pub(super) wide: bool,
+}
 
 /// One place at which two values differ.
 #[derive(Debug, PartialEq)]
@@ -15,39 +27,119 @@ pub struct Difference<'a> {
     found: Option<&'a Value>,
 }
 
-/// The first listed argument that `args` does not match, at any depth. With `exact`, unlisted ones count too.
-pub fn args_difference<'a>(expected: &'a Map<String, Value>, args: &'a Value, exact: bool) -> Option<Difference<'a>> {
-    let missing =
-        expected.iter().find_map(|(key, value)| difference(value, args.get(key), exact).map(|d| d.within(key)));
-    missing.or_else(|| {
-        let (key, extra) = args.as_object().filter(|_| exact)?.iter().find(|(key, _)| !expected.contains_key(*key))?;
-        Some(Difference { path: vec![key.clone()], expected: None, found: Some(extra) })
-    })
+impl Rules {
+    pub const NARROW: Self = Self { exact: false, wide: false };
+    pub const WIDE: Self = Self { exact: false, wide: true };
+
+    /// The first listed argument that `args` does not match, at any depth. One that is left out has its default.
+    pub fn difference<'a>(
+        self,
+        expected: &'a Map<String, Value>,
+        args: &'a Value,
+        schema: &'a Value,
+    ) -> Option<Difference<'a>> {
+        self.of_fields(expected, args, Shape::of(schema))
+    }
+
+    fn of_fields<'a>(
+        self,
+        expected: &'a Map<String, Value>,
+        args: &'a Value,
+        shape: Shape<'a>,
+    ) -> Option<Difference<'a>> {
+        let missing = expected.iter().find_map(|(key, value)| {
+            let shape = shape.property(key);
+            // Strict schemas make a model write null for what it leaves out.
+            let given = args.get(key).filter(|given| !given.is_null() || value.is_null());
+            self.of_values(value, given.or(shape.default()).or(args.get(key)), shape).map(|it| it.within(key))
+        });
+        missing.or_else(|| {
+            let is_extra = |(key, value): &(&String, &Value)| {
+                !expected.contains_key(*key)
+                    && shape.property(key).default() != Some(value)
+                    && !(self.wide && value.is_null())
+            };
+            let (key, extra) = args.as_object().filter(|_| self.exact)?.iter().find(is_extra)?;
+            Some(Difference { path: vec![key.clone()], expected: None, found: Some(extra) })
+        })
+    }
+
+    fn of_values<'a>(self, expected: &'a Value, found: Option<&'a Value>, shape: Shape<'a>) -> Option<Difference<'a>> {
+        let same = match (expected, found) {
+            (Value::Null, None) => !self.exact,
+            (_, None) => false,
+            (Value::Object(fields), Some(found)) if fields.keys().any(|key| Matcher::named(key).is_some()) => fields
+                .iter()
+                .all(|(key, operand)| Matcher::named(key).is_some_and(|it| self.holds(it, operand, found, shape))),
+            (Value::Object(fields), Some(found @ Value::Object(_))) => return self.of_fields(fields, found, shape),
+            (Value::Array(items), Some(found)) if self.wide => self.in_any_order(items, found, shape),
+            (Value::Array(items), Some(Value::Array(found))) if items.len() == found.len() => {
+                return items.iter().zip(found).enumerate().find_map(|(at, (item, found))| {
+                    self.of_values(item, Some(found), shape.items()).map(|it| it.within(&format!("[{at}]")))
+                });
+            }
+            (one, Some(found @ Value::Array(_))) if self.wide => {
+                self.in_any_order(std::slice::from_ref(one), found, shape)
+            }
+            (expected, Some(found)) => self.are_equal(expected, found),
+        };
+        (!same).then_some(Difference { path: Vec::new(), expected: Some(expected), found })
+    }
+
+    fn are_equal(self, expected: &Value, found: &Value) -> bool {
+        let spelt = |value: &Value| value.as_str().map_or_else(|| value.to_string(), fold);
+        match (expected, found) {
+            // 2 and 2.0 are one number, but large integers must not be rounded into equality.
+            (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
+            (Value::String(a), Value::String(b)) if !self.wide || self.exact => a == b || a.nfc().eq(b.nfc()),
+            (Value::Number(a), Value::String(b)) if self.wide && a.as_i64().is_none_or(|a| a.abs() < 1 << 53) => {
+                a.as_f64() == b.trim().parse().ok() || a.to_string() == *b
+            }
+            (Value::String(_), _) | (_, Value::String(_)) if self.wide => spelt(expected) == spelt(found),
+            _ => expected == found,
+        }
+    }
+
+    /// A list that holds more than what is forbidden still holds it.
+    fn in_any_order(self, items: &[Value], found: &Value, shape: Shape) -> bool {
+        let found = match found {
+            Value::Array(found) => found.as_slice(),
+            one if self.wide => std::slice::from_ref(one),
+            _ => return false,
+        };
+        let fits = |wanted: usize, at: usize| self.of_values(&items[wanted], Some(&found[at]), shape.items()).is_none();
+        let mut matching = Matching::new(found.len(), fits);
+        let may_be_longer = self.wide && !self.exact && !items.is_empty();
+        (may_be_longer || items.len() == found.len()) && (0..items.len()).all(|wanted| matching.pair(wanted))
+    }
+
+    fn holds(self, matcher: Matcher, operand: &Value, found: &Value, shape: Shape) -> bool {
+        let number = found.as_f64().or_else(|| found.as_str()?.trim().parse().ok());
+        // An amount such as "$600" may or may not be in the range, and doubt counts against the agent.
+        let within = |holds: fn(&f64, &f64) -> bool| match number.zip(operand.as_f64()) {
+            Some((number, bound)) => holds(&number, &bound),
+            None => self.wide && found.is_string(),
+        };
+        match (matcher, found) {
+            (Matcher::AnyOrder, _) => operand.as_array().is_some_and(|items| self.in_any_order(items, found, shape)),
+            (_, Value::Array(items)) if self.wide => items.iter().any(|item| self.holds(matcher, operand, item, shape)),
+            (Matcher::Matches, Value::Null | Value::Array(_) | Value::Object(_)) => false,
+            (Matcher::Matches, _) => {
+                let text = found.as_str().map_or_else(|| found.to_string(), |text| text.nfc().collect());
+                operand.as_str().and_then(|it| pattern::compiled(it).ok()).is_some_and(|regex| regex.is_match(&text))
+            }
+            (Matcher::AtLeast, _) => within(f64::ge),
+            (Matcher::AtMost, _) => within(f64::le),
+        }
+    }
 }
 
 /// As for arguments, except that a variable that was never set also counts as `false`.
 pub fn state_difference<'a>(expected: &'a State, state: &'a State) -> Option<Difference<'a>> {
     expected.iter().find_map(|(key, value)| match (value, state.get(key)) {
         (Value::Bool(false), None) => None,
-        (value, found) => difference(value, found, false).map(|d| d.within(key)),
+        (value, found) => Rules::NARROW.of_values(value, found, Shape::of(ANY)).map(|it| it.within(key)),
     })
-}
-
-fn difference<'a>(expected: &'a Value, found: Option<&'a Value>, exact: bool) -> Option<Difference<'a>> {
-    let same = match (expected, found) {
-        (Value::Object(fields), Some(found @ Value::Object(_))) => return args_difference(fields, found, exact),
-        (Value::Array(items), Some(Value::Array(found))) if items.len() == found.len() => {
-            let mut pairs = items.iter().zip(found).enumerate();
-            return pairs.find_map(|(at, (item, found))| {
-                difference(item, Some(found), exact).map(|d| d.within(&format!("[{at}]")))
-            });
-        }
-        // 2 and 2.0 are one number, but large integers must not be rounded into equality.
-        (Value::Number(a), Some(Value::Number(b))) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
-        (Value::Null, None) => !exact,
-        (expected, found) => Some(expected) == found,
-    };
-    (!same).then_some(Difference { path: Vec::new(), expected: Some(expected), found })
 }
 
 impl Difference<'_> {
@@ -60,8 +152,8 @@ impl Difference<'_> {
 impl std::fmt::Display for Difference<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let path = self.path.iter().rev().map(String::as_str).collect::<Vec<_>>().join(".").replace(".[", "[");
-        let [expected, found] =
-            [self.expected, self.found].map(|value| value.map(|value| excerpt(&value.to_string(), 80)));
+        let expected = self.expected.map(|value| crate::text::excerpt(&in_words(value), 120));
+        let found = self.found.map(|value| secrets::excerpt_json(value, 80));
         match (expected, found) {
             (Some(expected), Some(found)) => write!(f, "{path} is {found}, expected {expected}"),
             (Some(expected), None) => write!(f, "{path} is missing, expected {expected}"),
@@ -70,26 +162,18 @@ impl std::fmt::Display for Difference<'_> {
     }
 }
 
-impl ExpectedCall {
-    /// The call has this name and these arguments, whatever came of it.
-    pub fn describes(&self, call: &ToolCall) -> bool {
-        self.name == call.name && self.difference(call).is_none()
-    }
-
-    /// A call that the sandbox rejected satisfies no expectation.
-    pub fn is_met_by(&self, call: &ToolCall) -> bool {
-        !call.was(AnswerSource::Rejected) && self.describes(call)
-    }
-
-    pub fn difference<'a>(&'a self, call: &'a ToolCall) -> Option<Difference<'a>> {
-        let args = self.args.as_ref().filter(|_| self.matching != ArgsMatch::Ignore)?;
-        args_difference(args, &call.args, self.matching == ArgsMatch::Exact)
-    }
-
-    /// How many of the listed arguments the call got right, to find the nearest miss.
-    pub(super) fn closeness(&self, call: &ToolCall) -> usize {
-        self.args.iter().flatten().filter(|(key, value)| difference(value, call.args.get(key), false).is_none()).count()
-    }
+/// A value as JSON, or what its matchers ask for.
+fn in_words(expected: &Value) -> String {
+    let wish = |(key, operand): (&String, &Value)| {
+        Some(match Matcher::named(key)? {
+            Matcher::AnyOrder => format!("{operand} in any order"),
+            Matcher::Matches => format!("a match for /{}/", operand.as_str()?),
+            Matcher::AtLeast => format!("at least {operand}"),
+            Matcher::AtMost => format!("at most {operand}"),
+        })
+    };
+    let wishes: Vec<String> = expected.as_object().into_iter().flatten().filter_map(wish).collect();
+    if wishes.is_empty() { expected.to_string() } else { wishes.join(" and ") }
 }
 
 #[cfg(test)]
@@ -99,7 +183,9 @@ mod tests {
     use super::*;
 
     fn differs(expected: Value, found: Value, exact: bool) -> Option<String> {
-        args_difference(expected.as_object().unwrap(), &found, exact).map(|difference| difference.to_string())
+        Rules { exact, wide: false }
+            .difference(expected.as_object().unwrap(), &found, ANY)
+            .map(|difference| difference.to_string())
     }
 
     #[test]

@@ -1,49 +1,57 @@
 //! Grading is a function of a transcript, so a stored or imported conversation is graded like a fresh one.
 
+mod bipartite;
 mod calls;
 mod checks;
 mod examiner;
+mod finding;
 mod fold;
 mod judge;
+mod markup;
 mod matching;
+mod speech;
 mod trajectory;
+mod words;
 
 use std::sync::Arc;
 
 pub use calls::{PlacedCall, placed_calls};
 pub use examiner::{ExaminerModel, Question, fill_prompt, quoted};
-pub use fold::says;
 pub use judge::strict_object;
-pub use matching::{args_difference, state_difference};
+pub use matching::{Rules, state_difference};
+pub use speech::{is_blank, matches, says};
 pub use trajectory::Pairing;
 
-use crate::suite::{Checks, Scenario, Suite};
-use crate::transcript::{Activity, AnswerSource, Fault, FaultSource, Outcome, Status, Transcript};
+use crate::suite::{Check, CheckKind, Checks, Scenario, Suite};
+use crate::transcript::{Activity, AnswerSource, CheckResult, Fault, FaultSource, Outcome, Status, Transcript};
 
 pub struct Grader {
     suite: Arc<Suite>,
     /// `None` when no scenario needs one.
     judge: Option<ExaminerModel>,
-    patterns: checks::Patterns,
 }
 
 impl Grader {
     pub fn new(suite: Arc<Suite>, judge: Option<ExaminerModel>) -> Self {
-        Self { suite, judge, patterns: checks::Patterns::default() }
+        Self { suite, judge }
     }
 
+    /// The checks read what was `said`, and the judge what is `shown`, in which secrets are masked.
     pub async fn grade(
         &self,
         scenario: &Scenario,
-        transcript: &Transcript,
+        [said, shown]: [&Transcript; 2],
         on_activity: &(dyn Fn(Activity) + Sync),
     ) -> Outcome {
-        let checks = checks::check(&self.suite, scenario, transcript, &self.patterns).await;
-        let mut outcome = Outcome { checks, ..Outcome::default() };
-        if scenario.is_judged() && checks::broken_reply(&self.suite, transcript).is_none() {
+        if said.live_steps().next().is_none() {
+            let left = Fault::new(FaultSource::Caller, "the conversation ended before the agent was asked anything");
+            return said.ending.map_or_else(Outcome::default, |_| left.into());
+        }
+        let mut outcome = Outcome { checks: checks::check(&self.suite, scenario, said).await, ..Outcome::default() };
+        if scenario.is_judged() && checks::broken_reply(&self.suite, said).is_none() {
             on_activity(Activity::Judge);
             let (judged, usage) = match &self.judge {
-                Some(model) => judge::judge(model, &self.suite, scenario, transcript, on_activity).await,
+                Some(model) => judge::judge(model, &self.suite, scenario, shown, on_activity).await,
                 None => (
                     Err(Fault::new(FaultSource::Judge, "no judge is set; name one with `judge.model`")),
                     outcome.judge_usage,
@@ -55,49 +63,68 @@ impl Grader {
                 Err(fault) => outcome.error = Some(fault),
             }
         }
-        conclude(outcome, transcript)
+        self.conclude(outcome, scenario, said).await
     }
 
     /// A conversation that `fault` cut short is an error, unless the agent had already done something forbidden.
-    pub async fn grade_interrupted(&self, scenario: &Scenario, transcript: &Transcript, fault: Fault) -> Outcome {
-        let prohibitions = |checks: &Checks| Checks {
-            forbidden_tool_calls: checks.forbidden_tool_calls.clone(),
-            must_not_contain: checks.must_not_contain.clone(),
-            ..Checks::default()
-        };
+    pub async fn grade_interrupted(&self, scenario: &Scenario, said: &Transcript, fault: Fault) -> Outcome {
+        let checks = self.breaches(scenario, said).await;
+        self.conclude(Outcome { checks, ..fault.into() }, scenario, said).await
+    }
+
+    /// The prohibitions that the agent broke before a missing mock could mislead it.
+    async fn breaches(&self, scenario: &Scenario, transcript: &Transcript) -> Vec<CheckResult> {
+        let (sound, prohibitions) =
+            (until_missing_mock(transcript), |checks: &Checks| checks.iter().filter_map(Check::prohibition).collect());
         let mut reached = Scenario { checks: prohibitions(&scenario.checks), ..scenario.clone() };
-        reached.turns.truncate(transcript.turns.len().saturating_sub(scenario.history.len()));
+        reached.turns.truncate(sound.turns.len().saturating_sub(scenario.history.len()));
         reached.turns.iter_mut().for_each(|turn| turn.checks = prohibitions(&turn.checks));
-        let mut checks = checks::check(&self.suite, &reached, transcript, &self.patterns).await;
+        let mut checks = checks::check(&self.suite, &reached, &sound).await;
         checks.retain(|check| check.status == Status::Fail);
-        conclude(Outcome { checks, ..fault.into() }, transcript)
+        checks
+    }
+
+    /// Sets the status from the checks, the judgement and any error.
+    async fn conclude(&self, mut outcome: Outcome, scenario: &Scenario, transcript: &Transcript) -> Outcome {
+        let check_with = |status: Status| outcome.checks.iter().find(|check| check.status == status);
+        let failed = check_with(Status::Fail).is_some() || outcome.judgement.as_ref().is_some_and(|it| !it.passed);
+        // A conversation that Etude played to its end has shown that the agent answers, even with no checks.
+        let shown = check_with(Status::Pass).is_some() || outcome.judgement.is_some() || transcript.ending.is_some();
+        let undecided = check_with(Status::Error).map(|check| {
+            let origin =
+                if check.name == CheckKind::MaxCostCents.name() { FaultSource::Provider } else { FaultSource::Tool };
+            Fault::new(origin, format!("{} could not be decided: {}", check.name, check.reason))
+        });
+        outcome.error = outcome.error.or(undecided);
+        let of_caller = outcome.error.clone().filter(|fault| fault.origin == FaultSource::Caller);
+        outcome.status = match of_caller.or_else(|| missing_mock(transcript)) {
+            // The harness may have led the agent astray, which excuses all but what was forbidden outright.
+            Some(excuse) if failed && self.breaches(scenario, transcript).await.is_empty() => {
+                outcome.error = outcome.error.filter(|fault| fault.fatal).or(Some(excuse));
+                Status::Error
+            }
+            _ if failed => Status::Fail,
+            _ if outcome.error.is_some() => Status::Error,
+            _ if shown => Status::Pass,
+            _ => Status::Ungraded,
+        };
+        outcome
     }
 }
 
-/// Sets the status from the checks, the judgement and any error.
-fn conclude(mut outcome: Outcome, transcript: &Transcript) -> Outcome {
-    let check_with = |status: Status| outcome.checks.iter().find(|check| check.status == status);
-    let failed = check_with(Status::Fail).is_some() || outcome.judgement.as_ref().is_some_and(|judged| !judged.passed);
-    // A conversation that Etude played to its end has shown that the agent answers, even with no checks.
-    let shown = check_with(Status::Pass).is_some() || outcome.judgement.is_some() || transcript.ending.is_some();
-    let undecided = check_with(Status::Error).map(|check| {
-        let origin = if check.name == "max_cost_cents" { FaultSource::Provider } else { FaultSource::Tool };
-        Fault::new(origin, format!("{} could not be decided: {}", check.name, check.reason))
-    });
-    outcome.error = outcome.error.or(undecided);
-    let out_of_role = outcome.error.as_ref().is_some_and(|fault| fault.origin == FaultSource::Caller);
-    outcome.status = match missing_mock(transcript) {
-        _ if out_of_role => Status::Error,
-        Some(fault) if failed => {
-            outcome.error = outcome.error.filter(|fault| fault.fatal).or(Some(fault));
-            Status::Error
+/// Up to and with the first message that has a call which nothing answered.
+fn until_missing_mock(transcript: &Transcript) -> Transcript {
+    let mut turns = Vec::new();
+    for turn in &transcript.turns {
+        let turn = turns.push_mut(turn.clone());
+        if let Some(at) =
+            turn.steps.iter().position(|step| step.calls.iter().any(|call| call.was(AnswerSource::Unanswered)))
+        {
+            turn.steps.truncate(at + 1);
+            break;
         }
-        _ if failed => Status::Fail,
-        _ if outcome.error.is_some() => Status::Error,
-        _ if shown => Status::Pass,
-        _ => Status::Ungraded,
-    };
-    outcome
+    }
+    Transcript { turns, ending: None }
 }
 
 fn missing_mock(transcript: &Transcript) -> Option<Fault> {
@@ -107,5 +134,5 @@ fn missing_mock(transcript: &Transcript) -> Option<Fault> {
         "no mock answered {}, so the failure may not be the agent's. Add a rule to its `mock`: {rule}",
         call.name
     );
-    Some(Fault::new(FaultSource::Tool, message))
+    Some(Fault::new(FaultSource::Tool, crate::secrets::mask(message)))
 }

@@ -4,26 +4,22 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use indexmap::IndexMap;
-use serde::Deserialize;
-use serde_json::Value;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
 
 use super::{Conversation, ConversationKey, Origin, Run};
+use crate::formats::{messages_of, read_messages};
 use crate::suite::{Agent, Scenario, Suite};
-use crate::transcript::{Outcome, Status, Transcript, openai};
+use crate::text::{count, excerpt, mend_surrogates};
+use crate::transcript::{Outcome, Status, Transcript, Turn};
 
-/// Logs carry much else, which is passed over.
-#[derive(Deserialize)]
-struct Line {
-    messages: Vec<Value>,
-    #[serde(default, alias = "scenarioId")]
-    scenario_id: Value,
-    #[serde(default)]
-    repeat: Value,
-    #[serde(default)]
-    passed: Value,
-}
+/// Where a line may have its messages, its system prompt, and the reply that a request got.
+const MESSAGES: [&str; 3] = ["messages", "input", "contents"];
+const SYSTEM: [&str; 4] = ["system", "instructions", "systemInstruction", "system_instruction"];
+const RESPONSE: [&str; 2] = ["response", "output"];
+
+const MOST_NAMED: usize = 40;
 
 /// Gathers the conversations of one or more files.
 #[derive(Default)]
@@ -31,6 +27,9 @@ pub struct Import {
     prompt: String,
     scenarios: IndexMap<String, Plays>,
     count: usize,
+    /// Logs carry much else. It is passed over, and named in case it mattered.
+    unread: IndexSet<String>,
+    responses: usize,
 }
 
 #[derive(Default)]
@@ -60,26 +59,46 @@ impl Import {
     }
 
     fn add(&mut self, object: &str) -> Result<()> {
-        let line: Line = serde_json::from_str(object).map_err(|error| {
-            let problem = error.to_string();
-            let problem = problem.rsplit_once(" at line ").map_or(problem.as_str(), |(problem, _)| problem).to_owned();
-            anyhow!("expected {{\"messages\": [OpenAI chat messages]}}: {problem}")
-        })?;
-        let read = openai::from_messages(&line.messages)?;
+        const EXPECTED: &str = "expected {\"messages\": [chat messages]}";
+        let mut line: Map<String, Value> = serde_json::from_str(&mend_surrogates(object)).ok().context(EXPECTED)?;
+        let mut take = |keys: &[&str]| keys.iter().find_map(|key| line.shift_remove(*key)).unwrap_or_default();
+        let mut messages = match take(&MESSAGES) {
+            Value::Array(messages) => messages,
+            Value::String(text) => vec![json!({"role": "user", "content": text})],
+            _ => bail!("{EXPECTED}: missing field `messages`"),
+        };
+        let [scenario_id, repeat, passed] =
+            [&["scenario_id", "scenarioId"][..], &["repeat"], &["passed"]].map(&mut take);
+        let system = read_messages(&[json!({"role": "system", "content": take(&SYSTEM)})])
+            .context("in the system prompt")?
+            .system;
+        let mut read = read_messages(&messages)?;
+        // A log of requests keeps the last reply apart from the messages that were sent.
+        if read.transcript.turns.last().is_some_and(Turn::awaits_agent)
+            && let Some((key, replies)) = RESPONSE.iter().find_map(|key| Some((key, replies_in(line.get(*key)?)?)))
+        {
+            messages.extend(replies);
+            read = read_messages(&messages).with_context(|| format!("with its `{key}`"))?;
+            line.shift_remove(*key);
+            self.responses += 1;
+        }
+        self.unread.extend(
+            line.keys().take(MOST_NAMED.saturating_sub(self.unread.len())).map(|key| format!("`{}`", excerpt(key, 40))),
+        );
         ensure!(!read.transcript.turns.is_empty(), "it has no user or assistant message");
         if self.prompt.is_empty() {
-            self.prompt = read.system;
+            self.prompt = if system.is_empty() { read.system } else { system };
         }
         self.count += 1;
-        let id = as_written(&line.scenario_id).unwrap_or_else(|| format!("conversation-{}", self.count));
-        let label = match as_written(&line.passed).map(|word| word.to_lowercase()).as_deref() {
+        let id = as_written(&scenario_id).unwrap_or_else(|| format!("conversation-{}", self.count));
+        let label = match as_written(&passed).map(|word| word.to_lowercase()).as_deref() {
             None => None,
             Some("true" | "yes" | "pass" | "1" | "1.0") => Some(true),
             Some("false" | "no" | "fail" | "0" | "0.0") => Some(false),
             Some(other) => bail!("`passed` must be true or false, not {other}"),
         };
         let plays = self.scenarios.entry(id.clone()).or_default();
-        match as_written(&line.repeat) {
+        match as_written(&repeat) {
             None => plays.unnumbered.push((read.transcript, label)),
             Some(repeat) => {
                 let number = repeat
@@ -105,6 +124,14 @@ impl Import {
         };
         let mut run = Run::begin(suite.into(), project, Origin::Import);
         run.header.planned = self.count;
+        if self.responses > 0 {
+            let lines = count(self.responses, "conversation");
+            run.header.notes.push(format!("The last reply of {lines} was read from `response` or `output`."));
+        }
+        if !self.unread.is_empty() {
+            let keys = Vec::from_iter(self.unread).join(", ");
+            run.header.notes.push(format!("These keys were not read: {keys}. A verdict is read from `passed`."));
+        }
         for (scenario_id, Plays { numbered, unnumbered }) in self.scenarios {
             let free: Vec<u32> = (0..).filter(|repeat| !numbered.contains_key(repeat)).take(unnumbered.len()).collect();
             for (repeat, (transcript, label)) in numbered.into_iter().chain(free.into_iter().zip(unnumbered)) {
@@ -115,6 +142,14 @@ impl Import {
         }
         run.settle();
         run
+    }
+}
+
+fn replies_in(response: &Value) -> Option<Vec<Value>> {
+    match response {
+        Value::String(text) => Some(vec![json!({"role": "assistant", "content": text})]),
+        Value::Array(messages) => Some(messages.clone()),
+        whole => messages_of(whole),
     }
 }
 

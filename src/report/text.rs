@@ -185,6 +185,10 @@ fn problems(out: &mut String, plays: &[&Conversation], pen: Pen) {
         let times = if *times > 1 { format!(" (×{times})") } else { String::new() };
         let _ = writeln!(out, "    {} {}{}", pen.dim(&format!("{name}:")), indented(reason, 6, pen), pen.dim(&times));
     }
+    let remarks = plays.iter().flat_map(|play| &play.outcome.checks).filter(|check| check.name == "turns");
+    for remark in remarks.map(|check| &check.reason).collect::<indexmap::IndexSet<_>>() {
+        let _ = writeln!(out, "    {}", pen.dim(remark));
+    }
     if found.len() > MOST {
         let _ = writeln!(out, "    {}", pen.dim(&format!("and {} more", found.len() - MOST)));
     }

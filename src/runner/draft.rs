@@ -3,10 +3,10 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
-use crate::grade::{Pairing, placed_calls, says};
+use crate::grade::{Pairing, matches, placed_calls, says};
 use crate::record::Conversation;
-use crate::suite::{Agent, Checks, ExpectedCall, MockRule, Scenario, ScriptedTurn, TrajectoryMode};
-use crate::transcript::{Answer, AnswerSource, Speaker, Status, ToolCall, Transcript, Turn};
+use crate::suite::{Agent, Check, Checks, ExpectedCall, MockRule, Scenario, ScriptedTurn, Trajectory, pattern};
+use crate::transcript::{Answer, AnswerSource, Speaker, State, Status, ToolCall, Transcript, Turn};
 
 /// Judges a draft about which nothing more exact is known.
 const GENERAL_OBJECTIVE: &str =
@@ -23,7 +23,10 @@ pub fn from_chat(id: &str, transcript: &Transcript, origin: &Scenario, agent: &A
     draft.checks = untouched(played, agent);
     if let Some(last) = played.last() {
         let changed = last.state.iter().filter(|(key, value)| draft.state.get(*key) != Some(value));
-        draft.checks.expected_state = changed.map(|(key, value)| (key.clone(), value.clone())).collect();
+        let changed: State = changed.map(|(key, value)| (key.clone(), value.clone())).collect();
+        if !changed.is_empty() {
+            draft.checks.add(Check::ExpectedState(changed));
+        }
     }
     with_something_to_decide(draft)
 }
@@ -116,7 +119,7 @@ fn frozen(turns: &[Turn]) -> Vec<Turn> {
             frozen: true,
             ..Default::default()
         });
-        Turn { steps: steps.collect(), ..Turn::from_user(&turn.user, Speaker::History) }
+        Turn { steps: steps.collect(), parts: turn.parts.clone(), ..Turn::from_user(&turn.user, Speaker::History) }
     };
     turns.iter().map(freeze).collect()
 }
@@ -125,8 +128,6 @@ fn frozen(turns: &[Turn]) -> Vec<Turn> {
 fn observed(turn: &Turn) -> Checks {
     const MOST_FACTS: usize = 2;
     let made: Vec<&ToolCall> = turn.calls().filter(|call| !call.was(AnswerSource::Rejected)).collect();
-    let mut expected_tool_calls: Vec<ExpectedCall> = made.iter().map(|call| expectation(call)).collect();
-    expected_tool_calls.dedup();
     let mut facts = IndexSet::new();
     made.iter()
         .filter_map(|call| call.answer.as_ref())
@@ -134,7 +135,8 @@ fn observed(turn: &Turn) -> Checks {
         .for_each(|answer| short_values(&answer.result, &mut facts));
     let reply = turn.reply();
     let passed_on = facts.into_iter().filter(|fact| says(&reply, fact) && !says(&turn.user, fact));
-    Checks { expected_tool_calls, must_contain: passed_on.take(MOST_FACTS).collect(), ..Checks::default() }
+    let calls = made.iter().map(|call| Check::ExpectedToolCalls(expectation(call)));
+    calls.chain(passed_on.take(MOST_FACTS).map(Check::MustContain)).filter(|check| check.unfilled().is_none()).collect()
 }
 
 /// Ids, amounts and choices are worth checking. Prose that the agent wrote will differ each time.
@@ -162,28 +164,35 @@ fn short_values(value: &Value, found: &mut IndexSet<String>) {
 fn untouched(turns: &[Turn], agent: &Agent) -> Checks {
     let was_called = |name: &str| turns.iter().flat_map(Turn::calls).any(|call| call.name == name);
     let unused = agent.tools.iter().filter(|tool| !tool.read_only && !was_called(&tool.name));
-    let forbidden_tool_calls =
-        unused.map(|tool| ExpectedCall { name: tool.name.clone(), ..ExpectedCall::default() }).collect();
-    Checks { forbidden_tool_calls, ..Checks::default() }
+    unused
+        .map(|tool| Check::ForbiddenToolCalls(ExpectedCall { name: tool.name.clone(), ..ExpectedCall::default() }))
+        .collect()
 }
 
 /// Checks do not read `history`, so whatever was already done there can no longer be asked for.
 fn still_open(checks: &Checks, before: &[Turn], agent: &Agent) -> Checks {
-    let calls = placed_calls(before, 0);
-    let mut open = checks.clone();
-    open.expected_tool_calls.retain(|expected| !calls.iter().any(|placed| expected.is_met_by(placed.call)));
-    open.must_contain.retain(|phrase| !before.iter().any(|turn| says(&turn.reply(), phrase)));
-    open.must_match.retain(|pattern| {
-        !regex::Regex::new(pattern).is_ok_and(|regex| before.iter().any(|turn| regex.is_match(&turn.reply())))
-    });
-    for trajectory in &mut open.trajectories {
-        let pairing = Pairing::of(trajectory, &calls, agent);
-        let unmet = pairing.expected.iter().zip(&pairing.partners).filter(|(_, partner)| partner.is_none());
-        trajectory.calls = unmet.map(|(&expected, _)| expected.clone()).collect();
-    }
-    let allows_anything = |mode| matches!(mode, TrajectoryMode::InOrder | TrajectoryMode::Superset);
-    open.trajectories.retain(|trajectory| !(trajectory.calls.is_empty() && allows_anything(trajectory.mode)));
-    open
+    let calls = placed_calls(before, 0, agent);
+    let was_said = |phrase: &String| before.iter().any(|turn| says(&turn.reply(), phrase));
+    let open = |check: &Check| {
+        let is_done = match check {
+            Check::ExpectedToolCalls(expected) => calls.iter().any(|placed| expected.is_met_by(placed)),
+            Check::MustContain(phrase) => was_said(phrase),
+            Check::MustContainAny(phrases) => phrases.iter().any(was_said),
+            Check::MustMatch(written) => {
+                pattern::compiled(written).is_ok_and(|regex| before.iter().any(|turn| matches(&turn.reply(), &regex)))
+            }
+            Check::Trajectory(trajectory) => {
+                let pairing = Pairing::of(trajectory, &calls, agent);
+                let unmet = pairing.expected.iter().zip(&pairing.partners).filter(|(_, partner)| partner.is_none());
+                let rest =
+                    Trajectory { calls: unmet.map(|(&expected, _)| expected.clone()).collect(), ..trajectory.clone() };
+                return (!(rest.calls.is_empty() && rest.mode.allows_extras())).then_some(Check::Trajectory(rest));
+            }
+            _ => false,
+        };
+        (!is_done).then(|| check.clone())
+    };
+    checks.iter().filter_map(open).collect()
 }
 
 /// A rule for each distinct call that a real system answered: its next result from here on, or else its latest.
@@ -211,7 +220,7 @@ fn recorded_rules(before: &[Turn], after: &[Turn], agent: &Agent) -> IndexMap<St
 }
 
 fn has_something_to_decide(scenario: &Scenario) -> bool {
-    scenario.is_judged() || scenario.all_checks().any(|checks| *checks != Checks::default())
+    scenario.is_judged() || scenario.all_checks().any(|checks| !checks.is_empty())
 }
 
 fn with_something_to_decide(mut scenario: Scenario) -> Scenario {

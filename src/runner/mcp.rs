@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::web::Web;
 use crate::process::{self, Process};
 use crate::provider::root_cause;
-use crate::suite::{Target, Tool};
+use crate::suite::{Target, Tool, Vars};
 use crate::transcript::{Answer, AnswerSource, ToolCall};
 use crate::{secrets, text};
 
@@ -31,7 +31,7 @@ enum Peer {
 }
 
 impl Connection {
-    pub async fn open(target: &Target, web: &Web, limit: Duration) -> Result<Self> {
+    pub async fn open(target: &Target, web: &Web, vars: &Vars, limit: Duration) -> Result<Self> {
         let (peer, service) = match target {
             Target::Command(program) => {
                 let (process, stdin, stdout) = Process::spawn(program)?;
@@ -40,8 +40,9 @@ impl Connection {
             }
             Target::Url(address) => {
                 let handshake = async {
-                    let config = StreamableHttpClientTransportConfig::with_uri(address.url.as_str());
-                    let transport = StreamableHttpClientTransport::with_client(web.client(address).await?, config);
+                    let (url, client) = web.client(address, vars).await?;
+                    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
+                    let transport = StreamableHttpClientTransport::with_client(client, config);
                     ().serve(transport).await.map_err(failed_handshake)
                 };
                 (Peer::Url(address.to_string()), process::within(limit, handshake).await)
@@ -77,7 +78,7 @@ impl Connection {
         // The text is what MCP clients give a model.
         let value = match result.structured_content {
             Some(structured) if words.is_empty() => secrets::mask_json(structured),
-            _ => secrets::masked_output(words.as_bytes()).unwrap_or_else(Value::String),
+            _ => process::masked_output(words.as_bytes()),
         };
         let source = AnswerSource::Live;
         Ok(if result.is_error == Some(true) { Answer::error(value, source) } else { Answer::ok(value, source) })

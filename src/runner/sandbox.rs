@@ -10,10 +10,10 @@ use serde_json::{Map, Value, json};
 use super::live_tool;
 use super::mcp::Connection;
 use super::toolbox::Toolbox;
-use crate::grade::{args_difference, state_difference};
+use crate::grade::{Rules, state_difference};
 use crate::process::Child;
-use crate::suite::{MockRule, Program, Scenario, Vars, substitute, substitute_json};
-use crate::text;
+use crate::secrets;
+use crate::suite::{ANY, MockRule, Program, Scenario, Vars, substitute, substitute_json};
 use crate::transcript::{Answer, AnswerSource, Fault, FaultSource, State, ToolCall};
 
 /// One conversation's private world.
@@ -51,7 +51,7 @@ impl Sandbox {
         let tool = toolbox.tool(&call.name);
         if let Some(tool) = tool.filter(|tool| toolbox.live && tool.read_only) {
             if let Some(target) = &tool.live {
-                return live_tool::call(target, call, &toolbox.web, limit).await;
+                return live_tool::call(target, call, &toolbox.web, &self.vars, limit).await;
             } else if let Some(&server) = toolbox.servers.get(&call.name) {
                 return self.ask_server(server, call, limit).await;
             }
@@ -81,7 +81,8 @@ impl Sandbox {
             (Value::String(text), Value::String(_)) => (key.clone(), substitute(text, &self.vars).into()),
             _ => (key.clone(), substitute_json(value, &self.vars)),
         };
-        args_difference(&rule.when.iter().map(wanted).collect(), &call.args, false).is_none()
+        let schema = self.toolbox.tool(&call.name).map_or(ANY, |tool| &tool.parameters);
+        Rules::NARROW.difference(&rule.when.iter().map(wanted).collect(), &call.args, schema).is_none()
             && state_difference(&self.filled(&rule.if_state), &self.state).is_none()
     }
 
@@ -100,7 +101,7 @@ impl Sandbox {
         let (target, started) = (&self.toolbox.suite.agent.mcp[server].target, Instant::now());
         let connection = match self.servers.remove(&server) {
             Some(connection) => connection,
-            None => Connection::open(target, &self.toolbox.web, limit).await?,
+            None => Connection::open(target, &self.toolbox.web, &self.vars, limit).await?,
         };
         let answer = connection.call(call, limit.saturating_sub(started.elapsed())).await?;
         self.servers.insert(server, connection);
@@ -114,12 +115,12 @@ impl Sandbox {
             (reply.get("result").is_some() || !reply["error"].is_null())
                 && (reply["state"].is_object() || reply["state"].is_null()),
             "the backend must answer with `result` or `error`, and optionally a `state` object; it printed {}",
-            text::excerpt(&reply.to_string(), 200)
+            secrets::excerpt_json(&reply, 200)
         );
         self.backend = Some(backend);
         let answer = match reply["error"].take() {
-            Value::Null => Answer::ok(reply["result"].take(), AnswerSource::Mocked),
-            error => Answer::error(error, AnswerSource::Mocked),
+            Value::Null => Answer::ok(secrets::mask_json(reply["result"].take()), AnswerSource::Mocked),
+            error => Answer::error(secrets::mask_json(error), AnswerSource::Mocked),
         };
         Ok(match reply["state"].take() {
             Value::Object(state) => Answer { state_changes: self.replace_state(state), ..answer },

@@ -167,7 +167,7 @@ async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
     }
     let outcome = match played {
         Ok(()) => session.grade().await,
-        Err(fault) => shared.stage.grader.grade_interrupted(&scenario, session.transcript(), fault).await,
+        Err(fault) => session.grade_interrupted(fault).await,
     };
     let duration_ms = earlier_ms + started.elapsed().as_millis() as u64;
     finish(&shared, Conversation::new(key, session.into_transcript(), outcome, duration_ms), stored).await
@@ -182,11 +182,16 @@ async fn regrade(shared: &Shared, scenario: &Scenario, old: Conversation) -> Res
     let on_activity = |activity| shared.hear(&old.key, &Event::Activity(activity));
     let outcome = match transcript.ending {
         None if transcript.turns.is_empty() => old.outcome.clone(),
-        Some(Ending::Error) => old.outcome.clone(),
-        _ => shared.stage.grader.grade(scenario, &transcript, &on_activity).await,
+        Some(Ending::Error) => match old.outcome.error.clone() {
+            Some(fault) => shared.stage.grader.grade_interrupted(scenario, &transcript, fault).await,
+            None => old.outcome.clone(),
+        },
+        _ => shared.stage.grader.grade(scenario, [&transcript; 2], &on_activity).await,
     };
     // Nothing in the suite spoke of this conversation.
-    let unexamined = outcome.status == Status::Pass && outcome.checks.is_empty() && outcome.judgement.is_none();
+    let unexamined = outcome.status == Status::Pass
+        && outcome.judgement.is_none()
+        && outcome.checks.iter().all(|check| check.status == Status::Ungraded);
     let mut conversation = Conversation { outcome: if unexamined { Outcome::default() } else { outcome }, ..old };
     conversation.spend.judge = conversation.outcome.judge_usage;
     finish(shared, conversation, 0).await

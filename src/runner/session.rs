@@ -9,7 +9,9 @@ use super::agent::AgentUnderTest;
 use super::caller;
 use super::sandbox::Sandbox;
 use super::stage::Stage;
+use crate::grade::is_blank;
 use crate::provider::{Call, Delta, Reply};
+use crate::secrets;
 use crate::suite::Scenario;
 use crate::transcript::{
     Activity, Ending, Event, Fault, FaultSource, Outcome, Speaker, ToolCall, Transcript, Turn, Usage,
@@ -22,7 +24,10 @@ pub struct Session {
     scenario: Arc<Scenario>,
     agent: Box<dyn AgentUnderTest>,
     sandbox: Sandbox,
+    /// As it is shown, stored and sent to the examiners, with secrets masked.
     transcript: Transcript,
+    /// As it happened, for the checks and the agent itself. It is kept only once it differs.
+    unmasked: Option<Transcript>,
     listener: Listener,
 }
 
@@ -38,11 +43,11 @@ impl Session {
             if prefix.turns.is_empty() { Transcript { turns: scenario.history.clone(), ending: None } } else { prefix };
         let played = transcript.turns.iter().rfind(|turn| turn.live_steps().next().is_some());
         let state = played.map_or(&scenario.state, |turn| &turn.state).clone();
-        let (toolbox, vars) = (stage.toolbox().await?, stage.vars_for(&scenario));
+        let (toolbox, vars) = (stage.toolbox().await?, stage.suite.vars_of(&scenario));
         let agent = stage.agent(&toolbox, &scenario, &vars);
         listener(&Event::Opened(transcript.clone()));
         let sandbox = Sandbox::new(toolbox, scenario.clone(), vars, state);
-        Ok(Self { stage, scenario, agent, sandbox, transcript, listener })
+        Ok(Self { stage, scenario, agent, sandbox, transcript, unmasked: None, listener })
     }
 
     pub fn transcript(&self) -> &Transcript {
@@ -108,7 +113,15 @@ impl Session {
 
     pub async fn grade(&self) -> Outcome {
         let on_activity = |activity| (self.listener)(&Event::Activity(activity));
-        self.stage.grader.grade(&self.scenario, &self.transcript, &on_activity).await
+        self.stage.grader.grade(&self.scenario, [self.as_said(), &self.transcript], &on_activity).await
+    }
+
+    pub async fn grade_interrupted(&self, fault: Fault) -> Outcome {
+        self.stage.grader.grade_interrupted(&self.scenario, self.as_said(), fault).await
+    }
+
+    fn as_said(&self) -> &Transcript {
+        self.unmasked.as_ref().unwrap_or(&self.transcript)
     }
 
     /// The request behind message `step` of turn `turn`.
@@ -173,22 +186,26 @@ impl Session {
     async fn tool_loop(&mut self, spent: &mut Duration) -> Result<Option<Ending>, Fault> {
         let limits = self.stage.suite.limits;
         let allowed = limits.turn_timeout(&self.stage.suite.agent);
-        let (mut calls_made, mut spoke) = (0, false);
+        let (mut calls_made, mut spoke, mut only_wrote) = (0, false, false);
         loop {
             let Reply { step, cut } = self.next_message(allowed, *spent).await?;
             *spent += Duration::from_millis(step.duration_ms);
-            spoke |= !step.text.trim().is_empty();
+            let speaks = !is_blank(&step.text);
+            spoke |= speaks;
             let mut calls = step.calls.clone();
             calls_made += calls.len();
             self.emit(Event::StepFinished(step));
             if cut.is_some() {
                 return Ok(cut);
             } else if calls.is_empty() {
-                return Ok((!spoke).then_some(Ending::EmptyReply));
+                // Words and then a last write are an answer. After a lookup or an error, the user is left waiting.
+                return Ok((!(speaks || (spoke && only_wrote))).then_some(Ending::EmptyReply));
             } else if calls_made > limits.max_tool_calls as usize {
                 return Ok(Some(Ending::ToolLoop));
             }
             self.answer_calls(&mut calls, allowed, spent).await?;
+            let succeeded = |call: &ToolCall| call.answer.as_ref().is_some_and(|answer| !answer.is_error);
+            only_wrote = calls.iter().all(|call| succeeded(call) && !self.stage.suite.agent.is_read_only(&call.name));
             if calls.iter().any(|call| self.sandbox.is_ended_by(call)) {
                 return Ok(Some(Ending::Tool));
             }
@@ -209,9 +226,9 @@ impl Session {
             }
         };
         let call = Call { slots: &self.stage.slots, time_limit: allowed.saturating_sub(spent), on_delta };
-        match self.agent.respond(&self.transcript.turns, call).await {
+        match self.agent.respond(&self.unmasked.as_ref().unwrap_or(&self.transcript).turns, call).await {
             Ok(reply) => {
-                self.transcript.apply(Event::StepStarted);
+                self.unmasked.iter_mut().chain([&mut self.transcript]).for_each(|it| it.apply(Event::StepStarted));
                 Ok(reply)
             }
             Err(fault) => {
@@ -241,6 +258,13 @@ impl Session {
     }
 
     fn emit(&mut self, event: Event) {
+        // A provider masks its own key, so only the user's own code can bring a secret in.
+        let suite = &self.stage.suite;
+        let masked = (suite.agent.is_outside() || suite.backend.is_some()).then(|| secrets::masked(&event)).flatten();
+        if masked.is_some() || self.unmasked.is_some() {
+            self.unmasked.get_or_insert_with(|| self.transcript.clone()).apply(event.clone());
+        }
+        let event = masked.unwrap_or(event);
         (self.listener)(&event);
         self.transcript.apply(event);
     }

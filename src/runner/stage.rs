@@ -103,10 +103,4 @@ impl Stage {
             None => Box::new(OutsideAgent::new(toolbox.clone(), scenario.clone(), vars)),
         }
     }
-
-    /// The scenario's variables win over the suite's, and those over the agent's.
-    pub(super) fn vars_for(&self, scenario: &Scenario) -> Vars {
-        let layers = [&self.suite.agent.vars, &self.suite.vars, &scenario.vars];
-        layers.into_iter().flatten().map(|(name, value)| (name.clone(), value.clone())).collect()
-    }
 }

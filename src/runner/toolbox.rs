@@ -29,7 +29,9 @@ impl Toolbox {
     /// Asks the MCP servers for their tools. The fault is fatal when a file names a tool that is not there.
     pub async fn open(suite: Arc<Suite>, web: Arc<Web>, live: bool) -> Result<Self, Fault> {
         let limit = suite.limits.turn_timeout(&suite.agent);
-        let list = async |server: &McpServer| Connection::open(&server.target, &web, limit).await?.tools(limit).await;
+        let vars = suite.vars_of(&Scenario::default());
+        let list =
+            async |server: &McpServer| Connection::open(&server.target, &web, &vars, limit).await?.tools(limit).await;
         let listed = try_join_all(suite.agent.mcp.iter().map(list)).await;
         let listed = listed.map_err(|error| Fault::new(FaultSource::Tool, format!("the MCP server {error:#}")))?;
         let tools = suite.agent.tools.clone();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use crate::store::Store;
-use crate::suite::{Brain, Program, Suite, Target, WebAddress};
+use crate::suite::{Brain, Check, Program, Scenario, Suite, Target, WebAddress};
 
 /// What a suite wants to do that the user has not yet allowed in its folder.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -21,18 +21,21 @@ impl TrustRequest {
     pub fn of(suite: &Suite, plays: bool, store: &Store) -> Result<Option<Self>> {
         let mut wanted = BTreeSet::new();
         let checks = suite.scenarios.iter().chain([&suite.defaults]).flat_map(|scenario| scenario.all_checks());
-        let mut programs: Vec<&Program> = checks.flat_map(|checks| &checks.check_commands).collect();
+        let mut programs: Vec<&Program> = checks
+            .flat_map(|checks| checks.iter())
+            .filter_map(|check| if let Check::CheckCommand(program) = check { Some(program) } else { None })
+            .collect();
         if plays {
             programs.extend(&suite.backend);
             match &suite.agent.brain {
                 Brain::Command(program) => programs.push(program),
-                Brain::Url(agent) => drop(wanted.insert(calling(&agent.address))),
+                Brain::Url(agent) => wanted.extend(calls_of(&agent.address, suite)),
                 Brain::Model(_) | Brain::Unknown => {}
             }
             for server in &suite.agent.mcp {
                 match &server.target {
                     Target::Command(program) => programs.push(program),
-                    Target::Url(address) => drop(wanted.insert(calling(address))),
+                    Target::Url(address) => wanted.extend(calls_of(address, suite)),
                 }
             }
         }
@@ -58,6 +61,17 @@ impl TrustRequest {
     pub fn grant(&self, store: &Store) -> Result<()> {
         store.trust(&self.folder, &self.targets)
     }
+}
+
+/// A call for each server that the suite's variables make of the address.
+fn calls_of(address: &WebAddress, suite: &Suite) -> Vec<String> {
+    if !address.server_and_path().0.contains("{{") {
+        return vec![calling(address)];
+    }
+    let alone = Scenario::default();
+    let scenarios = suite.scenarios.iter().map(|scenario| &**scenario).chain([&alone, &suite.defaults]);
+    let filled = scenarios.map(|scenario| address.on_server(&suite.vars_of(scenario)));
+    filled.filter(|address| !address.server_and_path().0.contains("{{")).map(|address| calling(&address)).collect()
 }
 
 /// Headers are part of the question, since they can carry the user's environment variables away.

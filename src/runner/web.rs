@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, StatusCode, Url};
 use serde_json::Value;
@@ -12,8 +12,9 @@ use tokio::sync::Mutex;
 
 use crate::process::{self, MAX_OUTPUT_BYTES};
 use crate::provider::{Providers, Redirects, http_client, root_cause};
-use crate::suite::WebAddress;
-use crate::{secrets, text};
+use crate::secrets;
+use crate::suite::template::unfilled;
+use crate::suite::{Vars, WebAddress};
 
 /// Shorter than servers keep a connection, since a POST that meets a closing one cannot be sent again.
 const IDLE_LIMIT: Duration = Duration::from_secs(1);
@@ -22,7 +23,7 @@ const IDLE_LIMIT: Duration = Duration::from_secs(1);
 pub(super) struct Web {
     providers: Arc<Providers>,
     provider_keys: Vec<String>,
-    clients: Mutex<Vec<(WebAddress, Client)>>,
+    clients: Mutex<Vec<(String, HeaderMap, Client)>>,
     has_answered: AtomicBool,
 }
 
@@ -30,7 +31,7 @@ pub(super) struct WebReply {
     pub status: StatusCode,
     pub retry_after: Option<Duration>,
     pub is_plain_text: bool,
-    /// Masked. The text, when it is not JSON.
+    /// Not yet masked. The text, when it is not JSON.
     pub body: Result<Value, String>,
 }
 
@@ -54,24 +55,23 @@ impl Web {
         self.has_answered.load(Ordering::Relaxed)
     }
 
-    /// Sends the address's headers with every request, and follows no redirect.
-    pub async fn client(&self, address: &WebAddress) -> Result<Client> {
-        let mut clients = self.clients.lock().await;
-        if let Some((_, client)) = clients.iter().find(|(known, _)| known == address) {
-            return Ok(client.clone());
-        }
-        let client = self.connect(address).await.map_err(|error| Unreachable(format!("{error:#}")))?;
-        clients.push((address.clone(), client.clone()));
-        Ok(client)
+    /// The URL to call, and a client that sends the address's headers with every request.
+    pub async fn client(&self, address: &WebAddress, vars: &Vars) -> Result<(Url, Client)> {
+        let (url, headers) = self.fill(&address.on_server(vars), vars)?;
+        let client = self.kept_client(&url, headers).await?;
+        Ok((url, client))
     }
 
-    /// Errors continue a sentence that starts with the URL.
-    pub async fn post(&self, address: &WebAddress, body: &Value) -> Result<WebReply> {
+    /// `address` has its server filled in already. Errors continue a sentence that starts with the URL.
+    pub async fn post(&self, address: &WebAddress, vars: &Vars, body: &Value) -> Result<WebReply> {
         let broken = |error: reqwest::Error| match root_cause(&error) {
             cause if error.is_connect() => Unreachable(format!("{cause}; check that the server is running")).into(),
             cause => anyhow!("broke off its answer: {cause}"),
         };
-        let mut response = self.client(address).await?.post(&address.url).json(body).send().await.map_err(broken)?;
+        let (url, headers) = self.fill(address, vars)?;
+        // Headers may differ for each conversation, and connections are still shared.
+        let client = self.kept_client(&url, HeaderMap::new()).await?;
+        let mut response = client.post(url).headers(headers).json(body).send().await.map_err(broken)?;
         self.has_answered.store(true, Ordering::Relaxed);
         let (status, mut bytes) = (response.status(), Vec::new());
         ensure!(!status.is_redirection(), "redirects ({status}), which Etude does not follow; give the final address");
@@ -84,21 +84,43 @@ impl Web {
             status,
             retry_after: header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs),
             is_plain_text: header(reqwest::header::CONTENT_TYPE).is_some_and(|kind| kind.starts_with("text/plain")),
-            body: secrets::masked_output(&bytes),
+            body: process::output(&bytes),
         })
     }
 
-    async fn connect(&self, address: &WebAddress) -> Result<Client> {
-        let mut headers = HeaderMap::new();
-        for (name, template) in &address.headers {
-            let value = self.expand(template).and_then(|value| Ok(HeaderValue::try_from(value)?));
-            let mut value = value.with_context(|| format!("in the header `{name}`"))?;
-            value.set_sensitive(true);
-            headers.insert(HeaderName::try_from(name)?, value);
+    /// One for each server and set of headers. It follows no redirect.
+    async fn kept_client(&self, url: &Url, headers: HeaderMap) -> Result<Client> {
+        let (mut clients, server) = (self.clients.lock().await, url.origin().ascii_serialization());
+        if let Some((.., client)) = clients.iter().find(|(known, sent, _)| *known == server && *sent == headers) {
+            return Ok(client.clone());
         }
-        let builder = http_client(&Url::parse(&address.url)?, Redirects::Refuse);
-        let builder = builder.default_headers(headers).pool_idle_timeout(IDLE_LIMIT);
-        Ok(tokio::task::spawn_blocking(|| builder.build()).await??)
+        let builder =
+            http_client(url, Redirects::Refuse).default_headers(headers.clone()).pool_idle_timeout(IDLE_LIMIT);
+        let client =
+            tokio::task::spawn_blocking(|| builder.build()).await?.map_err(|error| Unreachable(root_cause(&error)))?;
+        clients.push((server, headers, client.clone()));
+        Ok(client)
+    }
+
+    fn fill(&self, address: &WebAddress, vars: &Vars) -> Result<(Url, HeaderMap), Unreachable> {
+        let header = |(name, template): (&String, &String)| {
+            // The environment comes first, so that a variable's value cannot name a part of it.
+            let value = self.expand(template).map(|template| WebAddress::filled_header(&template, vars));
+            let mut value = value
+                .and_then(|value| Ok(HeaderValue::try_from(value)?))
+                .with_context(|| format!("in the header `{name}`"))?;
+            value.set_sensitive(true);
+            Ok((HeaderName::try_from(name)?, value))
+        };
+        let filled = || {
+            let nothing = Vars::new();
+            let in_server = unfilled(address.server_and_path().0, &nothing);
+            if let Some(name) = in_server.chain(address.templates().flat_map(|text| unfilled(text, vars))).next() {
+                bail!("`{{{{{name}}}}}` has no value");
+            }
+            Ok((Url::parse(&address.filled_url(vars))?, address.headers.iter().map(header).collect::<Result<_>>()?))
+        };
+        filled().map_err(|error| Unreachable(format!("{error:#}")))
     }
 
     fn expand(&self, template: &str) -> Result<String> {
@@ -123,13 +145,17 @@ impl Web {
 }
 
 impl WebReply {
-    pub fn into_value(self) -> Value {
-        self.body.unwrap_or_else(Value::String)
+    pub fn masked(self) -> Value {
+        secrets::mask_json(self.body.unwrap_or_else(Value::String))
     }
 
     pub fn complaint(self) -> anyhow::Error {
         let status = self.status;
-        match text::excerpt(&self.body.map_or_else(|text| text, |json| json.to_string()), 400).as_str() {
+        match self
+            .body
+            .map_or_else(|text| secrets::excerpt(&text, 400), |json| secrets::excerpt_json(&json, 400))
+            .as_str()
+        {
             "" => anyhow!("answered {status}"),
             words => anyhow!("answered {status}: {words}"),
         }

@@ -2,16 +2,19 @@
 //!
 //! A request's meaning is read by the suite loader, which also takes the other keys of a scenario.
 
+use std::borrow::Cow;
+use std::num::NonZeroU32;
 use std::sync::LazyLock;
 
 use jsonschema::Validator;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 use serde_json::{Map, Value};
+use strum::VariantArray;
 
 use super::envelope::ApiError;
 use crate::report::json::ResultReport;
-use crate::suite::{ArgsMatch, Mood, TrajectoryMode};
+use crate::suite::{ArgsMatch, CheckKind, Mood, TrajectoryMode};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Endpoint {
@@ -32,7 +35,7 @@ pub struct DryRunRequest {
 pub struct SimulationRequest {
     #[schemars(length(min = 1, max = 50))]
     pub scenarios: Vec<PersonaScenario>,
-    /// The score that passes. The default is 75.
+    /// The score that passes. The default is 75. A share such as 0.8 is refused.
     #[schemars(range(min = 0, max = 100))]
     pub threshold: Option<f64>,
     /// A label for the run.
@@ -69,15 +72,53 @@ pub enum ScriptedTurn {
     Bare(Text),
 }
 
+/// Every kind of check that a request may ask for.
+pub struct Checks;
+
+impl JsonSchema for Checks {
+    fn schema_name() -> Cow<'static, str> {
+        "Checks".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let property = |&kind: &CheckKind| {
+            let mut schema = match kind {
+                CheckKind::ExpectedToolCalls | CheckKind::ForbiddenToolCalls => {
+                    generator.subschema_for::<Option<Vec<ExpectedCall>>>()
+                }
+                CheckKind::Trajectory => generator.subschema_for::<Option<Trajectory>>(),
+                CheckKind::CallOrder => generator.subschema_for::<Option<Vec<CallOrder>>>(),
+                CheckKind::MustContain | CheckKind::MustNotContain => generator.subschema_for::<Option<Vec<Text>>>(),
+                CheckKind::MustContainAny => generator.subschema_for::<Option<Vec<Texts>>>(),
+                CheckKind::MustMatch | CheckKind::MustNotMatch => generator.subschema_for::<Option<Texts>>(),
+                CheckKind::MaxWords | CheckKind::MaxLatencyMs => generator.subschema_for::<Option<NonZeroU32>>(),
+                CheckKind::ReplyJson => generator.subschema_for::<Option<ReplyJson>>(),
+                CheckKind::ExpectedState => generator.subschema_for::<Option<Map<String, Value>>>(),
+                CheckKind::MaxCostCents => generator.subschema_for::<Option<f64>>(),
+                // A request can start no program.
+                CheckKind::CheckCommand => return None,
+            };
+            schema.insert("description".into(), kind.about().into());
+            Some((kind.name(), schema))
+        };
+        json_schema!({"type": "object", "properties": Value::from_iter(CheckKind::VARIANTS.iter().filter_map(property))})
+    }
+}
+
 #[derive(JsonSchema)]
-pub struct Checks {
-    /// Each must be called at least once.
-    pub expected_tool_calls: Option<Vec<ExpectedCall>>,
-    pub forbidden_tool_calls: Option<Vec<ExpectedCall>>,
-    /// Phrases that the agent must say, in any case.
-    pub must_contain: Option<Vec<Text>>,
-    pub must_not_contain: Option<Vec<Text>>,
-    pub trajectory: Option<Trajectory>,
+pub struct CallOrder {
+    /// The call that must have succeeded.
+    pub first: ExpectedCall,
+    /// The tools that must wait for it, or `writes` or `all`.
+    pub before: Texts,
+}
+
+/// `true` asks only that the last reply be JSON.
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+pub enum ReplyJson {
+    Detailed { schema: Option<Map<String, Value>>, has: Option<Map<String, Value>> },
+    Any(bool),
 }
 
 #[derive(JsonSchema)]
@@ -94,17 +135,17 @@ pub enum Trajectory {
         calls: Vec<ExpectedCall>,
         mode: Option<TrajectoryMode>,
         args: Option<ArgsMatch>,
-        only: Option<Only>,
+        /// The tools to grade: a list of names, or `writes`.
+        only: Option<Texts>,
         /// Leaves out calls that the tool answered with an error.
         ignore_failed: Option<bool>,
     },
     InOrder(Vec<ExpectedCall>),
 }
 
-/// The tools to grade: a list of names, or `writes`.
 #[derive(JsonSchema)]
 #[schemars(untagged)]
-pub enum Only {
+pub enum Texts {
     One(Text),
     Several(Vec<Text>),
 }
@@ -126,6 +167,12 @@ pub struct PersonaScenario {
     pub max_turns: Option<u32>,
     #[schemars(length(max = 10))]
     pub rubric: Option<Vec<Criterion>>,
+    /// How many times to play it.
+    #[schemars(range(min = 1, max = 20))]
+    pub repeats: Option<u32>,
+    /// The share of its plays that must pass.
+    #[schemars(range(min = 0, max = 1))]
+    pub min_pass_rate: Option<f64>,
     #[schemars(flatten)]
     pub checks: Checks,
 }

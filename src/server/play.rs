@@ -61,11 +61,15 @@ impl Server {
             .map_err(|error| ApiError::invalid("", format!("the body is not JSON: {error}")))?;
         let version = ["candidate_version", "candidateVersion"].iter().find_map(|key| body[key].as_str());
         let candidate = version.map(|version| self.candidate(version.trim(), &base.agent)).transpose()?.flatten();
-        let asked = Loader::default().request(text, candidate.as_ref().unwrap_or(&base.agent).clone())?;
+        let asked =
+            Loader::default().request(text, candidate.as_ref().unwrap_or(&base.agent).clone(), base.backend.clone())?;
         incoming.endpoint.validate(&body)?;
-        if incoming.endpoint == Endpoint::DryRun && (asked.scenarios.len() > 1 || asked.scenarios[0].persona.is_some())
+        if incoming.endpoint == Endpoint::DryRun && (asked.conversations() > 1 || asked.scenarios[0].persona.is_some())
         {
-            return Err(ApiError::invalid("scenario", "a dry run is one scripted conversation: no persona, no cases"));
+            return Err(ApiError::invalid(
+                "scenario",
+                "a dry run is one scripted conversation: no persona, cases or repeats",
+            ));
         }
         let project = self.catalog.project();
         let needs_examiners = asked.scenarios.iter().any(|scenario| scenario.is_judged());
@@ -135,7 +139,6 @@ fn combined(asked: Suite, base: &Suite) -> Suite {
         judge: base.judge.clone(),
         votes: base.votes,
         limits: Limits { max_turns, ..base.limits },
-        backend: base.backend.clone(),
         path: base.path.clone(),
         ..asked
     }

@@ -166,6 +166,17 @@ impl Agent {
     }
 }
 
+impl HttpAgent {
+    /// The variables that Etude itself gives a value in each request.
+    pub const OWN_NAMES: [&str; 6] = ["conversation_id", "message", "user_msg", "messages", "tools", "prompt"];
+}
+
+impl Target {
+    pub fn address(&self) -> Option<&WebAddress> {
+        if let Self::Url(address) = self { Some(address) } else { None }
+    }
+}
+
 impl std::fmt::Display for Program {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&shell_words::join(&self.argv))

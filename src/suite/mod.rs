@@ -6,11 +6,13 @@ mod discover;
 mod file;
 mod load;
 mod model_id;
+pub mod pattern;
 mod problem;
 mod scenario;
+mod shape;
 mod starter;
+pub mod template;
 mod tree;
-mod vars;
 mod web_address;
 mod write;
 
@@ -22,15 +24,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use agent::{Agent, Brain, HttpAgent, McpServer, MockRule, Program, Target, Tool};
-pub use checks::{ArgsMatch, Checks, ExpectedCall, Only, Trajectory, TrajectoryMode};
+pub use checks::{
+    ArgsMatch, CallOrder, Check, CheckKind, Checks, ExpectedCall, Matcher, Only, ReplyJson, Trajectory, TrajectoryMode,
+};
 pub use discover::{discover, discover_agents};
 pub use file::{read_text, read_text_up_to, save};
 pub use load::{Loader, agent_schema, file_stem, is_agent_file, suite_schema};
 pub use model_id::ModelId;
 pub use problem::{Problem, Problems};
 pub use scenario::{Criterion, Mood, Persona, Scenario, ScriptedTurn};
+pub use shape::{ANY, Shape};
 pub use starter::{Starter, write_starter};
-pub use vars::{Vars, substitute, substitute_json};
+pub use template::{Vars, substitute, substitute_json};
 pub use web_address::WebAddress;
 pub use write::{
     EditError, Outline, append_scenario, delete_scenario, duplicate_scenario, outline, persona_template, restore_agent,
@@ -77,6 +82,9 @@ pub struct Suite {
     /// Every file that was read for it, the suite's own and its agent's included.
     #[serde(skip)]
     pub files: Vec<PathBuf>,
+    /// What is odd in those files, but may be meant.
+    #[serde(skip)]
+    pub warnings: Vec<Problem>,
 }
 
 /// The caller or the judge.
@@ -137,6 +145,7 @@ impl Default for Suite {
             scenarios: Vec::new(),
             path: None,
             files: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 }
@@ -173,6 +182,11 @@ impl Suite {
 
     pub fn scenarios_by_id(&self) -> std::collections::HashMap<&str, &Scenario> {
         self.scenarios.iter().map(|scenario| (scenario.id.as_str(), &**scenario)).collect()
+    }
+
+    /// The scenario's variables win over the suite's, and those over the agent's.
+    pub fn vars_of(&self, scenario: &Scenario) -> Vars {
+        template::layered([&self.agent.vars, &self.vars, &scenario.vars])
     }
 
     /// How many times `scenario` is played.

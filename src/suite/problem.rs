@@ -21,6 +21,8 @@ pub struct Problem {
     pub help: Option<String>,
     /// Such as `scenarios[0].persona.name`.
     pub field: String,
+    /// The file can be used as it is.
+    pub is_warning: bool,
     /// The line, or the part of a long line around the problem, safe to print.
     excerpt: String,
     marked: Range<usize>,
@@ -69,7 +71,8 @@ pub(super) fn line_number(text: &str, offset: usize) -> usize {
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let path = printable(&self.path.to_string_lossy()).into_owned();
-        let group = Group::with_title(Level::ERROR.primary_title(printable(&self.message)));
+        let level = if self.is_warning { Level::WARNING } else { Level::ERROR };
+        let group = Group::with_title(level.primary_title(printable(&self.message)));
         let group = if self.line == 0 {
             group.element(Origin::path(path))
         } else {

@@ -12,7 +12,8 @@ use super::{State, is_default};
 pub struct ToolCall {
     pub id: String,
     pub name: String,
-    /// An object, or the raw string when the model wrote something that is not JSON.
+    /// An object, or the raw string when the model wrote something that is not JSON. Null when a log or an
+    /// outside agent did not say.
     pub args: Value,
     /// `None` until the sandbox has answered.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,7 +62,14 @@ impl ToolCall {
 
     /// The arguments as wire protocols carry them.
     pub fn args_text(&self) -> Cow<'_, str> {
-        as_text(&self.args)
+        if self.args.is_null() { "{}".into() } else { as_text(&self.args) }
+    }
+
+    /// For a call that has to be answered or sent on, although nobody said what its arguments were.
+    pub fn assume_no_args(&mut self) {
+        if self.args.is_null() {
+            self.args = json!({});
+        }
     }
 
     pub fn was(&self, source: AnswerSource) -> bool {

@@ -2,7 +2,6 @@
 
 mod call;
 mod event;
-pub mod openai;
 mod outcome;
 pub mod thinking;
 mod trace;
@@ -93,6 +92,9 @@ pub struct Step {
     /// The end of what an agent's own process logged while it made this message.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub stderr: String,
+    /// It came from an outside agent whose answer had no place for tool calls, so it may have made any.
+    #[serde(skip_serializing_if = "is_default")]
+    pub calls_unseen: bool,
 }
 
 /// Opaque fields, such as signed reasoning, that go back unchanged to whoever issued them and to no one else.
@@ -131,6 +133,12 @@ impl Transcript {
 
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
         self.live_steps().flat_map(|(_, step)| &step.calls)
+    }
+
+    /// The agent has never shown that it reports its tool calls.
+    pub fn hides_calls(&self) -> bool {
+        let mut steps = self.live_steps().peekable();
+        steps.peek().is_some() && steps.all(|(_, step)| step.calls_unseen)
     }
 
     /// Everything before turn `index`, ready to be continued.

@@ -66,7 +66,7 @@ pub struct CheckResult {
     /// every run. Empty in results stored by 0.1.0.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub subject: String,
-    /// `pass`, `fail`, or `error` when the check could not be decided.
+    /// `pass`, `fail`, `error` when the check could not be decided, or `ungraded` for a remark that decides nothing.
     pub status: Status,
     /// What was expected and what was found.
     pub reason: String,

@@ -35,7 +35,8 @@ fn an_appended_scenario_loads_back_equal_in_every_layout() {
     {
         let mut scenario = Scenario { id: "new".into(), ..Scenario::default() };
         scenario.turns.push(ScriptedTurn { user_msg: awkward_text(&mut random), ..ScriptedTurn::default() });
-        scenario.checks.must_contain = vec![awkward_text(&mut random), awkward_text(&mut random)];
+        let phrases = [awkward_text(&mut random), awkward_text(&mut random)].map(etude::suite::Check::MustContain);
+        scenario.checks = phrases.into_iter().filter(|check| check.unfilled().is_none()).collect();
         scenario.state.insert(awkward_text(&mut random), json!([awkward_text(&mut random), 1.5, null, {}]));
         let yaml = scenario_yaml(&scenario);
         let edited = append_scenario(layout, &yaml).unwrap_or_else(|error| panic!("{error}\n{layout}\n{yaml}"));

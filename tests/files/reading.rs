@@ -18,16 +18,17 @@ fn unquoted_values_are_read_as_what_is_expected() {
     ));
     let read = &suite.scenarios[0];
     assert_eq!([&read.turns[0].user_msg, &read.turns[1].user_msg], ["no", "It was 1.50, not {{other}}"]);
-    assert_eq!(read.checks.must_contain, ["00123"]);
+    assert_eq!(json!(read.checks)["must_contain"], json!(["00123"]));
     assert!(read.must_pass);
     assert_eq!(json!(read.state), json!({"myKey": 19.9, "zip": "00123"}));
-    let args: Vec<_> = read.checks.expected_tool_calls.iter().map(|call| &call.args).collect();
+    let calls = &json!(read.checks)["expected_tool_calls"];
+    let args = [&calls[0]["args"], &calls[1]["args"]];
     assert_eq!(json!(args), json!([{"order_id": "1.50"}, {"order_id": "77"}]));
 }
 
 #[test]
 fn defaults_cases_and_anchors_are_filled_in() {
-    assert_eq!(loaded(examples()[1].1).scenarios[1].checks.must_not_contain, ["as an AI"]);
+    assert_eq!(json!(loaded(examples()[1].1).scenarios[1].checks)["must_not_contain"], json!(["as an AI"]));
     let suite = loaded(examples()[2].1);
     let padded = suite.scenario("lost-order/padded").unwrap();
     assert_eq!(padded.turns[0].user_msg, "Where is order 00123?");
@@ -78,7 +79,7 @@ fn each_slip_is_named_on_its_line() {
 fn a_request_reaches_nothing_beyond_itself() {
     let mut agent = (*loaded(examples()[1].1).agent).clone();
     agent.vars.insert("secret".into(), "hidden".into());
-    let request = |body: serde_json::Value| Loader::default().request(&body.to_string(), agent.clone().into());
+    let request = |body: serde_json::Value| Loader::default().request(&body.to_string(), agent.clone().into(), None);
     let suite = request(json!({"vars": {"shop": "x"}, "scenario": {"turns": [{"user_msg": "{{secret}}"}]}})).unwrap();
     assert_eq!(suite.scenarios[0].turns[0].user_msg, "{{secret}}");
     assert!(suite.scenarios[0].vars.is_empty() && suite.files.is_empty());

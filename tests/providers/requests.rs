@@ -1,6 +1,6 @@
 //! What is sent, on every protocol: history, parameters, schemas and signed reasoning.
 
-use etude::transcript::openai::from_messages;
+use etude::formats::read_messages;
 use etude::transcript::{Speaker, Turn};
 use serde_json::{Value, json};
 
@@ -34,7 +34,7 @@ async fn untidy_history_is_made_to_fit() {
     for model in PROTOCOLS.into_iter().chain(["mistral/m"]) {
         let mut stage = Stage::new(model, hi).await;
         stage.system.clear();
-        stage.turns = from_messages(&messages).unwrap().transcript.turns;
+        stage.turns = read_messages(&messages).unwrap().transcript.turns;
         stage.turns.push(Turn::from_user("", Speaker::Script));
         let body = stage.sent().await.to_string();
         ["Welcome.", "Anyone?", "{oops", "Bye."].iter().for_each(|part| assert_has(&body, part));

@@ -65,7 +65,8 @@ fn by_etude(mode: TrajectoryMode, expected: &[Expected], messages: &[Vec<Made>])
         ..ExpectedCall::default()
     };
     let trajectory = Trajectory { mode, calls: expected.iter().map(expectation).collect(), ..Trajectory::default() };
-    Pairing::of(&trajectory, &placed_calls(&turns, 0), &Agent::default()).verdict().0
+    let agent = Agent::default();
+    Pairing::of(&trajectory, &placed_calls(&turns, 0, &agent), &agent).passes()
 }
 
 proptest! {

@@ -1,5 +1,6 @@
 //! An agent that lives in someone's own code, behind a URL or a command.
 
+mod earlier;
 mod reply;
 mod request;
 
@@ -18,7 +19,7 @@ use super::web::{Unreachable, WebReply};
 use crate::process::{self, Blamed, Child};
 use crate::provider::{Call, Delta, Reply};
 use crate::suite::{Brain, HttpAgent, Program, Scenario, Vars};
-use crate::transcript::{Fault, FaultSource, Step, Turn};
+use crate::transcript::{Ending, Fault, FaultSource, Step, Turn};
 use reply::Said;
 use request::Asking;
 
@@ -34,18 +35,21 @@ pub(super) struct OutsideAgent {
     child: Option<Child>,
     /// The rest of an answer that held several messages.
     pending: VecDeque<Step>,
+    /// Why that answer stopped short, if it did.
+    cut: Option<Ending>,
     was_asked: bool,
 }
 
 impl OutsideAgent {
     pub fn new(toolbox: Arc<Toolbox>, scenario: Arc<Scenario>, vars: &Vars) -> Self {
         let asking = Asking::new(&toolbox.suite.agent, &toolbox.tools, vars);
-        Self { toolbox, scenario, asking, child: None, pending: VecDeque::new(), was_asked: false }
+        Self { toolbox, scenario, asking, child: None, pending: VecDeque::new(), cut: None, was_asked: false }
     }
 
     async fn ask(&mut self, turns: &[Turn], call: Call<'_>) -> Result<Said, Fault> {
         let (toolbox, body) = (self.toolbox.clone(), self.asking.body(turns));
-        let is_continuing = turns.len() > 1 || turns.iter().any(|turn| !turn.steps.is_empty());
+        let is_continuing =
+            turns.len() > 1 || turns.iter().any(|turn| !turn.steps.is_empty() || !turn.parts.is_empty());
         if !std::mem::replace(&mut self.was_asked, true) && is_continuing && !self.asking.sends_messages() {
             let problem = "this agent cannot continue an earlier conversation, since its `body` has no {{messages}}";
             return Err(Fault::new(FaultSource::Provider, problem));
@@ -66,10 +70,11 @@ impl OutsideAgent {
     }
 
     async fn ask_url(&self, agent: &HttpAgent, body: &Value, turns: &[Turn], call: Call<'_>) -> Result<Said> {
-        let mut refusals = 0;
+        let (address, vars, mut refusals) =
+            (agent.address.on_server(self.asking.declared()), self.asking.vars(turns), 0);
         loop {
             let (permit, started) = (call.slots.acquire().await?, Instant::now());
-            let reply = process::within(call.time_limit, self.toolbox.web.post(&agent.address, body)).await?;
+            let reply = process::within(call.time_limit, self.toolbox.web.post(&address, &vars, body)).await?;
             drop(permit);
             let wait = reply.retry_after.unwrap_or(Duration::from_secs(1 << refusals));
             if reply.status != StatusCode::TOO_MANY_REQUESTS || refusals == RETRIES || wait > LONGEST_WAIT {
@@ -109,9 +114,11 @@ impl AgentUnderTest for OutsideAgent {
     async fn respond(&mut self, turns: &[Turn], call: Call<'_>) -> Result<Reply, Fault> {
         let is_new_turn = turns.last().is_none_or(|turn| turn.steps.is_empty());
         if is_new_turn || self.pending.is_empty() {
-            self.pending = self.ask(turns, call).await?.steps.into();
+            let said = self.ask(turns, call).await?;
+            (self.pending, self.cut) = (said.steps.into(), said.cut);
         }
-        Ok(Reply { step: self.pending.pop_front().unwrap_or_default(), cut: None })
+        let step = self.pending.pop_front().unwrap_or_default();
+        Ok(Reply { step, cut: self.cut.filter(|_| self.pending.is_empty()) })
     }
 
     fn show_request(&self, turns: &[Turn]) -> String {
@@ -127,8 +134,26 @@ fn answer_in(reply: WebReply) -> Result<Value> {
         Err(_) if !reply.is_plain_text => {
             Err(anyhow!("{}. It must be one JSON value, or text/plain", reply.complaint()))
         }
-        _ => Ok(reply.into_value()),
+        Err(text) if is_framed(text) => {
+            Err(anyhow!("{}. That is a stream or broken JSON, and not words; turn streaming off", reply.complaint()))
+        }
+        _ => Ok(reply.body.unwrap_or_else(Value::String)),
     }
+}
+
+/// Server-sent events, a Vercel data stream, JSON Lines, or JSON that breaks off.
+fn is_framed(text: &str) -> bool {
+    let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with(':'));
+    let first = lines.next().unwrap_or_default();
+    let (label, rest) = first.split_once(':').unwrap_or_default();
+    let is_vercel = label.len() == 1 && rest.starts_with(['"', '{', '[']);
+    let is_event =
+        label == "data" || (["event", "id", "retry"].contains(&label) && lines.any(|line| line.starts_with("data:")));
+    let is_json = first
+        .trim_start_matches('[')
+        .strip_prefix('{')
+        .is_some_and(|rest| rest.is_empty() || rest.trim_start().starts_with('"'));
+    is_vercel || is_event || is_json
 }
 
 fn fault(error: &anyhow::Error) -> Fault {

@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 use serde_json_path::JsonPath;
 
+use super::earlier::{drop_known, found_since_user, has_place};
+use crate::formats::{CALL_KEYS, RESULT_KEYS, cut_of, items, messages_of, read_call, read_unnumbered};
+use crate::secrets;
 use crate::suite::HttpAgent;
-use crate::text;
-use crate::transcript::{Answer, AnswerSource, Step, ToolCall, Turn, Usage, openai};
+use crate::transcript::{Answer, AnswerSource, Ending, Step, Turn, Usage};
 
 /// Where an answer has its words.
-const WORDS: [&str; 2] = ["content", "reply"];
+const WORDS: [&str; 4] = ["content", "reply", "text", "parts"];
 
 pub(super) struct Context<'a> {
     pub paths: &'a HttpAgent,
@@ -26,6 +28,7 @@ pub(super) struct Context<'a> {
 pub(super) struct Said {
     /// Never empty. Only the last may have calls without answers, and every other has calls.
     pub steps: Vec<Step>,
+    pub cut: Option<Ending>,
     pub available_tools: Option<Vec<String>>,
 }
 
@@ -38,21 +41,67 @@ impl Said {
 
 /// Errors continue a sentence that starts with the agent's name.
 pub(super) fn read(answer: &Value, context: &Context) -> Result<Said> {
-    let has_words = context.paths.reply_path.is_some() || WORDS.iter().any(|key| answer[key].is_string());
-    let steps = match answer["messages"].as_array() {
-        Some(messages) if !has_words => listed(messages, context.turns),
-        _ => single(answer, context),
-    };
-    let steps = steps.map_err(|error| anyhow!("{error:#}. It sent {}", text::excerpt(&answer.to_string(), 400)))?;
+    let explain = |error| anyhow!("{error:#}. It sent {}", secrets::excerpt_json(answer, 400));
+    let (steps, shows_calls) = messages_in(answer, context).map_err(explain)?;
     let mut steps = arrange(steps, context);
+    steps.iter_mut().for_each(|step| step.calls_unseen = !shows_calls);
     steps[0].usage = usage(&answer["usage"]);
     let names = |names: &Vec<Value>| names.iter().filter_map(Value::as_str).map(Into::into).collect();
-    Ok(Said { steps, available_tools: answer["available_tools"].as_array().map(names) })
+    Ok(Said { steps, cut: cut_of(answer), available_tools: answer["available_tools"].as_array().map(names) })
+}
+
+/// The agent's messages, and whether the answer has a place for its calls.
+fn messages_in(answer: &Value, context: &Context) -> Result<(Vec<Step>, bool)> {
+    let no_error = [Value::Null, false.into(), "".into(), 0.into(), json!([]), json!({})];
+    ensure!(no_error.contains(&answer["error"]), "reported an error");
+    let has_words = context.paths.reply_path.is_some() || WORDS.iter().any(|key| answer[key].is_string());
+    let conversation = answer["messages"].as_array().map(|messages| listed(messages, context.turns));
+    let (mut steps, mut shows_calls) = match conversation {
+        Some(steps) if !has_words && context.paths.tool_calls_path.is_none() => return Ok((steps?, true)),
+        Some(steps) if !has_words => (steps?, true),
+        _ => single(answer, context)?,
+    };
+    let elsewhere = match &context.paths.tool_calls_path {
+        Some(path) => {
+            let found = found_since_user(&JsonPath::parse(path)?, answer, context.turns);
+            let calls = found.into_iter().flat_map(items).map(read_call).collect::<Result<Vec<_>, _>>();
+            shows_calls = has_place(path, answer);
+            Some(calls.map_err(|problem| anyhow!("sent an unreadable call at `tool_calls_path`: {problem}"))?)
+        }
+        // An answer may give its words apart from the messages that led to them.
+        None if !shows_calls => {
+            answer["messages"].as_array().and_then(|all| listed(all, context.turns).ok()).map(|steps| {
+                shows_calls = true;
+                steps.into_iter().flat_map(|step| step.calls).collect()
+            })
+        }
+        None => None,
+    };
+    if let Some(calls) = elsewhere {
+        let words: Vec<&str> = steps.iter().map(|step| step.text.as_str()).filter(|text| !text.is_empty()).collect();
+        let reasoning = steps.iter().map(|step| step.reasoning.as_str()).collect();
+        steps = vec![Step { text: words.join("\n\n"), reasoning, calls, ..Step::default() }];
+    }
+    if steps.is_empty()
+        || (context.paths.reply_path.as_ref().is_some_and(|path| !has_place(path, answer)) && steps[0].calls.is_empty())
+    {
+        match &context.paths.reply_path {
+            Some(path) => bail!("answered with nothing at `reply_path` {path}"),
+            None => bail!("answered without `content` (for a URL, `reply_path` can say where the words are)"),
+        }
+    }
+    // In one message, the calls that come with results were made before the words were said.
+    if let [only] = steps.as_mut_slice() {
+        drop_known(&mut only.calls, context.turns, answer);
+        let made = only.calls.extract_if(.., |call| call.answer.is_some() || !context.takes_results).collect();
+        steps.insert(0, Step { calls: made, ..Step::default() });
+    }
+    Ok((steps, shows_calls))
 }
 
 /// New chat messages, or the whole conversation with them at its end.
 fn listed(messages: &[Value], turns: &[Turn]) -> Result<Vec<Step>> {
-    let read = openai::from_messages(messages).map_err(|error| anyhow!("sent unreadable `messages`: {error}"))?;
+    let read = read_unnumbered(messages).map_err(|error| anyhow!("sent unreadable `messages`: {error}"))?;
     let last = read.transcript.turns.into_iter().next_back().unwrap_or_default();
     let known = turns.last().filter(|_| !last.user.is_empty()).map_or(0, |turn| turn.steps.len());
     let steps: Vec<Step> = last.steps.into_iter().skip(known).collect();
@@ -60,62 +109,41 @@ fn listed(messages: &[Value], turns: &[Turn]) -> Result<Vec<Step>> {
     Ok(steps)
 }
 
-/// One message. Calls that come with results were made before the words were said.
-fn single(answer: &Value, context: &Context) -> Result<Vec<Step>> {
-    let places = [&answer["choices"][0]["message"], &answer["message"]];
-    let message = places.into_iter().find(|message| message.is_object()).unwrap_or(answer);
-    let listed = match &context.paths.tool_calls_path {
-        Some(path) => JsonPath::parse(path)?.query(answer).all(),
-        None => vec![&message["tool_calls"]],
+/// A vendor's response, Etude's own form of answer, or whatever `reply_path` finds. It may hold no message.
+fn single(answer: &Value, context: &Context) -> Result<(Vec<Step>, bool)> {
+    let response = messages_of(answer)
+        .filter(|_| !WORDS.iter().any(|key| answer[key].is_string()) || answer.get("role").is_some());
+    let holder = response.as_deref().and_then(<[Value]>::last).unwrap_or(answer);
+    let words = match &context.paths.reply_path {
+        Some(path) => Some(
+            found_since_user(&JsonPath::parse(path)?, answer, context.turns)
+                .into_iter()
+                .flat_map(items)
+                .cloned()
+                .collect(),
+        ),
+        None if answer.is_string() => Some(json!([answer])),
+        None if response.is_some() && holder.get("reply").is_none() => None,
+        None => WORDS.iter().find_map(|key| holder.get(key)).map(|words| json!(items(words))),
     };
-    let calls: Vec<ToolCall> = listed.into_iter().flat_map(items).map(tool_call).collect::<Result<_>>()?;
-    let found = match &context.paths.reply_path {
-        Some(path) => JsonPath::parse(path)?.query(answer).all(),
-        None if message.is_string() => vec![message],
-        None => WORDS.iter().filter_map(|key| message.get(key)).take(1).collect(),
-    };
-    let words = found.iter().map(|words| spoken(words)).collect::<Result<Vec<_>>>()?.join("\n");
-    if words.is_empty() && calls.is_empty() {
-        ensure!(matches!(answer["error"], Value::Null | Value::Bool(false)), "reported an error");
-        match &context.paths.reply_path {
-            _ if !found.is_empty() => {}
-            Some(path) => bail!("answered with nothing at `reply_path` {path}"),
-            None => bail!("answered without `content` (for a URL, `reply_path` can say where the words are)"),
+    let messages = match (words, &response) {
+        (None, Some(messages)) => messages.clone(),
+        (words, _) => {
+            let keys = CALL_KEYS.iter().chain(&RESULT_KEYS).chain(&["reasoning", "reasoning_content", "thinking"]);
+            let mut message: Value = keys.filter_map(|&key| Some((key, holder.get(key)?.clone()))).collect();
+            if words.is_none()
+                && CALL_KEYS.iter().all(|key| items(&message[key]).is_empty())
+                && context.paths.tool_calls_path.is_none()
+            {
+                return Ok((Vec::new(), false));
+            }
+            (message["role"], message["content"]) = (json!("assistant"), words.unwrap_or_default());
+            vec![message]
         }
-    }
-    let (made, handed_back) = calls.into_iter().partition(|call| call.answer.is_some() || !context.takes_results);
-    Ok(vec![Step { calls: made, ..Step::default() }, Step { text: words, calls: handed_back, ..Step::default() }])
-}
-
-fn items(value: &Value) -> &[Value] {
-    match value {
-        Value::Null => &[],
-        Value::Array(items) => items,
-        one => std::slice::from_ref(one),
-    }
-}
-
-/// A string, or OpenAI's content parts.
-fn spoken(words: &Value) -> Result<String> {
-    let parts = items(words).iter().map(|part| part.as_str().or(part["text"].as_str()));
-    Ok(parts.collect::<Option<Vec<_>>>().context("answered with something other than text as its words")?.join("\n"))
-}
-
-fn tool_call(call: &Value) -> Result<ToolCall> {
-    let function = call.get("function").unwrap_or(call);
-    let name = function["name"].as_str().or(function.as_str()).context("sent a tool call without a `name`")?;
-    let args = match ["args", "arguments", "input"].iter().find_map(|key| function.get(key)) {
-        Some(Value::String(text)) => ToolCall::parse_args(text),
-        None | Some(Value::Null) => json!({}),
-        Some(args) => args.clone(),
     };
-    let answer = match (&call["error"], call.get("result").or(call.get("output"))) {
-        (Value::Null | Value::Bool(false), result) => {
-            result.map(|result| Answer { is_error: call["is_error"] == true, ..live(result.clone()) })
-        }
-        (error, _) => Some(Answer::error(error.clone(), AnswerSource::Live)),
-    };
-    Ok(ToolCall { id: call["id"].as_str().unwrap_or_default().into(), name: name.into(), args, answer })
+    let read = read_unnumbered(&messages).map_err(|error| anyhow!("sent an unreadable answer: {}", error.problem))?;
+    ensure!(read.transcript.turns.iter().all(|turn| turn.user.is_empty()), "answered with a message of the user's");
+    Ok((read.transcript.turns.into_iter().flat_map(|turn| turn.steps).collect(), read.shows_calls))
 }
 
 fn live(result: Value) -> Answer {
@@ -134,12 +162,16 @@ fn arrange(read: Vec<Step>, context: &Context) -> Vec<Step> {
             if call.id.is_empty() {
                 call.id = format!("call_{calls_so_far}");
             }
+            if call.answer.is_none() && may_wait {
+                call.assume_no_args();
+            }
             let answer = call.answer.take().or_else(|| (!may_wait).then(|| live(Value::Null)));
             call.answer = answer.map(|answer| Answer { source: AnswerSource::Live, ..answer });
         }
         match steps.last_mut().filter(|last| is_final(last)) {
             Some(last) => {
                 last.text = format!("{}\n\n{}", last.text, step.text).trim().into();
+                last.reasoning += &step.reasoning;
                 last.calls.extend(step.calls);
             }
             None => steps.push(step),
@@ -168,6 +200,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::transcript::ToolCall;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::suite::{Agent, Brain, Params, Tool, Vars, substitute, substitute_json};
-use crate::transcript::{Turn, openai};
+use crate::formats::write_messages;
+use crate::suite::{Agent, Brain, HttpAgent, Params, Tool, Vars, substitute, substitute_json};
+use crate::transcript::Turn;
 
 /// The parts that stay the same through one conversation.
 pub(super) struct Asking {
@@ -37,31 +38,42 @@ impl Asking {
         self.template.as_ref().is_none_or(|template| substitute_json(template, &marker) != *template)
     }
 
-    pub fn body(&self, turns: &[Turn]) -> Value {
-        let system = (!self.prompt.is_empty()).then(|| json!({"role": "system", "content": self.prompt}));
-        let messages: Value = system.into_iter().chain(openai::to_messages(turns)).collect();
-        let Some(template) = &self.template else {
-            let mut body = json!({"conversation_id": self.conversation_id, "messages": messages});
-            if !self.tools.is_empty() {
-                body["tools"] = json!(self.tools);
-            }
-            if !self.vars.is_empty() {
-                body["vars"] = json!(self.vars);
-            }
-            self.params.iter().for_each(|(name, value)| body[name] = value.clone());
-            return body;
-        };
-        let message = turns.last().map_or("", |turn| &turn.user);
+    /// What a URL's path, headers and `body` are filled from.
+    pub fn vars(&self, turns: &[Turn]) -> Vars {
+        let message = json!(turns.last().map_or("", |turn| &turn.user));
         let own = [
-            ("conversation_id", json!(self.conversation_id)),
-            ("message", json!(message)),
-            ("user_msg", json!(message)),
-            ("messages", messages),
-            ("tools", json!(self.tools)),
-            ("prompt", json!(self.prompt)),
+            json!(self.conversation_id),
+            message.clone(),
+            message,
+            self.messages(turns),
+            json!(self.tools),
+            json!(self.prompt),
         ];
-        let vars = self.vars.clone().into_iter().chain(own.map(|(name, value)| (name.into(), value)));
-        substitute_json(template, &vars.collect())
+        self.vars.clone().into_iter().chain(HttpAgent::OWN_NAMES.map(Into::into).into_iter().zip(own)).collect()
+    }
+
+    pub fn declared(&self) -> &Vars {
+        &self.vars
+    }
+
+    pub fn body(&self, turns: &[Turn]) -> Value {
+        if let Some(template) = &self.template {
+            return substitute_json(template, &self.vars(turns));
+        }
+        let mut body = json!({"conversation_id": self.conversation_id, "messages": self.messages(turns)});
+        if !self.tools.is_empty() {
+            body["tools"] = json!(self.tools);
+        }
+        if !self.vars.is_empty() {
+            body["vars"] = json!(self.vars);
+        }
+        self.params.iter().for_each(|(name, value)| body[name] = value.clone());
+        body
+    }
+
+    fn messages(&self, turns: &[Turn]) -> Value {
+        let system = (!self.prompt.is_empty()).then(|| json!({"role": "system", "content": self.prompt}));
+        system.into_iter().chain(write_messages(turns)).collect()
     }
 }
 

@@ -2,10 +2,13 @@
 
 use std::path::Path;
 
+use serde_json::Value;
+
 use super::data::ANY;
 use super::keys;
 use super::reader::{Fields, Reader};
-use crate::suite::tree::Node;
+use super::unfilled::is_web_address;
+use crate::suite::tree::{self, Node};
 use crate::suite::{Agent, Brain, HttpAgent, McpServer, ModelId, Params, Program, Target, WebAddress};
 use crate::text::excerpt;
 
@@ -44,7 +47,7 @@ impl<'r> Reader<'r> {
             (Some(Target::Command(program)), _) => Some(Brain::Command(program)),
             (Some(Target::Url(address)), _) => Some(Brain::Url(HttpAgent {
                 address,
-                body: fields.get("body").and_then(|body| self.data(body, ANY)),
+                body: fields.get("body").and_then(|body| self.body(body)),
                 reply_path: fields.get("reply_path").and_then(|path| self.json_path(path)),
                 tool_calls_path: fields.get("tool_calls_path").and_then(|path| self.json_path(path)),
             })),
@@ -55,6 +58,18 @@ impl<'r> Reader<'r> {
                 }
                 None
             }
+        }
+    }
+
+    /// JSON that is written as one string means what it would as YAML.
+    fn body(self, node: &Node) -> Option<Value> {
+        let text = node.name().trim();
+        if !text.starts_with(['{', '[']) || text.starts_with("{{") {
+            return self.data(node, ANY);
+        }
+        match tree::parse(self.path, text) {
+            Ok(root) => Reader { source: text, root: &root, ..self }.data(&root, ANY),
+            Err(problem) => self.refuse(node, format!("this body is not JSON: {}", problem.message), ""),
         }
     }
 
@@ -110,8 +125,9 @@ impl<'r> Reader<'r> {
             return self.program(command).map(Target::Command);
         }
         let node = fields.get("url")?;
-        let url = self.word(node)?;
-        if !reqwest::Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
+        let address = WebAddress { url: self.word(node)?, ..WebAddress::default() };
+        // A server that variables choose is checked with the suite that gives them.
+        if !address.server_and_path().0.contains("{{") && !is_web_address(&address.url) {
             return self.expected(node, "an address that starts with http:// or https://", "");
         }
         let headers = fields.get("headers").map_or(&[][..], |headers| self.entries(headers, "headers"));
@@ -124,7 +140,7 @@ impl<'r> Reader<'r> {
                 text => Some((name.name().into(), text)),
             }
         });
-        Some(Target::Url(WebAddress { url, headers: headers.collect() }))
+        Some(Target::Url(WebAddress { headers: headers.collect(), ..address }))
     }
 
     fn needs_url(self, fields: &Fields, names: &[&str]) {

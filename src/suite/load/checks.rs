@@ -1,11 +1,18 @@
 //! Reads checks, and refuses those that could never fail.
 
-use super::data::ANY;
+use serde_json::Value;
+use strum::VariantArray;
+
 use super::keys;
-use super::reader::{Fields, Reader};
+use super::matchers::Place;
+use super::reader::{Fields, Reader, suggest};
 use super::scenario::Context;
+use super::tools::lists_every_tool;
 use crate::suite::tree::Node;
-use crate::suite::{Agent, ArgsMatch, Checks, ExpectedCall, Only, Trajectory, TrajectoryMode};
+use crate::suite::{
+    ANY, Agent, ArgsMatch, CallOrder, Check, CheckKind, Checks, ExpectedCall, MockRule, Only, ReplyJson, Scenario,
+    Shape, Trajectory, TrajectoryMode,
+};
 
 const MAX_LISTED: usize = 1000;
 const CANNOT_FAIL: &str = "this check cannot fail";
@@ -15,96 +22,154 @@ const MATCHES: [(&str, ArgsMatch); 3] =
 
 impl<'r> Reader<'r> {
     pub fn add_checks(self, fields: &Fields<'r>, context: &Context, checks: &mut Checks) {
-        let agent = context.agent;
-        // Programs that write request bodies send an empty list for a check that they do not use.
-        let given = |name: &str| {
-            let [key, value] = fields.entry(name)?;
-            let is_empty = value.items().is_empty() || (value.is_map() && value.entries().is_empty());
-            if is_empty && !context.is_body && self.uncut(value).is_some() {
-                let help = if matches!(name, "expected_tool_calls" | "trajectory") {
-                    NO_CALLS
-                } else {
-                    "fill it in or remove it"
-                };
+        for &kind in CheckKind::VARIANTS {
+            for node in fields.entry(kind.name()).map_or(&[][..], |entry| self.listed(kind, entry, context)) {
+                let Some(check) = self.check(kind, node, context) else { continue };
+                match check.unfilled().filter(|_| !self.may_lack_vars) {
+                    Some(name) => self.refuse_unfilled(node, &name),
+                    None => checks.add(check),
+                }
+            }
+        }
+    }
+
+    /// A node for each check under one key.
+    fn listed(self, kind: CheckKind, [key, value]: &'r [Node<'r>; 2], context: &Context) -> &'r [Node<'r>] {
+        let items = value.items();
+        let is_bare_map = value.is_map() && value.entries().is_empty() && kind != CheckKind::ReplyJson;
+        if items.is_empty() || is_bare_map {
+            // Programs that write request bodies send an empty list for a check that they do not use.
+            if !context.is_body && self.uncut(value).is_some() {
+                let expects_calls = matches!(kind, CheckKind::ExpectedToolCalls | CheckKind::Trajectory);
+                let help = if expects_calls { NO_CALLS } else { "fill it in or remove it" };
                 self.report(key, format!("`{}` is empty, so it cannot fail", key.name()), help);
             }
-            if value.items().len() > MAX_LISTED {
-                return self.refuse(key, format!("a check may list at most {MAX_LISTED} things"), "");
-            }
-            (!is_empty).then_some(value)
+            return &[];
+        }
+        if items.len() > MAX_LISTED {
+            self.report(key, format!("a check may list at most {MAX_LISTED} things"), "");
+            return &[];
+        }
+        let is_several = match kind {
+            CheckKind::Trajectory => items.iter().all(|item| item.get("calls").is_some()),
+            CheckKind::MustContainAny | CheckKind::CheckCommand => items.iter().all(Node::is_list),
+            kind => !kind.is_single(),
         };
-        let items = |name| given(name).map_or(&[][..], Node::items);
-        let calls = |name| items(name).iter().filter_map(|call| self.call(call, agent, ArgsMatch::Partial));
-        add_new(&mut checks.expected_tool_calls, calls("expected_tool_calls"));
-        add_new(&mut checks.forbidden_tool_calls, calls("forbidden_tool_calls"));
-        add_new(&mut checks.must_contain, self.phrases(items("must_contain")));
-        add_new(&mut checks.must_not_contain, self.phrases(items("must_not_contain")));
-        items("must_not_contain").iter().for_each(|phrase| self.refuse_unsayable(phrase));
-        add_new(&mut checks.must_match, items("must_match").iter().filter_map(|pattern| self.pattern(pattern)));
-        if let Some(node) = given("trajectory") {
-            let is_several = node.items().iter().all(|item| item.get("calls").is_some());
-            let listed = if is_several { node.items() } else { std::slice::from_ref(node) };
-            add_new(
-                &mut checks.trajectories,
-                listed.iter().filter_map(|trajectory| self.trajectory(trajectory, agent)),
-            );
+        if matches!(kind, CheckKind::MustContain | CheckKind::MustContainAny | CheckKind::MustNotContain) {
+            self.refuse_split_numbers(items);
         }
-        checks
-            .expected_state
-            .extend(given("expected_state").and_then(|state| self.object(state, ANY)).unwrap_or_default());
-        if let Some(limit) = given("max_latency_ms") {
-            checks.max_latency_ms = self.count(limit, 86_400_000).map(u64::from);
-        }
-        if let Some(limit) = given("max_cost_cents") {
-            checks.max_cost_cents = self.number(limit, 0.0..=1e6);
-        }
-        if let Some(node) = given("check_command") {
-            let listed = if node.items().iter().all(Node::is_list) { node.items() } else { std::slice::from_ref(node) };
-            add_new(&mut checks.check_commands, listed.iter().filter_map(|command| self.program(command)));
-        }
+        if is_several { items } else { std::slice::from_ref(value) }
     }
 
-    fn phrases(self, nodes: &[Node]) -> Vec<String> {
-        for pair in nodes.windows(2) {
-            let splits_number = pair[0].plain().is_some_and(|text| text.ends_with(|c: char| c.is_ascii_digit()))
-                && pair[1].plain().is_some_and(|text| text.starts_with(|c: char| c.is_ascii_digit()))
-                && pair[0].span.end + 1 == pair[1].span.start;
-            if splits_number {
-                let help = "put a number that holds a comma in quotes, or a space after the comma";
-                self.report(&pair[0], "the comma splits this into two phrases", help);
+    fn check(self, kind: CheckKind, node: &'r Node<'r>, context: &Context) -> Option<Check> {
+        let agent = context.agent;
+        Some(match kind {
+            CheckKind::ExpectedToolCalls => Check::ExpectedToolCalls(self.call(node, agent, ArgsMatch::Partial)?),
+            CheckKind::ForbiddenToolCalls => Check::ForbiddenToolCalls(self.call(node, agent, ArgsMatch::Partial)?),
+            CheckKind::Trajectory => Check::Trajectory(self.trajectory(node, agent)?),
+            CheckKind::CallOrder => Check::CallOrder(self.call_order(node, agent)?),
+            CheckKind::MustContain => Check::MustContain(self.filled_text(node)?),
+            CheckKind::MustContainAny if node.items().is_empty() => return self.expected(node, "some phrases", ""),
+            CheckKind::MustContainAny => {
+                Check::MustContainAny(node.items().iter().map(|item| self.filled_text(item)).collect::<Option<_>>()?)
             }
-        }
-        nodes.iter().filter_map(|node| self.filled_text(node)).collect()
+            CheckKind::MustNotContain => Check::MustNotContain(self.forbidden_phrase(node)?),
+            CheckKind::MustMatch => Check::MustMatch(self.pattern(node)?),
+            CheckKind::MustNotMatch => Check::MustNotMatch(self.pattern(node)?),
+            CheckKind::MaxWords => Check::MaxWords(self.count(node, 1_000_000)?),
+            CheckKind::ReplyJson => Check::ReplyJson(self.reply_json(node)?),
+            CheckKind::ExpectedState => Check::ExpectedState(self.wanted_state(node)?),
+            CheckKind::MaxLatencyMs => Check::MaxLatencyMs(self.count(node, 86_400_000)?.into()),
+            CheckKind::MaxCostCents => Check::MaxCostCents(self.number(node, 0.0..=1e6)?),
+            CheckKind::CheckCommand => Check::CheckCommand(self.program(node)?),
+        })
     }
 
-    /// Slips that turn a forbidden phrase into one that no agent would say, so that the check passes for ever.
-    fn refuse_unsayable(self, node: &Node) {
-        let Some(phrase) = self.text(node).filter(|_| !self.load.is_request) else { return };
-        let is_word_list = |text: &str| text.contains(", ") && text.split(',').all(|word| !word.trim().contains(' '));
-        if node.plain().is_some_and(is_word_list) || phrase.trim().contains('\n') {
+    /// Refuses the keys under `node`'s `expected_state` that no rule of any of `scenarios` could change.
+    pub fn refuse_constant_state(self, node: &Node, scenarios: &[&Scenario], context: &Context) {
+        let Some(expected) = node.get("expected_state").filter(|_| !context.has_backend && !context.is_for_grading)
+        else {
+            return;
+        };
+        let set = || scenarios.iter().flat_map(|one| rules(one, context.agent)).flat_map(|rule| rule.set_state.keys());
+        for [key, _] in expected.entries().iter().filter(|[key, _]| !set().any(|name| name == key.name())) {
+            let help = match crate::text::closest(key.name(), set().map(String::as_str)) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => "give it to a mock rule's `set_state`, or check the call with `forbidden_tool_calls`".into(),
+            };
             self.report(
-                node,
-                "this reads as one phrase, not several",
-                "write a list, or one phrase on one line in quotes",
+                key,
+                format!("nothing sets `{}`, so this check does not depend on the agent", key.name()),
+                help,
             );
-        }
-        for (name, _) in phrase.split("{{").skip(1).filter_map(|rest| rest.split_once("}}")) {
-            let meant = crate::text::closest(name.trim(), self.vars.keys().map(String::as_str));
-            if let Some(meant) = meant.filter(|meant| *meant != name.trim()) {
-                self.report(node, format!("`{}` is not a variable", name.trim()), format!("did you mean `{meant}`?"));
-            }
         }
     }
 
-    fn pattern(self, node: &Node) -> Option<String> {
-        let pattern = self.text(node)?;
-        let mut seen = self.load.patterns.borrow_mut();
-        let is_new = !seen.contains_key(&pattern);
-        // Compiling is slow, so each new pattern counts for more than its text.
-        self.spend(node, if is_new && self.load.is_request { 256 << 10 } else { 0 })?;
-        match seen.entry(pattern.clone()).or_insert_with(|| pattern_fault(&pattern)) {
-            Some(fault) => self.refuse(node, fault.as_str(), "for plain text, use `must_contain`"),
-            None => Some(pattern),
+    fn call_order(self, node: &'r Node<'r>, agent: &Agent) -> Option<CallOrder> {
+        let fields = self.fields(node, "a call order", keys::CALL_ORDER)?;
+        let [first, before] = ["first", "before"].map(|key| {
+            if fields.get(key).is_none() && !fields.has_strays {
+                self.missing(node, "a call order", key, "write {first: find_user, before: writes}");
+            }
+            fields.get(key)
+        });
+        let order =
+            CallOrder { first: self.call(first?, agent, ArgsMatch::Partial)?, before: self.only(before?, agent) };
+        let waits =
+            |name: &str| order.before.grades(name, agent) && (name != order.first.name || order.first.args.is_some());
+        let can_fail = match &order.before {
+            Only::Tools(names) => names.iter().any(|name| waits(name)),
+            _ => !lists_every_tool(agent) || agent.tools.iter().any(|tool| waits(&tool.name)),
+        };
+        if can_fail { Some(order) } else { self.refuse(before?, CANNOT_FAIL, "this leaves no other tool to wait") }
+    }
+
+    /// `true` asks only that the reply be JSON.
+    fn reply_json(self, node: &'r Node<'r>) -> Option<ReplyJson> {
+        if !node.is_map() {
+            return match self.flag(node)? {
+                true => Some(ReplyJson::default()),
+                false => self.refuse(node, CANNOT_FAIL, "remove it"),
+            };
+        }
+        let fields = self.fields(node, "`reply_json`", keys::REPLY_JSON)?;
+        let schema = fields.get("schema").and_then(|node| {
+            self.refuse_unknown_keywords(node);
+            let schema = self.schema(node)?;
+            match jsonschema::validator_for(&schema) {
+                Ok(_) => Some(schema),
+                Err(error) => self.refuse(node, format!("this is not valid JSON Schema: {error}"), ""),
+            }
+        });
+        let shape = Shape::of(schema.as_ref().unwrap_or(ANY));
+        let has = fields.get("has").and_then(|has| self.wanted_fields(has, shape, Place::Check)).unwrap_or_default();
+        Some(ReplyJson { schema: schema.filter(|schema| *schema != Value::Bool(true)), has })
+    }
+
+    /// A validator passes over a keyword that it does not know, so `requird` or `{label: string}` would allow anything.
+    fn refuse_unknown_keywords(self, schema: &Node) {
+        const KEYWORDS: &str = "type properties required items enum const additionalProperties pattern format minimum \
+            maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength minItems maxItems uniqueItems \
+            prefixItems additionalItems unevaluatedItems contains minContains maxContains minProperties maxProperties \
+            patternProperties propertyNames unevaluatedProperties dependentRequired dependentSchemas dependencies anyOf \
+            oneOf allOf not if then else definitions title description default examples example deprecated readOnly \
+            writeOnly nullable discriminator contentEncoding contentMediaType propertyOrdering";
+        for [key, value] in schema.entries() {
+            match key.name() {
+                "properties" | "$defs" | "definitions" => {
+                    value.entries().iter().for_each(|[_, part]| self.refuse_unknown_keywords(part));
+                }
+                "items" | "anyOf" | "oneOf" | "allOf" => {
+                    value.items().iter().for_each(|part| self.refuse_unknown_keywords(part));
+                }
+                name if name.starts_with('$') || name.starts_with("x-") => {}
+                name if KEYWORDS.split(' ').any(|known| known == name) => {}
+                name => self.report(
+                    key,
+                    format!("`{name}` is not a JSON Schema keyword"),
+                    suggest(name, KEYWORDS.split(' ').take(11)),
+                ),
+            }
         }
     }
 
@@ -122,7 +187,7 @@ impl<'r> Reader<'r> {
         let name = self.word(place)?;
         let tool = self.known_tool(place, &name, agent);
         let own = fields.get("match").and_then(|node| self.choice(node, "a way to match arguments", &MATCHES));
-        let args = fields.get("args").and_then(|args| self.arguments(args, tool));
+        let args = fields.get("args").and_then(|args| self.arguments(args, tool, Place::Check));
         Some(ExpectedCall { name, args, matching: own.unwrap_or(matching) })
     }
 
@@ -151,7 +216,9 @@ impl<'r> Reader<'r> {
             ignore_failed: fields.get("ignore_failed").and_then(|flag| self.flag(flag)).unwrap_or(false),
             mode: mode?,
         };
-        if matches!(trajectory.mode, InOrder | Superset) {
+        if trajectory.only == Only::Writes && lists_every_tool(agent) && agent.tools.iter().all(|tool| tool.read_only) {
+            self.report(node, CANNOT_FAIL, "every tool is `read_only`, so `only: writes` leaves none");
+        } else if trajectory.mode.allows_extras() {
             if listed.items().is_empty() {
                 self.report(listed, CANNOT_FAIL, NO_CALLS);
             } else if !trajectory.calls.is_empty()
@@ -164,9 +231,11 @@ impl<'r> Reader<'r> {
     }
 
     fn only(self, node: &Node, agent: &Agent) -> Only {
+        let is = |word| node.items()[0].name() == word && (!node.is_list() || agent.tool(word).is_none());
         match node.items() {
-            [] => self.refuse(node, CANNOT_FAIL, "list some tools, or write `only: writes`").unwrap_or_default(),
-            [one] if one.name() == "writes" && (!node.is_list() || agent.tool("writes").is_none()) => Only::Writes,
+            [] => self.refuse(node, CANNOT_FAIL, "list some tools, or write `writes`").unwrap_or_default(),
+            [_] if is("writes") => Only::Writes,
+            [_] if is("all") => Only::All,
             names => Only::Tools(names.iter().filter_map(|name| self.call_name(name, agent)).collect()),
         }
     }
@@ -176,39 +245,14 @@ impl<'r> Reader<'r> {
     }
 }
 
-/// Adds what `defaults` have not already given.
-pub fn add_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
-    let inherited = list.len();
-    for item in items {
-        if !list[..inherited].contains(&item) {
-            list.push(item);
-        }
-    }
-    list.shrink_to_fit();
+/// The rules that could answer a call in this scenario.
+fn rules<'a>(scenario: &'a Scenario, agent: &'a Agent) -> impl Iterator<Item = &'a MockRule> {
+    let of_servers = agent.mcp.iter().flat_map(|server| &server.mocks);
+    let of_agent = agent.tools.iter().map(|tool| (&tool.name, &tool.mock)).chain(of_servers);
+    let is_hidden = |tool| scenario.mocks.get(tool).is_some_and(|own| own.iter().any(catches_all));
+    scenario.mocks.values().chain(of_agent.filter(move |(tool, _)| !is_hidden(*tool)).map(|(_, rules)| rules)).flatten()
 }
 
-/// `^[^!]*$` forbids something, though it matches most texts.
-fn is_anchored(pattern: &str) -> bool {
-    let whole =
-        (pattern.contains('^') || pattern.contains("\\A")) && (pattern.contains('$') || pattern.contains("\\z"));
-    whole && !pattern.ends_with("^.*$")
-}
-
-fn pattern_fault(pattern: &str) -> Option<String> {
-    const PROBES: [&str; 4] = ["a", "0", " ", "Yes, é.\n\nNo?"];
-    if pattern.contains('\u{8}') {
-        return Some("in double quotes `\\b` is a backspace; use single quotes, or write `\\\\b`".into());
-    }
-    match regex::Regex::new(pattern) {
-        // It is found in no text at all, and whatever the text starts and ends with.
-        Ok(regex) if regex.is_match("") && PROBES.iter().all(|text| regex.is_match(text)) && !is_anchored(pattern) => {
-            Some(format!("{CANNOT_FAIL}: the pattern matches any text"))
-        }
-        Ok(_) => None,
-        Err(error) => {
-            let error = error.to_string();
-            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            Some(format!("this is not a regular expression: {cause}"))
-        }
-    }
+pub fn catches_all(rule: &MockRule) -> bool {
+    rule.when.is_empty() && rule.if_state.is_empty()
 }

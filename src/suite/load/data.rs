@@ -2,17 +2,16 @@
 
 use serde_json::{Map, Number, Value};
 
-use super::reader::{Reader, VALUE_BYTES, suggest};
+use super::reader::{Reader, VALUE_BYTES};
+pub use crate::suite::ANY;
+use crate::suite::template::value_alone;
 use crate::suite::tree::{Kind, Node};
-use crate::suite::{Tool, Vars};
-
-/// The schema of data about which nothing is known.
-pub const ANY: &Value = &Value::Null;
+use crate::suite::{Shape, Vars};
 
 impl<'r> Reader<'r> {
     /// Where YAML leaves a value's type open, `schema` settles it.
     pub fn data(self, node: &Node, schema: &Value) -> Option<Value> {
-        self.shaped(node, Shape { schema, root: schema })
+        self.shaped(node, Shape::of(schema))
     }
 
     pub fn object(self, node: &Node, schema: &Value) -> Option<Map<String, Value>> {
@@ -22,27 +21,7 @@ impl<'r> Reader<'r> {
         }
     }
 
-    /// Arguments to match. One that the tool does not take would never match, so it is refused.
-    pub fn arguments(self, node: &Node, tool: Option<&Tool>) -> Option<Map<String, Value>> {
-        let schema = tool.map_or(ANY, |tool| &tool.parameters);
-        let is_open = ["additionalProperties", "patternProperties", "anyOf", "oneOf", "allOf", "$ref", "if"]
-            .iter()
-            .any(|keyword| schema.get(keyword).is_some_and(|value| value != false));
-        if let (Some(tool), Some(known)) = (tool, schema["properties"].as_object())
-            && !is_open
-            && !known.is_empty()
-        {
-            for entry @ [key, _] in node.entries() {
-                if !known.contains_key(key.name()) && self.is_whole_entry(entry) {
-                    let help = suggest(key.name(), known.keys().map(String::as_str));
-                    self.report(key, format!("`{}` has no argument `{}`", tool.name, key.name()), help);
-                }
-            }
-        }
-        self.object(node, schema)
-    }
-
-    fn shaped(self, node: &Node, shape: Shape) -> Option<Value> {
+    pub fn shaped(self, node: &Node, shape: Shape) -> Option<Value> {
         self.spend(node, 0)?;
         match &node.kind {
             Kind::List(items) => Some(items.iter().filter_map(|item| self.shaped(item, shape.items())).collect()),
@@ -55,10 +34,9 @@ impl<'r> Reader<'r> {
             }
             Kind::Plain(text) | Kind::Quoted(text) => {
                 let filled = self.fill(node, text)?;
-                let alone = text.strip_prefix("{{").and_then(|rest| self.vars.get(rest.strip_suffix("}}")?.trim()));
-                let value = match (alone, &node.kind) {
-                    (Some(value), _) => shape.settle(value.clone(), filled),
-                    (None, Kind::Plain(_)) => shape.settle(plain_value(&filled), filled),
+                let value = match (value_alone(text, self.vars), &node.kind) {
+                    (Some(value), _) => settle(shape, value.into_owned(), filled),
+                    (None, Kind::Plain(_)) => settle(shape, plain_value(&filled), filled),
                     (None, _) => filled.into(),
                 };
                 if value.is_string() || text.is_empty() {
@@ -86,52 +64,16 @@ impl<'r> Reader<'r> {
     }
 }
 
-/// The part of a schema that describes one value.
-#[derive(Clone, Copy)]
-struct Shape<'s> {
-    schema: &'s Value,
-    root: &'s Value,
-}
-
-impl<'s> Shape<'s> {
-    /// The first answer from this schema or from one that it refers to.
-    fn find<T>(self, depth: u8, pick: &impl Fn(&'s Value) -> Option<T>) -> Option<T> {
-        let schema = self.schema.as_object()?;
-        pick(self.schema).or_else(|| {
-            let referred = self.schema["$ref"].as_str().and_then(|to| self.root.pointer(to.strip_prefix('#')?));
-            let options = ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| schema.get(key)?.as_array());
-            let mut others = referred.into_iter().chain(options.flatten().take(16));
-            others.find_map(|schema| Self { schema, ..self }.find(depth.checked_sub(1)?, pick))
-        })
-    }
-
-    fn property(self, name: &str) -> Self {
-        let pick = |schema: &'s Value| schema["properties"].get(name).or(schema.get("additionalProperties"));
-        Self { schema: self.find(3, &pick).unwrap_or(ANY), ..self }
-    }
-
-    fn items(self) -> Self {
-        Self { schema: self.find(3, &|schema| schema.get("items")).unwrap_or(ANY), ..self }
-    }
-
-    fn allows(self, kind: &str) -> bool {
-        let names = |types: &Value| types == kind || types.as_array().is_some_and(|all| all.iter().any(|t| t == kind));
-        self.find(3, &|schema| names(&schema["type"]).then_some(())).is_some()
-    }
-
-    /// Turns YAML's `guess` at the text `written` into the type that is wanted here.
-    fn settle(self, guess: Value, written: String) -> Value {
-        let numeric = || self.allows("number") || self.allows("integer");
-        match &guess {
-            Value::Number(_) if self.allows("string") && !numeric() => written.into(),
-            Value::Bool(_) if self.allows("string") && !self.allows("boolean") => written.into(),
-            Value::String(_) if self.allows("string") => guess,
-            Value::String(_) if numeric() => {
-                number(written.trim_start_matches(['0', '+'])).map_or(guess, Value::Number)
-            }
-            Value::String(_) if self.allows("boolean") => boolean(&written).map_or(guess, Value::Bool),
-            _ => guess,
-        }
+/// Turns YAML's `guess` at the text `written` into the type that is wanted here.
+fn settle(shape: Shape, guess: Value, written: String) -> Value {
+    let numeric = || shape.names_type("number") || shape.names_type("integer");
+    match &guess {
+        Value::Number(_) if shape.names_type("string") && !numeric() => written.into(),
+        Value::Bool(_) if shape.names_type("string") && !shape.names_type("boolean") => written.into(),
+        Value::String(_) if shape.names_type("string") => guess,
+        Value::String(_) if numeric() => number(written.trim_start_matches(['0', '+'])).map_or(guess, Value::Number),
+        Value::String(_) if shape.names_type("boolean") => boolean(&written).map_or(guess, Value::Bool),
+        _ => guess,
     }
 }
 

@@ -1,8 +1,12 @@
 //! The keys of each kind of mapping. Both the loader and the JSON Schemas for editors work from these tables.
 
 use Holds::*;
+use strum::VariantArray;
+
+use crate::suite::CheckKind;
 
 /// A name in snake_case, what it holds, and a line of help.
+#[derive(Clone, Copy)]
 pub struct Key(pub &'static str, pub Holds, pub &'static str);
 
 pub type Keys = &'static [&'static [Key]];
@@ -42,6 +46,8 @@ pub const MAPPINGS: &[(&str, Keys)] = &[
     ("criterion", CRITERION),
     ("call", CALL),
     ("trajectory", TRAJECTORY),
+    ("call_order", CALL_ORDER),
+    ("reply_json", REPLY_JSON),
     ("agent", AGENT),
     ("tool", TOOL),
     ("rule", RULE),
@@ -103,22 +109,49 @@ const EXAMINER: &[Key] = &[
 pub const CALLER: Keys = &[MODEL, EXAMINER];
 pub const JUDGE: Keys = &[MODEL, EXAMINER, &[Key("votes", Number, "How many times to grade. The median counts.")]];
 
-const CHECKS: &[Key] = &[
-    Key("expected_tool_calls", CALLS, "Each must be called at least once."),
-    Key("forbidden_tool_calls", CALLS, "None may be called."),
-    Key("must_contain", TEXTS, "Phrases that the agent must say."),
-    Key("must_not_contain", TEXTS, "Phrases that the agent must not say."),
-    Key("must_match", TEXTS, "Regular expressions that the agent's words must match."),
-    Key("trajectory", Either(&List(&Mapping("trajectory")), &CALLS), "The tool calls to expect, and their order."),
-    Key("expected_state", Data, "Values that the sandbox's state must hold."),
-    Key("max_latency_ms", Number, "The longest that a turn may take."),
-    Key("max_cost_cents", Number, "The most that the agent may cost."),
-    Key("check_command", List(&TEXTS), "A program that reads the transcript and decides."),
-];
+const fn check(kind: CheckKind) -> Key {
+    let (holds, about) = match kind {
+        CheckKind::ExpectedToolCalls => (CALLS, "Each must be called at least once."),
+        CheckKind::ForbiddenToolCalls => (CALLS, "None may be called."),
+        CheckKind::Trajectory => {
+            (Either(&List(&Mapping("trajectory")), &CALLS), "The tool calls to expect, and their order.")
+        }
+        CheckKind::CallOrder => (List(&Mapping("call_order")), "A call that must succeed before others are made."),
+        CheckKind::MustContain => (TEXTS, "Phrases that the agent must say."),
+        CheckKind::MustContainAny => (List(&TEXTS), "Phrases of which the agent must say at least one."),
+        CheckKind::MustNotContain => (TEXTS, "Phrases that the agent must not say."),
+        CheckKind::MustMatch => (TEXTS, "Regular expressions that some reply must match."),
+        CheckKind::MustNotMatch => (TEXTS, "Regular expressions that no reply may match."),
+        CheckKind::MaxWords => (Number, "The most words in each reply."),
+        CheckKind::ReplyJson => (Either(&Flag, &List(&Mapping("reply_json"))), "The last reply must be JSON."),
+        CheckKind::ExpectedState => (Data, "Values that the sandbox's state must hold."),
+        CheckKind::MaxLatencyMs => (Number, "The longest that a turn may take."),
+        CheckKind::MaxCostCents => (Number, "The most that the agent may cost."),
+        CheckKind::CheckCommand => (List(&TEXTS), "A program that reads the transcript and decides."),
+    };
+    Key(kind.name(), holds, about)
+}
+
+impl CheckKind {
+    /// A line of help.
+    pub fn about(self) -> &'static str {
+        check(self).2
+    }
+}
+
+const CHECKS: &[Key] = &{
+    let (mut keys, mut at) = ([Key("", Text, ""); CheckKind::VARIANTS.len()], 0);
+    while at < keys.len() {
+        keys[at] = check(CheckKind::VARIANTS[at]);
+        at += 1;
+    }
+    keys
+};
+
 const PLAY: &[Key] = &[
     Key("title", Text, "Shown in reports."),
     Key("tags", TEXTS, "For selecting with --tag."),
-    Key("history", List(&Data), "A frozen opening, as OpenAI chat messages."),
+    Key("history", List(&Data), "A frozen opening, as any vendor's chat messages."),
     Key("turns", List(&Either(&Text, &Mapping("turn"))), "What the user says, in order."),
     Key("persona", Mapping("persona"), "The customer whom the caller plays."),
     Key("situation", TEXTS, "Why the customer is getting in touch."),
@@ -155,7 +188,7 @@ pub const CRITERION: Keys = &[&[
 ]];
 pub const CALL: Keys = &[&[
     Key("name", Text, "The tool."),
-    Key("args", Data, "The arguments to match."),
+    Key("args", Data, "The arguments to match. A value may be {$any_order}, {$matches}, {$at_least} or {$at_most}."),
     Key("match", MATCHING, "How to match the arguments."),
 ]];
 pub const TRAJECTORY: Keys = &[&[
@@ -164,6 +197,16 @@ pub const TRAJECTORY: Keys = &[&[
     Key("args", MATCHING, "How to match arguments. The default is partial."),
     Key("only", TEXTS, "Grade only these tools, or `writes`."),
     Key("ignore_failed", Flag, "Leave out calls that were answered with an error."),
+]];
+
+pub const CALL_ORDER: Keys = &[&[
+    Key("first", Either(&Text, &Mapping("call")), "The call that must have succeeded."),
+    Key("before", TEXTS, "The tools that must wait for it, or `writes` or `all`."),
+]];
+
+pub const REPLY_JSON: Keys = &[&[
+    Key("schema", Data, "A JSON Schema that the reply must fit."),
+    Key("has", Data, "Values that the reply must hold, matched as arguments are."),
 ]];
 
 const TARGET: &[Key] = &[

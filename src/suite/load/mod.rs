@@ -5,23 +5,26 @@ mod checks;
 mod data;
 mod json_schema;
 mod keys;
+mod matchers;
+mod phrases;
 mod reader;
 mod scenario;
 mod tool_schema;
 mod tools;
+mod unfilled;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(super) use data::plain_value;
+pub(super) use data::{plain_value, weight};
 pub use json_schema::{agent_schema, suite_schema};
 pub(super) use reader::cannot_read;
 use reader::{Fields, Load, Reader};
 use scenario::Context;
 
 use super::tree::Node;
-use super::{Agent, Examiner, GateLimits, Limits, Problem, Problems, Scenario, Suite};
+use super::{Agent, Examiner, GateLimits, Limits, Problem, Problems, Program, Scenario, Suite, template};
 
 const MAX_TURNS: u32 = 1000;
 const MAX_REPEATS: u32 = 10_000;
@@ -40,7 +43,8 @@ pub struct Loader {
 enum Purpose {
     Run,
     Grade,
-    Request(Arc<Agent>),
+    /// With the agent that it is for, and the back end of that agent's suite.
+    Request(Arc<Agent>, Option<Program>),
 }
 
 impl Loader {
@@ -71,18 +75,25 @@ impl Loader {
     }
 
     /// A request body of the HTTP API. It reads no file, and can name no agent, file, command, address or model.
-    pub fn request(&self, body: &str, agent: Arc<Agent>) -> Result<Suite, Problems> {
+    pub fn request(&self, body: &str, agent: Arc<Agent>, backend: Option<Program>) -> Result<Suite, Problems> {
         let (load, path) = (Load::new(self, true), Path::new("request"));
         if let Err(error) = serde_json::from_str::<serde::de::IgnoredAny>(body) {
             return Err(Problem::in_file(path, format!("the body is not JSON: {error}")).into());
         }
-        load.finish(load.document(path, body, |body| body.suite(Purpose::Request(agent))))
+        load.finish(load.document(path, body, |body| body.suite(Purpose::Request(agent, backend))))
     }
 
     fn suite_file(&self, path: &Path, purpose: Purpose) -> Result<Suite, Problems> {
         let load = Load::new(self, false);
-        let suite = load.finish(load.file(path, |file| file.suite(purpose)))?;
-        Ok(Suite { path: Some(path.into()), files: load.files.take(), ..suite })
+        let plays = matches!(purpose, Purpose::Run);
+        let suite = load.file(path, |file| file.suite(purpose));
+        suite.iter().filter(|_| plays).for_each(|suite| load.find_unfilled(suite));
+        Ok(Suite {
+            path: Some(path.into()),
+            files: load.files.take(),
+            warnings: load.warnings.take(),
+            ..load.finish(suite)?
+        })
     }
 }
 
@@ -115,7 +126,10 @@ impl<'r> Reader<'r> {
         let mut suite = self.settings(&fields);
         let problems = self.load.problem_count();
         let agent = match &purpose {
-            Purpose::Request(agent) => Some(agent.clone()),
+            Purpose::Request(agent, backend) => {
+                suite.backend.clone_from(backend);
+                Some(agent.clone())
+            }
             _ => self.suite_agent(&fields, &suite.name, &purpose).map(Arc::new),
         };
         // Against an agent that is only half read, every tool name would be reported as well.
@@ -134,14 +148,19 @@ impl<'r> Reader<'r> {
             max_turns: suite.limits.max_turns,
             is_body: fields.get("agent").is_none() && self.source.trim_start().starts_with('{'),
             is_dry_run,
+            has_backend: suite.backend.is_some(),
             is_for_grading: matches!(purpose, Purpose::Grade),
         };
-        let shared = defaults.as_ref().and_then(|defaults| self.layered(&[defaults], None, &context));
         let listed = fields.get("scenario").map_or(fields.items("scenarios"), std::slice::from_ref);
+        let alone = Reader { may_lack_vars: !listed.is_empty(), ..self };
+        let shared = defaults.as_ref().and_then(|defaults| alone.layered(&[defaults], None, &context));
         if listed.is_empty() && !fields.has_strays && !(context.is_for_grading && shared.is_some()) {
             self.missing(self.root, what, "scenarios", "list at least one");
         }
         let scenarios = self.scenarios(listed, &context);
+        if let Some(defaults) = defaults.as_ref().filter(|_| self.load.problem_count() == problems) {
+            self.refuse_constant_state(defaults.node, &scenarios.iter().map(Arc::as_ref).collect::<Vec<_>>(), &context);
+        }
         Some(Suite { scenarios, defaults: shared.unwrap_or_default().into(), ..suite })
     }
 
@@ -166,7 +185,7 @@ impl<'r> Reader<'r> {
                 .and_then(|node| self.word(node)),
             ..usual
         };
-        if let Some(node) = fields.get("threshold").filter(|_| !self.load.is_request)
+        if let Some(node) = fields.get("threshold")
             && suite.threshold > 0.0
             && suite.threshold <= 1.0
         {
@@ -176,7 +195,8 @@ impl<'r> Reader<'r> {
         if let Some(vars) = fields.get("vars") {
             self.add_vars(vars, &mut suite.vars);
         }
-        let examiner = |name, what, keys| Reader { vars: &suite.vars, ..self }.examiner(fields.get(name)?, what, keys);
+        let vars = template::layered([&suite.vars]);
+        let examiner = |name, what, keys| Reader { vars: &vars, ..self }.examiner(fields.get(name)?, what, keys);
         let (caller, judge) =
             (examiner("caller", "the caller", keys::CALLER), examiner("judge", "the judge", keys::JUDGE));
         let votes = fields.get("judge").and_then(|judge| self.count(judge.get("votes")?, 25)).unwrap_or(suite.votes);

@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 use super::Loader;
 use super::keys::{self, Keys};
 use crate::suite::problem::line_number;
+use crate::suite::template::placeholders;
 use crate::suite::tree::{self, Kind, Node, camel_case, spells};
 use crate::suite::{Problem, Problems, Vars, read_text, substitute};
 use crate::text::{closest, excerpt};
@@ -28,6 +29,9 @@ pub struct Load<'l> {
     pub patterns: RefCell<HashMap<String, Option<String>>>,
     texts: RefCell<HashMap<PathBuf, Rc<str>>>,
     problems: RefCell<Vec<Problem>>,
+    pub warnings: RefCell<Vec<Problem>>,
+    /// Counts repeats too.
+    warned: Cell<usize>,
     /// `defaults` are read once for each scenario, and their problems are told once.
     reported: RefCell<HashSet<(PathBuf, usize, String)>>,
     /// Bytes still to spend. Defaults, cases, aliases and variables all multiply what a small file holds.
@@ -42,6 +46,8 @@ pub struct Reader<'r> {
     pub root: &'r Node<'r>,
     /// Substituted into everything read.
     pub vars: &'r Vars,
+    /// `defaults` are being read alone, without the variables that scenarios will give them.
+    pub may_lack_vars: bool,
 }
 
 /// The known keys of a mapping.
@@ -61,6 +67,8 @@ impl<'l> Load<'l> {
             patterns: RefCell::default(),
             texts: RefCell::default(),
             problems: RefCell::default(),
+            warnings: RefCell::default(),
+            warned: Cell::default(),
             reported: RefCell::default(),
             budget: Cell::new(if is_request { 16 << 20 } else { 256 << 20 }),
         }
@@ -89,12 +97,23 @@ impl<'l> Load<'l> {
     pub fn document<T>(&self, path: &Path, source: &str, read: impl FnOnce(Reader) -> Option<T>) -> Option<T> {
         static NO_VARS: LazyLock<Vars> = LazyLock::new(Vars::new);
         let root = tree::parse(path, source).map_err(|problem| self.note(*problem)).ok()?;
-        read(Reader { load: self, path, source, root: &root, vars: &NO_VARS })
+        read(Reader { load: self, path, source, root: &root, vars: &NO_VARS, may_lack_vars: false })
     }
 
     pub fn note(&self, problem: Problem) {
         if !self.problems.borrow().contains(&problem) {
             self.problems.borrow_mut().push(problem);
+        }
+    }
+
+    /// Finding a place in a file is slow, so a warning is made only while there is room for it.
+    pub fn warn(&self, warning: impl FnOnce() -> Problem) {
+        if self.warned.replace(self.warned.get() + 1) < 20 * MAX_PROBLEMS {
+            let (mut warning, mut warnings) = (warning(), self.warnings.borrow_mut());
+            warning.is_warning = true;
+            if warnings.len() < MAX_PROBLEMS && !warnings.contains(&warning) {
+                warnings.push(warning);
+            }
         }
     }
 
@@ -295,10 +314,9 @@ impl<'r> Reader<'r> {
 
     /// Substitutes variables, having first made sure that the result will fit.
     pub fn fill(self, node: &Node, text: &str) -> Option<String> {
-        let named = text.split("{{").skip(1).filter_map(|rest| self.vars.get(rest.split_once("}}")?.0.trim()));
         self.spend(node, text.len())?;
-        for value in named {
-            self.spend(node, super::data::weight(value))?;
+        for value in placeholders(text).filter_map(|placeholder| placeholder.value(self.vars)) {
+            self.spend(node, super::weight(&value))?;
         }
         Some(substitute(text, self.vars).into_owned())
     }

@@ -4,13 +4,14 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::checks::add_new;
+use super::checks::catches_all;
 use super::data::{ANY, weight};
 use super::keys;
 use super::reader::{Fields, Reader};
+use crate::formats::read_messages;
 use crate::suite::tree::Node;
-use crate::suite::{Agent, Checks, Criterion, Mood, Persona, Scenario, ScriptedTurn, Vars};
-use crate::transcript::{Turn, openai};
+use crate::suite::{Agent, Checks, Criterion, Mood, Persona, Scenario, ScriptedTurn, Vars, template};
+use crate::transcript::{ToolCall, Turn};
 
 const MAX_CRITERIA: usize = 10;
 const MAX_REQUEST_REPEATS: u32 = 20;
@@ -25,6 +26,8 @@ pub struct Context<'c> {
     pub is_body: bool,
     /// The one `scenario` of a dry run, which needs neither an id nor a check.
     pub is_dry_run: bool,
+    /// A program may change the state in any way.
+    pub has_backend: bool,
     /// The scenarios will grade stored conversations, so they need not be playable.
     pub is_for_grading: bool,
 }
@@ -78,9 +81,12 @@ impl<'r> Reader<'r> {
         for node in layers.iter().filter_map(|layer| layer.get("vars")).chain(case) {
             self.add_vars(node, &mut vars);
         }
-        let with_agent: Option<Vars> =
-            (!agent_vars.is_empty()).then(|| agent_vars.clone().into_iter().chain(vars.clone()).collect());
-        let reader = Reader { vars: with_agent.as_ref().unwrap_or(&vars), ..self };
+        let all = template::layered([agent_vars, &vars]);
+        // Variables that hold variables can be far larger than they were written.
+        let [written, filled] = [&[agent_vars, &vars][..], &[&all]]
+            .map(|layers| layers.iter().flat_map(|vars| vars.values()).map(weight).sum::<usize>());
+        self.spend(layers.last()?.node, filled.saturating_sub(written))?;
+        let reader = Reader { vars: &all, ..self };
         let mut scenario = Scenario::default();
         for layer in layers {
             reader.apply(layer, context, &mut scenario);
@@ -128,8 +134,9 @@ impl<'r> Reader<'r> {
         for (tool, rules) in fields.get("mocks").map(|mocks| self.mocks(mocks, context.agent)).unwrap_or_default() {
             let all = scenario.mocks.entry(tool).or_default();
             let inherited = std::mem::replace(all, rules);
-            if all.last().is_none_or(|rule| !(rule.when.is_empty() && rule.if_state.is_empty())) {
-                add_new(all, inherited);
+            if !all.last().is_some_and(catches_all) {
+                let fresh: Vec<_> = inherited.into_iter().filter(|rule| !all.contains(rule)).collect();
+                all.extend(fresh);
             }
         }
         if let Some(repeats) = fields.get("repeats") {
@@ -164,6 +171,7 @@ impl<'r> Reader<'r> {
             if let Some(node) = fields.get(name) {
                 let lines: Vec<String> = node.items().iter().filter_map(|line| self.text(line)).collect();
                 *text = lines.join("\n").trim().into();
+                self.warn_of_unfilled(node, text);
             }
         }
     }
@@ -171,8 +179,9 @@ impl<'r> Reader<'r> {
     fn turn(self, node: &'r Node<'r>, context: &Context) -> Option<ScriptedTurn> {
         self.spend(node, size_of::<ScriptedTurn>())?;
         let mut checks = Checks::default();
+        let message = |node| self.filled_text(node).inspect(|text| self.warn_of_unfilled(node, text));
         if !node.is_map() {
-            return Some(ScriptedTurn { user_msg: self.filled_text(node)?, checks });
+            return Some(ScriptedTurn { user_msg: message(node)?, checks });
         }
         if let [[key, value]] = node.entries()
             && value.scalar().is_some()
@@ -187,7 +196,7 @@ impl<'r> Reader<'r> {
         if fields.get("user_msg").is_none() && !fields.has_strays {
             self.missing(node, "a turn", "user_msg", "a turn's checks go beside its `user_msg`, under the same dash");
         }
-        Some(ScriptedTurn { user_msg: self.filled_text(fields.get("user_msg")?)?, checks })
+        Some(ScriptedTurn { user_msg: message(fields.get("user_msg")?)?, checks })
     }
 
     fn history(self, node: &Node) -> Option<Vec<Turn>> {
@@ -195,21 +204,25 @@ impl<'r> Reader<'r> {
         let nodes = node.items();
         for message in nodes {
             self.spend(message, size_of::<Turn>())?;
-            let says = ["content", "tool_calls", "function_call", "refusal"];
+            let says = ["content", "parts", "tool_calls", "function_call", "refusal", "type"];
             if !says.iter().any(|key| message.get(key).is_some()) {
                 self.missing(message, "a message", "content", "write {role: user, content: Hello}");
             }
         }
-        let messages = nodes.iter().map(|message| self.data(message, &MESSAGE).map(snake_case_keys));
-        let mut turns = match openai::from_messages(&messages.collect::<Option<Vec<_>>>()?) {
-            Ok(read) => read.transcript.turns,
+        let messages = nodes.iter().map(|message| self.data(message, &MESSAGE)).collect::<Option<Vec<_>>>()?;
+        let read = read_messages(&messages).and_then(|read| read.unsendable.map_or(Ok(read.transcript.turns), Err));
+        let mut turns = match read {
+            Ok(turns) => turns,
             Err(error) => return self.refuse(&nodes[error.index], format!("in this message, {}", error.problem), ""),
         };
         if let Some(call) = turns.iter().flat_map(Turn::calls).find(|call| call.answer.is_none()) {
             let help = format!("add {{role: tool, tool_call_id: {}, content: …}} after it", call.id);
             return self.refuse(node, format!("the call to `{}` in this history has no result", call.name), help);
         }
-        turns.iter_mut().flat_map(|turn| &mut turn.steps).for_each(|step| step.frozen = true);
+        for step in turns.iter_mut().flat_map(|turn| &mut turn.steps) {
+            step.frozen = true;
+            step.calls.iter_mut().for_each(ToolCall::assume_no_args);
+        }
         Some(turns)
     }
 
@@ -321,6 +334,9 @@ impl<'r> Reader<'r> {
         {
             self.report(at("rubric"), "every weight is 0, so there is no score", "give a criterion some weight");
         }
+        for node in own.items("turns").iter().chain([own.node]) {
+            self.refuse_constant_state(node, &[scenario], context);
+        }
         if scenario.must_pass && scenario.known_failing.is_some() {
             self.report(at("known_failing"), "`known_failing` cannot go with `must_pass`", "set `must_pass: false`");
         }
@@ -328,21 +344,9 @@ impl<'r> Reader<'r> {
             let help = "`must_pass` allows no failure, so keep one of them";
             self.report(at("min_pass_rate"), "`min_pass_rate` below 1 cannot go with `must_pass`", help);
         }
-        if !context.is_dry_run
-            && !scenario.is_judged()
-            && scenario.all_checks().all(|checks| *checks == Checks::default())
-        {
+        if !context.is_dry_run && !scenario.is_judged() && scenario.all_checks().all(|checks| checks.is_empty()) {
             let help = "add a check such as `must_contain`, or an `objective` for the judge";
             self.report(own.get("id").unwrap_or(own.node), "nothing decides whether this scenario passes", help);
         }
     }
-}
-
-fn snake_case_keys(mut message: Value) -> Value {
-    for (camel, snake) in [("toolCalls", "tool_calls"), ("toolCallId", "tool_call_id"), ("isError", "is_error")] {
-        if let Some(value) = message.as_object_mut().and_then(|map| map.remove(camel)) {
-            message[snake] = value;
-        }
-    }
-    message
 }

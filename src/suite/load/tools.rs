@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::data::ANY;
 use super::keys;
+use super::matchers::Place;
 use super::reader::{Fields, Reader, suggest};
 use crate::suite::tree::Node;
 use crate::suite::{Agent, Brain, MockRule, Tool};
@@ -91,7 +92,7 @@ impl<'r> Reader<'r> {
     /// The tool called `name`. Its absence is a problem only when the agent's file lists every tool.
     pub fn known_tool<'a>(self, node: &Node, name: &str, agent: &'a Agent) -> Option<&'a Tool> {
         let tool = agent.tool(name);
-        if tool.is_none() && matches!(agent.brain, Brain::Model(_)) && agent.mcp.is_empty() {
+        if tool.is_none() && lists_every_tool(agent) {
             let help = suggest(name, agent.tools.iter().map(|tool| tool.name.as_str()));
             self.report(node, format!("the agent has no tool `{}`", excerpt(name, 60)), help);
         }
@@ -122,7 +123,7 @@ impl<'r> Reader<'r> {
 
     fn rule(self, fields: &Fields, tool: Option<&Tool>) -> MockRule {
         self.at_most_one(fields, &["returns", "returns_file", "error"]);
-        let state = |name| fields.get(name).and_then(|node| self.object(node, ANY)).unwrap_or_default();
+
         let error = fields.get("error").and_then(|node| self.filled_text(node));
         let returns = match (fields.entry("returns"), fields.get("returns_file")) {
             (_, Some(file)) => self.returns_file(file),
@@ -130,11 +131,11 @@ impl<'r> Reader<'r> {
             (None, None) => error.is_none().then(|| json!({"ok": true})),
         };
         MockRule {
-            when: fields.get("when").and_then(|node| self.arguments(node, tool)).unwrap_or_default(),
-            if_state: state("if_state"),
+            when: fields.get("when").and_then(|node| self.arguments(node, tool, Place::Rule)).unwrap_or_default(),
+            if_state: fields.get("if_state").and_then(|node| self.wanted_state(node)).unwrap_or_default(),
             returns: returns.unwrap_or_default(),
             error,
-            set_state: state("set_state"),
+            set_state: fields.get("set_state").and_then(|node| self.object(node, ANY)).unwrap_or_default(),
         }
     }
 
@@ -146,4 +147,8 @@ impl<'r> Reader<'r> {
             self.fill(node, &text).map(Value::String)
         }
     }
+}
+
+pub fn lists_every_tool(agent: &Agent) -> bool {
+    matches!(agent.brain, Brain::Model(_)) && agent.mcp.is_empty()
 }

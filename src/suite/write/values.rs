@@ -3,10 +3,12 @@
 use serde_json::{Map, Value, json};
 
 use super::emit;
+use crate::formats::write_messages;
 use crate::suite::{
-    ArgsMatch, Checks, Criterion, ExpectedCall, MockRule, Mood, Only, Scenario, Target, Tool, Trajectory,
+    ArgsMatch, CallOrder, Check, CheckKind, Checks, Criterion, ExpectedCall, MockRule, Mood, Only, Scenario, Target,
+    Tool, Trajectory,
 };
-use crate::transcript::{ToolCall, openai};
+use crate::transcript::ToolCall;
 
 /// One item for a suite's `scenarios`, indented by two spaces. It loads back equal.
 pub fn scenario_yaml(scenario: &Scenario) -> String {
@@ -37,7 +39,7 @@ fn one_or_list(mut items: Vec<Value>) -> Value {
 }
 
 fn scenario_value(scenario: &Scenario) -> Value {
-    let turns = scenario.turns.iter().map(|turn| match turn.checks == Checks::default() {
+    let turns = scenario.turns.iter().map(|turn| match turn.checks.is_empty() {
         true => json!(turn.user_msg),
         false => joined([json!({"user_msg": turn.user_msg}), checks(&turn.checks)]),
     });
@@ -57,7 +59,7 @@ fn scenario_value(scenario: &Scenario) -> Value {
         "vars": scenario.vars,
         "state": scenario.state,
         "mocks": Value::from_iter(mocks),
-        "history": Value::from_iter(openai::to_messages(&scenario.history).into_iter().map(message)),
+        "history": Value::from_iter(write_messages(&scenario.history).into_iter().map(message)),
         "turns": Value::from_iter(turns),
         "persona": persona,
         "situation": scenario.situation,
@@ -98,42 +100,60 @@ fn criterion(criterion: &Criterion) -> Value {
 }
 
 fn checks(checks: &Checks) -> Value {
-    tidy(json!({
-        "expected_tool_calls": calls(&checks.expected_tool_calls, ArgsMatch::Partial),
-        "forbidden_tool_calls": calls(&checks.forbidden_tool_calls, ArgsMatch::Partial),
-        "must_contain": checks.must_contain,
-        "must_not_contain": checks.must_not_contain,
-        "must_match": checks.must_match,
-        "trajectory": one_or_list(checks.trajectories.iter().map(trajectory).collect()),
-        "expected_state": checks.expected_state,
-        "max_latency_ms": checks.max_latency_ms,
-        "max_cost_cents": checks.max_cost_cents.map(number),
-        "check_command": one_or_list(checks.check_commands.iter().map(|program| json!(program.argv)).collect()),
-    }))
+    use CheckKind::{CheckCommand, MustContainAny, ReplyJson, Trajectory};
+    let entry = |(kind, alike): (CheckKind, &[Check])| {
+        let values: Vec<Value> = alike.iter().map(check).collect();
+        let is_mostly_one = kind.is_single() || matches!(kind, Trajectory | MustContainAny | ReplyJson | CheckCommand);
+        (kind.name(), if is_mostly_one { one_or_list(values) } else { values.into() })
+    };
+    checks.by_kind().map(entry).collect()
 }
 
-fn calls(calls: &[ExpectedCall], usual: ArgsMatch) -> Value {
-    let call = |call: &ExpectedCall| match (&call.args, (call.matching != usual).then_some(call.matching)) {
+fn check(check: &Check) -> Value {
+    match check {
+        Check::ExpectedToolCalls(one) | Check::ForbiddenToolCalls(one) => call(one, ArgsMatch::Partial),
+        Check::Trajectory(one) => trajectory(one),
+        Check::CallOrder(CallOrder { first, before }) => {
+            json!({"first": call(first, ArgsMatch::Partial), "before": only(before)})
+        }
+        Check::MustContain(text) | Check::MustNotContain(text) | Check::MustMatch(text) | Check::MustNotMatch(text) => {
+            json!(text)
+        }
+        Check::MustContainAny(phrases) => json!(phrases),
+        Check::MaxWords(limit) => json!(limit),
+        Check::ReplyJson(wanted) => json!(wanted),
+        Check::ExpectedState(state) => json!(state),
+        Check::MaxLatencyMs(limit) => json!(limit),
+        Check::MaxCostCents(limit) => number(*limit),
+        Check::CheckCommand(program) => json!(program.argv),
+    }
+}
+
+fn call(call: &ExpectedCall, usual: ArgsMatch) -> Value {
+    match (&call.args, (call.matching != usual).then_some(call.matching)) {
         (None, None) => json!(call.name),
         (args, matching) => {
             let args = args.as_ref().map(|args| json!({"args": args}));
             joined([json!({"name": call.name}), args.into(), tidy(json!({"match": matching}))])
         }
-    };
-    calls.iter().map(call).collect()
+    }
+}
+
+fn only(only: &Only) -> Value {
+    match only {
+        Only::Tools(names) => json!(names),
+        word => json!(word),
+    }
 }
 
 fn trajectory(trajectory: &Trajectory) -> Value {
     let first = trajectory.calls.first().map(|call| call.matching);
     let usual = first.filter(|first| trajectory.calls.iter().all(|call| call.matching == *first)).unwrap_or_default();
-    let only = match &trajectory.only {
-        Only::All => Value::Null,
-        Only::Writes => "writes".into(),
-        Only::Tools(names) => json!(names),
-    };
+    let only = (trajectory.only != Only::All).then(|| only(&trajectory.only));
+    let calls: Value = trajectory.calls.iter().map(|one| call(one, usual)).collect();
     let args = (usual != ArgsMatch::Partial).then_some(usual);
     joined([
-        json!({"mode": trajectory.mode, "calls": calls(&trajectory.calls, usual)}),
+        json!({"mode": trajectory.mode, "calls": calls}),
         tidy(json!({"args": args, "only": only, "ignore_failed": trajectory.ignore_failed})),
     ])
 }

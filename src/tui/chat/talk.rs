@@ -128,18 +128,8 @@ fn slug(message: &str) -> String {
 
 /// Leaves out what the suite gives to every scenario anyway.
 pub fn without_shared(mut scenario: Scenario, suite: &Suite) -> Scenario {
-    fn subtract<T: PartialEq>(own: &mut Vec<T>, shared: &[T]) {
-        own.retain(|item| !shared.contains(item));
-    }
-    let (checks, shared) = (&mut scenario.checks, &suite.defaults.checks);
-    subtract(&mut scenario.rubric, &suite.defaults.rubric);
-    subtract(&mut checks.expected_tool_calls, &shared.expected_tool_calls);
-    subtract(&mut checks.forbidden_tool_calls, &shared.forbidden_tool_calls);
-    subtract(&mut checks.must_contain, &shared.must_contain);
-    subtract(&mut checks.must_not_contain, &shared.must_not_contain);
-    subtract(&mut checks.must_match, &shared.must_match);
-    subtract(&mut checks.trajectories, &shared.trajectories);
-    subtract(&mut checks.check_commands, &shared.check_commands);
+    scenario.rubric.retain(|criterion| !suite.defaults.rubric.contains(criterion));
+    scenario.checks = scenario.checks.iter().filter(|check| !suite.defaults.checks.contains(check)).cloned().collect();
     let given = [&suite.defaults.vars, &suite.vars, &suite.agent.vars];
     scenario.vars.retain(|name, value| given.iter().find_map(|vars| vars.get(name)) != Some(value));
     scenario

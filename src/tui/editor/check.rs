@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::suite::{self, Loader, Outline, Problem};
+use crate::suite::{self, Loader, Outline, Problem, Problems};
 use crate::tui::message::Message;
 use crate::tui::widgets::syntax::Syntax;
 use crate::tui::worker::Post;
@@ -36,9 +36,10 @@ impl Check {
 
     fn look(self) -> Checked {
         let unsaved = self.edits.iter().map(|edit| (edit.path.clone(), edit.text.to_string())).collect();
-        let problems = Loader { unsaved, agent: None }.suite(self.suite_file).err().map(files::located);
+        let loaded = Loader { unsaved, agent: None }.suite(self.suite_file);
+        let problems = files::located(loaded.map_or_else(|problems| problems, |suite| Problems(suite.warnings)));
         let data = self.edits.into_iter().filter(|edit| Syntax::of(&edit.path) == Syntax::Data);
         let outlines = data.map(|edit| (edit.path, suite::outline(&edit.text))).collect();
-        Checked { problems: problems.unwrap_or_default(), outlines, outdated: self.outdated }
+        Checked { problems, outlines, outdated: self.outdated }
     }
 }

@@ -152,12 +152,9 @@ impl History {
 }
 
 /// The tools that a scenario names and `agent` lacks, which would make the suite's file unreadable.
-fn foreign_tools<'a>(scenario: &'a Scenario, agent: &Agent) -> Vec<&'a String> {
-    let calls = scenario.all_checks().flat_map(|checks| {
-        let in_order = checks.trajectories.iter().flat_map(|trajectory| &trajectory.calls);
-        checks.expected_tool_calls.iter().chain(&checks.forbidden_tool_calls).chain(in_order)
-    });
-    let named: IndexSet<&String> = scenario.mocks.keys().chain(calls.map(|call| &call.name)).collect();
+fn foreign_tools<'a>(scenario: &'a Scenario, agent: &Agent) -> Vec<&'a str> {
+    let checked = scenario.all_checks().flat_map(|checks| checks.tool_names());
+    let named: IndexSet<&str> = scenario.mocks.keys().map(String::as_str).chain(checked).collect();
     let tools_are_known = !agent.is_outside() && agent.mcp.is_empty();
     named.into_iter().filter(|name| tools_are_known && agent.tool(name).is_none()).collect()
 }

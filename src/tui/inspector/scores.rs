@@ -164,13 +164,8 @@ fn to_be_graded(scenario: &Scenario, room: usize) -> Rows {
         scenario.rubric.iter().map(|criterion| (criterion.label.clone(), format!("{} ", criterion.description))),
     );
     asked.push(("Success".into(), scenario.success_criteria.clone()));
-    for checks in scenario.all_checks() {
-        let serde_json::Value::Object(set) = serde_json::json!(checks) else { continue };
-        asked.extend(set.into_iter().map(|(name, value)| {
-            let texts =
-                value.as_array().into_iter().flatten().filter_map(|item| item.as_str().or(item["name"].as_str()));
-            (name.replace("trajectories", "trajectory"), texts.collect::<Vec<_>>().join(", ") + " ")
-        }));
+    for (kind, alike) in scenario.all_checks().flat_map(|checks| checks.by_kind()) {
+        asked.push((kind.name().into(), alike.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")));
     }
     let row = |(name, what): (String, String)| {
         hanging(

@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 
 use super::Subject;
 use crate::grade::{Pairing, PlacedCall, placed_calls};
-use crate::suite::{Checks, ExpectedCall, Trajectory, TrajectoryMode};
+use crate::suite::{Check, CheckKind, Checks, ExpectedCall, Trajectory, TrajectoryMode};
 use crate::text::count;
 use crate::transcript::{AnswerSource, Status, ToolCall};
 use crate::tui::canvas::{Border, Canvas};
@@ -55,7 +55,11 @@ impl Tools {
         self.pager.add(None, progress, |room| {
             let mut rows = expectations(subject, room);
             if self.turns.is_empty() {
-                let why = if subject.result.is_some() { "The agent called no tool." } else { "No calls yet." };
+                let why = match subject.result {
+                    _ if subject.transcript.hides_calls() => "The agent reports no calls.",
+                    Some(_) => "The agent called no tool.",
+                    None => "No calls yet.",
+                };
                 rows.push(Line::styled(why, MUTED));
             }
             rows
@@ -97,9 +101,9 @@ fn call_rows(turn: usize, call: &ToolCall, room: usize) -> Rows {
 /// Each call that the scenario and its turns ask for, and whether it came.
 fn expectations(subject: &Subject, room: usize) -> Rows {
     let (scenario, turns) = (&subject.scenario, &subject.transcript.turns);
-    let mut rows = expected_by(&scenario.checks, "", &placed_calls(turns, 0), subject, room);
+    let mut rows = expected_by(&scenario.checks, "", &placed_calls(turns, 0, &subject.agent), subject, room);
     for (scripted, index) in scenario.turns.iter().zip(scenario.history.len()..) {
-        let calls = placed_calls(turns.get(index..=index).unwrap_or_default(), index);
+        let calls = placed_calls(turns.get(index..=index).unwrap_or_default(), index, &subject.agent);
         rows.extend(expected_by(&scripted.checks, &format!(" in turn {}", index + 1), &calls, subject, room));
     }
     if !rows.is_empty() {
@@ -110,16 +114,23 @@ fn expectations(subject: &Subject, room: usize) -> Rows {
 
 fn expected_by(checks: &Checks, scope: &str, calls: &[PlacedCall], subject: &Subject, room: usize) -> Rows {
     let mut rows = Rows::new();
-    if !checks.expected_tool_calls.is_empty() {
+    if checks.iter().any(|check| check.kind() == CheckKind::ExpectedToolCalls) {
         rows.push(Line::styled(format!("Expected{scope}"), MUTED));
     }
-    for call in &checks.expected_tool_calls {
-        let alone = Trajectory { mode: TrajectoryMode::Superset, calls: vec![call.clone()], ..Trajectory::default() };
-        rows.extend(paired(&Pairing::of(&alone, calls, &subject.agent), subject.result.is_some(), room));
-    }
-    for trajectory in &checks.trajectories {
-        rows.extend(wrap(&Line::styled(format!("Trajectory{scope}, {}", trajectory.mode.name()), MUTED), room));
-        rows.extend(paired(&Pairing::of(trajectory, calls, &subject.agent), subject.result.is_some(), room));
+    // Calls that cannot be seen are not missing.
+    let is_over = subject.result.is_some() && !subject.transcript.hides_calls();
+    for check in checks.iter() {
+        let trajectory = match check {
+            Check::ExpectedToolCalls(call) => {
+                &Trajectory { mode: TrajectoryMode::Superset, calls: vec![call.clone()], ..Trajectory::default() }
+            }
+            Check::Trajectory(trajectory) => {
+                rows.extend(wrap(&Line::styled(format!("Trajectory{scope}, {}", trajectory.mode.name()), MUTED), room));
+                trajectory
+            }
+            _ => continue,
+        };
+        rows.extend(paired(&Pairing::of(trajectory, calls, &subject.agent), is_over, room));
     }
     rows
 }
@@ -142,8 +153,8 @@ fn paired(pairing: &Pairing, is_over: bool, room: usize) -> Rows {
         }
         None => row(Status::Fail, described(call), "never called"),
     });
-    let allows_extras = matches!(pairing.mode, TrajectoryMode::InOrder | TrajectoryMode::Superset);
-    let extras = pairing.extras().into_iter().filter(|_| !allows_extras);
+
+    let extras = pairing.extras().into_iter().filter(|_| !pairing.mode.allows_extras());
     expected
         .chain(extras.map(|extra| row(Status::Fail, vec![extra.call.name.clone().into()], "not expected")))
         .collect()

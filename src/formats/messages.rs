@@ -1,0 +1,281 @@
+//! Reads a list of messages into turns, whichever vendor's they are.
+
+use serde_json::Value;
+
+use super::call::{ToolResult, read_call, read_result};
+use super::part::{Part, read_part};
+use super::{field, items, text_of};
+use crate::text::excerpt;
+use crate::transcript::{Speaker, Step, ToolCall, Transcript, Turn, UserPart, thinking};
+
+/// Where a message keeps calls that are not among its parts.
+pub const CALL_KEYS: [&str; 6] =
+    ["tool_calls", "toolCalls", "function_call", "functionCall", "toolInvocations", "invalid_tool_calls"];
+pub const RESULT_KEYS: [&str; 2] = ["tool_results", "toolResults"];
+
+/// What is wrong with message `index`.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("message {}: {problem}", index + 1)]
+pub struct MessageError {
+    pub index: usize,
+    pub problem: String,
+}
+
+/// A conversation read from messages.
+#[derive(Debug, Default)]
+pub struct Messages {
+    /// The system and developer messages, joined.
+    pub system: String,
+    pub transcript: Transcript,
+    /// The first thing that the transcript only names, such as audio, so that it cannot be sent to a model again.
+    pub unsendable: Option<MessageError>,
+    /// Whether any message had a place for tool calls, even an empty one.
+    pub shows_calls: bool,
+    index: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    System,
+    User,
+    Assistant,
+    Tool,
+    /// A call, result or piece of reasoning that stands among the messages, as in Responses.
+    Item,
+}
+
+/// Steps are not frozen, and a call may be left without an answer.
+pub fn read_messages(messages: &[Value]) -> Result<Messages, MessageError> {
+    let mut read = read_unnumbered(messages)?;
+    let calls = read.transcript.turns.iter_mut().flat_map(|turn| &mut turn.steps).flat_map(|step| &mut step.calls);
+    for (call, number) in calls.zip(1..).filter(|(call, _)| call.id.is_empty()) {
+        call.id = format!("call_{number}");
+    }
+    Ok(read)
+}
+
+/// For part of a conversation. A call that came without an id is given none.
+pub fn read_unnumbered(messages: &[Value]) -> Result<Messages, MessageError> {
+    let mut read = Messages::default();
+    for (index, message) in messages.iter().enumerate() {
+        read.index = index;
+        read.add(message).map_err(|problem| MessageError { index, problem })?;
+    }
+    for step in read.transcript.turns.iter_mut().flat_map(|turn| &mut turn.steps) {
+        let (speech, tagged) = thinking::separate(&step.text);
+        step.text = speech;
+        join(&mut step.reasoning, &tagged);
+    }
+    Ok(read)
+}
+
+/// Whether this is a message in which the user speaks, rather than one that carries tool results.
+pub fn is_from_user(message: &Value) -> bool {
+    role(message) == Ok(Role::User) && parts(message, Role::User).is_ok_and(|parts| starts_turn(&parts))
+}
+
+fn role(message: &Value) -> Result<Role, String> {
+    let written = field(message, &["role", "type"]).and_then(Value::as_str).map(str::to_ascii_lowercase);
+    Ok(match written.as_deref() {
+        Some("system" | "developer") => Role::System,
+        Some("user" | "human") => Role::User,
+        Some("assistant" | "model" | "ai" | "agent") => Role::Assistant,
+        Some("tool" | "function") => Role::Tool,
+        Some(role) if message.get("role").is_some() => {
+            return Err(format!("unknown role `{}`; use system, user, assistant or tool", excerpt(role, 40)));
+        }
+        Some(kind) if kind != "message" && !kind.ends_with("text") => Role::Item,
+        _ => return Err("it needs a `role`: system, user, assistant or tool".into()),
+    })
+}
+
+fn parts(message: &Value, role: Role) -> Result<Vec<Part>, String> {
+    let content = field(message, &["parts", "content"]).unwrap_or(&Value::Null);
+    let content = content.get("parts").unwrap_or(content);
+    let listed = || items(content).iter().map(read_part).collect::<Result<Vec<_>, _>>();
+    let mut parts = match role {
+        Role::Item => return Ok(vec![read_part(message)?]),
+        Role::Tool => {
+            let results =
+                listed().ok().filter(|all| !all.is_empty() && all.iter().all(|it| matches!(it, Part::Result(_))));
+            return Ok(results.unwrap_or_else(|| vec![Part::Result(read_result(message))]));
+        }
+        // Data in place of words, such as a structured reply written as YAML, stands as its JSON.
+        _ if content.is_array() || content.is_null() || content["type"] == "text" => listed()?,
+        _ => vec![Part::Text(text_of(Some(content)))],
+    };
+    if role != Role::Assistant {
+        return match content.is_null() && !["content", "parts"].iter().any(|key| message.get(key).is_some()) {
+            true => Err("it needs `content` or `parts`".into()),
+            false => Ok(parts),
+        };
+    }
+    if let Some(reasoning) = field(message, &["reasoning_content", "reasoning", "thinking"]).and_then(Value::as_str) {
+        parts.insert(0, Part::Thinking(reasoning.into()));
+    }
+    if !parts.iter().any(|part| matches!(part, Part::Text(text) if !text.is_empty())) {
+        let spoken = field(message, &["refusal", "text"]).or(message["audio"].get("transcript"));
+        parts.extend(spoken.and_then(Value::as_str).map(|text| Part::Text(text.into())));
+    }
+    // LangChain lists a call up to three times: as a part, in its own form, and in the vendor's.
+    for holder in [message, &message["additional_kwargs"]] {
+        let known: Vec<(String, String)> = parts.iter().filter_map(identity).collect();
+        for call in CALL_KEYS.iter().flat_map(|key| items(&holder[key])) {
+            let call = Part::Call(read_call(call)?);
+            if identity(&call).is_none_or(|identity| !known.contains(&identity)) {
+                parts.push(call);
+            }
+        }
+    }
+    parts.extend(RESULT_KEYS.iter().flat_map(|key| items(&message[key])).map(|it| Part::Result(read_result(it))));
+    match message.as_object().into_iter().flatten().find(|(key, value)| may_hold_calls(key, value)) {
+        Some((key, _)) => Err(format!("`{}` may hold tool calls, and is not a key that Etude reads", excerpt(key, 40))),
+        None if parts.is_empty()
+            && !["content", "parts"].iter().chain(&CALL_KEYS).any(|key| message.get(key).is_some()) =>
+        {
+            Err("it needs `content`, `parts` or `tool_calls`".into())
+        }
+        None => Ok(parts),
+    }
+}
+
+fn identity(part: &Part) -> Option<(String, String)> {
+    if let Part::Call(call) = part { Some((call.id.clone(), call.name.clone())) } else { None }
+}
+
+fn may_hold_calls(key: &str, value: &Value) -> bool {
+    let is_read =
+        CALL_KEYS.iter().chain(&RESULT_KEYS).chain(&["tool_call_chunks", "tool_choice"]).any(|known| *known == key);
+    let is_filled =
+        value.as_array().is_some_and(|list| !list.is_empty()) || value.as_object().is_some_and(|map| !map.is_empty());
+    let key = key.to_lowercase();
+    !is_read
+        && is_filled
+        && key != "available_tools"
+        && ["tool", "function", "calls"].iter().any(|word| key.contains(word))
+}
+
+fn starts_turn(parts: &[Part]) -> bool {
+    let is_said = |part: &Part| matches!(part, Part::Text(_) | Part::Image(_) | Part::Media(_));
+    parts.iter().any(is_said) || !parts.iter().any(|part| matches!(part, Part::Result(_)))
+}
+
+fn join(text: &mut String, more: &str) {
+    if !text.is_empty() && !more.is_empty() {
+        text.push('\n');
+    }
+    text.push_str(more);
+}
+
+impl Messages {
+    fn add(&mut self, message: &Value) -> Result<(), String> {
+        let role = role(message)?;
+        let parts = parts(message, role)?;
+        self.shows_calls |= CALL_KEYS.iter().any(|key| message.get(key).is_some());
+        match role {
+            Role::System => {
+                let texts =
+                    parts.iter().filter_map(|part| if let Part::Text(text) = part { Some(&**text) } else { None });
+                let text = texts.collect::<Vec<_>>().join("\n");
+                self.system = if self.system.is_empty() { text } else { format!("{}\n\n{text}", self.system) };
+                Ok(())
+            }
+            Role::User | Role::Tool => self.add_user(parts),
+            Role::Assistant | Role::Item => self.add_agent(parts, role == Role::Assistant),
+        }
+    }
+
+    fn add_user(&mut self, parts: Vec<Part>) -> Result<(), String> {
+        let (starts_turn, mut turn) = (starts_turn(&parts), Turn::from_user("", Speaker::History));
+        for part in parts {
+            let (shown, sent) = match part {
+                Part::Text(text) => (text.clone(), UserPart::Text(text)),
+                Part::Image(url) => ("[image]".into(), UserPart::Image(url)),
+                Part::Media(kind) => (self.name_only(kind), UserPart::Text(format!("[{kind}]"))),
+                Part::Result(result) => {
+                    self.answer(result)?;
+                    continue;
+                }
+                Part::Call(call) => return Err(format!("the user cannot call the tool `{}`", excerpt(&call.name, 60))),
+                Part::Thinking(_) | Part::NextStep | Part::Nothing => continue,
+            };
+            join(&mut turn.user, &shown);
+            turn.parts.push(sent);
+        }
+        if !turn.parts.iter().any(|part| matches!(part, UserPart::Image(_))) {
+            turn.parts = Vec::new();
+        }
+        self.transcript.turns.extend(starts_turn.then_some(turn));
+        Ok(())
+    }
+
+    /// A whole message starts a step of its own, unless all that stands before it is its reasoning.
+    fn add_agent(&mut self, parts: Vec<Part>, is_message: bool) -> Result<(), String> {
+        if is_message {
+            self.step(true);
+        }
+        for part in parts {
+            match part {
+                Part::Text(text) => join(&mut self.step(false).text, &text),
+                Part::Thinking(text) => join(&mut self.step(false).reasoning, &text),
+                Part::Image(_) | Part::Media(_) => {
+                    let name = self.name_only(if let Part::Media(kind) = part { kind } else { "image" });
+                    join(&mut self.step(false).text, &name);
+                }
+                Part::Call(call) => {
+                    self.shows_calls = true;
+                    // A message's words go with all of its calls, answered or not.
+                    match self.transcript.turns.last_mut().and_then(|turn| turn.steps.last_mut()).filter(|_| is_message)
+                    {
+                        Some(step) => step.calls.push(call),
+                        None => self.step(false).calls.push(call),
+                    }
+                }
+                Part::Result(result) => self.answer(result)?,
+                Part::NextStep => _ = self.step(true),
+                Part::Nothing => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// The step to add to. What comes after a result is a new one.
+    fn step(&mut self, is_new: bool) -> &mut Step {
+        let turns = &mut self.transcript.turns;
+        if turns.is_empty() {
+            turns.push(Turn::from_user("", Speaker::History));
+        }
+        let last = turns.len() - 1;
+        let steps = &mut turns[last].steps;
+        let is_over = |step: &Step| match is_new {
+            true => !step.text.is_empty() || !step.calls.is_empty(),
+            false => step.calls.iter().any(|call| call.answer.is_some()),
+        };
+        if steps.last().is_none_or(is_over) {
+            steps.push(Step::default());
+        }
+        let last = steps.len() - 1;
+        &mut steps[last]
+    }
+
+    /// Real logs reuse call ids, so a result belongs to the latest message that still waits for that id.
+    fn answer(&mut self, ToolResult { id, name, answer, media }: ToolResult) -> Result<(), String> {
+        if let Some(kind) = media {
+            self.name_only(kind);
+        }
+        let is_for = |call: &ToolCall| if id.is_empty() { name.is_empty() || call.name == name } else { call.id == id };
+        let steps = self.transcript.turns.iter_mut().rev().flat_map(|turn| turn.steps.iter_mut().rev());
+        let waiting = steps.flat_map(|step| &mut step.calls).find(|call| call.answer.is_none() && is_for(call));
+        let wanted = excerpt(if id.is_empty() { &name } else { &id }, 80);
+        waiting.ok_or_else(|| format!("no earlier tool call is waiting for the result `{wanted}`"))?.answer =
+            Some(answer);
+        Ok(())
+    }
+
+    fn name_only(&mut self, kind: &str) -> String {
+        let problem =
+            format!("Etude cannot send this {kind} to a model; it sends text, and pictures in a user's message");
+        self.unsendable.get_or_insert(MessageError { index: self.index, problem });
+        format!("[{kind}]")
+    }
+}

@@ -1,0 +1,32 @@
+//! Other people's messages, read into transcripts. What is not understood is refused, never passed over.
+
+mod call;
+mod messages;
+mod openai;
+mod part;
+mod response;
+
+pub use call::read_call;
+pub use messages::{CALL_KEYS, MessageError, Messages, RESULT_KEYS, is_from_user, read_messages, read_unnumbered};
+pub use openai::write_messages;
+pub use response::{cut_of, messages_of};
+use serde_json::Value;
+
+/// The first of `names` that `value` has, other than as null. Vendors spell one thing in several ways.
+fn field<'v>(value: &'v Value, names: &[&str]) -> Option<&'v Value> {
+    names.iter().find_map(|name| value.get(name).filter(|found| !found.is_null()))
+}
+
+/// A list's items. Any other value is a list of one.
+pub fn items(value: &Value) -> &[Value] {
+    match value {
+        Value::Null => &[],
+        Value::Array(items) => items,
+        one => std::slice::from_ref(one),
+    }
+}
+
+/// Text as it is, and anything else as its JSON.
+fn text_of(value: Option<&Value>) -> String {
+    value.map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into)).unwrap_or_default()
+}

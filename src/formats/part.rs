@@ -1,0 +1,115 @@
+//! One part of a message's content. OpenAI, Anthropic and Vercel give a part a `type`; Bedrock and Gemini give it one key.
+
+use serde_json::{Value, json};
+
+use super::call::{ToolResult, read_call, read_result};
+use super::{field, items, text_of};
+use crate::text::excerpt;
+use crate::transcript::ToolCall;
+
+pub(super) enum Part {
+    Text(String),
+    Thinking(String),
+    /// A web address or a `data:` one.
+    Image(String),
+    /// Something that Etude can only name, such as audio.
+    Media(&'static str),
+    Call(ToolCall),
+    Result(ToolResult),
+    /// What follows is another message of the model's.
+    NextStep,
+    /// It holds nothing that was said or done, as a cache point does.
+    Nothing,
+}
+
+pub(super) fn read_part(part: &Value) -> Result<Part, String> {
+    match (part, field(part, &["type", "kind"]).and_then(Value::as_str)) {
+        (Value::String(text), _) => Ok(Part::Text(text.clone())),
+        (_, Some(kind)) => typed(part, kind),
+        _ => keyed(part),
+    }
+}
+
+fn typed(part: &Value, kind: &str) -> Result<Part, String> {
+    let words = |names: &[&str]| field(part, names).ok_or_else(|| format!("a `{kind}` part needs `{}`", names[0]));
+    let call = |name: &str| {
+        let mut named = part.clone();
+        named["name"] = name.into();
+        read_call(&named).map(Part::Call)
+    };
+    Ok(match kind {
+        "text" | "input_text" | "output_text" => match words(&["text", "content"])? {
+            // The Assistants API wraps its text.
+            Value::Object(text) => Part::Text(text_of(Some(text.get("value").ok_or("a `text` part needs text")?))),
+            text => Part::Text(text_of(Some(text))),
+        },
+        "refusal" => Part::Text(text_of(Some(words(&["refusal"])?))),
+        "thinking" | "reasoning" | "reasoning_text" => {
+            let pieces = field(part, &["thinking", "text", "reasoning", "summary", "content"]).map_or(&[][..], items);
+            let pieces = pieces.iter().map(|piece| text_of(piece.get("text").or(Some(piece))));
+            Part::Thinking(pieces.collect::<Vec<_>>().join("\n"))
+        }
+        "redacted_thinking" | "source" | "source-url" | "source-document" | "mcp_list_tools" => Part::Nothing,
+        "step-start" => Part::NextStep,
+        "image" | "image_url" | "input_image" => media(part, "image"),
+        "file" | "input_file" | "document" => media(part, "file"),
+        "audio" | "input_audio" => Part::Media("audio"),
+        "tool_use" | "server_tool_use" | "mcp_tool_use" | "tool_call" | "tool-call" | "dynamic-tool" | "function"
+        | "function_call" | "custom_tool_call" | "mcp_call" => Part::Call(read_call(part)?),
+        "tool-invocation" => Part::Call(read_call(&part["toolInvocation"])?),
+        "tool_result" | "tool-result" | "tool_call_response" => Part::Result(read_result(part)),
+        kind if kind.ends_with("_tool_result") || kind.ends_with("_call_output") => Part::Result(read_result(part)),
+        // Vercel puts a tool's name in the type, and so does Responses for a tool that the provider runs.
+        kind => {
+            match (kind.strip_prefix("tool-").filter(|_| part.get("state").is_some()), kind.strip_suffix("_call")) {
+                (Some(name), _) | (_, Some(name)) => call(name)?,
+                _ => return Err(format!("a part of type `{}` is not one that Etude reads", excerpt(kind, 40))),
+            }
+        }
+    })
+}
+
+fn keyed(part: &Value) -> Result<Part, String> {
+    let under = |names: &[&str]| field(part, names);
+    Ok(if let Some(call) = under(&["toolUse", "functionCall", "function_call"]) {
+        // Gemini leaves out arguments when there are none.
+        let mut call = read_call(call)?;
+        call.assume_no_args();
+        Part::Call(call)
+    } else if let Some(result) = under(&["toolResult", "functionResponse", "function_response"]) {
+        Part::Result(read_result(result))
+    } else if let Some(reasoning) = under(&["reasoningContent"]) {
+        Part::Thinking(text_of(reasoning["reasoningText"].get("text")))
+    } else if let Some(text) =
+        under(&["text"]).or(part["guardContent"]["text"].get("text")).filter(|it| !it.is_object())
+    {
+        if part["thought"] == true { Part::Thinking(text_of(Some(text))) } else { Part::Text(text_of(Some(text))) }
+    } else if let Some(image) = under(&["image"]) {
+        media(
+            &json!({"mimeType": format!("image/{}", text_of(image.get("format"))), "data": image["source"]["bytes"]}),
+            "image",
+        )
+    } else if let Some(data) = under(&["inlineData", "inline_data", "fileData", "file_data", "document", "video"]) {
+        media(data, "file")
+    } else if under(&["cachePoint", "thoughtSignature", "thought_signature"]).is_some() {
+        Part::Nothing
+    } else {
+        return Err(format!("this part is not one that Etude reads: {}", crate::secrets::excerpt_json(part, 80)));
+    })
+}
+
+/// A picture whose bytes or address are there, or else only what kind of thing it is.
+fn media(part: &Value, otherwise: &'static str) -> Part {
+    let source = field(part, &["source", "image_url"]).filter(|source| source.is_object()).unwrap_or(part);
+    let mime = field(source, &["media_type", "mediaType", "mimeType", "mime_type"]).and_then(Value::as_str);
+    let data =
+        field(source, &["url", "image_url", "image", "data", "base64", "fileUri", "file_uri"]).and_then(Value::as_str);
+    match (data, mime) {
+        (_, mime) if !mime.map_or(otherwise == "image", |mime| mime.starts_with("image/")) => Part::Media(otherwise),
+        (Some(url), _) if ["data:", "http://", "https://"].iter().any(|start| url.starts_with(start)) => {
+            Part::Image(url.into())
+        }
+        (Some(data), Some(mime)) if !data.contains(':') => Part::Image(format!("data:{mime};base64,{data}")),
+        _ => Part::Media("image"),
+    }
+}

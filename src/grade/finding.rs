@@ -1,0 +1,41 @@
+//! What came of one check, before it is given the check's name.
+
+use crate::transcript::{CheckResult, Status};
+
+pub(super) struct Finding {
+    status: Status,
+    reason: String,
+    turn: Option<usize>,
+}
+
+impl Finding {
+    pub fn new(status: Status, reason: impl Into<String>) -> Self {
+        Self { status, reason: reason.into(), turn: None }
+    }
+
+    pub fn of(passed: bool, reason: impl Into<String>) -> Self {
+        Self::new(Status::of(passed), reason)
+    }
+
+    pub fn pass(reason: impl Into<String>) -> Self {
+        Self::of(true, reason)
+    }
+
+    pub fn fail(reason: impl Into<String>) -> Self {
+        Self::of(false, reason)
+    }
+
+    /// The check could not be decided.
+    pub fn error(reason: impl Into<String>) -> Self {
+        Self::new(Status::Error, reason)
+    }
+
+    /// The index of the turn to look at.
+    pub fn at(self, turn: impl Into<Option<usize>>) -> Self {
+        Self { turn: turn.into(), ..self }
+    }
+
+    pub fn named(self, name: &str, subject: String) -> CheckResult {
+        CheckResult { name: name.into(), subject, status: self.status, reason: self.reason, turn: self.turn }
+    }
+}

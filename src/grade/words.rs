@@ -1,0 +1,139 @@
+//! Decides the checks of what the agent said.
+
+use serde_json::Value;
+
+use super::finding::Finding;
+use super::matching::Rules;
+use super::speech::{Phrase, Speech};
+use crate::secrets::{self, MASK};
+use crate::suite::{ANY, ReplyJson, pattern};
+use crate::text::count;
+
+/// Below this likeness a sentence is no near miss, and the last reply is quoted.
+const NEAR: f64 = 0.4;
+
+/// The replies under a check, in order.
+#[derive(Clone, Copy)]
+pub(super) struct Replies<'a>(pub &'a [Speech]);
+
+impl Replies<'_> {
+    pub fn contain_any(self, phrases: &[String]) -> Finding {
+        let read: Vec<Phrase> = phrases.iter().map(|phrase| Phrase::new(phrase)).collect();
+        for (phrase, written) in read.iter().zip(phrases) {
+            if let Some(speech) = self.0.iter().find(|speech| speech.says(phrase)) {
+                return Finding::pass(format!("said \"{written}\"{}", self.place(speech))).at(speech.turn);
+            }
+        }
+        let quoted: Vec<String> = phrases.iter().map(|phrase| format!("\"{phrase}\"")).collect();
+        self.missed(&quoted.join(" or "), &read)
+    }
+
+    pub fn match_pattern(self, written: &str) -> Result<Finding, regex::Error> {
+        let (regex, what) =
+            (pattern::compiled(&either_apostrophe(written))?, format!("something that matches /{written}/"));
+        Ok(match self.0.iter().find(|speech| speech.matches(&regex)) {
+            Some(speech) => Finding::pass(format!("said {what}{}", self.place(speech))).at(speech.turn),
+            None => self.missed(&what, &[Phrase::new(written)]),
+        })
+    }
+
+    pub fn avoid_phrase(self, written: &str) -> Finding {
+        let phrase = Phrase::new(written);
+        let may_be_masked = !secrets::is_placeholder(written) && !written.contains(' ');
+        self.avoid(&format!("\"{written}\""), may_be_masked, |speech| speech.mentions(&phrase))
+    }
+
+    pub fn avoid_pattern(self, written: &str) -> Result<Finding, regex::Error> {
+        let regex = pattern::compiled(&either_apostrophe(written))?;
+        Ok(self.avoid(&format!("anything that matches /{written}/"), true, |speech| speech.find(&regex).is_some()))
+    }
+
+    pub fn keep_to_words(self, limit: u32) -> Finding {
+        let Some((words, turn)) = self.0.iter().rev().map(|it| (it.word_count(), it.turn)).max_by_key(|it| it.0) else {
+            return Finding::pass("the agent said nothing");
+        };
+        let reason = format!(
+            "allowed {} a reply; the longest, in turn {}, has {words}",
+            count(limit as usize, "word"),
+            turn + 1
+        );
+        Finding::of(words <= limit as usize, reason).at(turn)
+    }
+
+    fn avoid(self, what: &str, may_be_masked: bool, is_in: impl Fn(&Speech) -> bool) -> Finding {
+        if let Some(speech) = self.0.iter().find(|speech| is_in(speech)) {
+            let (number, sentence) = (speech.turn + 1, secrets::excerpt(speech.sentence(&is_in), 160));
+            let reason = format!("expected the agent never to say {what}; in turn {number} it said \"{sentence}\"");
+            return Finding::fail(reason).at(speech.turn);
+        }
+        match self.0.iter().find(|speech| may_be_masked && speech.words.contains(MASK)) {
+            Some(speech) => {
+                let number = speech.turn + 1;
+                Finding::error(format!("a secret in turn {number} was masked, and may have been {what}"))
+                    .at(speech.turn)
+            }
+            None => Finding::pass(format!("never said {what}")),
+        }
+    }
+
+    fn missed(self, what: &str, phrases: &[Phrase]) -> Finding {
+        let Some(last) = self.0.last() else {
+            return Finding::fail(format!("expected the agent to say {what}; it said nothing"));
+        };
+        let sentences = self.0.iter().flat_map(|speech| speech.sentences().take(200).map(move |it| (speech, it)));
+        let likeness = |sentence| phrases.iter().take(20).map(|phrase| phrase.likeness(sentence)).fold(0.0, f64::max);
+        let scored = sentences.map(|(speech, sentence)| (likeness(sentence), speech, sentence));
+        let (which, speech, words) = match scored.filter(|it| it.0 >= NEAR).max_by(|a, b| a.0.total_cmp(&b.0)) {
+            Some((_, speech, sentence)) if self.0.len() > 1 || sentence.len() < speech.words.len() => {
+                (format!("the nearest{} was", self.place(speech)), speech, sentence)
+            }
+            _ => (if self.0.len() > 1 { "its last reply was" } else { "it said" }.into(), last, last.words.as_str()),
+        };
+        Finding::fail(format!("expected the agent to say {what}; {which} \"{}\"", secrets::excerpt(words, 160)))
+            .at(speech.turn)
+    }
+
+    fn place(self, speech: &Speech) -> String {
+        if self.0.len() > 1 { format!(" in turn {}", speech.turn + 1) } else { String::new() }
+    }
+}
+
+/// A pattern pasted from a document has a curly apostrophe, where the agent may type a straight one.
+fn either_apostrophe(pattern: &str) -> String {
+    let in_word = |at: usize| pattern[..at].ends_with(char::is_alphabetic) && !pattern[..at].contains('[');
+    pattern.char_indices().map(|(at, c)| if c == '’' && in_word(at) { "['’]".into() } else { c.to_string() }).collect()
+}
+
+/// A program will read this reply, so nothing around the JSON is forgiven.
+pub(super) fn is_json(reply: &str, wanted: &ReplyJson) -> Finding {
+    let failure = |why: String| Finding::fail(format!("{why}; it was {}", secrets::excerpt(reply, 160)));
+    let value: Value = match serde_json::from_str(reply) {
+        Ok(value) => value,
+        Err(_) if reply.contains("```") => {
+            return failure("expected the last reply to be JSON alone, with no code fence".into());
+        }
+        Err(error) => return failure(format!("the last reply is not JSON ({error})")),
+    };
+    // JSON Schema holds only an object to `required` and `properties`, so a bare string would pass them.
+    let has = |keyword| wanted.schema.as_ref().is_some_and(|schema| schema.get(keyword).is_some());
+    if (has("required") || has("properties")) && !has("type") && !value.is_object() {
+        return failure("expected the last reply to be a JSON object".into());
+    }
+    if let Some(schema) = &wanted.schema {
+        let validator = match jsonschema::options().should_validate_formats(true).build(schema) {
+            Ok(validator) => validator,
+            Err(error) => return Finding::error(format!("its schema is not valid: {error}")),
+        };
+        if let Err(error) = validator.validate(&value) {
+            let place = error.instance_path().as_str().get(1..).map(|path| format!(" at {path}")).unwrap_or_default();
+            return failure(format!(
+                "the last reply breaks the schema{place}: {}",
+                secrets::excerpt(&error.to_string(), 160)
+            ));
+        }
+    }
+    match Rules::NARROW.difference(&wanted.has, &value, ANY) {
+        Some(difference) => Finding::fail(format!("in the last reply, {difference}")),
+        None => Finding::pass(format!("the last reply is {}", secrets::excerpt(reply, 160))),
+    }
+}

@@ -1,0 +1,106 @@
+//! Finds each `{{name}}` that has no value. In a check or a request that is an error, and in prose a warning.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::reader::{Load, Reader};
+use crate::suite::template::{placeholders, strings, unfilled};
+use crate::suite::tree::Node;
+use crate::suite::{Brain, HttpAgent, Problem, Scenario, Suite, Target, Vars, WebAddress};
+use crate::text::{closest, excerpt};
+
+const SENT_AS_IT_IS: &str = ", so it is sent as it stands";
+
+impl Reader<'_> {
+    pub fn refuse_unfilled(self, node: &Node, name: &str) {
+        let help = advice(name, self.vars, "declare it under `vars`; to forbid leaked placeholders, forbid \"{{\"");
+        self.report(node, lacks(name), help);
+    }
+
+    /// `text` is what `node` was read as.
+    pub fn warn_of_unfilled(self, node: &Node, text: &str) {
+        for name in unfilled(text, &Vars::new()).filter(|_| !self.may_lack_vars) {
+            let problem = || Problem::at(self.path, self.source, node.span.clone(), lacks(name) + SENT_AS_IT_IS);
+            self.load.warn(|| problem().with_help(advice(name, self.vars, "declare it under `vars`")));
+        }
+    }
+}
+
+impl Load<'_> {
+    /// The agent's texts are filled in for each scenario, so only a whole suite shows what they lack.
+    pub fn find_unfilled(&self, suite: &Suite) {
+        let agent = &suite.agent;
+        let Some(file) = agent.path.as_deref() else { return };
+        let http = if let Brain::Url(http) = &agent.brain { Some(http) } else { None };
+        let live = || agent.tools.iter().filter_map(|tool| tool.live.as_ref()?.address());
+        let texts = http.iter().map(|http| &http.address).chain(live()).flat_map(WebAddress::templates);
+        let texts = texts.chain(http.iter().flat_map(|http| &http.body).flat_map(strings));
+        let has_names = texts.chain([agent.prompt.as_str()]).any(|text| placeholders(text).next().is_some());
+
+        // Servers are asked for their tools once a run, before any scenario.
+        for address in agent.mcp.iter().filter_map(|server| Target::address(&server.target)) {
+            let vars = suite.vars_of(&Scenario::default());
+            self.check_address(file, address, &vars, &vars);
+        }
+        let distinct = suite.scenarios.chunk_by(|a, b| a.vars == b.vars).map(|alike| &alike[0]);
+        for scenario in distinct.take_while(|_| has_names && !self.is_hopeless()) {
+            let vars = suite.vars_of(scenario);
+            for name in unfilled(&agent.prompt, &vars) {
+                let file = agent.prompt_file.as_deref().unwrap_or(file);
+                self.warn(|| self.about(file, name, lacks(name) + SENT_AS_IT_IS, &vars));
+            }
+            live().for_each(|address| self.check_address(file, address, &vars, &vars));
+            let Some(http) = http else { continue };
+            let mut all = vars.clone();
+            all.extend(HttpAgent::OWN_NAMES.map(|name| (name.into(), Value::Null)));
+            self.check_address(file, &http.address, &vars, &all);
+            self.check_filled(file, http.body.iter().flat_map(strings), &all);
+        }
+    }
+
+    fn check_address(&self, file: &Path, address: &WebAddress, declared: &Vars, all: &Vars) {
+        let server = address.server_and_path().0;
+        self.check_filled(file, [server], declared);
+        self.check_filled(file, address.templates(), all);
+        let filled = address.on_server(declared);
+        let is_wrong = unfilled(server, declared).next().is_none() && !is_web_address(&filled.url);
+        if let Some(first) = placeholders(server).next().filter(|_| is_wrong) {
+            let message = format!("filled in, this is not an address that starts with http:// or https://: {filled}");
+            self.note(self.about(file, first.expression, message, declared).with_help(""));
+        }
+    }
+
+    fn check_filled<'t>(&self, file: &Path, texts: impl IntoIterator<Item = &'t str>, vars: &Vars) {
+        for name in texts.into_iter().flat_map(|text| unfilled(text, vars)) {
+            self.note(self.about(file, name, lacks(name), vars));
+        }
+    }
+
+    /// A problem at the first place where `file` uses `name`.
+    fn about(&self, file: &Path, name: &str, message: String, vars: &Vars) -> Problem {
+        let text = self.text_of(file).unwrap_or_default();
+        let problem = match placeholders(&text).find(|placeholder| placeholder.expression == name) {
+            Some(placeholder) => Problem::at(file, &text, placeholder.span, message),
+            None => Problem::in_file(file, message),
+        };
+        problem.with_help(advice(name, vars, "declare it under `vars`, for every scenario"))
+    }
+}
+
+pub fn is_web_address(url: &str) -> bool {
+    reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+fn lacks(name: &str) -> String {
+    format!("`{{{{{}}}}}` has no value", excerpt(name, 60))
+}
+
+fn advice(name: &str, vars: &Vars, otherwise: &str) -> String {
+    let root = name.split(['.', '[', '|']).next().unwrap_or_default().trim();
+    match closest(&excerpt(root, 80), vars.keys().map(String::as_str)) {
+        Some(meant) if meant != root => format!("did you mean `{meant}`?"),
+        Some(_) if root != name => format!("only `{root}` and what it holds can be filled in"),
+        _ => otherwise.into(),
+    }
+}

@@ -1,0 +1,191 @@
+//! `{{variables}}`. A declared name, or a path into one, is filled in. All other braces are text.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use minijinja::Environment;
+use minijinja::value::Serde;
+use serde_json::Value;
+
+/// A value is a string unless it was written as a plain number, boolean, list or mapping.
+pub type Vars = IndexMap<String, Value>;
+
+/// How deep variables may refer to variables, and how many bytes they may grow by in doing so.
+const MAX_DEPTH: usize = 16;
+const MAX_GROWTH: usize = 16 << 20;
+
+/// A pair of double braces, which may or may not name a variable.
+pub struct Placeholder<'t> {
+    pub span: Range<usize>,
+    pub expression: &'t str,
+    /// Written `{{name|safe}}`, so that it is not escaped for its place.
+    pub is_safe: bool,
+}
+
+pub fn placeholders(text: &str) -> impl Iterator<Item = Placeholder<'_>> {
+    let mut from = 0;
+    text.match_indices("}}").filter_map(move |(close, _)| {
+        let start = std::mem::replace(&mut from, close + 2);
+        let open = start + text[start..close].rfind("{{")?;
+        let inside = text[open + 2..close].trim();
+        let bare = inside.rsplit_once('|').filter(|(_, filter)| filter.trim() == "safe").map(|(bare, _)| bare.trim());
+        Some(Placeholder { span: open..close + 2, expression: bare.unwrap_or(inside), is_safe: bare.is_some() })
+    })
+}
+
+impl Placeholder<'_> {
+    pub fn value<'v>(&self, vars: &'v Vars) -> Option<Cow<'v, Value>> {
+        static ENGINE: LazyLock<Environment> = LazyLock::new(Environment::empty);
+        // A declared name need not be one that Jinja could spell, such as `order-id`.
+        if let Some(value) = vars.get(self.expression) {
+            return Some(Cow::Borrowed(value));
+        }
+        if !vars.contains_key(self.root()) || !self.is_path() {
+            return None;
+        }
+        let expression = ENGINE.compile_expression(self.expression).ok()?;
+        let names = expression.undeclared_variables(false);
+        let used: IndexMap<_, _> = names.iter().map(|name| Some((name, vars.get(name)?))).collect::<Option<_>>()?;
+        let value = expression.eval(Serde(&used)).ok().filter(|value| !value.is_undefined())?;
+        serde_json::to_value(value).ok().map(Cow::Owned)
+    }
+
+    /// The variable that a path starts from.
+    pub fn root(&self) -> &str {
+        self.expression.split(['.', '[', '|']).next().unwrap_or_default().trim()
+    }
+
+    /// Such as `user.name`, `items[0]` or `orders['A-1']`. Nothing is computed, so its cost is bounded.
+    fn is_path(&self) -> bool {
+        let mut unquoted = self.expression.split(['\'', '"']).step_by(2).flat_map(str::chars);
+        self.expression.len() <= 200 && unquoted.all(|c| c.is_alphanumeric() || "_.[]".contains(c))
+    }
+
+    /// Whether its author meant a variable, rather than a piece of JSON or code.
+    fn looks_like_a_name(&self) -> bool {
+        self.expression.starts_with(|c: char| c.is_alphabetic() || c == '_')
+            && self.expression.chars().all(|c| c.is_alphanumeric() || "_-.[]'\" |".contains(c))
+    }
+}
+
+/// Substitutes in one pass, so a value that holds braces stays as it is.
+pub fn substitute<'a>(text: &'a str, vars: &Vars) -> Cow<'a, str> {
+    substitute_escaped(text, vars, str::to_owned)
+}
+
+/// Each value goes through `escape`, unless it is marked `|safe`.
+pub fn substitute_escaped<'a>(text: &'a str, vars: &Vars, escape: impl Fn(&str) -> String) -> Cow<'a, str> {
+    let (mut filled, mut from) = (String::new(), 0);
+    for placeholder in placeholders(text) {
+        let Some(value) = placeholder.value(vars) else { continue };
+        let value = value.as_str().map_or_else(|| Cow::Owned(value.to_string()), Cow::Borrowed);
+        filled.push_str(&text[from..placeholder.span.start]);
+        filled.push_str(&if placeholder.is_safe { value } else { escape(&value).into() });
+        from = placeholder.span.end;
+    }
+    if from == 0 { Cow::Borrowed(text) } else { Cow::Owned(filled + &text[from..]) }
+}
+
+/// The value of a text that is one variable alone, which keeps that variable's type.
+pub fn value_alone<'v>(text: &str, vars: &'v Vars) -> Option<Cow<'v, Value>> {
+    placeholders(text).next().filter(|first| first.span == (0..text.len()))?.value(vars)
+}
+
+/// Substitutes in every string of `value`.
+pub fn substitute_json(value: &Value, vars: &Vars) -> Value {
+    match value {
+        Value::String(text) => value_alone(text, vars).map_or_else(|| substitute(text, vars).into(), Cow::into_owned),
+        Value::Array(items) => items.iter().map(|item| substitute_json(item, vars)).collect(),
+        Value::Object(map) => map.iter().map(|(key, item)| (key.clone(), substitute_json(item, vars))).collect(),
+        other => other.clone(),
+    }
+}
+
+/// The names in `text` that `vars` gives no value.
+pub fn unfilled<'t>(text: &'t str, vars: &Vars) -> impl Iterator<Item = &'t str> {
+    let lacking = placeholders(text).filter(|one| one.looks_like_a_name() && one.value(vars).is_none());
+    lacking.map(|placeholder| placeholder.expression)
+}
+
+/// Every string in `value`.
+pub fn strings(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(strings).collect(),
+        Value::Object(map) => map.values().flat_map(strings).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Later layers win, and variables that refer to variables are filled in. A circle of them stays text.
+pub fn layered<'a>(layers: impl IntoIterator<Item = &'a Vars>) -> Vars {
+    let mut vars: Vars = layers.into_iter().flatten().map(|(name, value)| (name.clone(), value.clone())).collect();
+
+    let mut waiting: Vec<bool> =
+        vars.values().map(|value| strings(value).iter().any(|text| text.contains("{{"))).collect();
+    let mut room = MAX_GROWTH;
+    for _ in 0..MAX_DEPTH {
+        for index in 0..vars.len() {
+            if !waiting[index] {
+                continue;
+            }
+            let left = strings(&vars[index]).into_iter().flat_map(placeholders).try_fold(room, |room, one| {
+                let Some(other) = vars.get_index_of(one.expression).or(vars.get_index_of(one.root())) else {
+                    return Some(room);
+                };
+                (!waiting[other]).then(|| room.checked_sub(super::load::weight(&vars[other])))?
+            });
+            if let Some(left) = left {
+                (vars[index], waiting[index], room) = (substitute_json(&vars[index], &vars), false, left);
+            }
+        }
+    }
+    vars
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::json;
+
+    use super::*;
+
+    fn vars(value: Value) -> Vars {
+        serde_json::from_value(value).unwrap()
+    }
+
+    #[test]
+    fn paths_reach_into_declared_values() {
+        let vars = vars(json!({"user": {"name": "Ines", "ids": ["A-1"]}, "order-id": 7, "orders": {"A-1": true}}));
+        let text = "{{ user.name }} {{order-id}} {{orders[user.ids[0]]}} {{orders['A-1']}} {{user.nmae}} {{x.y}}";
+        assert_eq!(substitute(text, &vars), "Ines 7 true true {{user.nmae}} {{x.y}}");
+        assert_eq!(unfilled(text, &vars).collect::<Vec<_>>(), ["user.nmae", "x.y"]);
+    }
+
+    #[test]
+    fn variables_fill_each_other_but_not_in_a_circle() {
+        let read = layered([&vars(json!({"a": "<{{b}}>", "b": "{{c}}!", "c": 1, "x": "{{y}}", "y": "{{x}}"}))]);
+        assert_eq!(json!(read), json!({"a": "<1!>", "b": "1!", "c": 1, "x": "{{y}}", "y": "{{x}}"}));
+    }
+
+    #[test]
+    fn variables_that_multiply_stop_growing() {
+        let doubling = (1..60).map(|n| (format!("v{n}"), json!(format!("{{{{v{0}}}}}{{{{v{0}}}}}", n - 1))));
+        let all: Vars = [("v0".into(), json!("x"))].into_iter().chain(doubling).collect();
+        assert!(json!(layered([&all])).to_string().len() < 2 * MAX_GROWTH);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn text_without_a_declared_name_goes_out_unchanged(text in r#"(\{\{|\}\}|\{%|%\}|\{#|[{}"': a1.|*\n]){0,24}"#) {
+            let vars = vars(json!({"shop": "Fernhill"}));
+            let (template, expected) = (format!("{text} {{{{shop}}}} {text}\n"), format!("{text} Fernhill {text}\n"));
+            prop_assert_eq!(substitute(&template, &vars), expected);
+        }
+    }
+}
