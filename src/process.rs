@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::FutureExt;
+use serde::Serialize;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
@@ -44,7 +45,7 @@ pub struct Child {
 
 /// Gives `input` to a new process and returns all that it prints, as JSON or else as a string.
 /// Any exit code but 0 is an error.
-pub async fn run_once(program: &Program, input: &Value, limit: Duration) -> Result<Value> {
+pub async fn run_once(program: &Program, input: &impl Serialize, limit: Duration) -> Result<Value> {
     let (mut process, mut stdin, stdout) = Process::spawn(program)?;
     let write = async move { send(&mut stdin, input).await };
     let read = async {
@@ -141,12 +142,12 @@ impl Child {
     }
 
     /// Sends one line and reads one back. After an error, or if cancelled, the child is of no further use.
-    pub async fn ask(&mut self, message: &Value, limit: Duration) -> Result<Value> {
+    pub async fn ask(&mut self, message: &impl Serialize, limit: Duration) -> Result<Value> {
         let result = within(limit, self.exchange(message)).await;
         self.process.explain(result).await
     }
 
-    async fn exchange(&mut self, message: &Value) -> Result<Value> {
+    async fn exchange(&mut self, message: &impl Serialize) -> Result<Value> {
         if std::mem::replace(&mut self.has_answered, true) {
             self.expect_silence()?;
         }
@@ -184,8 +185,8 @@ async fn read_line(stdout: &mut BufReader<ChildStdout>) -> Result<Vec<u8>> {
 }
 
 /// A program may answer or exit without reading, and what it printed then tells more than a broken pipe.
-async fn send(stdin: &mut ChildStdin, message: &Value) -> Result<()> {
-    let _ = stdin.write_all(format!("{message}\n").as_bytes()).await;
+async fn send(stdin: &mut ChildStdin, message: &impl Serialize) -> Result<()> {
+    let _ = stdin.write_all((serde_json::to_string(message)? + "\n").as_bytes()).await;
     Ok(())
 }
 

@@ -5,5 +5,6 @@
 #     - {when: {order_id: A-1}, returns: {status: shipped}}
 #     - {error: No such order}
 # and add `read_only: true` to the tools that change nothing.
+# A suite's `backend` answers in place of the stubs.
 model: builtin/smollm2-1.7b
 prompt: You are a helpful assistant. Use your tools when they help.

@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 use crate::provider::{Call, Delta, Model, OutputSchema, Request};
 use crate::suite::Examiner;
 use crate::text::excerpt;
-use crate::transcript::{Activity, Fault, FaultSource, Speaker, Turn, Usage};
+use crate::transcript::{Activity, Ending, Fault, FaultSource, Speaker, Step, Turn, Usage};
 
 const ATTEMPTS: usize = 3;
 
@@ -53,8 +53,11 @@ impl ExaminerModel {
                 error.into_fault(self.role, &format!("the {role}"), time_limit, &format!("{role}.timeout_s"))
             })?;
             *usage += reply.step.usage;
-            let said = reply.step.text;
+            let Step { text, calls, .. } = reply.step;
+            let said = calls.last().filter(|_| text.is_empty()).map_or(text, |call| call.args_text().into());
             let complaint = match json_object(&said) {
+                _ if reply.cut == Some(Ending::Refusal) => "the model or its content filter refused to finish".into(),
+                _ if reply.cut == Some(Ending::MalformedCall) => "it is a malformed tool call".into(),
                 _ if reply.cut.is_some() => "it was cut at the output limit".into(),
                 None => "it is not one JSON object".into(),
                 Some(object) => match read(&object) {

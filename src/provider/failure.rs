@@ -35,6 +35,8 @@ pub(super) struct Complaint {
     /// The message with its type, code and parameter, in lower case.
     clues: String,
     should_retry: Option<bool>,
+    /// What the model wrote, when that is what the server could not use.
+    generation: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,6 +48,8 @@ pub(super) enum Meaning {
     UnknownModel,
     WrongAddress,
     Filtered,
+    /// The model wrote a tool call that the server could not read or would not accept.
+    MalformedCall,
     TooLong,
     BadRequest,
 }
@@ -71,6 +75,19 @@ const UNKNOWN_MODEL: &[&str] = &[
     "model_decommissioned",
     "deploymentnotfound",
 ];
+/// In the words of Groq, Ollama, llama.cpp, Gemini, Bedrock and Cohere, which gateways pass on.
+const MALFORMED_CALL: &[&str] = &[
+    "tool_use_failed",
+    "output_parse_failed",
+    "failed to call a function",
+    "tool call validation failed",
+    "error parsing tool call",
+    "failed to parse tool call",
+    "malformed_function_call",
+    "invalid sequence as part of tooluse",
+    "invalid_tool_generation",
+    "invalid tool generation",
+];
 const TOO_LONG: &[&str] =
     &["context_length", "context length", "context window", "context size", "prompt is too long", "request too large"];
 
@@ -81,10 +98,6 @@ impl Failure {
 
     pub fn broke_off(reason: &str) -> Self {
         Self::Passing(format!("broke off its reply (reason: {})", text::excerpt(reason, 200)))
-    }
-
-    pub fn filtered() -> Self {
-        Self::Lasting("was stopped by the provider's content filter; reword the scenario or relax the filter".into())
     }
 
     pub fn in_stream(error: &Value) -> Self {
@@ -101,11 +114,12 @@ impl From<serde_json::Error> for Failure {
 impl Complaint {
     pub fn from_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Self {
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
-        let mut complaint = match serde_json::from_slice(body) {
+        let body = String::from_utf8_lossy(body);
+        let mut complaint = match serde_json::from_str(&text::mend_surrogates(&body)) {
             Ok(json) => Self::from_json(&json),
             // A gateway's page says no more than its status.
-            Err(_) if body.trim_ascii_start().starts_with(b"<") => Self::default(),
-            Err(_) => Self::from_json(&String::from_utf8_lossy(body).into()),
+            Err(_) if body.trim_start().starts_with('<') => Self::default(),
+            Err(_) => Self::from_json(&body.into()),
         };
         if let Some(location) = header("location") {
             complaint.message = format!("redirected to {}", location.split('?').next().unwrap_or_default());
@@ -132,7 +146,16 @@ impl Complaint {
         }
         let clues = format!("{message} {} {} {} {}", error["type"], error["code"], error["param"], error["details"]);
         let status = error["code"].as_u64().filter(|code| (400..600).contains(code)).map(|code| code as u16);
-        Self { status, clues: clues.to_lowercase(), message, ..Self::default() }
+        let generation = match &error["failed_generation"] {
+            Value::Null => String::new(),
+            written => written.as_str().map_or_else(|| written.to_string(), String::from),
+        };
+        Self { status, clues: clues.to_lowercase(), message, generation, ..Self::default() }
+    }
+
+    /// What the model wrote, or else the server's words, which often quote it.
+    pub fn generation(&self) -> &str {
+        if self.generation.trim().is_empty() { &self.message } else { &self.generation }
     }
 
     pub fn mentions(&self, words: &[&str]) -> bool {
@@ -148,6 +171,8 @@ impl Complaint {
         let meaning = match self.status {
             Some(401) => Meaning::BadKey,
             Some(402) => Meaning::NoCredit,
+            // This comes first, since the message may quote any words of the model's.
+            status if status != Some(429) && self.mentions(MALFORMED_CALL) => Meaning::MalformedCall,
             _ if self.mentions(NO_CREDIT) => Meaning::NoCredit,
             Some(300..=399 | 405 | 407) => Meaning::WrongAddress,
             Some(413) => Meaning::TooLong,
@@ -160,8 +185,6 @@ impl Complaint {
             _ if self.mentions(BAD_KEY) => Meaning::BadKey,
             Some(404) if self.mentions(&["model", "no endpoints"]) => Meaning::UnknownModel,
             Some(404) => Meaning::WrongAddress,
-            // Groq's answer when the model writes a malformed call, which it may not do twice.
-            _ if self.mentions(&["tool_use_failed"]) => Meaning::Passing,
             None if self.mentions(&["rate_limit"]) => Meaning::Throttled,
             None if !self.mentions(&["invalid_request"]) => Meaning::Passing,
             _ => Meaning::BadRequest,

@@ -118,9 +118,10 @@ impl RemoteModel {
         })?;
         let mut draft = Draft::new(on_delta, self.endpoint.key.as_ref());
         read_reply(response, self.wire, &mut draft).await?;
-        let (tokens, echo) = (draft.tokens, (self.wire.echo)(&mut draft));
+        let (tokens, echo) = (draft.counted_tokens(), (self.wire.echo)(&mut draft));
         let is_ollama = is_ollama || draft.is_from_ollama;
         let mut reply = draft.finish(echo.map(|fields| prompt.echo(fields)))?;
+        prompt.restore_names(&mut reply.step);
         reply.step.duration_ms = started.elapsed().as_millis() as u64;
         if is_ollama {
             Box::pin(guard.after(&prompt, tokens.filter(|_| reply.cut.is_none()))).await?;

@@ -10,8 +10,9 @@ use reqwest::Response;
 use sse_stream::SseByteStream;
 use tokio::time::timeout;
 
-use super::failure::{Complaint, Failure};
+use super::failure::{Complaint, Failure, Meaning};
 use super::wire::{Draft, Wire};
+use crate::text::{SurrogateJoiner, mend_surrogates};
 
 /// A stream spends some 250 bytes on each token, so this holds the longest reply that any model can give.
 const MAX_STREAM_BYTES: usize = 64 << 20;
@@ -21,7 +22,18 @@ const WAIT_FOR_USAGE: Duration = Duration::from_secs(2);
 /// After the last event, for the end of the body, without which the connection cannot be used again.
 const WAIT_FOR_CLOSE: Duration = Duration::from_millis(50);
 
-pub(super) async fn read_reply(mut response: Response, wire: &Wire, draft: &mut Draft<'_>) -> Result<(), Failure> {
+pub(super) async fn read_reply(response: Response, wire: &Wire, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    match read_answer(response, wire, draft).await {
+        // The server calls it an error, but it is the model's reply, and another attempt would hide it.
+        Err(Failure::Complaint(complaint)) if complaint.meaning() == Meaning::MalformedCall => {
+            draft.stop_at_malformed_call(complaint.generation());
+            draft.check_size()
+        }
+        read => read,
+    }
+}
+
+async fn read_answer(mut response: Response, wire: &Wire, draft: &mut Draft<'_>) -> Result<(), Failure> {
     if !response.status().is_success() {
         return Err(Failure::Complaint(complaint(response).await));
     }
@@ -37,11 +49,13 @@ pub(super) async fn read_reply(mut response: Response, wire: &Wire, draft: &mut 
         b'<' => Err(Failure::Foreign),
         b'{' | b'[' => {
             let body = read_rest(response, first.into()).await?;
-            let json: serde_json::Value = serde_json::from_slice(&body)?;
+            let body = String::from_utf8_lossy(&body);
+            let body = mend_surrogates(&body);
+            let json: serde_json::Value = serde_json::from_str(&body)?;
             if json.is_array() || !json["error"].is_null() {
                 return Err(Failure::in_stream(&json));
             }
-            (wire.read_whole)(&json, draft)?;
+            (wire.read_whole)(&body, draft)?;
             draft.check_size()
         }
         _ => read_events(stream::iter([Ok(first)]).chain(response.bytes_stream()), wire, draft).await,
@@ -79,6 +93,7 @@ async fn read_events(
     let terminated = counted.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
     {
         let mut events = pin!(SseByteStream::new(terminated));
+        let mut surrogates = SurrogateJoiner::default();
         while !draft.closed {
             let has_stopped = draft.stop.is_some();
             let next = match has_stopped {
@@ -87,7 +102,7 @@ async fn read_events(
             };
             let Some(Ok(event)) = next else { break };
             let Some(data) = event.data.as_deref().map(str::trim).filter(|data| !data.is_empty()) else { continue };
-            match (wire.read_event)(data, draft) {
+            match (wire.read_event)(&surrogates.mend(data), draft) {
                 // The reply is whole, and only its token counts were cut.
                 Err(Failure::Passing(_)) if has_stopped => break,
                 result => result?,

@@ -12,22 +12,23 @@ use crate::transcript::{Answer, AnswerSource, ToolCall};
 pub(super) async fn call(target: &Target, call: &ToolCall, web: &Web, limit: Duration) -> Result<Answer> {
     let address = match target {
         Target::Command(program) => {
-            return Ok(Answer::ok(process::run_once(program, &call.args, limit).await?, AnswerSource::Live));
+            return Ok(Answer::ok(process::run_once(program, &call.exact_args(), limit).await?, AnswerSource::Live));
         }
         Target::Url(address) => address,
     };
-    let answer = process::within(limit, web.post(address, &call.args)).await.and_then(|reply| match reply.status {
-        status if status.is_success() => Ok(Answer::ok(reply.into_value(), AnswerSource::Live)),
-        // "No such order" is an answer that the agent has to deal with.
-        status if status.is_client_error() => {
-            let mut said = reply.into_value();
-            let mut error = said.get_mut("error").map(serde_json::Value::take).unwrap_or(said);
-            if error == "" {
-                error = status.to_string().into();
+    let answer =
+        process::within(limit, web.post(address, &call.exact_args())).await.and_then(|reply| match reply.status {
+            status if status.is_success() => Ok(Answer::ok(reply.into_value(), AnswerSource::Live)),
+            // "No such order" is an answer that the agent has to deal with.
+            status if status.is_client_error() => {
+                let mut said = reply.into_value();
+                let mut error = said.get_mut("error").map(serde_json::Value::take).unwrap_or(said);
+                if error == "" {
+                    error = status.to_string().into();
+                }
+                Ok(Answer::error(error, AnswerSource::Live))
             }
-            Ok(Answer::error(error, AnswerSource::Live))
-        }
-        _ => Err(reply.complaint()),
-    });
+            _ => Err(reply.complaint()),
+        });
     Ok(answer.map_err(|error| process::blame(&address.to_string(), &error, ""))?)
 }

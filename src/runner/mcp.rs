@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::web::Web;
 use crate::process::{self, Process};
 use crate::provider::root_cause;
-use crate::suite::{Target, Tool};
+use crate::suite::{Target, Tool, standard_schema};
 use crate::transcript::{Answer, AnswerSource, ToolCall};
 use crate::{secrets, text};
 
@@ -61,7 +61,7 @@ impl Connection {
         let definition = |tool: rmcp::model::Tool| Tool {
             name: secrets::mask(tool.name),
             description: secrets::mask(tool.description.unwrap_or_default()),
-            parameters: secrets::mask_json(Value::Object(tool.input_schema.as_ref().clone())),
+            parameters: standard_schema(secrets::mask_json(Value::Object(tool.input_schema.as_ref().clone()))),
             ..Tool::default()
         };
         Ok(listed.into_iter().map(definition).collect())

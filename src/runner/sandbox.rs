@@ -12,7 +12,7 @@ use super::mcp::Connection;
 use super::toolbox::Toolbox;
 use crate::grade::{args_difference, state_difference};
 use crate::process::Child;
-use crate::suite::{MockRule, Program, Scenario, Vars, substitute, substitute_json};
+use crate::suite::{MockRule, Program, Scenario, Tool, Vars, is_stub, substitute, substitute_json};
 use crate::text;
 use crate::transcript::{Answer, AnswerSource, Fault, FaultSource, State, ToolCall};
 
@@ -25,6 +25,13 @@ pub(super) struct Sandbox {
     /// These are taken out during a call, so that one that fails or is cancelled ends the process.
     backend: Option<Child>,
     servers: HashMap<usize, Connection>,
+}
+
+#[derive(serde::Serialize)]
+struct BackendCall<'a> {
+    tool: &'a str,
+    args: Box<serde_json::value::RawValue>,
+    state: &'a State,
 }
 
 impl Sandbox {
@@ -57,7 +64,8 @@ impl Sandbox {
             }
         }
         let of_scenario = scenario.mocks.get(&call.name).map_or(&[][..], Vec::as_slice);
-        let of_agent = tool.map_or(&[][..], |tool| &tool.mock);
+        let leaves_it_to_backend = |tool: &&Tool| toolbox.suite.backend.is_some() && is_stub(&tool.mock);
+        let of_agent = tool.filter(|tool| !leaves_it_to_backend(tool)).map_or(&[][..], |tool| &tool.mock);
         let has_rules = !(of_scenario.is_empty() && of_agent.is_empty());
         if let Some(rule) = of_scenario.iter().chain(of_agent).find(|rule| self.applies(rule, call)) {
             return Ok(self.follow(rule));
@@ -109,7 +117,8 @@ impl Sandbox {
 
     async fn ask_backend(&mut self, program: &Program, call: &ToolCall, limit: Duration) -> Result<Answer> {
         let mut backend = self.backend.take().map_or_else(|| Child::spawn(program), Ok)?;
-        let mut reply = backend.ask(&json!({"tool": call.name, "args": call.args, "state": self.state}), limit).await?;
+        let question = BackendCall { tool: &call.name, args: call.exact_args(), state: &self.state };
+        let mut reply = backend.ask(&question, limit).await?;
         ensure!(
             (reply.get("result").is_some() || !reply["error"].is_null())
                 && (reply["state"].is_object() || reply["state"].is_null()),

@@ -69,7 +69,8 @@ impl Toolbox {
         }
         let schema = &self.tool(&call.name)?.parameters;
         let validator = self.validators[&call.name].get_or_init(|| jsonschema::validator_for(schema).ok()).as_ref()?;
-        let problems = validator.iter_errors(&call.args).take(5).map(|error| match error.instance_path().as_str() {
+        let args = call.typed_args();
+        let problems = validator.iter_errors(&args).take(5).map(|error| match error.instance_path().as_str() {
             "" => error.to_string(),
             path => format!("{}: {error}", &path[1..]),
         });

@@ -66,7 +66,7 @@ impl Web {
     }
 
     /// Errors continue a sentence that starts with the URL.
-    pub async fn post(&self, address: &WebAddress, body: &Value) -> Result<WebReply> {
+    pub async fn post(&self, address: &WebAddress, body: &impl serde::Serialize) -> Result<WebReply> {
         let broken = |error: reqwest::Error| match root_cause(&error) {
             cause if error.is_connect() => Unreachable(format!("{cause}; check that the server is running")).into(),
             cause => anyhow!("broke off its answer: {cause}"),

@@ -2,6 +2,7 @@
 
 mod agent;
 mod checks;
+mod dialects;
 mod discover;
 mod file;
 mod load;
@@ -23,13 +24,14 @@ use serde_json::{Map, Value};
 
 pub use agent::{Agent, Brain, HttpAgent, McpServer, MockRule, Program, Target, Tool};
 pub use checks::{ArgsMatch, Checks, ExpectedCall, Only, Trajectory, TrajectoryMode};
+pub use dialects::standard_schema;
 pub use discover::{discover, discover_agents};
 pub use file::{read_text, read_text_up_to, save};
 pub use load::{Loader, agent_schema, file_stem, is_agent_file, suite_schema};
 pub use model_id::ModelId;
 pub use problem::{Problem, Problems};
 pub use scenario::{Criterion, Mood, Persona, Scenario, ScriptedTurn};
-pub use starter::{Starter, write_starter};
+pub use starter::{Starter, is_stub, write_starter};
 pub use vars::{Vars, substitute, substitute_json};
 pub use web_address::WebAddress;
 pub use write::{

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
-use super::{Agent, Loader, ModelId, append_scenario, set_agent_value};
+use super::{Agent, Loader, MockRule, ModelId, append_scenario, set_agent_value};
 
 const DEFAULT_MODEL: &str = "builtin/smollm2-1.7b";
 
@@ -49,6 +49,15 @@ pub fn write_starter(dir: impl AsRef<Path>, starter: &Starter) -> Result<PathBuf
     Ok(suite)
 }
 
+/// Whether a tool's rules are still the stub that it was given here, which says nothing that a back end should obey.
+pub fn is_stub(rules: &[MockRule]) -> bool {
+    rules == [MockRule { returns: stub_result(), ..MockRule::default() }]
+}
+
+fn stub_result() -> Value {
+    json!({"ok": true})
+}
+
 /// A model folder given from here has to be found from `dir`.
 fn model_from(dir: &Path, starter: &Starter) -> Result<String> {
     Ok(match &starter.model {
@@ -73,7 +82,7 @@ fn own_files(dir: &Path, starter: &Starter) -> Result<(String, String)> {
         let unmocked = own.tools.iter().filter(|tool| tool.mock.is_empty());
         set(
             "tools",
-            Some(unmocked.map(|tool| json!({"name": tool.name, "mock": [{"returns": {"ok": true}}]})).collect()),
+            Some(unmocked.map(|tool| json!({"name": tool.name, "mock": [{"returns": stub_result()}]})).collect()),
         )?;
     }
     let mut suite = String::from(include_str!("../../assets/starter/assistant.yaml"));

@@ -1,11 +1,18 @@
 //! A tool call and its answer.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::{State, is_default};
+use crate::text::mend_surrogates;
+
+/// The fewest digits of an integer that does not fit in 64 bits.
+const LONG_INTEGER_DIGITS: usize = 19;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -14,6 +21,10 @@ pub struct ToolCall {
     pub name: String,
     /// An object, or the raw string when the model wrote something that is not JSON.
     pub args: Value,
+    /// JSON pointers to the integers that are too long for 64 bits. `args` has their digits as strings, as a suite
+    /// file does, and they are numbers again wherever the call is sent.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub long_integers: BTreeSet<String>,
     /// `None` until the sandbox has answered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<Answer>,
@@ -51,17 +62,71 @@ pub enum AnswerSource {
 }
 
 impl ToolCall {
+    /// A call whose arguments are read by [`ToolCall::parse_args`], but with no integer rounded.
+    pub fn from_text(id: impl Into<String>, name: impl Into<String>, args: &str) -> Self {
+        let mut call = Self { id: id.into(), name: name.into(), args: Self::parse_args(args), ..Self::default() };
+        let is_long = |digits: &str| digits.len() >= LONG_INTEGER_DIGITS;
+        if call.args.is_object() && args.split(|c: char| !c.is_ascii_digit()).any(is_long) {
+            call.keep_digits(mend_surrogates(args).trim(), "");
+        }
+        call
+    }
+
+    /// `json` is the text of the argument at `pointer`.
+    fn keep_digits(&mut self, json: &str, pointer: &str) {
+        let Some(value) = self.args.pointer_mut(pointer) else { return };
+        if value.is_f64() && json != "-0" && !json.contains(['.', 'e', 'E']) {
+            *value = json.into();
+            self.long_integers.insert(pointer.into());
+        } else if let Ok(fields) = serde_json::from_str::<IndexMap<String, &RawValue>>(json) {
+            fields.iter().for_each(|(key, field)| self.keep_digits(field.get(), &pointer_to(pointer, key)));
+        } else if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(json) {
+            items.iter().enumerate().for_each(|(at, item)| self.keep_digits(item.get(), &format!("{pointer}/{at}")));
+        }
+    }
+
     /// Reads arguments as models write them: no text means no arguments, and broken JSON is kept as it came.
     pub fn parse_args(text: &str) -> Value {
         if text.trim().is_empty() {
             return json!({});
         }
-        serde_json::from_str(text).unwrap_or_else(|_| text.into())
+        serde_json::from_str(&mend_surrogates(text)).unwrap_or_else(|_| text.into())
     }
 
     /// The arguments as wire protocols carry them.
     pub fn args_text(&self) -> Cow<'_, str> {
-        as_text(&self.args)
+        if self.long_integers.is_empty() { as_text(&self.args) } else { self.exact_args().get().to_owned().into() }
+    }
+
+    /// The arguments as JSON, with every integer as the model wrote it.
+    pub fn exact_args(&self) -> Box<RawValue> {
+        let json = if self.long_integers.is_empty() { self.args.to_string() } else { self.exact(&self.args, "") };
+        RawValue::from_string(json).expect("it was written as JSON")
+    }
+
+    /// The arguments with the types that the model gave them, for a schema to judge. A long integer is rounded.
+    pub fn typed_args(&self) -> Cow<'_, Value> {
+        match self.long_integers.is_empty() {
+            true => Cow::Borrowed(&self.args),
+            false => Cow::Owned(Self::parse_args(self.exact_args().get())),
+        }
+    }
+
+    fn exact(&self, value: &Value, pointer: &str) -> String {
+        match value {
+            Value::String(digits) if self.long_integers.contains(pointer) && is_number(digits) => digits.clone(),
+            Value::Object(fields) => {
+                let field = |(key, field): (&String, &Value)| {
+                    format!("{}:{}", json!(key), self.exact(field, &pointer_to(pointer, key)))
+                };
+                format!("{{{}}}", fields.iter().map(field).collect::<Vec<_>>().join(","))
+            }
+            Value::Array(items) => {
+                let item = |(at, item)| self.exact(item, &format!("{pointer}/{at}"));
+                format!("[{}]", items.iter().enumerate().map(item).collect::<Vec<_>>().join(","))
+            }
+            other => other.to_string(),
+        }
     }
 
     pub fn was(&self, source: AnswerSource) -> bool {
@@ -95,6 +160,15 @@ impl AnswerSource {
             Self::Recorded => "recorded",
         }
     }
+}
+
+fn pointer_to(object: &str, key: &str) -> String {
+    format!("{object}/{}", key.replace('~', "~0").replace('/', "~1"))
+}
+
+/// Masking a key may have changed the digits since they were read.
+fn is_number(text: &str) -> bool {
+    text.parse::<serde_json::Number>().is_ok()
 }
 
 fn as_text(value: &Value) -> Cow<'_, str> {

@@ -144,6 +144,10 @@ impl Turn {
         Self { user: text.into(), speaker, ..Self::default() }
     }
 
+    pub fn has_picture(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, UserPart::Image(_)))
+    }
+
     pub fn live_steps(&self) -> impl Iterator<Item = &Step> {
         self.steps.iter().filter(|step| !step.frozen)
     }

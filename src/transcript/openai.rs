@@ -108,7 +108,7 @@ fn assistant_step(message: &Value, content: String, earlier: &[Turn]) -> Result<
             id if id.is_empty() => format!("call_{}", earlier.iter().flat_map(Turn::calls).count() + calls.len() + 1),
             id => id,
         };
-        calls.push(ToolCall { id, name: name.into(), args, answer: None });
+        calls.push(ToolCall { id, name: name.into(), args, ..ToolCall::default() });
     }
     Ok(Step { text, calls, ..Step::default() })
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use etude::provider::ProviderError;
 use etude::suite::Tool;
-use etude::transcript::{Answer, AnswerSource, Step, ToolCall};
+use etude::transcript::{Answer, AnswerSource, Step, ToolCall, UserPart};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
@@ -15,7 +15,13 @@ use crate::toy::{CONTEXT, Habit, Toy};
 fn the_prompt_holds_tools_calls_and_results() {
     let mut ask = Ask { tools: vec![lookup_order()], ..Ask::new("Where is A-1?").system("Be kind.\n") };
     let answer = Some(Answer::ok(json!({"status": "shipped"}), AnswerSource::Mocked));
-    let call = ToolCall { id: "1".into(), name: "lookup_order".into(), args: json!({"id": "A-1"}), answer };
+    let call = ToolCall {
+        id: "1".into(),
+        name: "lookup_order".into(),
+        args: json!({"id": "A-1"}),
+        answer,
+        ..ToolCall::default()
+    };
     ask.turns[0].steps.push(Step { calls: vec![call], ..Step::default() });
     insta::assert_snapshot!(Toy::new(Habit::Babbles).open().show_request(&ask.request()), @r#"
     <|im_start|>system
@@ -137,4 +143,12 @@ async fn a_schema_that_no_grammar_fits_does_not_block_the_other_tools() {
     let tools = vec![Tool { name: "odd".into(), parameters: broken, ..Tool::default() }, lookup_order()];
     let reply = Ask { tools, ..Ask::new("Hi") }.of(&*toy.open()).await.unwrap();
     assert_eq!((reply.step.text.as_str(), reply.step.usage.output_tokens), ("", 12));
+}
+
+#[tokio::test]
+async fn a_picture_is_refused_rather_than_left_out() {
+    let mut ask = Ask::new("[image]");
+    ask.turns[0].parts = vec![UserPart::Image("data:image/png;base64,AAAA".into())];
+    let error = ask.of(&*Toy::new(Habit::Babbles).open()).await.unwrap_err();
+    assert!(matches!(&error, ProviderError::Failed(message) if message.contains("cannot see the picture")), "{error}");
 }

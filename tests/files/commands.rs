@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::support::Project;
+use super::support::{ModelServer, Project, Say};
 use super::{MANUAL, examples};
 
 #[test]
@@ -66,4 +66,23 @@ fn init_builds_on_pasted_tools_and_overwrites_nothing() {
     assert!(suite.agent.tools.iter().all(|tool| tool.parameters == schema && !tool.read_only && !tool.mock.is_empty()));
     assert_eq!(suite.judge.model.as_ref(), suite.agent.model());
     project.etude(init).exits(2).says("already exists");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_back_end_answers_in_place_of_inits_stubs() {
+    let model = ModelServer::start(|asked| match asked.tool_result() {
+        Some(result) => Say::text(result),
+        None => Say::call("find", json!({})),
+    });
+    let project = Project::using(&model);
+    project.write("tools.json", r#"[{"name": "find"}]"#).etude("init --model openai/agent --tools tools.json").exits(0);
+    let suite = r#"
+agent: assistant.agent.yaml
+backend: [sh, -c, 'while read -r call; do echo "{\"result\": \"shipped\"}"; done']
+scenarios:
+  - {id: real, turns: [Hello], must_contain: [shipped]}
+  - {id: mocked, turns: [Hello], mocks: {find: [{returns: {ok: true}}]}, must_not_contain: [shipped]}
+"#;
+    project.write("scenarios/assistant.yaml", suite).etude("run --trust").exits(0);
 }

@@ -3,6 +3,7 @@
 mod commands;
 mod editing;
 mod reading;
+mod schemas;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -5,7 +5,7 @@ use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
 use crate::site::{Site, json_response};
-use crate::support::{ModelServer, Project};
+use crate::support::{ModelServer, Project, Say};
 use crate::{assert_error, obedient_model, results, saying};
 
 fn greeting() -> Value {
@@ -105,4 +105,21 @@ fn a_server_over_http_gets_its_headers() {
     let model = obedient_model();
     let server = format!("url: '{}', headers: {{X-Token: '${{SHOP_TOKEN}}'}}, read_only: [look]", site.url);
     results(&project_with(&model, &server, &saying(&["look a"], "Got [key]")), "--live-tools", 0);
+}
+
+#[test]
+fn a_servers_dotted_names_and_dialect_are_understood() {
+    let model = ModelServer::start(|asked| match asked.tool_result() {
+        Some(result) => Say::text(result),
+        None => Say::call("orders_look", json!({"id": null})),
+    });
+    let scenario = "scenarios: [{id: a, turns: [Hi], expected_tool_calls: [orders.look], must_contain: [for real]}]";
+    let project = project_with(&model, "command: sh server.sh, read_only: [orders.look]", scenario);
+    let script = project.read("server.sh").replace("\"look\"", "\"orders.look\"");
+    project.write("server.sh", script.replace(r#""type":"string""#, r#""type":"STRING","nullable":true"#));
+    results(&project, "--live-tools", 0);
+    let defined = &model.requests()[0].0["tools"][0]["function"];
+    assert_eq!(defined["name"], "orders_look");
+    assert_eq!(defined["parameters"]["properties"]["id"]["type"], json!(["string", "null"]));
+    assert!(project.read("heard").contains(r#""name":"orders.look""#));
 }

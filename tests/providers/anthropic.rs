@@ -78,8 +78,8 @@ async fn cache_reads_and_writes_are_priced_apart() {
 #[tokio::test]
 async fn each_stop_reason_has_its_outcome() {
     assert!(Stage::always(MODEL, stopping("Ha", "max_tokens")).await.ask().await.unwrap().cut.is_some());
-    assert_eq!(Stage::always(MODEL, stopping("No.", "refusal")).await.ask().await.unwrap().step.text, "No.");
-    assert_has(&Stage::always(MODEL, stopping("", "refusal")).await.failed().await, "content filter");
+    let refused = Stage::always(MODEL, stopping("No.", "refusal")).await.ask().await.unwrap();
+    assert_eq!((refused.step.text.as_str(), refused.cut), ("No.", Some(etude::transcript::Ending::Refusal)));
     assert_has(&Stage::always(MODEL, stopping("Ha", "model_context_window_exceeded")).await.failed().await, "context");
     for reason in ["pause_turn", "schema_enforcement_failed"] {
         assert_eq!(Stage::after(MODEL, stopping("Ha", reason)).await.ask().await.unwrap().step.text, "Hi there");

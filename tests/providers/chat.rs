@@ -122,7 +122,6 @@ async fn failures_under_http_200_are_retried() {
         Response::stream(chunks(&[half, finish("error")])),
         Response::stream(chunks(&[])),
         Response::json(200, error),
-        Response::json(400, json!({"error": {"code": "tool_use_failed", "failed_generation": "<f"}})),
     ] {
         let stage = Stage::after("openrouter/m", first).await;
         assert_eq!(stage.ask().await.unwrap().step.text, "Hi there");
@@ -131,14 +130,12 @@ async fn failures_under_http_200_are_retried() {
 }
 
 #[tokio::test]
-async fn a_content_filter_is_an_error() {
-    let blocked_prompt = Response::json(400, json!({"error": {"code": "content_filter", "message": "Filtered."}}));
-    for response in [blocked_prompt, Response::stream(chunks(&[finish("content_filter")]))] {
-        let stage = Stage::always("azure/m", response).await;
-        assert_has(&stage.failed().await, "content filter");
-        let [request] = &stage.server.received()[..] else { panic!("it was retried") };
-        assert_eq!((request.path.as_str(), request.headers["api-key"].as_str()), ("/openai/v1/chat/completions", KEY));
-    }
+async fn a_blocked_prompt_is_an_error() {
+    let blocked = Response::json(400, json!({"error": {"code": "content_filter", "message": "Filtered."}}));
+    let stage = Stage::always("azure/m", blocked).await;
+    assert_has(&stage.failed().await, "content filter");
+    let [request] = &stage.server.received()[..] else { panic!("it was retried") };
+    assert_eq!((request.path.as_str(), request.headers["api-key"].as_str()), ("/openai/v1/chat/completions", KEY));
 }
 
 #[tokio::test]

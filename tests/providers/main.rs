@@ -12,3 +12,4 @@ mod setup;
 mod stage;
 #[path = "../support/mod.rs"]
 mod support;
+mod verdicts;

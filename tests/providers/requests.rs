@@ -1,7 +1,7 @@
 //! What is sent, on every protocol: history, parameters, schemas and signed reasoning.
 
 use etude::transcript::openai::from_messages;
-use etude::transcript::{Speaker, Turn};
+use etude::transcript::{Speaker, Turn, UserPart};
 use serde_json::{Value, json};
 
 use crate::stage::{PROTOCOLS, Received, Response, Said, Stage, assert_has, hi};
@@ -148,5 +148,29 @@ async fn the_request_shown_is_the_request_sent() {
         let shown = stage.model.show_request(&stage.request());
         let body = stage.sent().await;
         assert_eq!(shown, format!("POST {}{}\n\n{body:#}", stage.server.url, stage.server.received()[0].path));
+    }
+}
+
+#[tokio::test]
+async fn pictures_are_sent_in_each_protocols_own_form() {
+    let (inline, linked) = ("data:image/png;base64,AAAA", "https://shop.example/a.png");
+    let chat = |url| json!({"type": "image_url", "image_url": {"url": url}});
+    let responses = |url| json!({"type": "input_image", "image_url": url, "detail": "auto"});
+    let forms = [
+        json!([{"type": "text", "text": "Look"}, chat(inline), chat(linked)]),
+        json!([{"type": "input_text", "text": "Look"}, responses(inline), responses(linked)]),
+        json!([
+            {"type": "text", "text": "Look"},
+            {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}},
+            {"type": "image", "source": {"type": "url", "url": linked}, "cache_control": {"type": "ephemeral"}},
+        ]),
+    ];
+    for (model, form) in PROTOCOLS.into_iter().zip(forms) {
+        let mut stage = Stage::new(model, hi).await;
+        let (text, image) = (|text: &str| UserPart::Text(text.into()), |url: &str| UserPart::Image(url.into()));
+        stage.turns[0].parts = vec![text("Look"), image(inline), text(" "), image(linked)];
+        let body = stage.sent().await;
+        let message = body.get("messages").unwrap_or(&body["input"]).as_array().unwrap().last().unwrap();
+        assert_eq!((&message["role"], &message["content"]), (&json!("user"), &form), "{model}");
     }
 }

@@ -68,7 +68,6 @@ async fn an_incomplete_response_is_a_length_cut_or_an_error() {
     };
     let reply = Stage::always(MODEL, incomplete("max_output_tokens")).await.ask().await.unwrap();
     assert_eq!((reply.step.text.as_str(), reply.cut.is_some(), reply.step.usage.cached_tokens), ("Ha", true, 4));
-    assert_has(&Stage::always(MODEL, incomplete("content_filter")).await.failed().await, "content filter");
     assert_eq!(Stage::after(MODEL, incomplete("steered")).await.ask().await.unwrap().step.text, "Hi there");
 }
 

@@ -35,6 +35,7 @@ use self::template::Prompt;
 use super::{Call, Delta, Model, Preparing, ProviderError, Reply, Request};
 use crate::home;
 use crate::suite::ModelId;
+use crate::transcript::{Turn, thinking};
 
 /// Finds a model of the [`catalog`] or in a folder. Touches no network and loads nothing.
 pub fn connect(id: &ModelId) -> Result<Arc<dyn Model>, ProviderError> {
@@ -141,6 +142,10 @@ impl Model for Builtin {
     }
 
     async fn complete(&self, request: &Request<'_>, call: Call<'_>) -> Result<Reply, ProviderError> {
+        if request.turns.iter().any(Turn::has_picture) {
+            let message = format!("{} cannot see the picture in this conversation; use a model that can", self.id);
+            return Err(ProviderError::Failed(message));
+        }
         let sampling = Sampling::from_params(request.params).map_err(unusable)?;
         let jobs = self.ready().await?;
         let _turn = self.queue.lock().await;
@@ -159,6 +164,7 @@ impl Model for Builtin {
         };
         let mut reply = tokio::time::timeout(call.time_limit, listen).await.map_err(|_| ProviderError::TimedOut)??;
         reply.step.duration_ms = started.elapsed().as_millis() as u64;
+        (reply.step.text, reply.step.reasoning) = thinking::separate(&reply.step.text);
         let earlier_calls = request.turns.iter().flat_map(|turn| turn.calls()).count();
         for (index, tool_call) in reply.step.calls.iter_mut().enumerate() {
             tool_call.id = format!("builtin_{}", earlier_calls + index + 1);

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use encoding_rs::{Decoder, UTF_8};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::transcript::{Step, ToolCall};
 
@@ -67,7 +67,7 @@ impl Draft {
         #[derive(Deserialize)]
         struct Written {
             name: String,
-            arguments: Value,
+            arguments: Box<RawValue>,
         }
         let written: Vec<Written> = match self.call_markup() {
             Some(markup) if !length_cut => serde_json::from_str(markup.trim_start_matches('>'))
@@ -76,7 +76,7 @@ impl Draft {
         };
         let mut calls = Vec::new();
         for Written { name, arguments } in written {
-            calls.push(ToolCall { name, args: arguments, ..ToolCall::default() });
+            calls.push(ToolCall::from_text("", name, arguments.get()));
         }
         Ok(Step { text: self.written[..self.spoken].into(), calls, ..Step::default() })
     }

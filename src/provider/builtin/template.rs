@@ -67,8 +67,11 @@ fn call_markup(calls: &[ToolCall]) -> String {
     if calls.is_empty() {
         return String::new();
     }
-    let calls = calls.iter().map(|call| json!({"name": call.name, "arguments": call.args})).collect();
-    format!("<tool_call>{}</tool_call>", spaced(&calls))
+    let written = |call: &ToolCall| {
+        let args = if call.long_integers.is_empty() { spaced(&call.args) } else { call.args_text().into() };
+        format!(r#"{{"name": {}, "arguments": {args}}}"#, json!(call.name))
+    };
+    format!("<tool_call>[{}]</tool_call>", join(calls.iter().map(written)))
 }
 
 /// In the system's voice: SmolLM2 takes results from the user for a new request, and mostly declines it.

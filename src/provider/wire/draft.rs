@@ -1,13 +1,16 @@
 //! A reply while it arrives, in the same form for every protocol.
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use super::think::{CLOSE, ThinkFilter};
+use super::Text;
+use super::stop::Stop;
 use crate::provider::failure::Failure;
 use crate::provider::response::too_large;
 use crate::provider::secret::Key;
 use crate::provider::{Delta, Reply};
-use crate::transcript::{Echo, Ending, Step, ToolCall};
+use crate::transcript::thinking::{self, Piece, Separator};
+use crate::transcript::{Echo, Step, ToolCall};
 
 const MAX_REPLY_BYTES: usize = 4 << 20;
 /// Tool calls, or other parts, in one message.
@@ -15,7 +18,7 @@ const MAX_PARTS: usize = 1_000;
 
 pub(in crate::provider) struct Draft<'a> {
     words: Words<'a>,
-    think: ThinkFilter,
+    separator: Separator,
     pub(super) calls: Vec<DraftCall>,
     /// The protocol's own parts of the message, from which its echo is made.
     pub(super) parts: Vec<Value>,
@@ -49,14 +52,10 @@ pub(super) struct DraftCall {
     pub id: String,
     pub name: String,
     pub args: String,
-    /// Gemini's signature, or the input that an Anthropic call started with.
+    /// The input that an Anthropic call started with, which stands unless another streams.
+    pub first_args: String,
+    /// Gemini's signature.
     pub extra: Value,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::provider) enum Stop {
-    Done,
-    Length,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -80,7 +79,7 @@ impl<'a> Draft<'a> {
                 on_delta,
                 key,
             },
-            think: ThinkFilter::default(),
+            separator: Separator::default(),
             calls: Vec::new(),
             parts: Vec::new(),
             returns_reasoning: false,
@@ -93,11 +92,11 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn say(&mut self, piece: &str) {
-        self.think.push(piece, &mut |delta| self.words.add(delta));
+        self.separator.push(piece, &mut |piece| self.words.add(piece));
     }
 
     pub(super) fn reason(&mut self, piece: &str) {
-        self.words.add(Delta::Reasoning(piece));
+        self.words.add(Piece::Reasoning(piece));
     }
 
     /// Starts a new paragraph, unless nothing has been said.
@@ -125,6 +124,31 @@ impl<'a> Draft<'a> {
         !self.has_spoken() && self.calls.is_empty()
     }
 
+    /// Takes the provider's reason for stopping. A later "stop" does not undo an earlier cut.
+    pub(super) fn stop_for(&mut self, reason: &str) -> Result<(), Failure> {
+        if self.stop.is_some_and(|stop| stop != Stop::Done) {
+            return Ok(());
+        }
+        match Stop::read(reason)? {
+            Stop::MalformedCall if self.calls.is_empty() => {
+                self.stop_at_malformed_call(&format!("the provider did not pass it on, and said only `{reason}`"));
+            }
+            stop => self.stop = Some(stop),
+        }
+        Ok(())
+    }
+
+    /// Ends the message with what the model wrote in place of a tool call.
+    pub fn stop_at_malformed_call(&mut self, written: &str) {
+        self.calls.push(DraftCall { args: written.into(), ..DraftCall::default() });
+        self.stop = Some(Stop::MalformedCall);
+    }
+
+    /// A provider that ends a reply itself may send no counts. Like any failed attempt, that one then counts as free.
+    pub fn counted_tokens(&self) -> Option<Tokens> {
+        self.tokens.or(matches!(self.stop, Some(Stop::Refused | Stop::MalformedCall)).then(Tokens::default))
+    }
+
     pub fn check_size(&self) -> Result<(), Failure> {
         let arguments: usize = self.calls.iter().map(|call| call.args.len()).sum();
         if self.words.text.len() + self.words.reasoning.len() + arguments > MAX_REPLY_BYTES {
@@ -139,32 +163,25 @@ impl<'a> Draft<'a> {
     /// The reply, not yet priced or timed.
     pub fn finish(mut self, echo: Option<Echo>) -> Result<Reply, Failure> {
         let stop = self.stop.ok_or_else(Failure::cut)?;
-        self.think.flush(&mut |delta| self.words.add(delta));
+        self.separator.finish(&mut |piece| self.words.add(piece));
         self.words.show(true);
-        let Words { mut text, mut reasoning, key, .. } = self.words;
-        // When the chat template opens the block, only its end is in the reply. A mere mention does not end a line.
-        if reasoning.is_empty()
-            && let Some((thought, speech)) = text.split_once(CLOSE)
-            && (speech.starts_with('\n') || thought.ends_with('\n'))
-            && !thought.contains("<think>")
-        {
-            (reasoning, text) = (thought.into(), speech.trim_start().into());
-        }
-        let calls = self.calls.into_iter().map(DraftCall::finish).collect();
-        let mut step = Step { text, reasoning: reasoning.trim().into(), calls, echo, ..Step::default() };
+        let Words { text, reasoning, key, .. } = self.words;
+        let (text, reasoning) = thinking::settle(text, reasoning);
+        let malformed = self.calls.pop_if(|_| stop == Stop::MalformedCall).map(DraftCall::finish_unread);
+        let calls = self.calls.into_iter().map(DraftCall::finish).chain(malformed).collect();
+        let mut step = Step { text, reasoning, calls, echo, ..Step::default() };
         if let Some(key) = key {
             key.mask_step(&mut step);
         }
-        Ok(Reply { step, cut: (stop == Stop::Length).then_some(Ending::LengthCut) })
+        Ok(Reply { step, cut: stop.ending() })
     }
 }
 
 impl Words<'_> {
-    fn add(&mut self, delta: Delta<'_>) {
-        match delta {
-            Delta::Text(piece) => self.text.push_str(piece),
-            Delta::Reasoning(piece) => self.reasoning.push_str(piece),
-            Delta::Retrying { .. } => {}
+    fn add(&mut self, piece: Piece<'_>) {
+        match piece {
+            Piece::Speech(words) => self.text.push_str(words),
+            Piece::Reasoning(words) => self.reasoning.push_str(words),
         }
         self.show(false);
     }
@@ -197,17 +214,29 @@ impl Tokens {
 
 impl DraftCall {
     /// Arguments come as pieces of JSON text or, from some servers, as the object itself.
-    pub fn add_args(&mut self, args: &Value) {
-        match args {
-            Value::Null => {}
-            Value::String(piece) => self.args.push_str(piece),
-            whole => self.args = whole.to_string(),
+    pub fn add_args(&mut self, args: Option<&RawValue>) -> Result<(), Failure> {
+        match args.map_or("null", RawValue::get) {
+            "null" => {}
+            piece if piece.starts_with('"') => self.args.push_str(&serde_json::from_str::<Text<'_>>(piece)?.0),
+            whole => self.args = whole.into(),
         }
+        Ok(())
+    }
+
+    fn written(&self) -> &str {
+        if self.args.is_empty() { &self.first_args } else { &self.args }
     }
 
     fn finish(self) -> ToolCall {
-        let id = if self.id.is_empty() { format!("call_{:016x}", fastrand::u64(..)) } else { self.id };
-        let args = ToolCall::parse_args(if self.args == "null" { "" } else { &self.args });
-        ToolCall { id, name: self.name, args, answer: None }
+        let id = if self.id.is_empty() { format!("call_{:016x}", fastrand::u64(..)) } else { self.id.clone() };
+        let args = Some(self.written()).filter(|args| *args != "null").unwrap_or_default();
+        ToolCall::from_text(id, &self.name, args)
+    }
+
+    /// Keeps the arguments as the model wrote them, since the provider has refused them.
+    fn finish_unread(self) -> ToolCall {
+        let args = self.written().into();
+        let ToolCall { id, name, .. } = self.finish();
+        ToolCall { id, name, args, ..ToolCall::default() }
     }
 }

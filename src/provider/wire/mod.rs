@@ -3,17 +3,20 @@
 mod anthropic;
 mod chat;
 mod draft;
+mod names;
 mod ollama;
 mod params;
 mod prompt;
 mod quirks;
 mod responses;
-mod think;
+mod stop;
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 pub(super) use draft::{Draft, Tokens};
 pub(super) use ollama::ollama_probe;
@@ -31,7 +34,7 @@ pub(super) struct Wire {
     /// Reads the data of one server-sent event.
     pub read_event: fn(&str, &mut Draft<'_>) -> Result<(), Failure>,
     /// Reads the answer of a server that does not stream.
-    pub read_whole: fn(&Value, &mut Draft<'_>) -> Result<(), Failure>,
+    pub read_whole: fn(&str, &mut Draft<'_>) -> Result<(), Failure>,
     /// What must go back with this reply in later requests, if anything.
     pub echo: fn(&mut Draft<'_>) -> Option<Value>,
 }
@@ -50,6 +53,16 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 fn text_of<'a>(text: &'a Option<Text<'_>>) -> &'a str {
     text.as_ref().map_or("", |text| &text.0)
+}
+
+/// A field that was left as text, so that it is parsed only when needed and its numbers keep every digit.
+fn parse<'a, T: Deserialize<'a>>(field: Option<&'a RawValue>) -> serde_json::Result<T> {
+    serde_json::from_str(field.map_or("null", RawValue::get))
+}
+
+/// The field `name` of an object, as it was written.
+fn raw_field<'a>(object: &'a str, name: &str) -> Option<&'a RawValue> {
+    serde_json::from_str::<HashMap<String, &RawValue>>(object).ok()?.remove(name)
 }
 
 fn string_of(value: &Value) -> &str {

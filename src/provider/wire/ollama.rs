@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::prompt::{Message, SentCall, parameters_of};
 use super::{Prompt, to_bytes};
 use crate::suite::Tool;
+use crate::transcript::UserPart;
 
 /// The same prompt as the compatible routes make, with one token asked for.
 pub(in crate::provider) fn ollama_probe(prompt: &Prompt<'_>) -> Vec<u8> {
@@ -14,6 +15,14 @@ pub(in crate::provider) fn ollama_probe(prompt: &Prompt<'_>) -> Vec<u8> {
     for message in prompt.messages(|_| true) {
         match message {
             Message::User(content) => messages.push(json!({"role": "user", "content": content})),
+            // A picture's bytes say nothing about its tokens, which the reply's count shows afterwards.
+            Message::UserParts(parts) => {
+                let words = parts.iter().filter_map(|part| match part {
+                    UserPart::Text(text) => Some(text.as_str()),
+                    UserPart::Image(_) => None,
+                });
+                messages.push(json!({"role": "user", "content": words.collect::<Vec<_>>().join("\n")}));
+            }
             Message::Agent { text, calls, .. } => {
                 let invocation =
                     |call: &SentCall<'_>| json!({"function": {"name": call.name, "arguments": call.args()}});
@@ -26,7 +35,8 @@ pub(in crate::provider) fn ollama_probe(prompt: &Prompt<'_>) -> Vec<u8> {
         }
     }
     let definition = |tool: &Tool| {
-        let function = json!({"name": tool.name, "description": tool.description, "parameters": parameters_of(tool)});
+        let name = prompt.names.sent(&tool.name);
+        let function = json!({"name": name, "description": tool.description, "parameters": parameters_of(tool)});
         json!({"type": "function", "function": function})
     };
     let tools: Value = prompt.request.tools.iter().map(definition).collect();

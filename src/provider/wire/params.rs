@@ -40,7 +40,7 @@ pub(super) fn translate(prompt: &Prompt<'_>, protocol: Protocol) -> Params {
         if value.is_null() || RESERVED.contains(&name) || needs_tools || (drops_sampling && SAMPLING.contains(&name)) {
             continue;
         }
-        let value = value.clone();
+        let value = if name == "tool_choice" { with_wire_names(value, prompt) } else { value.clone() };
         match (protocol, name) {
             (_, name) if LIMIT_NAMES.contains(&name) => set(&mut sent, &[limit_name(prompt, protocol)], value),
             (Protocol::Chat, "stop_sequences") => set(&mut sent, &["stop"], value),
@@ -93,6 +93,19 @@ fn limit_name(prompt: &Prompt<'_>, protocol: Protocol) -> &'static str {
         Protocol::Responses => "max_output_tokens",
         Protocol::Chat if is_openai != prompt.quirks.has(Quirk::OtherLimitName) => "max_completion_tokens",
         Protocol::Chat | Protocol::Anthropic => "max_tokens",
+    }
+}
+
+/// Every form of `tool_choice` gives its tools under `name`.
+fn with_wire_names(choice: &Value, prompt: &Prompt<'_>) -> Value {
+    let field = |(key, value): (&String, &Value)| match value.as_str().filter(|_| key == "name") {
+        Some(name) => (key.clone(), Value::from(prompt.names.sent(name))),
+        None => (key.clone(), with_wire_names(value, prompt)),
+    };
+    match choice {
+        Value::Object(fields) => fields.iter().map(field).collect(),
+        Value::Array(items) => items.iter().map(|item| with_wire_names(item, prompt)).collect(),
+        other => other.clone(),
     }
 }
 

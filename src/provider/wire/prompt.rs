@@ -5,14 +5,16 @@ use std::collections::HashSet;
 use std::sync::OnceLock;
 
 use reqwest::Url;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::names::WireNames;
 use super::quirks::{Quirk, Quirks};
 use crate::provider::presets::Vendor;
 use crate::provider::{OutputSchema, Request};
 use crate::suite::Tool;
 use crate::text;
-use crate::transcript::{Answer, Echo, ToolCall};
+use crate::transcript::{Answer, Echo, Step, ToolCall, UserPart};
 
 /// Stands in where a protocol needs a user message and the user said nothing.
 const SILENCE: &str = "(silence)";
@@ -22,12 +24,15 @@ pub(in crate::provider) struct Prompt<'a> {
     pub(super) model: &'a str,
     pub(super) vendor: Vendor,
     pub(super) quirks: Quirks,
+    pub(super) names: WireNames<'a>,
     url: &'a Url,
     issuer: OnceLock<String>,
 }
 
 pub(super) enum Message<'a> {
     User(&'a str),
+    /// A user's message that holds a picture. None of its parts is blank.
+    UserParts(Vec<&'a UserPart>),
     /// Has words, calls or both.
     Agent {
         text: &'a str,
@@ -53,12 +58,21 @@ pub(super) enum Part<'a> {
 
 impl<'a> Prompt<'a> {
     pub fn new(request: Request<'a>, url: &'a Url, model: &'a str, vendor: Vendor, quirks: Quirks) -> Self {
-        Self { request, model, vendor, quirks, url, issuer: OnceLock::new() }
+        Self { names: WireNames::new(request.tools), request, model, vendor, quirks, url, issuer: OnceLock::new() }
     }
 
     /// Binds `fields` to this endpoint, model, system prompt and set of tools.
     pub fn echo(&self, fields: Value) -> Echo {
         Echo { issuer: self.issuer().into(), fields }
+    }
+
+    /// Gives each call the name that its tool has outside the wire.
+    pub fn restore_names(&self, step: &mut Step) {
+        for call in &mut step.calls {
+            if let Some(own) = self.names.own(&call.name) {
+                call.name = own.into();
+            }
+        }
     }
 
     fn issuer(&self) -> &str {
@@ -90,7 +104,10 @@ impl<'a> Prompt<'a> {
         let mut messages = Vec::with_capacity(self.request.turns.len() * 2);
         let mut ids = HashSet::new();
         for turn in self.request.turns {
-            if !turn.user.trim().is_empty() {
+            if turn.has_picture() {
+                let is_blank = |part: &UserPart| matches!(part, UserPart::Text(text) if text.trim().is_empty());
+                messages.push(Message::UserParts(turn.parts.iter().filter(|part| !is_blank(part)).collect()));
+            } else if !turn.user.trim().is_empty() {
                 messages.push(Message::User(&turn.user));
             }
             for step in &turn.steps {
@@ -101,7 +118,8 @@ impl<'a> Prompt<'a> {
                 if messages.is_empty() {
                     messages.push(Message::User(SILENCE));
                 }
-                let calls = step.calls.iter().map(|call| SentCall::new(call, takes_id, &mut ids)).collect();
+                let calls =
+                    step.calls.iter().map(|call| SentCall::new(call, &self.names, takes_id, &mut ids)).collect();
                 let is_ours = |echo: &&Echo| !self.quirks.has(Quirk::RefusesEcho) && echo.issuer == self.issuer();
                 let echo = step.echo.as_ref().filter(is_ours).map(|echo| &echo.fields);
                 messages.push(Message::Agent { text, calls, echo });
@@ -115,7 +133,12 @@ impl<'a> Prompt<'a> {
 }
 
 impl<'a> SentCall<'a> {
-    fn new(call: &'a ToolCall, takes_id: fn(&str) -> bool, used: &mut HashSet<Cow<'a, str>>) -> Self {
+    fn new(
+        call: &'a ToolCall,
+        names: &WireNames<'_>,
+        takes_id: fn(&str) -> bool,
+        used: &mut HashSet<Cow<'a, str>>,
+    ) -> Self {
         let mut id = Cow::Borrowed(call.id.as_str());
         let mut number = used.len();
         while id.is_empty() || !takes_id(&id) || !used.insert(id.clone()) {
@@ -123,22 +146,17 @@ impl<'a> SentCall<'a> {
             // Nine letters and digits suit every provider.
             id = format!("c{number:08}").into();
         }
-        // A model may have made up a name that no provider would take back.
-        let name = match call.name.as_str() {
-            "" => "unnamed".into(),
-            name if name.len() <= 64 && name.chars().all(is_name_character) => name.into(),
-            name => name.chars().take(64).map(|c| if is_name_character(c) { c } else { '_' }).collect(),
-        };
-        Self { id, name, call }
+        Self { id, name: names.sent(&call.name), call }
     }
 
     /// Servers parse the arguments of earlier calls, so broken ones go back inside an object.
-    pub fn args(&self) -> Cow<'a, Value> {
-        match &self.call.args {
-            args @ Value::Object(_) => Cow::Borrowed(args),
-            Value::Null => Cow::Owned(json!({})),
-            broken => Cow::Owned(json!({"invalid_arguments": broken})),
-        }
+    pub fn args(&self) -> Box<RawValue> {
+        let args = match &self.call.args {
+            Value::Object(_) => return self.call.exact_args(),
+            Value::Null => json!({}),
+            broken => json!({"invalid_arguments": broken}),
+        };
+        ToolCall { args, ..ToolCall::default() }.exact_args()
     }
 
     pub fn result(&self) -> Cow<'a, str> {
@@ -164,10 +182,6 @@ pub(super) fn parts_of<'a>(
     };
     parts.extend(calls.map(|call| Part::Call(call, None)));
     parts
-}
-
-pub(super) fn is_name_character(c: char) -> bool {
-    c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
 }
 
 /// Providers want `type` even on a tool without parameters, and OpenAI wants `properties` too.

@@ -115,7 +115,13 @@ fn tool_call(call: &Value) -> Result<ToolCall> {
         }
         (error, _) => Some(Answer::error(error.clone(), AnswerSource::Live)),
     };
-    Ok(ToolCall { id: call["id"].as_str().unwrap_or_default().into(), name: name.into(), args, answer })
+    Ok(ToolCall {
+        id: call["id"].as_str().unwrap_or_default().into(),
+        name: name.into(),
+        args,
+        answer,
+        ..ToolCall::default()
+    })
 }
 
 fn live(result: Value) -> Answer {

@@ -23,6 +23,9 @@ pub fn check(request: &Received) -> Verdict {
     require(body.as_object().unwrap().values().all(|value| !value.is_null()), "a null field")?;
     require(body.get("tools").is_none_or(|tools| !list(tools).is_empty()), "an empty list of tools")?;
     require(body.get("tool_choice").is_none() || body.get("tools").is_some(), "tool_choice without tools")?;
+    let name_of = |tool: &Value| tool.get("name").unwrap_or(&tool["function"]["name"]).clone();
+    let names: HashSet<Value> = list(&body["tools"]).iter().map(name_of).filter(is_name).collect();
+    require(names.len() == list(&body["tools"]).len(), "a malformed or repeated tool name")?;
     protocol
 }
 
@@ -36,7 +39,8 @@ fn chat(body: &Value) -> Verdict {
             continue;
         }
         calls.all_answered()?;
-        require(has_words(&message["content"]) || !list(&message["tool_calls"]).is_empty(), "an empty message")?;
+        let has_parts = !list(&message["content"]).is_empty() || !list(&message["tool_calls"]).is_empty();
+        require(has_words(&message["content"]) || has_parts, "an empty message")?;
         for call in list(&message["tool_calls"]) {
             require(call["type"] == "function" && text(&call["id"]).len() <= 40, "a malformed call")?;
             calls.make(&call["id"], &call["function"]["name"], &parsed(&call["function"]["arguments"]))?;
@@ -95,7 +99,7 @@ fn anthropic(body: &Value) -> Verdict {
                 }
                 "tool_result" => calls.answer(&block["tool_use_id"])?,
                 "thinking" => require(has_words(&block["signature"]), "unsigned thinking")?,
-                kind => require(kind == "redacted_thinking", "an unknown block")?,
+                kind => require(kind == "redacted_thinking" || kind == "image", "an unknown block")?,
             }
         }
         require(message["role"] != "user" || calls.all_answered().is_ok(), "a result is not in the next message")?;

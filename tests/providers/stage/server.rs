@@ -14,6 +14,8 @@ pub struct Received {
     pub path: String,
     pub headers: HashMap<String, String>,
     pub body: Value,
+    /// The body as it was sent, since parsing rounds long numbers.
+    pub text: String,
     /// Counts from 0, as does `connection`.
     pub number: usize,
     pub connection: usize,
@@ -149,5 +151,6 @@ async fn read_request(socket: &mut BufReader<TcpStream>, connection: usize) -> O
     }
     let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
     socket.read_exact(&mut body).await.ok()?;
-    Some(Received { path, headers, body: serde_json::from_slice(&body).unwrap_or_default(), number: 0, connection })
+    let text = String::from_utf8(body).unwrap();
+    Some(Received { path, headers, body: serde_json::from_str(&text).unwrap_or_default(), text, number: 0, connection })
 }

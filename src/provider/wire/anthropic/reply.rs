@@ -2,10 +2,12 @@
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::provider::failure::Failure;
-use crate::provider::wire::draft::{DraftCall, Stop};
-use crate::provider::wire::{Draft, Text, append, items_of, string_of, text_of};
+use crate::provider::wire::draft::DraftCall;
+use crate::provider::wire::stop::Stop;
+use crate::provider::wire::{Draft, Text, append, parse, raw_field, string_of, text_of};
 
 #[derive(Deserialize)]
 struct Event<'a> {
@@ -15,8 +17,7 @@ struct Event<'a> {
     delta: Option<Change<'a>>,
     #[serde(default)]
     message: Value,
-    #[serde(default)]
-    content_block: Value,
+    content_block: Option<&'a RawValue>,
     #[serde(default)]
     usage: Value,
     error: Option<Value>,
@@ -43,7 +44,7 @@ pub(super) fn read_event(data: &str, draft: &mut Draft<'_>) -> Result<(), Failur
     }
     match (text_of(&event.kind), &event.delta) {
         ("message_start", _) => read_usage(&event.message["usage"], draft),
-        ("content_block_start", _) => start_block(event.index, event.content_block, draft),
+        ("content_block_start", _) => start_block(event.index, event.content_block, draft)?,
         ("content_block_delta", Some(change)) => extend_block(event.index, change, draft),
         ("message_delta", change) => {
             read_usage(&event.usage, draft);
@@ -57,18 +58,20 @@ pub(super) fn read_event(data: &str, draft: &mut Draft<'_>) -> Result<(), Failur
     Ok(())
 }
 
-pub(super) fn read_whole(body: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
+pub(super) fn read_whole(text: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    let body: Value = serde_json::from_str(text)?;
     if !body["content"].is_array() {
         return Err(Failure::Foreign);
     }
-    for block in items_of(&body["content"]) {
-        start_block(None, block.clone(), draft);
+    for block in parse::<Vec<&RawValue>>(raw_field(text, "content"))? {
+        start_block(None, Some(block), draft)?;
     }
     read_usage(&body["usage"], draft);
     stop(string_of(&body["stop_reason"]), draft)
 }
 
-fn start_block(index: Option<u64>, mut block: Value, draft: &mut Draft<'_>) {
+fn start_block(index: Option<u64>, written: Option<&RawValue>, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    let block: Value = parse(written)?;
     match string_of(&block["type"]) {
         "text" => draft.say(string_of(&block["text"])),
         "thinking" => {
@@ -78,11 +81,15 @@ fn start_block(index: Option<u64>, mut block: Value, draft: &mut Draft<'_>) {
         "redacted_thinking" => {}
         "tool_use" => {
             let (id, name) = (string_of(&block["id"]).into(), string_of(&block["name"]).into());
-            draft.calls.push(DraftCall { index, id, name, args: String::new(), extra: block["input"].take() });
+            let mut call = DraftCall { index, id, name, ..DraftCall::default() };
+            call.add_args(written.and_then(|block| raw_field(block.get(), "input")))?;
+            call.first_args = std::mem::take(&mut call.args);
+            draft.calls.push(call);
         }
-        _ => return,
+        _ => return Ok(()),
     }
     draft.parts.push(block);
+    Ok(())
 }
 
 fn extend_block(index: Option<u64>, change: &Change<'_>, draft: &mut Draft<'_>) {
@@ -106,20 +113,13 @@ fn extend_block(index: Option<u64>, change: &Change<'_>, draft: &mut Draft<'_>) 
 }
 
 fn stop(reason: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
-    // A call whose input never streamed keeps the one that it started with.
-    for call in draft.calls.iter_mut().filter(|call| call.args.is_empty()) {
-        let input = call.extra.take();
-        call.add_args(&input);
+    match reason {
+        // Gateways that do not stream may leave it out.
+        "" => draft.stop = Some(Stop::Done),
+        "schema_enforcement_failed" if draft.calls.is_empty() => return Err(Failure::broke_off(reason)),
+        "schema_enforcement_failed" => draft.stop = Some(Stop::MalformedCall),
+        _ => draft.stop_for(reason)?,
     }
-    draft.stop = Some(match reason {
-        "max_tokens" => Stop::Length,
-        "model_context_window_exceeded" => {
-            return Err(Failure::Lasting("ran out of context; shorten the conversation or use a larger model".into()));
-        }
-        "pause_turn" | "schema_enforcement_failed" => return Err(Failure::broke_off(reason)),
-        "refusal" if !draft.has_spoken() || !draft.calls.is_empty() => return Err(Failure::filtered()),
-        _ => Stop::Done,
-    });
     Ok(())
 }
 

@@ -3,13 +3,16 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use crate::config::Protocol;
-use crate::provider::wire::prompt::{Message, Part, is_name_character, parameters_of, parts_of};
+use crate::provider::wire::names::is_name_character;
+use crate::provider::wire::prompt::{Message, Part, parameters_of, parts_of};
 use crate::provider::wire::quirks::Quirk;
 use crate::provider::wire::{Prompt, params, string_of, to_bytes};
 use crate::suite::{Params, Tool};
+use crate::transcript::UserPart;
 
 /// The protocol demands a limit. This one leaves room to think, and only what is written is billed.
 const OUTPUT_TOKENS: u64 = 16_384;
@@ -54,10 +57,15 @@ enum Block<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         cache_control: Option<CacheMark>,
     },
+    Image {
+        source: Source<'a>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<CacheMark>,
+    },
     ToolUse {
         id: &'a str,
         name: &'a str,
-        input: Cow<'a, Value>,
+        input: Box<RawValue>,
     },
     ToolResult {
         tool_use_id: &'a str,
@@ -71,13 +79,20 @@ enum Block<'a> {
     Echoed(&'a Value),
 }
 
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Source<'a> {
+    Base64 { media_type: &'a str, data: &'a str },
+    Url { url: &'a str },
+}
+
 #[derive(Clone, Copy, Serialize)]
 #[serde(tag = "type", rename = "ephemeral")]
 struct CacheMark {}
 
 #[derive(Serialize)]
 struct Definition<'a> {
-    name: &'a str,
+    name: Cow<'a, str>,
     description: &'a str,
     input_schema: Cow<'a, Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -91,7 +106,12 @@ pub(super) fn body(prompt: &Prompt<'_>) -> Vec<u8> {
     // Caller and judge never send the same messages twice, so writing theirs would only cost.
     let mark = (!prompt.quirks.has(Quirk::RefusesCacheMarks)).then_some(CacheMark {});
     let last = messages.last_mut().and_then(|message| message.content.last_mut());
-    if let Some(Block::Text { cache_control, .. } | Block::ToolResult { cache_control, .. }) = last {
+    if let Some(
+        Block::Text { cache_control, .. }
+        | Block::Image { cache_control, .. }
+        | Block::ToolResult { cache_control, .. },
+    ) = last
+    {
         *cache_control = mark.filter(|_| prompt.request.output.is_none());
     }
     let system = prompt.system();
@@ -106,7 +126,7 @@ pub(super) fn body(prompt: &Prompt<'_>) -> Vec<u8> {
         describe_bounds(&mut schema);
         params::set(&mut params, &["output_config", "format"], json!({"type": "json_schema", "schema": schema}));
     }
-    let tools = prompt.request.tools.iter().map(definition).collect();
+    let tools = prompt.request.tools.iter().map(|tool| definition(tool, prompt)).collect();
     to_bytes(&Body { model: prompt.model, system: Vec::from_iter(system), messages, tools, stream: true, params })
 }
 
@@ -120,6 +140,7 @@ fn alternating<'a>(conversation: &'a [Message<'a>]) -> Vec<RoleMessage<'a>> {
     for message in conversation {
         match message {
             Message::User(text) => push("user", Block::Text { text, cache_control: None }),
+            Message::UserParts(parts) => parts.iter().for_each(|part| push("user", user_block(part))),
             Message::Agent { text, calls, echo } => {
                 for part in parts_of(text, calls, *echo, "tool_use") {
                     let block = match part {
@@ -146,8 +167,22 @@ fn alternating<'a>(conversation: &'a [Message<'a>]) -> Vec<RoleMessage<'a>> {
     messages
 }
 
-fn definition(tool: &Tool) -> Definition<'_> {
+fn user_block(part: &UserPart) -> Block<'_> {
+    match part {
+        UserPart::Text(text) => Block::Text { text, cache_control: None },
+        UserPart::Image(url) => {
+            let source = match url.strip_prefix("data:").and_then(|inline| inline.split_once(";base64,")) {
+                Some((kind, data)) => Source::Base64 { media_type: kind.split(';').next().unwrap_or(kind), data },
+                None => Source::Url { url },
+            };
+            Block::Image { source, cache_control: None }
+        }
+    }
+}
+
+fn definition<'a>(tool: &'a Tool, prompt: &Prompt<'_>) -> Definition<'a> {
     let Tool { name, description, strict, .. } = tool;
+    let name = prompt.names.sent(name);
     Definition { name, description, input_schema: parameters_of(tool), strict: *strict }
 }
 

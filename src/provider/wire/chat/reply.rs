@@ -5,7 +5,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::provider::failure::Failure;
-use crate::provider::wire::draft::{DraftCall, Stop};
+use crate::provider::wire::draft::DraftCall;
+use crate::provider::wire::stop::Stop;
 use crate::provider::wire::{Draft, Text, Tokens, append, items_of, string_of, text_of};
 
 /// One event of a stream, or a whole response.
@@ -31,6 +32,8 @@ struct Choice<'a> {
     delta: Option<Content<'a>>,
     message: Option<Content<'a>>,
     finish_reason: Option<Text<'a>>,
+    /// The vendor's own reason, which OpenRouter reports as a mere `stop` or `error`.
+    native_finish_reason: Option<Text<'a>>,
     error: Option<Box<Value>>,
 }
 
@@ -60,8 +63,7 @@ struct CallPiece<'a> {
 struct Function<'a> {
     #[serde(borrow)]
     name: Option<Text<'a>>,
-    #[serde(default)]
-    arguments: Value,
+    arguments: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -95,13 +97,15 @@ pub(super) fn read_event(data: &str, draft: &mut Draft<'_>) -> Result<(), Failur
     Ok(())
 }
 
-pub(super) fn read_whole(body: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
-    match &body["choices"] {
+pub(super) fn read_whole(body: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    let has_nothing =
+        |choice: &Value| !choice["message"].is_object() && !Stop::is_cut(string_of(&choice["finish_reason"]));
+    match &serde_json::from_str::<Value>(body)?["choices"] {
         Value::Null => Err(Failure::Foreign),
-        choices if !choices[0]["message"].is_object() => Err(Failure::Passing("sent a reply with no message".into())),
+        choices if has_nothing(&choices[0]) => Err(Failure::Passing("sent a reply with no message".into())),
         _ => {
             draft.stop = Some(Stop::Done);
-            read_chunk(serde_json::from_str(&body.to_string())?, draft)
+            read_chunk(serde_json::from_str(body)?, draft)
         }
     }
 }
@@ -110,7 +114,11 @@ fn read_chunk(chunk: Chunk<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
     draft.is_from_ollama |= text_of(&chunk.system_fingerprint) == "fp_ollama";
     let (groq_usage, groq_error) = chunk.x_groq.map_or((None, None), |groq| (groq.usage, groq.error));
     let mut choices = chunk.choices.unwrap_or_default();
-    if let Some(error) = chunk.error.or(groq_error).or_else(|| choices.first_mut()?.error.take()) {
+    let native_reason = choices.first_mut().and_then(|choice| choice.native_finish_reason.take());
+    let is_models_doing = |reason: &Text<'_>| matches!(Stop::read(&reason.0), Ok(Stop::Refused | Stop::MalformedCall));
+    let native_reason = native_reason.filter(is_models_doing);
+    let error = chunk.error.or(groq_error).or_else(|| choices.first_mut()?.error.take());
+    if let Some(error) = error.filter(|_| native_reason.is_none()) {
         return Err(Failure::in_stream(&error));
     }
     if let Some(tokens) = chunk.usage.or(groq_usage).and_then(|usage| usage.tokens()) {
@@ -121,18 +129,11 @@ fn read_chunk(chunk: Chunk<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
     if let Some(content) = choice.delta.take().or_else(|| choice.message.take().filter(|_| draft.is_blank())) {
         read_content(content, draft)?;
     }
-    match text_of(&choice.finish_reason) {
-        "" => {}
-        "length" | "model_length" | "max_tokens" => draft.stop = Some(Stop::Length),
-        reason if reason.starts_with("content_filter") => return Err(Failure::filtered()),
-        reason
-            if matches!(reason, "error" | "abort" | "insufficient_system_resource") || reason.contains("MALFORMED") =>
-        {
-            return Err(Failure::broke_off(reason));
-        }
-        _ => draft.stop = Some(Stop::Done),
+    match text_of(&native_reason.or(choice.finish_reason.take())) {
+        // Some servers spell out the lack of a reason.
+        "" | "null" => Ok(()),
+        reason => draft.stop_for(reason),
     }
-    Ok(())
 }
 
 fn read_content(content: Content<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
@@ -156,7 +157,7 @@ fn read_content(content: Content<'_>, draft: &mut Draft<'_>) -> Result<(), Failu
     }
     let legacy = content.function_call.map(|function| CallPiece { function: Some(*function), ..CallPiece::default() });
     for piece in content.tool_calls.or(legacy.map(|piece| vec![piece])).unwrap_or_default() {
-        add_call_piece(&mut draft.calls, piece);
+        add_call_piece(&mut draft.calls, piece)?;
         draft.check_size()?;
     }
     Ok(())
@@ -191,7 +192,7 @@ fn add_detail(details: &mut Vec<Value>, piece: Value) {
 }
 
 /// `index` alone does not tell calls apart: Ollama gives every call 0, and Gemini gives none.
-fn add_call_piece(calls: &mut Vec<DraftCall>, piece: CallPiece<'_>) {
+fn add_call_piece(calls: &mut Vec<DraftCall>, piece: CallPiece<'_>) -> Result<(), Failure> {
     let function = piece.function.unwrap_or_default();
     let (id, name) = (text_of(&piece.id), text_of(&function.name));
     let same_id = |call: &DraftCall| id.is_empty() || call.id.is_empty() || call.id == id;
@@ -200,7 +201,7 @@ fn add_call_piece(calls: &mut Vec<DraftCall>, piece: CallPiece<'_>) {
         calls.iter().rposition(|call| name.is_empty() && (piece.index.is_none() || call.index == piece.index))
     });
     let starts_anew = |call: &DraftCall| {
-        let brings_args = !function.arguments.is_null() && function.arguments != "";
+        let brings_args = function.arguments.is_some_and(|args| args.get() != r#""""#);
         !name.is_empty() && (brings_args || name != call.name) && !call.name.is_empty() && is_json(&call.args)
     };
     let position = continued.filter(|&position| !starts_anew(&calls[position])).unwrap_or_else(|| {
@@ -214,10 +215,10 @@ fn add_call_piece(calls: &mut Vec<DraftCall>, piece: CallPiece<'_>) {
     if call.name != name {
         call.name.push_str(name);
     }
-    call.add_args(&function.arguments);
     if let Some(extra) = piece.extra_content {
         call.extra = extra;
     }
+    call.add_args(function.arguments)
 }
 
 fn is_json(text: &str) -> bool {

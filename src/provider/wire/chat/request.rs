@@ -11,6 +11,7 @@ use crate::provider::wire::prompt::{Message, SentCall, parameters_of};
 use crate::provider::wire::quirks::Quirk;
 use crate::provider::wire::{Prompt, params, to_bytes};
 use crate::suite::{Params, Tool};
+use crate::transcript::UserPart;
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -55,6 +56,10 @@ enum ChatMessage<'a> {
     User {
         content: &'a str,
     },
+    #[serde(rename = "user")]
+    UserParts {
+        content: Vec<Value>,
+    },
     Assistant {
         content: Option<&'a str>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -93,7 +98,7 @@ struct ChatTool<'a> {
 
 #[derive(Serialize)]
 struct Definition<'a> {
-    name: &'a str,
+    name: Cow<'a, str>,
     description: &'a str,
     parameters: Cow<'a, Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -111,13 +116,17 @@ pub(super) fn body(prompt: &Prompt<'_>) -> Vec<u8> {
         messages.push(ChatMessage::System { content: &system });
     }
     for message in &conversation {
+        // Mistral refuses a user message straight after a tool's result.
+        if prompt.vendor == Vendor::Mistral
+            && !matches!(message, Message::Agent { .. })
+            && matches!(messages.last(), Some(ChatMessage::Tool { .. }))
+        {
+            messages.push(assistant(prompt.vendor, "…", &[], &Value::Null));
+        }
         match message {
-            Message::User(content) => {
-                // Mistral refuses a user message straight after a tool's result.
-                if prompt.vendor == Vendor::Mistral && matches!(messages.last(), Some(ChatMessage::Tool { .. })) {
-                    messages.push(assistant(prompt.vendor, "…", &[], &Value::Null));
-                }
-                messages.push(ChatMessage::User { content });
+            Message::User(content) => messages.push(ChatMessage::User { content }),
+            Message::UserParts(parts) => {
+                messages.push(ChatMessage::UserParts { content: parts.iter().copied().map(user_part).collect() });
             }
             Message::Agent { text, calls, echo } => {
                 messages.push(assistant(prompt.vendor, text, calls, echo.unwrap_or(&Value::Null)));
@@ -140,7 +149,7 @@ pub(super) fn body(prompt: &Prompt<'_>) -> Vec<u8> {
     to_bytes(&Body {
         model: prompt.model,
         messages,
-        tools: prompt.request.tools.iter().map(tool).collect(),
+        tools: prompt.request.tools.iter().map(|defined| tool(defined, prompt)).collect(),
         response_format,
         stream: true,
         stream_options: (!prompt.quirks.has(Quirk::RefusesStreamOptions))
@@ -174,7 +183,15 @@ fn assistant<'a>(vendor: Vendor, text: &'a str, calls: &'a [SentCall<'a>], echo:
     }
 }
 
-fn tool(tool: &Tool) -> ChatTool<'_> {
+fn user_part(part: &UserPart) -> Value {
+    match part {
+        UserPart::Text(text) => json!({"type": "text", "text": text}),
+        UserPart::Image(url) => json!({"type": "image_url", "image_url": {"url": url}}),
+    }
+}
+
+fn tool<'a>(tool: &'a Tool, prompt: &Prompt<'_>) -> ChatTool<'a> {
     let Tool { name, description, strict, .. } = tool;
+    let name = prompt.names.sent(name);
     ChatTool { function: Definition { name, description, parameters: parameters_of(tool), strict: *strict } }
 }

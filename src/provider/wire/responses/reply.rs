@@ -2,11 +2,12 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
 use crate::provider::failure::Failure;
-use crate::provider::wire::draft::{DraftCall, Stop};
-use crate::provider::wire::{Draft, Text, Tokens, items_of, string_of, text_of};
+use crate::provider::wire::draft::DraftCall;
+use crate::provider::wire::stop::Stop;
+use crate::provider::wire::{Draft, Text, Tokens, items_of, parse, string_of, text_of};
 
 /// Which fields there are, and of what type, depends on `kind`.
 #[derive(Deserialize)]
@@ -37,7 +38,7 @@ pub(super) fn read_event(data: &str, draft: &mut Draft<'_>) -> Result<(), Failur
         "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.reason(&parse::<Text<'_>>(event.delta)?.0),
         "reasoning_summary_part.added" => draft.break_reasoning(),
         "output_item.added" if parse::<Value>(event.item)?["type"] == "message" => draft.break_speech(),
-        "output_item.done" => add_item(parse(event.item)?, draft),
+        "output_item.done" => add_item(parse(event.item)?, draft)?,
         status @ ("completed" | "incomplete" | "failed") => {
             draft.closed = true;
             let mut response: serde_json::Map<String, Value> = parse(event.response)?;
@@ -49,29 +50,25 @@ pub(super) fn read_event(data: &str, draft: &mut Draft<'_>) -> Result<(), Failur
     Ok(())
 }
 
-fn parse<'a, T: Deserialize<'a>>(field: Option<&'a RawValue>) -> serde_json::Result<T> {
-    serde_json::from_str(field.map_or("null", RawValue::get))
-}
-
-pub(super) fn read_whole(body: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
-    if body["output"].is_array() { finish(body, draft) } else { Err(Failure::Foreign) }
+pub(super) fn read_whole(body: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+    let body: Value = serde_json::from_str(body)?;
+    if body["output"].is_array() { finish(&body, draft) } else { Err(Failure::Foreign) }
 }
 
 fn finish(response: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
     if !response["error"].is_null() {
         return Err(Failure::in_stream(response));
     }
-    let stop = match (string_of(&response["status"]), string_of(&response["incomplete_details"]["reason"])) {
-        (_, "content_filter") => return Err(Failure::filtered()),
-        (_, "max_output_tokens") => Stop::Length,
-        ("completed" | "", _) => Stop::Done,
+    let reason = match (string_of(&response["status"]), string_of(&response["incomplete_details"]["reason"])) {
+        (_, reason) if Stop::is_cut(reason) => reason,
+        ("completed" | "", _) => "completed",
         (reason, "") | (_, reason) => return Err(Failure::broke_off(reason)),
     };
     // Whatever the stream did not announce.
     let announced = draft.parts.clone();
     let is_new = |item: &&Value| !announced.iter().any(|seen| is_same_item(seen, item));
     for item in items_of(&response["output"]).iter().filter(is_new) {
-        add_item(item.clone(), draft);
+        add_item(item.clone(), draft)?;
         draft.check_size()?;
     }
     let (usage, count) = (&response["usage"], |count: &Value| count.as_u64().unwrap_or(0));
@@ -82,8 +79,7 @@ fn finish(response: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
         output: count(&usage["output_tokens"]),
         billed_dollars: None,
     });
-    draft.stop = Some(stop);
-    Ok(())
+    draft.stop_for(reason)
 }
 
 /// Some servers give an item a new `id` when they list it again at the end.
@@ -91,7 +87,7 @@ fn is_same_item(seen: &Value, listed: &Value) -> bool {
     seen["type"] == listed["type"] && seen["call_id"] == listed["call_id"]
 }
 
-fn add_item(item: Value, draft: &mut Draft<'_>) {
+fn add_item(item: Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
     match string_of(&item["type"]) {
         "message" if std::mem::take(&mut draft.part_streamed) => {}
         "message" => {
@@ -111,10 +107,11 @@ fn add_item(item: Value, draft: &mut Draft<'_>) {
         "function_call" => {
             let (id, name) = (string_of(&item["call_id"]).into(), string_of(&item["name"]).into());
             let mut call = DraftCall { id, name, ..DraftCall::default() };
-            call.add_args(&item["arguments"]);
+            call.add_args(Some(&to_raw_value(&item["arguments"])?))?;
             draft.calls.push(call);
         }
-        _ => return,
+        _ => return Ok(()),
     }
     draft.parts.push(item);
+    Ok(())
 }

@@ -10,6 +10,7 @@ use crate::provider::wire::prompt::{Message, Part, parameters_of, parts_of};
 use crate::provider::wire::quirks::Quirk;
 use crate::provider::wire::{Prompt, params, to_bytes};
 use crate::suite::{Params, Tool};
+use crate::transcript::UserPart;
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -31,6 +32,11 @@ enum Item<'a> {
         role: &'static str,
         content: &'a str,
     },
+    #[serde(rename = "message")]
+    UserParts {
+        role: &'static str,
+        content: Vec<Value>,
+    },
     FunctionCall {
         #[serde(skip_serializing_if = "Option::is_none")]
         id: Option<&'a Value>,
@@ -49,7 +55,7 @@ enum Item<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 struct Definition<'a> {
-    name: &'a str,
+    name: Cow<'a, str>,
     description: &'a str,
     parameters: Cow<'a, Value>,
     /// Always sent: left out, it would make every parameter required.
@@ -62,6 +68,9 @@ pub(super) fn body(prompt: &Prompt<'_>) -> Vec<u8> {
     for message in &conversation {
         match message {
             Message::User(content) => input.push(Item::Message { role: "user", content }),
+            Message::UserParts(parts) => {
+                input.push(Item::UserParts { role: "user", content: parts.iter().copied().map(user_part).collect() });
+            }
             Message::Agent { text, calls, echo } => {
                 input.extend(parts_of(text, calls, *echo, "function_call").into_iter().map(item));
                 input.extend(
@@ -79,7 +88,7 @@ pub(super) fn body(prompt: &Prompt<'_>) -> Vec<u8> {
         let format = json!({"type": "json_schema", "name": output.name, "schema": output.schema, "strict": true});
         params::set(&mut params, &["text", "format"], format);
     }
-    let tools = prompt.request.tools.iter().map(definition).collect();
+    let tools = prompt.request.tools.iter().map(|tool| definition(tool, prompt)).collect();
     to_bytes(&Body { model: prompt.model, instructions: &prompt.system(), input, tools, stream: true, params })
 }
 
@@ -96,7 +105,15 @@ fn item(part: Part<'_>) -> Item<'_> {
     }
 }
 
-fn definition(tool: &Tool) -> Definition<'_> {
+fn user_part(part: &UserPart) -> Value {
+    match part {
+        UserPart::Text(text) => json!({"type": "input_text", "text": text}),
+        UserPart::Image(url) => json!({"type": "input_image", "image_url": url, "detail": "auto"}),
+    }
+}
+
+fn definition<'a>(tool: &'a Tool, prompt: &Prompt<'_>) -> Definition<'a> {
     let Tool { name, description, strict, .. } = tool;
+    let name = prompt.names.sent(name);
     Definition { name, description, parameters: parameters_of(tool), strict: strict.unwrap_or(false) }
 }
