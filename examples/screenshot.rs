@@ -52,7 +52,7 @@ async fn main() -> Result<()> {
     let position =
         scenarios.iter().position(|scenario| shown.is_some_and(|shown| shown.key.scenario_id == scenario.id));
 
-    let mut studio = Studio::open(suite, &home, |_| None)?;
+    let mut studio = Studio::open(&[suite], &home, |_| None)?;
     let mut terminal = Terminal::new(TestBackend::new(SIZE.0, SIZE.1))?;
     let keys = std::iter::repeat_n(KeyCode::Down, position.unwrap_or(0)).map(|key| Ok(Event::Key(key.into())));
     let mut input = stream::iter(keys).chain(stream::pending());

@@ -41,7 +41,7 @@ pub fn model_cache() -> Result<PathBuf> {
 }
 
 /// Names the project that runs belong to: the git checkout around `dir`, or else `dir` itself. A folder called
-/// `scenarios`, which need not exist yet, belongs to the folder around it, where commands are typed.
+/// `scenarios`, which need not exist yet, belongs with its subfolders to the one around it, where commands are typed.
 pub fn project_of(dir: &Path) -> String {
     let dir = if dir.as_os_str().is_empty() { Path::new(".") } else { dir };
     if let Some(around) = dir.parent().filter(|_| !dir.exists()) {
@@ -49,7 +49,8 @@ pub fn project_of(dir: &Path) -> String {
     }
     let dir = dir.canonicalize().unwrap_or_else(|_| dir.into());
     let root = dir.ancestors().find(|folder| folder.join(".git").exists());
-    root.or(dir.parent().filter(|_| dir.ends_with("scenarios"))).unwrap_or(&dir).to_string_lossy().into_owned()
+    let around_scenarios = || dir.ancestors().find(|folder| folder.ends_with("scenarios"))?.parent();
+    root.or_else(around_scenarios).unwrap_or(&dir).to_string_lossy().into_owned()
 }
 
 fn project_dirs() -> Option<ProjectDirs> {

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
+use super::suites::{self, Wanted};
 use super::{Exit, output};
 use crate::suite::{self, Loader, Problems};
 use crate::text::{count, printable};
@@ -20,38 +21,37 @@ pub struct Args {
 
 pub fn check(args: &Args) -> Result<Exit> {
     let loader = Loader { agent: args.agent.clone(), ..Loader::default() };
-    let mut problems = Vec::new();
-    for path in &args.paths {
-        let mut files = suite::discover(path)?;
-        if path.is_dir() {
-            files.extend(suite::discover_agents(path)?);
-        }
-        if files.is_empty() {
-            bail!("there are no suites in {}; `etude init` writes one", path.display());
-        }
-        for file in files {
-            match describe(&loader, &file) {
-                Ok(about) => output::print(printable(&format!("ok  {}: {about}\n", file.display())).as_bytes())?,
-                // An agent's problems come up once for each suite that uses it.
-                Err(found) => {
-                    problems.extend(found.0.into_iter().filter(|new| !problems.contains(new)).collect::<Vec<_>>())
-                }
+    let found = suites::find(&args.paths, Wanted::SuitesOrAgents)?;
+    let (mut problems, mut names) = (Vec::new(), Vec::new());
+    for file in found.suites.iter().chain(&found.agents) {
+        match describe(&loader, file) {
+            Ok((about, name)) => {
+                output::print(printable(&format!("ok  {}: {about}\n", file.display())).as_bytes())?;
+                names.extend(name.map(|name| (file, name)));
+            }
+            // An agent's problems come up once for each suite that uses it.
+            Err(found) => {
+                problems.extend(found.0.into_iter().filter(|new| !problems.contains(new)).collect::<Vec<_>>())
             }
         }
     }
-    if problems.is_empty() { Ok(0) } else { Err(Problems(problems).into()) }
+    if !problems.is_empty() {
+        return Err(Problems(problems).into());
+    }
+    suites::check_names(names.iter().map(|(file, name)| (*file, name.as_str()))).map(|()| 0)
 }
 
-fn describe(loader: &Loader, file: &Path) -> Result<String, Problems> {
+/// What the file holds, and its name if it is a suite that can be run.
+fn describe(loader: &Loader, file: &Path) -> Result<(String, Option<String>), Problems> {
     if suite::is_agent_file(file) {
         let agent = loader.agent(file)?;
-        return Ok(format!("{} with {}", agent.label(), count(agent.tools.len(), "tool")));
+        return Ok((format!("{} with {}", agent.label(), count(agent.tools.len(), "tool")), None));
     }
     match loader.suite(file) {
-        Ok(suite) => Ok(count(suite.scenarios.len(), "scenario")),
+        Ok(suite) => Ok((count(suite.scenarios.len(), "scenario"), Some(suite.name))),
         Err(problems) => match loader.for_grading(file) {
             Ok(suite) if suite.scenarios.is_empty() && suite.agent.path.is_none() => {
-                Ok("defaults for `etude regrade`".into())
+                Ok(("defaults for `etude regrade`".into(), None))
             }
             _ => Err(problems),
         },

@@ -20,6 +20,7 @@ mod regrade;
 mod run;
 mod schema;
 mod serve;
+mod suites;
 mod versions;
 
 use std::path::PathBuf;
@@ -40,8 +41,9 @@ const UNDECIDED: Exit = 2;
 #[command(name = "etude", version, args_conflicts_with_subcommands = true)]
 #[command(after_help = "Exit codes: 0 passed, 1 failed or regressed, 2 could not decide.")]
 struct Cli {
-    /// A suite, or a folder of suites, to open in the studio [default: scenarios]
-    path: Option<PathBuf>,
+    /// Suites, or folders of them, to open in the studio [default: scenarios]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
     /// In the studio, run the tools marked read_only for real
     #[arg(long)]
     live_tools: bool,
@@ -101,7 +103,7 @@ pub fn main() -> ExitCode {
 
 fn dispatch(cli: Cli) -> Result<Exit> {
     let Some(command) = cli.command else {
-        if let Some(path) = cli.path.as_ref().filter(|path| !path.exists()) {
+        if let Some(path) = cli.paths.iter().find(|path| !path.exists()) {
             let (name, commands) = (path.to_string_lossy(), Cli::command());
             match closest(&name, commands.get_subcommands().map(clap::Command::get_name)) {
                 Some(meant) => {
@@ -112,7 +114,8 @@ fn dispatch(cli: Cli) -> Result<Exit> {
         }
         let options =
             RunOptions { live_tools: cli.live_tools, jobs: cli.jobs.map(Into::into), ..RunOptions::default() };
-        return crate::tui::run(cli.path.unwrap_or_else(|| "scenarios".into()), options).map(|()| 0);
+        let paths = if cli.paths.is_empty() { vec!["scenarios".into()] } else { cli.paths };
+        return crate::tui::run(&paths, options).map(|()| 0);
     };
     match command {
         Command::Run(args) => block_on(run::run(*args)),

@@ -22,6 +22,14 @@ pub enum Format {
     Html,
 }
 
+/// These hold text, or whatever `--format` says.
+const PLAIN_ENDINGS: &[&str] = &["log", "out", "text", "tmp"];
+/// These name other formats so surely that not even `--format` makes them right.
+const FOREIGN_ENDINGS: &[&str] = &[
+    "csv", "tsv", "xls", "xlsx", "xlsm", "ods", "parquet", "db", "sqlite", "jsonl", "ndjson", "yaml", "yml", "toml",
+    "sarif", "tap", "trx", "pdf", "doc", "docx", "odt", "rtf", "pptx", "png", "jpg", "jpeg", "svg", "zip", "gz",
+];
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct Output {
@@ -49,7 +57,22 @@ impl Output {
 
     /// Finds a path that cannot be written before a run has been paid for.
     pub fn check(&self) -> Result<()> {
+        self.output.iter().try_for_each(|path| self.check_ending(path))?;
         self.output.iter().try_for_each(|path| make_room(path))
+    }
+
+    /// A file's name must not promise a format that it does not hold.
+    fn check_ending(&self, path: &Path) -> Result<()> {
+        let ending = ending_of(path);
+        // An ending such as that of `report.2027-03-01` names no format.
+        let is_word = ending.starts_with(|c: char| c.is_ascii_alphabetic());
+        let is_unknown = is_word && format_by_ending(path).is_none() && !PLAIN_ENDINGS.contains(&ending.as_str());
+        ensure!(
+            !FOREIGN_ENDINGS.contains(&ending.as_str()) && (self.format.is_some() || !is_unknown),
+            "--output {}: Etude writes no .{ending} files; end the name in .txt, .json, .xml (JUnit), .md or .html",
+            path.display()
+        );
+        Ok(())
     }
 
     /// A slip such as `-o support.yaml` must not cost the user their suite.
@@ -104,20 +127,28 @@ impl Output {
     /// Where to write, with `None` for stdout, and in what format.
     fn targets(&self) -> Vec<(Option<&Path>, Format)> {
         let format_of = |path: &Path| {
-            let by_ending = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-                Some("json") => Some(Format::Json),
-                Some("xml") => Some(Format::Junit),
-                Some("md" | "markdown") => Some(Format::Markdown),
-                Some("html" | "htm") => Some(Format::Html),
-                Some("txt") => Some(Format::Text),
-                _ => None,
-            };
+            let by_ending = format_by_ending(path);
             if self.output.len() > 1 { by_ending.or(self.format) } else { self.format.or(by_ending) }
         };
         if self.output.is_empty() {
             return vec![(None, self.format.unwrap_or(Format::Text))];
         }
         self.output.iter().map(|path| (Some(path.as_path()), format_of(path).unwrap_or(Format::Text))).collect()
+    }
+}
+
+fn ending_of(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+}
+
+fn format_by_ending(path: &Path) -> Option<Format> {
+    match ending_of(path).as_str() {
+        "json" => Some(Format::Json),
+        "xml" => Some(Format::Junit),
+        "md" | "markdown" => Some(Format::Markdown),
+        "html" | "htm" => Some(Format::Html),
+        "txt" => Some(Format::Text),
+        _ => None,
     }
 }
 

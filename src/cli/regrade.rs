@@ -7,11 +7,12 @@ use anyhow::{Result, ensure};
 use super::lookup::{RUN_HELP, find_run, store_and_project};
 use super::output::Output;
 use super::run::{GradingArgs, asking_for_trust};
+use super::suites::{self, Wanted};
 use super::{Exit, UNDECIDED, progress};
 use crate::home::{self, Home};
 use crate::runner::{RunOptions, Runner, calibration};
 use crate::store::Scope;
-use crate::suite::{self, Loader};
+use crate::suite::Loader;
 
 #[derive(clap::Args)]
 pub struct RegradeArgs {
@@ -35,7 +36,7 @@ pub struct CalibrateArgs {
 }
 
 pub async fn regrade(args: RegradeArgs) -> Result<Exit> {
-    let files = suite::discover(&args.suite)?;
+    let files = suites::find(&[&args.suite], Wanted::Suites)?.suites;
     ensure!(files.len() == 1, "{} holds {} suites; name one suite file", args.suite.display(), files.len());
     let suite = Loader::default().for_grading(&files[0])?;
     let runner = Runner::open(&Home::from_env()?)?;

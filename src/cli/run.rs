@@ -16,15 +16,15 @@ use crate::record::{Run, RunHeader, Shard};
 use crate::report::{Purpose, Subject};
 use crate::runner::{self, Plan, RunOptions, Runner, TrustRequest};
 use crate::store::Scope;
-use crate::suite::{self, Agent, Loader, ModelId, Suite};
-use crate::text::printable;
+use crate::suite::{Agent, Loader, ModelId, Suite};
+use crate::text::{printable, some_of};
 use crate::transcript::Status;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A suite, or a folder of suites
-    #[arg(default_value = "scenarios")]
-    path: PathBuf,
+    /// Suites, or folders that hold them at any depth
+    #[arg(default_value = "scenarios", value_name = "PATH")]
+    paths: Vec<PathBuf>,
     /// Test this agent file, or stored agent version, in place of the suite's own; repeat it to compare several
     #[arg(long, value_name = "FILE")]
     agent: Vec<PathBuf>,
@@ -107,7 +107,7 @@ struct Entry<'a> {
 
 pub async fn run(args: Args) -> Result<Exit> {
     let own_agent = args.agent.iter().find(|agent| agent.exists());
-    let suites = load_suites(&args.path, own_agent.map(PathBuf::as_path))?;
+    let suites = super::suites::load(&args.paths, own_agent.map(PathBuf::as_path))?;
     runner::check_selection(&suites, &args.only, &args.tag)?;
     args.output.check_spares(&suites)?;
     let runner = Runner::open(&Home::from_env()?)?;
@@ -157,14 +157,6 @@ fn only_fault(run: &Run) -> Option<&str> {
     message.filter(|_| only.outcome.status == Status::Error && message == run.header.stopped.as_deref())
 }
 
-/// Every suite at `path`. `agent` serves those that have none of their own.
-pub fn load_suites(path: &Path, agent: Option<&Path>) -> Result<Vec<Suite>> {
-    let loader = Loader { agent: agent.filter(|agent| agent.exists()).map(Into::into), ..Loader::default() };
-    let files = suite::discover(path)?;
-    ensure!(!files.is_empty(), "there is no suite in {}; `etude init` writes one", path.display());
-    Ok(files.iter().map(|file| loader.suite(file)).collect::<Result<_, _>>()?)
-}
-
 /// Every plan is made before any is played, so that a mistake in the last costs nothing.
 fn entries<'a>(runner: &Runner, suites: &'a [Suite], baselines: &Baselines, args: &Args) -> Result<Vec<Entry<'a>>> {
     let resumed = args.resume.as_deref().map(|reference| runs_to_resume(runner, reference, suites)).transpose()?;
@@ -193,20 +185,27 @@ fn entries<'a>(runner: &Runner, suites: &'a [Suite], baselines: &Baselines, args
         }
     }
     if let Some(header) = resumed.iter().flatten().find(|_| entries.is_empty()) {
-        anyhow::bail!("run {} is of suite `{}`, which is not in {}", header.id, header.suite, args.path.display());
+        let paths: Vec<_> = args.paths.iter().map(|path| path.to_string_lossy()).collect();
+        anyhow::bail!("run {} is of suite `{}`, which is not in {}", header.id, header.suite, some_of(&paths));
     }
     Ok(entries)
 }
 
 /// In a folder, `latest` means each suite's latest run, so that none of them is passed over.
 fn runs_to_resume(runner: &Runner, reference: &str, suites: &[Suite]) -> Result<Vec<RunHeader>> {
-    let (store, project) = (&runner.store, home::project_of(&suites[0].dir()));
-    let scope = |suite| Scope { project: Some(&project), suite };
-    let id = store.find(reference, scope((suites.len() == 1).then_some(&*suites[0].name)))?;
-    if reference != "latest" {
-        return Ok(vec![store.header(&id)?]);
+    let store = &runner.store;
+    let mut latest = Vec::new();
+    for suite in suites.iter().filter(|_| reference == "latest") {
+        let project = home::project_of(&suite.dir());
+        latest.extend(store.runs(Scope { project: Some(&project), suite: Some(&suite.name) }, 1)?);
     }
-    Ok(suites.iter().map(|suite| store.runs(scope(Some(&suite.name)), 1)).collect::<Result<Vec<_>>>()?.concat())
+    if !latest.is_empty() {
+        return Ok(latest);
+    }
+    let project = home::project_of(&suites[0].dir());
+    let scope = Scope { project: Some(&project), suite: (suites.len() == 1).then_some(&suites[0].name) };
+    let id = store.find(reference, scope)?;
+    Ok(if reference == "latest" { latest } else { vec![store.header(&id)?] })
 }
 
 /// Each `--agent` on each `--model`. Never empty.

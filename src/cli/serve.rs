@@ -20,9 +20,9 @@ const KEY_VARIABLE: &str = "ETUDE_API_KEY";
 #[derive(clap::Args)]
 #[command(after_help = "Clients send the key in ETUDE_API_KEY, or else a random one that is printed at the start.")]
 pub struct Args {
-    /// A folder of agents and suites, or one such file
-    #[arg(default_value = "scenarios")]
-    path: PathBuf,
+    /// Agent files, suites, or folders of them
+    #[arg(default_value = "scenarios", value_name = "PATH")]
+    paths: Vec<PathBuf>,
     /// 0 picks a free port
     #[arg(long, value_name = "N", default_value_t = 8787)]
     port: u16,
@@ -58,7 +58,7 @@ pub fn serve(args: Args) -> Result<Exit> {
 
 async fn listen(args: Args) -> Result<Exit> {
     let runner = Runner::open(&Home::from_env()?)?;
-    let catalog = asking_for_trust(&runner, || Catalog::open(&args.path, &runner.store, args.trust, args.live_tools))?;
+    let catalog = asking_for_trust(&runner, || Catalog::open(&args.paths, &runner.store, args.trust, args.live_tools))?;
     let given = std::env::var(KEY_VARIABLE).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
     let key = given.clone().map_or_else(server::random_key, Ok)?;
     ensure!(key.bytes().all(|byte| byte.is_ascii_graphic()), "{KEY_VARIABLE} may hold only visible ASCII characters");

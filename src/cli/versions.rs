@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::lookup::store_and_project;
-use super::run::load_suites;
+use super::suites;
 use super::{Exit, output};
 use crate::compare::AgentDiff;
 use crate::home::{self, Home};
@@ -70,7 +70,7 @@ pub fn versions(args: &Args) -> Result<Exit> {
         Action::Diff { old, new } => {
             let old = find(&store, old, scope)?;
             let new = match PathBuf::from(new) {
-                path if path.exists() || new == "scenarios" => suite_for(&old, load_suites(&path, None)?)?.agent,
+                path if path.exists() || new == "scenarios" => suite_for(&old, suites::load(&[&path], None)?)?.agent,
                 _ => find(&store, new, scope)?.agent,
             };
             match AgentDiff::of(&old.agent, &new) {
@@ -80,7 +80,7 @@ pub fn versions(args: &Args) -> Result<Exit> {
             }
         }
         Action::Restore { version, path } => {
-            let suites = load_suites(path, None)?;
+            let suites = suites::load(&[path], None)?;
             let project = home::project_of(&suites[0].dir());
             let wanted = find(&store, version, Scope { project: Some(&project), ..scope })?;
             let restored = restore::restore(&home, &store, &suite_for(&wanted, suites)?, &wanted.agent)?;

@@ -1,10 +1,10 @@
 //! The agents that are served, read again when their files change. An id is only ever looked up, never made a path.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::envelope::{ApiError, Code};
 use super::scan::Scan;
@@ -14,7 +14,7 @@ use crate::suite::{self, Suite, Target};
 use crate::{home, text};
 
 pub struct Catalog {
-    path: PathBuf,
+    paths: Vec<PathBuf>,
     project: String,
     store: Store,
     live_tools: bool,
@@ -28,15 +28,17 @@ type Reach = (PathBuf, String);
 
 impl Catalog {
     /// Fails with a [`TrustRequest`] unless `trust` is set or the user has agreed before.
-    pub fn open(path: &Path, store: &Store, trust: bool, live_tools: bool) -> Result<Self> {
-        suite::discover(path)?;
-        let scan = Scan::of(path);
+    pub fn open(paths: &[PathBuf], store: &Store, trust: bool, live_tools: bool) -> Result<Self> {
+        paths.iter().try_for_each(|path| suite::discover(path).map(drop))?;
+        let scan = Scan::of(paths);
+        // Runs are filed under the project of the first.
+        let path = paths.first().context("there is no path to serve")?;
         let problems: Vec<&str> = scan.agents.values().filter_map(|agent| agent.as_ref().err()).map(|p| &**p).collect();
         ensure!(!scan.agents.is_empty(), "there is no agent in {}; `etude init` writes one", path.display());
         ensure!(problems.len() < scan.agents.len(), "no agent can be served:\n  {}", problems.join("\n  "));
         let mut catalog = Self {
             project: home::project_of(if path.is_dir() { path } else { path.parent().unwrap_or(path) }),
-            path: path.into(),
+            paths: paths.into(),
             store: store.clone(),
             live_tools,
             allowed: BTreeSet::new(),
@@ -82,7 +84,7 @@ impl Catalog {
     fn look_up(&self, id: &str) -> Result<Arc<Suite>, ApiError> {
         let mut scan = self.scan.lock().unwrap_or_else(PoisonError::into_inner);
         if !(matches!(scan.agents.get(id), Some(Ok(_))) && scan.is_current()) {
-            *scan = Scan::of(&self.path);
+            *scan = Scan::of(&self.paths);
         }
         let found = scan.agents.get(id).ok_or_else(|| {
             let ids = text::excerpt(&scan.agents.keys().cloned().collect::<Vec<_>>().join(", "), 400);

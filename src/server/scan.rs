@@ -1,14 +1,12 @@
-//! Finds the agents under a path, each with its suite, and notices when their files have changed.
+//! Finds the agents under some paths, each with its suite, and notices when their files have changed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use crate::suite::{self, Loader, Problems, Suite};
+use crate::suite::{self, Found, Loader, Problems, Suite};
 
-const MAX_DEPTH: usize = 3;
-const NOT_SEARCHED: [&str; 4] = ["node_modules", "target", "venv", "__pycache__"];
 /// File times are coarse, so a file this fresh can change again without its stamp changing.
 const UNSETTLED: Duration = Duration::from_millis(50);
 
@@ -22,25 +20,32 @@ pub(super) struct Scan {
     is_settled: bool,
 }
 
-#[derive(Default)]
-struct Files {
-    folders: Vec<PathBuf>,
-    suites: Vec<PathBuf>,
-    agents: Vec<PathBuf>,
-}
-
 impl Scan {
-    pub fn of(path: &Path) -> Self {
-        let (started, mut scan) = (SystemTime::now(), Self::default());
-        let mut files = Files::default();
-        if path.is_dir() {
-            files.search(path, 0, MAX_DEPTH);
-        } else if suite::is_agent_file(path) {
-            files.search(path.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new(".")), 0, 0);
-        } else {
-            files.suites.push(path.into());
+    pub fn of(paths: &[PathBuf]) -> Self {
+        let mut whole = Self { is_settled: true, ..Self::default() };
+        for part in paths.iter().map(|path| Self::of_one(path)) {
+            for (id, agent) in part.agents {
+                match agent {
+                    Ok(suite) => whole.add(Arc::unwrap_or_clone(suite)),
+                    Err(problem) => drop(whole.agents.insert(id, Err(problem))),
+                }
+            }
+            // The earlier stamps stand, so that a change since then is noticed.
+            whole.stamps.extend(part.stamps);
+            whole.is_settled &= part.is_settled;
         }
-        scan.add_files(files);
+        whole
+    }
+
+    fn of_one(path: &Path) -> Self {
+        let (started, mut scan) = (SystemTime::now(), Self::default());
+        let found = match suite::is_agent_file(path) {
+            true => suite::discover_in(path.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new("."))),
+            false => suite::discover(path),
+        };
+        // The path may be gone for now, and come back.
+        scan.watch([path.into()]);
+        scan.add_files(found.unwrap_or_default());
         scan.agents.retain(|id, _| !suite::is_agent_file(path) || *id == suite::file_stem(path));
         let lately = started - UNSETTLED..SystemTime::now() + UNSETTLED;
         scan.is_settled = !scan.stamps.values().flatten().any(|(modified, _)| lately.contains(modified));
@@ -52,7 +57,7 @@ impl Scan {
     }
 
     /// An agent goes with the suite of its own name, or else with the first that uses it.
-    fn add_files(&mut self, Files { folders, suites, agents }: Files) {
+    fn add_files(&mut self, Found { folders, suites, agents, .. }: Found) {
         self.watch(folders.iter().chain(&suites).chain(&agents).cloned());
         let loaded = suites.iter().map(|file| (file, Loader::default().suite(file)));
         let (mut usable, mut broken) = (Vec::new(), Vec::new());
@@ -106,23 +111,6 @@ impl Scan {
 
     fn watch(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
         self.stamps.extend(paths.into_iter().map(|path| (path.clone(), stamp(&path))));
-    }
-}
-
-impl Files {
-    /// Below the top, only folders with an agent file are read for suites, so that a source tree stays cheap.
-    fn search(&mut self, folder: &Path, depth: usize, max_depth: usize) {
-        let is_searched = |name: &str| !name.starts_with('.') && !NOT_SEARCHED.contains(&name);
-        let entries = folder.read_dir().into_iter().flatten().flatten();
-        let entries = entries.filter(|entry| is_searched(&entry.file_name().to_string_lossy()));
-        let (inner, mut agents): (BTreeSet<_>, _) = entries.map(|entry| entry.path()).partition(|path| path.is_dir());
-        agents.retain(|file| suite::is_agent_file(file));
-        if depth == 0 || !agents.is_empty() {
-            self.folders.push(folder.into());
-            self.suites.extend(suite::discover(folder).unwrap_or_default());
-            self.agents.extend(agents);
-        }
-        inner.iter().filter(|_| depth < max_depth).for_each(|inner| self.search(inner, depth + 1, max_depth));
     }
 }
 

@@ -25,7 +25,7 @@ use serde_json::{Map, Value};
 pub use agent::{Agent, Brain, HttpAgent, McpServer, MockRule, Program, Target, Tool};
 pub use checks::{ArgsMatch, Checks, ExpectedCall, Only, Trajectory, TrajectoryMode};
 pub use dialects::standard_schema;
-pub use discover::{discover, discover_agents};
+pub use discover::{Found, discover, discover_in, identity};
 pub use file::{read_text, read_text_up_to, save};
 pub use load::{Loader, agent_schema, file_stem, is_agent_file, suite_schema};
 pub use model_id::ModelId;

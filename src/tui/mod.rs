@@ -39,16 +39,17 @@ pub use terminal::Console;
 use crate::home::Home;
 use crate::runner::RunOptions;
 
-/// Opens the studio on a suite or a folder of suites, and returns when the user quits.
-pub fn run(path: PathBuf, options: RunOptions) -> Result<()> {
+/// Opens the studio on suites or folders of suites, and returns when the user quits.
+pub fn run(paths: &[PathBuf], options: RunOptions) -> Result<()> {
     ensure!(
         std::io::stdin().is_terminal() && std::io::stdout().is_terminal(),
         "the studio needs a terminal; without one, use `etude run {}`",
-        path.display()
+        shell_words::join(paths.iter().map(|path| path.to_string_lossy()))
     );
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let result = runtime.block_on(async {
-        let mut studio = Studio::open(path, &Home::from_env()?, |name| std::env::var(name).ok())?.with_options(options);
+        let mut studio =
+            Studio::open(paths, &Home::from_env()?, |name| std::env::var(name).ok())?.with_options(options);
         let result = terminal::attend(&mut studio).await;
         studio.close().await;
         result

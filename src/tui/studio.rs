@@ -46,13 +46,14 @@ pub struct Studio {
 
 impl Studio {
     /// Needs a tokio runtime. `variable` reads the environment. The suite is read in the background.
-    pub fn open(path: PathBuf, home: &Home, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+    pub fn open(paths: &[PathBuf], home: &Home, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let config = Config::load(home)?;
         let keymap =
             Keymap::new(&config.keys).with_context(|| format!("cannot use {}", Config::path(home).display()))?;
         let palette = Palette::choose(config.theme, &variable);
         let runner = Runner { providers: Providers::with_variables(home, variable)?.into(), store: Store::open(home)? };
-        let (worker, inbox) = Worker::start(runner, &path, home)?;
+        let path = paths.first().context("there is no path to open")?.clone();
+        let (worker, inbox) = Worker::start(runner, paths, home)?;
         let (app, now) = (App::new(Shell::new(keymap, Workspace::at(path))), Instant::now());
         Ok(Self { app, worker, inbox, palette, uses_mouse: config.mouse, opened_at: now, drawn_at: now, due: None })
     }

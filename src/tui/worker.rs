@@ -1,6 +1,6 @@
 //! Carries out effects away from the drawing thread, and posts what comes of them.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -67,10 +67,10 @@ impl Obstacle {
 }
 
 impl Worker {
-    pub fn start(runner: Runner, root: &Path, home: &Home) -> Result<(Self, mpsc::UnboundedReceiver<Message>)> {
+    pub fn start(runner: Runner, roots: &[PathBuf], home: &Home) -> Result<(Self, mpsc::UnboundedReceiver<Message>)> {
         let (sender, inbox) = mpsc::unbounded_channel();
         let post = Post(sender);
-        let files = FileThread::start(root, home, post.clone())?;
+        let files = FileThread::start(roots, home, post.clone())?;
         Ok((Self { runner, post, home: home.clone(), files, tasks: TaskTracker::new() }, inbox))
     }
 

@@ -34,6 +34,16 @@ async fn files_are_read_again_when_they_change_break_appear_or_go() {
 }
 
 #[tokio::test]
+async fn several_paths_are_served_at_any_depth() {
+    let (_model, project) = shop();
+    let deep = SUITE.replace("support.agent.yaml", "{model: openai/agent, prompt: Deep}");
+    project.write("more/a/b/c/d/deep.yaml", deep);
+    let served = Served::start(&project, "scenarios more scenarios/support.agent.yaml");
+    assert_eq!(served.call("deep/dry-run", &saying("Hi")).await.reply(), "Deep");
+    assert_eq!(served.call("support/dry-run", &saying("Hi")).await.reply(), "You work at Fernhill.");
+}
+
+#[tokio::test]
 async fn one_file_serves_one_agent_with_its_suite() {
     let (_model, project) = shop();
     project.write("scenarios/other.agent.yaml", AGENT);

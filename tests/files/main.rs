@@ -2,6 +2,7 @@
 
 mod commands;
 mod editing;
+mod folders;
 mod reading;
 mod schemas;
 #[path = "../support/mod.rs"]

@@ -30,7 +30,7 @@ impl Driver {
     pub fn open(path: PathBuf, home: &Path, env: &[(String, String)]) -> anyhow::Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let variable = |name: &str| env.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.clone());
-        let mut studio = runtime.block_on(async { Studio::open(path, &Home::at(home), variable) })?;
+        let mut studio = runtime.block_on(async { Studio::open(&[path], &Home::at(home), variable) })?;
         let mut terminal = Terminal::new(TestBackend::new(80, 24))?;
         studio.draw(&mut terminal)?;
         Ok(Self { studio, terminal, handoffs: Vec::new(), runtime })

@@ -169,6 +169,11 @@ fn a_folder_offers_its_suites_or_a_starter() {
         "agent: shop.agent.yaml\nscenarios: [{id: only-here, turns: [Hello], must_contain: [help]}]",
     );
     shop.open().sees("only-here").press("o").write("shop").press("enter").sees("· refund").lacks("only-here");
+    shop.project.write(
+        "scenarios/eu/third.yaml",
+        "agent: ../shop.agent.yaml\nscenarios: [{id: below, turns: [Hello], must_contain: [help]}]",
+    );
+    shop.open().sees("Not run yet").press("o").sees("eu/third.yaml").write("third").press("enter").sees("· below");
 
     std::fs::remove_dir_all(shop.project.dir().join("scenarios")).unwrap();
     let mut studio = shop.open();

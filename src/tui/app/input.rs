@@ -157,7 +157,7 @@ impl App {
         let workspace = &self.shell.workspace;
         let item = |path: &std::path::PathBuf| {
             let note = if Some(path) == workspace.suite_file.as_ref() { "open" } else { "" };
-            Item::new(file_name(path), Intent::OpenSuite(path.clone())).note(note)
+            Item::new(workspace.suite_label(path), Intent::OpenSuite(path.clone())).note(note)
         };
         let picker = Picker::new("Open a suite", workspace.suite_files.iter().map(item).collect());
         self.shell.open(picker);

@@ -13,7 +13,7 @@ use super::file_name;
 use super::keepsakes::{Edit, Keepsakes, Memory};
 use super::watch::Watch;
 use crate::home::{self, Home};
-use crate::suite::{self, Loader, Outline, Problem, Scenario, Starter, Suite};
+use crate::suite::{self, Found, Loader, Outline, Problem, Scenario, Starter, Suite};
 use crate::tui::message::{Intent, Message};
 use crate::tui::widgets::syntax::Syntax;
 use crate::tui::worker::Post;
@@ -83,13 +83,13 @@ pub struct FileThread {
 }
 
 impl FileThread {
-    pub fn start(root: &Path, home: &Home, post: Post) -> Result<Self> {
+    pub fn start(roots: &[PathBuf], home: &Home, post: Post) -> Result<Self> {
         let (jobs, queue) = mpsc::channel();
-        let (touches, root, keepsakes) = (jobs.clone(), root.into(), Keepsakes::in_home(home));
+        let (touches, roots, keepsakes) = (jobs.clone(), roots.to_vec(), Keepsakes::in_home(home));
         let thread = std::thread::Builder::new().name("files".into()).spawn(move || {
             let watch = Watch::new(move |path| drop(touches.send(Job::Touched(path))));
             let watch = watch.inspect_err(|error| post.failure(error)).ok();
-            Files { root, keepsakes, post, watch, open: Open::default(), seen: HashSet::new() }.serve(&queue);
+            Files { roots, keepsakes, post, watch, open: Open::default(), seen: HashSet::new() }.serve(&queue);
         })?;
         Ok(Self { jobs, thread })
     }
@@ -121,7 +121,8 @@ fn read(path: &Path) -> std::io::Result<Arc<str>> {
 }
 
 struct Files {
-    root: PathBuf,
+    /// Never empty. The first is where a starter is written, and what the session is remembered under.
+    roots: Vec<PathBuf>,
     keepsakes: Keepsakes,
     post: Post,
     watch: Option<Watch>,
@@ -157,13 +158,15 @@ impl Files {
                     self.amend(amendment).and_then(|added| self.reread(Reading { added, ..Reading::default() }))
                 }
                 Job::CreateStarter => {
-                    suite::write_starter(&self.root, &Starter::default()).and_then(|path| self.open(Some(path)))
+                    suite::write_starter(&self.roots[0], &Starter::default()).and_then(|path| self.open(Some(path)))
                 }
                 Job::KeepDraft(edit) => {
                     let is_newer = |job: &Job| matches!(job, Job::KeepDraft(newer) if newer.path == edit.path);
                     if waiting.iter().any(is_newer) { Ok(()) } else { self.keepsakes.keep_draft(&edit) }
                 }
-                Job::Remember(memory) if memory.suite_file.is_some() => self.keepsakes.remember(&self.root, &memory),
+                Job::Remember(memory) if memory.suite_file.is_some() => {
+                    self.keepsakes.remember(&self.roots[0], &memory)
+                }
                 Job::Touched(path) if self.matters(&path) => {
                     std::thread::sleep(SETTLE);
                     waiting.extend(queue.try_iter());
@@ -179,7 +182,7 @@ impl Files {
     }
 
     fn open(&mut self, path: Option<PathBuf>) -> Result<()> {
-        let memory = self.keepsakes.memory(&self.root).filter(|_| path.is_none());
+        let memory = self.keepsakes.memory(&self.roots[0]).filter(|_| path.is_none());
         let neighbours = self.neighbours();
         let memory = memory.filter(|memory| memory.suite_file.as_ref().is_some_and(|last| neighbours.contains(last)));
         let path = path.map(|path| real(&path)).or_else(|| memory.as_ref()?.suite_file.clone());
@@ -187,19 +190,23 @@ impl Files {
         self.reread(Reading { memory, ..Reading::default() })
     }
 
-    fn neighbours(&self) -> Vec<PathBuf> {
-        let whole = |path: PathBuf| {
-            real(path.parent().filter(|dir| dir.is_dir()).unwrap_or(Path::new("."))).join(file_name(&path))
-        };
-        suite::discover(&self.root).unwrap_or_default().into_iter().map(whole).collect()
+    /// The suites under the roots. Their folders are watched from here on, so that a new suite is noticed.
+    fn neighbours(&mut self) -> Vec<PathBuf> {
+        let found = Found::join(self.roots.iter().filter_map(|root| suite::discover(root).ok()));
+        if let Some(watch) = &mut self.watch
+            && let Err(error) = found.folders.iter().try_for_each(|folder| watch.add(&real(folder)))
+        {
+            self.post.failure(&error);
+        }
+        found.suites.iter().map(|path| suite::identity(path)).collect()
     }
 
     /// While the suite is broken, any new file could be the one that it lacks.
     fn matters(&self, path: &Path) -> bool {
-        !self.open.is_sound || self.open.known.contains_key(path) || Syntax::of(path) == Syntax::Data
+        !self.open.is_sound || self.open.known.contains_key(path) || Syntax::of(path) == Syntax::Data || path.is_dir()
     }
 
-    fn has_changed(&self) -> bool {
+    fn has_changed(&mut self) -> bool {
         let differs = |(path, (text, _)): (&PathBuf, &(Arc<str>, _))| read(path).ok().as_ref() != Some(text);
         !self.open.is_sound || self.open.known.iter().any(differs) || self.neighbours() != self.open.neighbours
     }
@@ -270,7 +277,7 @@ impl Files {
         self.open.known =
             reading.sources.iter().map(|file| (file.path.clone(), (file.text.clone(), file.outline.clone()))).collect();
         self.open.is_sound = reading.suite.is_some();
-        let folder = self.open.path.as_deref().and_then(Path::parent).map_or_else(|| real(&self.root), Into::into);
+        let folder = self.open.path.as_deref().and_then(Path::parent).map_or_else(|| real(&self.roots[0]), Into::into);
         reading.project = home::project_of(&folder);
         let mut folders = self.open.known.keys().filter_map(|path| path.parent()).chain([folder.as_path()]);
         let watched = self.watch.as_mut().map_or(Ok(()), |watch| folders.try_for_each(|folder| watch.add(folder)));

@@ -28,7 +28,7 @@ pub type Cast = [Option<ModelId>; 3];
 
 #[derive(Default)]
 pub struct Workspace {
-    /// The suite or folder that the studio was opened on.
+    /// The first suite or folder that the studio was opened on.
     pub root: PathBuf,
     pub is_read: bool,
     pub suite_files: Vec<PathBuf>,
@@ -80,6 +80,13 @@ impl Workspace {
     pub fn name(&self) -> String {
         let of_file = || self.suite_file.as_deref().map(file_name).unwrap_or_default();
         self.suite.as_ref().map_or_else(of_file, |suite| suite.name.clone())
+    }
+
+    /// One of `suite_files`, with as much of its path as tells it from the others.
+    pub fn suite_label(&self, file: &Path) -> String {
+        let holds_all = |folder: &&Path| self.suite_files.iter().all(|other| other.starts_with(folder));
+        let within = file.ancestors().skip(1).find(holds_all).and_then(|folder| file.strip_prefix(folder).ok());
+        within.unwrap_or(file).to_string_lossy().into_owned()
     }
 
     pub fn take_in(&mut self, reading: files::Reading) {
