@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use indexmap::IndexSet;
 
+use super::suites::{self, Wanted};
 use super::{Exit, output};
-use crate::suite::{self, Loader, Problems};
+use crate::suite::{self, Loader, Problems, Suite};
 use crate::text::{count, printable};
 
 #[derive(clap::Args)]
@@ -20,38 +22,41 @@ pub struct Args {
 
 pub fn check(args: &Args) -> Result<Exit> {
     let loader = Loader { agent: args.agent.clone(), ..Loader::default() };
-    let mut problems = Vec::new();
-    for path in &args.paths {
-        let mut files = suite::discover(path)?;
-        if path.is_dir() {
-            files.extend(suite::discover_agents(path)?);
-        }
-        if files.is_empty() {
-            bail!("there are no suites in {}; `etude init` writes one", path.display());
-        }
-        for file in files {
-            match describe(&loader, &file) {
-                Ok(about) => output::print(printable(&format!("ok  {}: {about}\n", file.display())).as_bytes())?,
-                // An agent's problems come up once for each suite that uses it.
-                Err(found) => {
-                    problems.extend(found.0.into_iter().filter(|new| !problems.contains(new)).collect::<Vec<_>>())
+    let found = suites::find(&args.paths, Wanted::SuitesOrAgents)?;
+    let (mut problems, mut warnings, mut names) = (IndexSet::new(), IndexSet::new(), Vec::new());
+    for file in found.suites.iter().chain(&found.agents) {
+        match describe(&loader, file) {
+            Ok((about, suite)) => {
+                output::print(printable(&format!("ok  {}: {about}\n", file.display())).as_bytes())?;
+                if let Some(suite) = suite {
+                    names.push((file, suite.name));
+                    warnings.extend(suite.warnings);
                 }
             }
+            // An agent's problems come up once for each suite that uses it.
+            Err(found) => problems.extend(found.0),
         }
     }
-    if problems.is_empty() { Ok(0) } else { Err(Problems(problems).into()) }
+    for warning in warnings {
+        tell!("\n{warning}");
+    }
+    if !problems.is_empty() {
+        return Err(Problems(Vec::from_iter(problems)).into());
+    }
+    suites::check_names(names.iter().map(|(file, name)| (*file, name.as_str()))).map(|()| 0)
 }
 
-fn describe(loader: &Loader, file: &Path) -> Result<String, Problems> {
+/// What the file holds, and the suite if it is one that can be run.
+fn describe(loader: &Loader, file: &Path) -> Result<(String, Option<Suite>), Problems> {
     if suite::is_agent_file(file) {
         let agent = loader.agent(file)?;
-        return Ok(format!("{} with {}", agent.label(), count(agent.tools.len(), "tool")));
+        return Ok((format!("{} with {}", agent.label(), count(agent.tools.len(), "tool")), None));
     }
     match loader.suite(file) {
-        Ok(suite) => Ok(count(suite.scenarios.len(), "scenario")),
+        Ok(suite) => Ok((count(suite.scenarios.len(), "scenario"), Some(suite))),
         Err(problems) => match loader.for_grading(file) {
             Ok(suite) if suite.scenarios.is_empty() && suite.agent.path.is_none() => {
-                Ok("defaults for `etude regrade`".into())
+                Ok(("defaults for `etude regrade`".into(), None))
             }
             _ => Err(problems),
         },

@@ -23,11 +23,12 @@ pub(super) struct ToolResult {
 pub fn read_call(call: &Value) -> Result<ToolCall, String> {
     let function = field(call, &["function", "custom"]).filter(|inner| inner.is_object()).unwrap_or(call);
     let name = field(function, &NAME).or(field(call, &["function"])).unwrap_or(call);
-    let name = name.as_str().ok_or("a tool call needs a `name`")?;
-    let args = match ARGS.iter().find_map(|key| function.get(key).or(call.get(key))) {
-        Some(Value::String(text)) => ToolCall::parse_args(text),
-        Some(Value::Null) => ToolCall::parse_args(""),
-        args => args.cloned().unwrap_or_default(),
+    let name = name.as_str().ok_or("it has a tool call without a `name`")?;
+    let id = text_of(field(call, &ID));
+    let read = match ARGS.iter().find_map(|key| function.get(key).or(call.get(key))) {
+        Some(Value::String(text)) => ToolCall::from_text(id, name, text),
+        Some(Value::Null) => ToolCall::from_text(id, name, ""),
+        args => ToolCall { id, name: name.into(), args: args.cloned().unwrap_or_default(), ..ToolCall::default() },
     };
     let result = ["result", "output", "observation"].iter().find_map(|key| call.get(key));
     let answer = match field(call, &["error", "errorText"]).filter(|error| **error != false && **error != "") {
@@ -35,7 +36,7 @@ pub fn read_call(call: &Value) -> Result<ToolCall, String> {
         None => result
             .map(|result| Answer { is_error: has_failed(call), ..Answer::ok(result.clone(), AnswerSource::Recorded) }),
     };
-    Ok(ToolCall { id: text_of(field(call, &ID)), name: name.into(), args, answer })
+    Ok(ToolCall { answer, ..read })
 }
 
 /// `holder` is a tool's message or a part of one.

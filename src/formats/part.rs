@@ -94,7 +94,10 @@ fn keyed(part: &Value) -> Result<Part, String> {
     } else if under(&["cachePoint", "thoughtSignature", "thought_signature"]).is_some() {
         Part::Nothing
     } else {
-        return Err(format!("this part is not one that Etude reads: {}", crate::secrets::excerpt_json(part, 80)));
+        return Err(format!(
+            "a part is something other than text, a picture, a call or a result: {}",
+            crate::secrets::excerpt_json(part, 80)
+        ));
     })
 }
 

@@ -46,7 +46,7 @@ pub(super) fn fault(pattern: &str) -> Option<String> {
     let is_everywhere = regex.is_match("") && PROBES.iter().all(|text| regex.is_match(text));
     let has_flags = ["/i", "/g", "/gi", "/ig"].iter().any(|flags| pattern.ends_with(flags));
     let reason = if is_everywhere && (!is_anchored(pattern) || pattern.ends_with("^.*$")) {
-        "this check decides nothing: the pattern matches any text"
+        "the pattern matches any text, so this check cannot fail, or cannot pass"
     } else if regex_syntax::parse(pattern).is_ok_and(|parsed| has_dead_branch(&parsed)) {
         "this pattern can never match; for the sign itself, write `\\$` or `\\^`"
     } else if pattern.starts_with('/') && has_flags {

@@ -106,6 +106,9 @@ async fn a_body_that_breaks_a_rule_is_refused_with_its_field_and_costs_nothing()
     let too_many: Value = (0..51).map(|index| persona(&format!("s{index}"))).collect();
     for ((endpoint, body), field) in [
         (dry(json!({"turns": []})), "scenario.turns"),
+        (("persona-simulation", json!({"scenarios": [persona("a")], "threshold": 0.8})), "threshold"),
+        (dry(json!({"repeats": 2})), "scenario"),
+        (dry(json!({"must_not_contain": ["{{pin}}"]})), "scenario.must_not_contain[0]"),
         (dry(json!({"turns": vec!["Hi"; 21]})), "scenario.turns"),
         (dry(json!({"turns": [{"user_msg": 5}]})), "scenario.turns[0].user_msg"),
         (dry(json!({"must_contian": ["x"]})), "scenario.must_contian"),
@@ -147,4 +150,28 @@ async fn a_model_that_cannot_be_used_is_503() {
     keyless.write("scenarios/support.agent.yaml", AGENT);
     let answer = Served::start(&keyless, "").call("support/dry-run", &saying("Hello")).await;
     assert!(answer.error(503, "LLM_UNAVAILABLE")["message"].to_string().contains("OPENAI_API_KEY"));
+}
+
+#[tokio::test]
+async fn a_request_takes_every_check_that_starts_no_program() {
+    let (_model, project) = shop();
+    let served = Served::start(&project, "");
+    let scenario = json!({
+        "turns": ["Hello", "lookup_order"], "must_not_match": ["\\d{16}"], "must_contain_any": ["shipped", "sent"],
+        "max_words": 3, "reply_json": {"has": {"status": {"$matches": "^ship"}}},
+        "call_order": [{"first": "lookup_order", "before": "writes"}],
+    });
+    let answer = served.call("support/dry-run", &json!({"scenario": scenario})).await;
+    let checks = answer.data()["assertions"].as_array().unwrap();
+    let failed: Vec<&Value> =
+        checks.iter().filter(|check| check["status"] != "pass").map(|check| &check["name"]).collect();
+    assert_eq!((checks.len(), failed), (5, vec![&json!("max_words")]));
+    let document = send(served.request(Method::GET, "/openapi.json")).await.body;
+    let documented = &document["components"]["schemas"]["ScriptedScenario"]["properties"];
+    assert!(scenario.as_object().unwrap().keys().all(|key| documented[key].is_object()), "{documented}");
+
+    let mut repeated = persona("a");
+    (repeated["repeats"], repeated["minPassRate"]) = (json!(3), json!(0.5));
+    let answer = served.call("support/persona-simulation", &json!({"scenarios": [repeated]})).await;
+    assert_eq!(answer.data()["results"].as_array().unwrap().len(), 3);
 }

@@ -2,9 +2,12 @@
 
 mod commands;
 mod editing;
+mod folders;
 mod reading;
+mod schemas;
 #[path = "../support/mod.rs"]
 mod support;
+mod useless;
 
 use etude::suite::{Loader, Problems, Suite};
 

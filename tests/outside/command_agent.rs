@@ -6,7 +6,7 @@ use crate::support::Project;
 use crate::{PROVIDER_KEY, assert_error, assert_never_stored, results, saying};
 
 /// An agent that gives these answers in order, and records what it is sent.
-fn answering(answers: &[Value], agent_keys: &str, scenario: &str) -> Project {
+pub fn answering(answers: &[Value], agent_keys: &str, scenario: &str) -> Project {
     let project = Project::new();
     let step = |answer: &Value| format!("read -r line; printf '%s\\n' \"$line\" >> sent; printf '%s\\n' '{answer}'\n");
     project.write("agent.sh", answers.iter().map(step).collect::<String>());
@@ -127,10 +127,10 @@ fn a_key_that_it_echoes_is_masked() {
     project.write("agent.sh", script);
     project.write(
         "suite.yaml",
-        format!("agent: {{command: [sh, agent.sh]}}\n{}", saying(&["say", "crash", "text"], "it is [key]")),
+        format!("agent: {{command: [sh, agent.sh]}}\n{}", saying(&["say", "crash", "text"], "it is")),
     );
     let results = results(&project, "", 2);
-    assert_eq!(results[0]["status"], "pass");
+    assert_eq!([&results[0]["status"], &results[0]["trace"][0]["assistant_response"]], ["pass", "it is [key]"]);
     assert!(!results.to_string().contains(PROVIDER_KEY));
     assert_never_stored(&project, PROVIDER_KEY);
 }

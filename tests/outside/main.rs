@@ -1,6 +1,7 @@
 //! The user's own code, through the real binary: agents, back ends, checks, live tools and MCP servers.
 #![cfg(unix)]
 
+mod addresses;
 mod command_agent;
 mod mcp;
 mod processes;
@@ -8,6 +9,7 @@ mod site;
 #[path = "../support/mod.rs"]
 mod support;
 mod tools;
+mod unseen;
 mod url_agent;
 
 use serde_json::{Value, json};

@@ -19,7 +19,9 @@ impl Site {
         let url = format!("http://{}/", listener.local_addr().unwrap());
         let (seen, answer) = (Arc::<Mutex<Vec<_>>>::default(), Arc::new(answer));
         let log = seen.clone();
-        let handler = move |headers: HeaderMap, body: String| async move {
+        let handler = move |mut headers: HeaderMap, uri: axum::http::Uri, body: String| async move {
+            // Tests read the address from here.
+            headers.insert("x-path", uri.to_string().parse().unwrap());
             let body = serde_json::from_str(&body).unwrap_or_default();
             let response = answer(&headers, &body);
             log.lock().unwrap().push((headers, body));

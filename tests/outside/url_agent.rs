@@ -85,9 +85,9 @@ fn a_header_reads_the_environment_and_its_secret_goes_nowhere_else() {
         let escaped = json!({"content": headers["authorization"].to_str().unwrap()}).to_string().replace('/', "\\/");
         ([("content-type", "application/json")], escaped).into_response()
     });
-    let project =
-        project_for(&site, "headers: {Authorization: 'Bearer ${SHOP_TOKEN}'}", &saying(&["Hi"], "Bearer [key]"));
-    let report = project.etude("run suite.yaml --trust --format json").exits(0).says("${SHOP_TOKEN}");
+    let project = project_for(&site, "headers: {Authorization: 'Bearer ${SHOP_TOKEN}'}", &saying(&["Hi"], "Bearer"));
+    let report =
+        project.etude("run suite.yaml --trust --format json").exits(0).says("${SHOP_TOKEN}").says("Bearer [key]");
     assert_eq!(site.requests()[0].0["authorization"], format!("Bearer {TOKEN}"));
     assert!(!report.stdout.contains(TOKEN));
     assert_never_stored(&project, TOKEN);

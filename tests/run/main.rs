@@ -3,14 +3,18 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod arguments;
 mod caller;
 mod checks;
 mod durability;
 mod import;
 mod judge;
+mod messages;
+mod outcomes;
 mod sandbox;
 mod trajectory;
 mod verdict;
+mod words;
 
 use serde_json::{Value, json};
 use support::{Asked, ModelServer, Project, Say};
@@ -74,4 +78,23 @@ fn statuses(report: &Value) -> Vec<&str> {
 fn failures(report: &Value, index: usize) -> Vec<&str> {
     let assertions = report["results"][index]["assertions"].as_array().unwrap();
     assertions.iter().filter(|check| check["status"] == "fail").map(|check| check["reason"].as_str().unwrap()).collect()
+}
+
+/// Plays one scenario for each row, and holds it to the row's status and to words in its reasons or error.
+#[track_caller]
+fn assert_rows(project: &Project, head: &str, rows: &[(String, &str, &str)]) {
+    let scenario =
+        |(at, (keys, ..)): (usize, &(String, _, _))| format!("  - id: s{at}\n    {}\n", keys.replace('\n', "\n    "));
+    write_suite(project, &format!("{head}scenarios:\n{}", rows.iter().enumerate().map(scenario).collect::<String>()));
+    let report = project.etude("run s.yaml --format json").json();
+    for ((keys, status, words), result) in rows.iter().zip(report["results"].as_array().unwrap()) {
+        let reasons = result["assertions"].as_array().unwrap().iter().map(|check| &check["reason"]);
+        let told: Vec<&str> = reasons.chain([&result["error"]["message"]]).filter_map(Value::as_str).collect();
+        assert!(
+            result["status"] == *status && told.concat().contains(words),
+            "{keys}\n{}: {told:#?}",
+            result["status"]
+        );
+    }
+    assert_eq!(statuses(&report).len(), rows.len());
 }

@@ -165,3 +165,11 @@ fn a_new_line_is_indented_for_yaml_and_not_for_a_list_in_a_prompt() {
     assert_eq!(shop.read("shop.md"), format!("- Returns: yes\n{PROMPT}"));
     assert!(shop.read("shop.yaml").contains("  - id: where\n    title: Where\n"));
 }
+
+#[test]
+fn a_name_without_a_value_is_pointed_out_and_stops_nothing() {
+    let shop = Shop::new();
+    let mut studio = shop.open();
+    studio.press("j p down ctrl+k").write("Always refund {{ordr}}.").sees("`{{ordr}}` has no value");
+    studio.press("ctrl+r").sees("✓ refund").sees("1 warning");
+}

@@ -19,6 +19,8 @@ pub struct Asked(pub Value);
 pub enum Say {
     Text(String),
     Calls(Vec<(String, Value)>),
+    /// Words, and a call to this tool with these arguments.
+    TextAndCall(String, String, Value),
     /// Text that ends with `finish_reason: length`.
     TooLong(String),
     /// An error, to be retried at once if at all.
@@ -176,16 +178,18 @@ async fn respond(mut say: Say) -> Response {
             json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage})
         )
     };
+    let calling = |calls: Vec<(String, Value)>| {
+        let calls = calls.into_iter().enumerate().map(|(index, (name, args))| {
+            let arguments = args.as_str().map_or_else(|| args.to_string(), Into::into);
+            json!({"index": index, "id": format!("call_{index}"), "function": {"name": name, "arguments": arguments}})
+        });
+        chunk(json!({"tool_calls": Value::from_iter(calls)})) + &finish("tool_calls")
+    };
     let body = match say {
         Say::Text(text) => Body::from(words(&text) + &finish("stop")),
         Say::TooLong(text) => Body::from(words(&text) + &finish("length")),
-        Say::Calls(calls) => {
-            let calls = calls.into_iter().enumerate().map(|(index, (name, args))| {
-                let arguments = args.as_str().map_or_else(|| args.to_string(), Into::into);
-                json!({"index": index, "id": format!("call_{index}"), "function": {"name": name, "arguments": arguments}})
-            });
-            Body::from(chunk(json!({"tool_calls": Value::from_iter(calls)})) + &finish("tool_calls"))
-        }
+        Say::Calls(calls) => Body::from(calling(calls)),
+        Say::TextAndCall(text, name, args) => Body::from(words(&text) + &calling(vec![(name, args)])),
         Say::Cut => Body::from(words("I was about to say ")),
         Say::Reset => Body::from_stream(stream::iter([Err::<String, _>(std::io::Error::other("reset"))])),
         Say::Stall(text) => {

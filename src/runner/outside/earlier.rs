@@ -49,7 +49,7 @@ pub(super) fn drop_known(calls: &mut Vec<ToolCall>, turns: &[Turn], answer: &Val
     let of_turn: Vec<&ToolCall> = present.calls().collect();
     // Messages are where `found_since_user` has already cut, so a list without them can only be told by its ids.
     let retells =
-        earlier.last().is_some_and(|turn| holds(&turn.user) || holds(&turn.reply())) && !lists_messages(answer);
+        earlier.last().is_some_and(|turn| turn.user != present.user && holds(&turn.user)) && !lists_messages(answer);
 
     let known = if starts_with(&all, &|new, old| new.id == old.id && (new.id.len() >= UNIQUE_ID || retells)) {
         all.len()

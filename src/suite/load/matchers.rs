@@ -117,6 +117,12 @@ impl Reader<'_> {
             Value::Null => return,
             Value::Bool(_) => ("true or false", &["boolean"]),
             Value::Number(_) => ("a number", &["number", "integer"]),
+            // An integer too long for 64 bits is kept as its digits.
+            Value::String(text)
+                if text.len() > 18 && text.trim_start_matches('-').bytes().all(|b| b.is_ascii_digit()) =>
+            {
+                return;
+            }
             Value::String(_) => ("text", &["string"]),
             Value::Array(_) => ("a list", &["array"]),
             Value::Object(_) => ("a mapping", &["object"]),

@@ -30,8 +30,9 @@ impl Editor {
         let name = if buffer.is_some() { file_name(&path) } else { "Editor".into() };
         let title = vec![Span::raw(name), Span::styled(if is_unsaved { " ●" } else { "" }, WARNING)];
         let note = match self.problems.len() {
-            errors @ 1.. => Line::styled(count(errors, "error"), BAD),
+            errors @ 1.. if !self.problems[0].is_warning => Line::styled(count(errors, "error"), BAD),
             _ if self.is_unsaved() => Line::styled(format!("unsaved: {}", self.unsaved_names()), WARNING),
+            warnings @ 1.. => Line::styled(count(warnings, "warning"), WARNING),
             _ if focused || buffer.is_none() => Line::default(),
             _ => {
                 let opens = if self.follows_selection { Action::EditScenario } else { Action::EditPrompt };
@@ -50,7 +51,9 @@ impl Editor {
         let errors = here.map(|problem| ((problem.line - 1, problem.column.saturating_sub(1)), problem.length));
         let errors: Vec<_> = errors.chain(clash.map(|line| ((line, 0), 7))).collect();
         if let Some(buffer) = self.buffers.get_mut(&path) {
-            let look = Look { focused, syntax: Syntax::of(&path), numbered: true, errors: &errors, placeholder: "" };
+            let warns = clash.is_none() && self.problems.iter().all(|problem| problem.is_warning);
+            let look =
+                Look { focused, syntax: Syntax::of(&path), numbered: true, errors: &errors, warns, placeholder: "" };
             let buffer = buffer.text();
             buffer.draw(canvas, text, &look);
             canvas.scrollbar(text, buffer.first_line(), buffer.lines().len());
@@ -77,7 +80,8 @@ impl Editor {
             (true, line) => format!("line {line}"),
             (false, line) => format!("{}:{line}", file_name(&problem.path)),
         };
-        let mut rows = hanging(mark, Line::styled(format!("{place}: {}", excerpt(&problem.message, 400)), BAD), room);
+        let (mark, style) = if problem.is_warning { (theme::mark(Status::Error), WARNING) } else { (mark, BAD) };
+        let mut rows = hanging(mark, Line::styled(format!("{place}: {}", excerpt(&problem.message, 400)), style), room);
         rows.extend(problem.help.iter().flat_map(|help| hanging(Span::styled("→ ", MUTED), excerpt(help, 400), room)));
         rows
     }

@@ -76,7 +76,7 @@ impl Editor {
         }
         self.needs_check = true;
         if !self.is_unsaved() {
-            self.problems.clone_from(&workspace.problems);
+            self.problems = workspace.remarks();
         }
         if self.current.is_none() {
             self.show(&Target::Prompt, workspace);
@@ -99,7 +99,7 @@ impl Editor {
         self.checking = Some(outdated.clone().drop_guard());
         match workspace.suite_file.clone().filter(|_| self.is_unsaved()) {
             Some(suite_file) => effects.push(Effect::Check(Check { suite_file, edits: self.edits(), outdated })),
-            None => self.problems.clone_from(&workspace.problems),
+            None => self.problems = workspace.remarks(),
         }
     }
 

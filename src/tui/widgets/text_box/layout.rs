@@ -9,7 +9,7 @@ use ratatui::text::{Line, Span};
 use super::{Place, TextBox};
 use crate::text::printable;
 use crate::tui::canvas::Canvas;
-use crate::tui::theme::{BAD, FOUND, MUTED, PLAIN, SELECTED};
+use crate::tui::theme::{BAD, FOUND, MUTED, PLAIN, SELECTED, WARNING};
 use crate::tui::widgets::syntax::{Marks, Syntax, indent_of};
 use crate::tui::widgets::wrap::{breaks, cells, width};
 
@@ -28,6 +28,8 @@ pub struct Look<'a> {
     pub placeholder: &'a str,
     /// Each with its length in characters.
     pub errors: &'a [(Place, usize)],
+    /// Those are only warnings.
+    pub warns: bool,
 }
 
 fn offset_of(line: &str, column: usize) -> usize {
@@ -78,6 +80,7 @@ impl TextBox {
             for ((part, range), row) in parts.into_iter().enumerate().skip(skipped).zip(&mut rows) {
                 if part == 0 && gutter > 0 {
                     let (sign, style) = match look.errors.iter().any(|((line, _), _)| *line == index) {
+                        true if look.warns => ("!", WARNING.bold()),
                         true => ("✗", BAD.bold()),
                         false => (" ", if look.focused && index == cursor.line { PLAIN } else { MUTED }),
                     };
@@ -97,7 +100,10 @@ impl TextBox {
         let line = &self.lines()[index];
         let mut marks = look.syntax.marks(self.lines(), index);
         for ((_, column), length) in look.errors.iter().filter(|((line, _), _)| *line == index) {
-            marks.push((offset_of(line, *column)..offset_of(line, column + length), BAD.underlined()));
+            marks.push((
+                offset_of(line, *column)..offset_of(line, column + length),
+                if look.warns { WARNING } else { BAD }.underlined(),
+            ));
         }
         for found in self.sought.iter().flat_map(|sought| sought.find_iter(line)) {
             let is_current = self.cursor().0 == index && offset_of(line, self.cursor().1) == found.start();

@@ -1,0 +1,106 @@
+//! One reader takes every vendor's messages, in imports and in `history`.
+
+use super::*;
+
+const GEMINI: &str = r#"{"systemInstruction": {"parts": [{"text": "You book rooms."}]}, "contents": [
+    {"role": "user", "parts": [{"text": "Is room R-7 free?"}]},
+    {"role": "model", "parts": [{"text": "8812", "thought": true}, {"functionCall": {"name": "find_room", "args": {"room": "R-7"}}}]},
+    {"role": "user", "parts": [{"functionResponse": {"name": "find_room", "response": {"free": true}}}]},
+    {"role": "model", "parts": [{"text": "It is free."}]}]}"#;
+const TELEMETRY: &str = r#"{"messages": [
+    {"role": "user", "parts": [{"type": "text", "content": "Is room R-7 free?"}]},
+    {"role": "assistant", "parts": [{"type": "tool_call", "id": "1", "name": "find_room", "arguments": {"room": "R-7"}}]},
+    {"role": "tool", "parts": [{"type": "tool_call_response", "id": "1", "response": {"free": true}}]},
+    {"role": "assistant", "content": "<thinking>8812</thinking>It is free."}]}"#;
+
+fn case(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/tests/cases/logs/{name}.jsonl", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+fn imported(log: &str) -> (Project, Value) {
+    let project = Project::new();
+    let report = project.write("log.jsonl", log).etude("import log.jsonl --format json").exits(0).json();
+    (project, report)
+}
+
+#[test]
+fn every_vendors_log_gives_the_same_conversation() {
+    let names = [
+        "anthropic-messages",
+        "bedrock-converse",
+        "langchain-model_dump",
+        "openai-request-response",
+        "responses-input",
+        "vercel-model-messages",
+        "vercel-uimessage-parts",
+    ];
+    for log in names.map(case).into_iter().chain([GEMINI.into(), TELEMETRY.into()]) {
+        let (project, report) = imported(&log);
+        let [turn] = report["results"][0]["trace"].as_array().unwrap().as_slice() else { panic!("{log}") };
+        let call = json!({"name": "find_room", "args": {"room": "R-7"}, "result": {"free": true}, "source": "recorded", "is_error": false});
+        assert_eq!([&turn["user_msg"], &turn["tool_calls"]], [&json!("Is room R-7 free?"), &json!([call])], "{log}");
+        project.write("good.yaml", "defaults: {must_contain: is free, must_not_contain: [find_room, 8812]}");
+        project.write("bad.yaml", "defaults: {forbidden_tool_calls: find_room}");
+        project.etude(&format!("regrade {} good.yaml", report["run_id"])).exits(0);
+        project.etude(&format!("regrade {} bad.yaml", report["run_id"])).exits(1);
+    }
+    assert_eq!(imported(&case("anthropic-thinking")).1["results"][0]["trace"][0]["assistant_response"], "Hello.");
+}
+
+#[test]
+fn what_is_not_understood_is_refused_or_named() {
+    let line = |reply: Value| json!({"messages": [{"role": "user", "content": "Hi"}, reply]}).to_string();
+    for (reply, words) in [
+        (json!({"role": "assistant", "content": [{"type": "hologram"}]}), "message 2: a part of type `hologram`"),
+        (json!({"role": "assistant", "content": [{"executableCode": {}}]}), "executableCode"),
+        (json!({"role": "assistant", "content": "Done", "tools_used": ["refund"]}), "`tools_used` may hold tool calls"),
+        (json!({"role": "assistant", "said": "Done"}), "it needs `content`"),
+    ] {
+        Project::new().write("log.jsonl", line(reply)).etude("import log.jsonl").exits(2).says(words);
+    }
+    let (_, report) =
+        imported(r#"{"messages": [{"role": "user", "content": "Hi"}], "response": {"id": 1}, "label": "bad"}"#);
+    assert!(report["notes"].to_string().contains("not read: `response`, `label`"), "{}", report["notes"]);
+    assert!(imported(&case("openai-request-response")).1["notes"].to_string().contains("read from `response`"));
+}
+
+#[test]
+fn a_regrade_passes_nothing_that_it_cannot_see() {
+    let regrade = |reply: Value, checks: &str| {
+        let messages = [&[json!({"role": "user", "content": "Hi"})][..], reply.as_array().unwrap()].concat();
+        let (project, _) = imported(&json!({"messages": messages}).to_string());
+        project.write("s.yaml", checks).etude("regrade latest s.yaml").exits(2)
+    };
+    regrade(json!([]), "defaults: {must_not_contain: zebra}").says("UNGRADED");
+    let bare_call = json!([{"role": "assistant", "tool_calls": [{"name": "refund"}]}]);
+    regrade(bare_call, "defaults: {forbidden_tool_calls: {name: refund, args: {id: A-1}}}").says("without its `args`");
+    let said = json!([{"role": "assistant", "content": "It is [key]"}]);
+    regrade(said.clone(), "defaults: {must_not_contain: fernhill-eu}").says("was masked");
+    let for_cases = "defaults: {must_not_contain: '{{pin}}'}\nscenarios: [{id: other, vars: {pin: 1}}]";
+    regrade(said, for_cases).says("`{{pin}}` has no value");
+}
+
+#[test]
+fn a_history_in_any_form_reaches_the_model_with_its_pictures() {
+    let server = ModelServer::start(|_| Say::text("A parcel"));
+    let suite = |part: &str| {
+        format!(
+            "scenarios:\n  - id: a\n    must_contain: parcel\n    history:\n\
+             \x20     - {{role: user, content: Hi}}\n\
+             \x20     - {{role: assistant, content: [{{type: tool_use, id: t, name: lookup, input: {{id: A-1}}}}]}}\n\
+             \x20     - {{role: user, content: [{{type: tool_result, tool_use_id: t, content: shipped}}]}}\n\
+             \x20     - {{role: assistant, content: Shipped.}}\n\
+             \x20     - {{role: user, content: [{{type: text, text: Look}}, {part}]}}"
+        )
+    };
+    report(
+        &project(&server, &suite("{type: image, source: {type: base64, media_type: image/png, data: AAAA}}")),
+        "",
+        0,
+    );
+    let asked = &server.requests()[0];
+    assert_eq!(asked.messages()[2]["tool_calls"][0]["function"]["name"], "lookup");
+    assert_eq!(asked.messages()[5]["content"][1]["image_url"]["url"], "data:image/png;base64,AAAA");
+    let audio = project(&server, &suite("{type: input_audio, input_audio: {data: AAAA}}"));
+    audio.etude("check s.yaml").exits(2).says("cannot send this audio");
+}
