@@ -26,8 +26,9 @@ pub struct Baselines {
 }
 
 impl Baselines {
-    /// A suite of a folder may lack a baseline, as a new one does, but not all of them.
-    pub fn find(store: &Store, reference: Option<&str>, suites: &[Suite]) -> Result<Self> {
+    /// A suite of a folder may lack a baseline, as a new one does, but not all of them. And a folder must still
+    /// hold every suite of a baseline file, since one that is not found would pass unplayed.
+    pub fn find(store: &Store, reference: Option<&str>, suites: &[Suite], is_folder: bool) -> Result<Self> {
         let Some(reference) = reference else { return Ok(Self { runs: Vec::new(), matched: false }) };
         let runs = match as_file(reference) {
             Some(path) => runs_in_file(path)?,
@@ -37,6 +38,14 @@ impl Baselines {
         let without: Vec<&str> =
             suites.iter().filter(|suite| found.of(suite).is_none()).map(|suite| &*suite.name).collect();
         ensure!(without.len() < suites.len(), "--baseline {reference} holds no run of {}", some_of(&without));
+        let is_lost = |run: &&Run| !found.matched && suites.iter().all(|suite| suite.name != run.header.suite);
+        let lost: Vec<&str> = found.runs.iter().filter(is_lost).map(|run| &*run.header.suite).collect();
+        ensure!(
+            lost.is_empty() || !is_folder,
+            "{reference} holds a baseline for {}, which is no longer found. If that is meant, take it out of the file, \
+             or name the suite files to run",
+            some_of(&lost)
+        );
         for run in suites.iter().filter_map(|suite| found.of(suite)) {
             let id = &run.header.id;
             ensure!(run.header.summary.pass_rate.is_some(), "run {id} has no graded conversation to compare with");

@@ -111,7 +111,8 @@ pub async fn run(args: Args) -> Result<Exit> {
     runner::check_selection(&suites, &args.only, &args.tag)?;
     args.output.check_spares(&suites)?;
     let runner = Runner::open(&Home::from_env()?)?;
-    let baselines = Baselines::find(&runner.store, args.baseline.as_deref(), &suites)?;
+    let is_folder = args.paths.iter().any(|path| path.is_dir());
+    let baselines = Baselines::find(&runner.store, args.baseline.as_deref(), &suites, is_folder)?;
     let entries = entries(&runner, &suites, &baselines, &args)?;
     ensure!(!entries.is_empty(), "no scenario has both that id and that tag");
 
@@ -169,9 +170,8 @@ fn entries<'a>(runner: &Runner, suites: &'a [Suite], baselines: &Baselines, args
             let is_its_own_baseline = baseline.is_some_and(|baseline| baseline.id == header.id);
             ensure!(!is_its_own_baseline, "--resume and --baseline both mean run {}", header.id);
             // Of several candidates, it is a run of one.
-            let fits = candidates
-                .iter()
-                .position(|options| runner::agent_version(suite, options).as_ref() == Some(&header.agent_version));
+            let run = runner.store.run(&header.id)?;
+            let fits = candidates.iter().position(|options| runner::plays_agent_of(&run, suite, options));
             let options = candidates.swap_remove(fits.unwrap_or(0));
             let plan = asking_for_trust(runner, || runner.resume(suite, &header.id, &options))?;
             entries.push(Entry { suite, options, plan });

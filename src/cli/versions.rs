@@ -92,6 +92,11 @@ pub fn versions(args: &Args) -> Result<Exit> {
                     printable(&restored.disconnected.join(", "))
                 );
             }
+            if wanted.agent.version() != wanted.agent.written_version() {
+                tell!(
+                    "Its MCP servers keep the tools that they list now; `etude run --agent {version}` plays the stored ones."
+                );
+            }
             match files.as_slice() {
                 _ if as_json => output::json(&json!({"version": version, "previous_version": previous, "files": files}))?,
                 [] => format!("The agent is version {version} already.\n"),

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::diff::{Differ, Line, WordDiff};
-use crate::suite::{Agent, Brain, Target};
+use crate::suite::{Agent, Brain, Target, Tool};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct AgentDiff {
@@ -63,7 +63,7 @@ fn settings(agent: &Agent, other: &Agent) -> IndexMap<String, String> {
     for tool in &agent.tools {
         let name = format!("tools.{}", tool.name);
         if other.tool(&tool.name).is_none() {
-            add(&name, if tool.description.is_empty() { &tool.name } else { &tool.description }.as_str().into());
+            add(&name, in_brief(tool));
             continue;
         }
         add(&format!("{name}.description"), tool.description.as_str().into());
@@ -77,9 +77,25 @@ fn settings(agent: &Agent, other: &Agent) -> IndexMap<String, String> {
             Target::Url(address) => address.to_string(),
         };
         add(&format!("mcp.{at}"), target.into());
+        // An agent from its files does not know what its server lists.
+        let theirs = other.mcp.get(at).map_or(Some(&[][..]), |server| server.tools.as_deref());
+        let Some((listed, theirs)) = server.tools.as_ref().zip(theirs) else { continue };
+        for tool in listed {
+            let name = format!("mcp.{at}.{}", tool.name);
+            if theirs.iter().all(|other| other.name != tool.name) {
+                add(&name, in_brief(tool));
+                continue;
+            }
+            add(&format!("{name}.description"), tool.description.as_str().into());
+            add(&format!("{name}.parameters"), tool.parameters.clone());
+        }
     }
     let shown = |value: Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
     values.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name, shown(value))).collect()
+}
+
+fn in_brief(tool: &Tool) -> Value {
+    if tool.description.is_empty() { &tool.name } else { &tool.description }.as_str().into()
 }
 
 /// The values inside `value` by path, such as `flights[0].date`. A list of plain values counts as one.

@@ -1,52 +1,58 @@
 //! What else differs between two runs, besides the agent.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 
 use super::{Change, ScenarioRow};
-use crate::record::Run;
-use crate::suite::{Examiner, MockRule};
+use crate::record::{Edits, Fingerprints, Part, Run};
+use crate::suite::Examiner;
 use crate::text::{count, some_of};
 use crate::transcript::Status;
 
-/// The notes, and whether both agents sat the same examination.
-pub(super) fn of(old: &Run, new: &Run, rows: &[ScenarioRow]) -> (Vec<String>, bool) {
+/// The edits to what all scenarios share. The agent is what is being compared, so it is none of them.
+pub(super) fn shared_edits(old: &Run, new: &Run) -> Edits {
+    let [before, after] = [old, new].map(|run| Fingerprints::of_suite(&run.suite, run.header.live_tools));
+    let mut edits = before.edits(&after);
+    edits.0.remove(&Part::Agent);
+    if lacks_mcp_tools(old) != lacks_mcp_tools(new) {
+        edits.0.insert(Part::McpTools);
+    }
+    edits
+}
+
+pub(super) fn of(old: &Run, new: &Run, rows: &[ScenarioRow]) -> Vec<String> {
     let (before, after) = (&old.suite, &new.suite);
+    let ids = |wanted: &dyn Fn(&ScenarioRow) -> bool| -> Vec<&str> {
+        rows.iter().filter(|row| wanted(row)).map(|row| row.id.as_str()).collect()
+    };
     let mut notes = Vec::new();
     if old.header.suite != new.header.suite {
         notes.push(format!("The runs are of different suites: {} and {}.", old.header.suite, new.header.suite));
     }
-    notes.extend(examiner("judge", &before.judge, &after.judge));
-    notes.extend(examiner("caller", &before.caller, &after.caller));
-    if before.judge.model.is_some() && after.judge.model.is_some() {
-        if before.threshold != after.threshold {
-            notes.push(format!("The threshold differs: {} and {}.", before.threshold, after.threshold));
-        }
-        if before.votes != after.votes {
-            notes.push(format!("The judge's votes differ: {} and {}.", before.votes, after.votes));
-        }
-    }
-    let ids = |wanted: &dyn Fn(&ScenarioRow) -> bool| -> Vec<&str> {
-        rows.iter().filter(|row| wanted(row)).map(|row| row.id.as_str()).collect()
-    };
     let edited = ids(&|row| row.edited);
     if !edited.is_empty() {
         notes.push(format!("The text of {} differs: {}.", count(edited.len(), "scenario"), some_of(&edited)));
     }
-    if mocks_differ(old, new) {
-        notes.push("The mocks differ.".into());
-    }
-    if old.header.live_tools != new.header.live_tools {
-        notes.push("Only one of the runs used --live-tools.".into());
-    }
-    if (before.limits.max_turns, before.limits.max_tool_calls) != (after.limits.max_turns, after.limits.max_tool_calls)
-    {
-        notes.push("The limits differ.".into());
-    }
-    let like_for_like = notes.is_empty();
+    let parts: BTreeSet<Part> = rows.iter().flat_map(|row| &row.edits.0).copied().collect();
+    notes.extend(parts.into_iter().filter_map(|part| {
+        Some(match part {
+            Part::Agent | Part::Scenario | Part::Checks | Part::Rubric => return None,
+            Part::McpTools if lacks_mcp_tools(old) => {
+                "The baseline does not record its MCP tools, so they may differ. Promote a new run.".into()
+            }
+            Part::LiveTools if old.header.live_tools != new.header.live_tools => {
+                "Only one of the runs used --live-tools.".into()
+            }
+            Part::McpTools | Part::Mocks | Part::LiveTools | Part::Limits => format!("The {} differ.", part.name()),
+            Part::Backend => "The back end differs.".into(),
+            Part::Caller => examiner("caller", &before.caller, &after.caller),
+            Part::Judge => examiner("judge", &before.judge, &after.judge),
+            Part::Threshold => format!("The threshold differs: {} and {}.", before.threshold, after.threshold),
+        })
+    }));
 
     let undecided = ids(&|row| row.change == Change::Undecided);
     if !undecided.is_empty() {
-        notes.push(format!("Left out, since one side has no verdict: {}.", some_of(&undecided)));
+        notes.push(format!("Left out of the rates, since one side has no verdict: {}.", some_of(&undecided)));
     }
     if old.header.status == Status::Incomplete {
         notes.push(format!("The baseline, run {}, is incomplete.", old.header.id));
@@ -54,21 +60,17 @@ pub(super) fn of(old: &Run, new: &Run, rows: &[ScenarioRow]) -> (Vec<String>, bo
     if old.header.id == new.header.id {
         notes.push("Both sides are the same run.".into());
     }
-    (notes, like_for_like)
+    notes
 }
 
-fn examiner(role: &str, old: &Examiner, new: &Examiner) -> Option<String> {
-    let (before, after) = old.model.as_ref().zip(new.model.as_ref())?;
-    if before != after {
-        return Some(format!("The {role} differs: {before} and {after}."));
+/// Etude 0.1.0 did not store them.
+fn lacks_mcp_tools(run: &Run) -> bool {
+    run.suite.agent.mcp.iter().any(|server| server.tools.is_none())
+}
+
+fn examiner(role: &str, old: &Examiner, new: &Examiner) -> String {
+    match old.model.as_ref().zip(new.model.as_ref()) {
+        Some((before, after)) if before != after => format!("The {role} differs: {before} and {after}."),
+        _ => format!("The {role}'s settings differ."),
     }
-    (old.guidance != new.guidance || old.params != new.params).then(|| format!("The {role}'s settings differ."))
-}
-
-fn mocks_differ(old: &Run, new: &Run) -> bool {
-    let rules: HashMap<&str, &[MockRule]> =
-        old.suite.agent.tools.iter().map(|tool| (tool.name.as_str(), tool.mock.as_slice())).collect();
-    let was = old.suite.scenarios_by_id();
-    new.suite.agent.tools.iter().any(|tool| rules.get(tool.name.as_str()).is_some_and(|rules| *rules != tool.mock))
-        || new.suite.scenarios.iter().any(|is| was.get(is.id.as_str()).is_some_and(|was| was.mocks != is.mocks))
 }

@@ -3,21 +3,21 @@
 use std::cmp::Ordering;
 
 use indexmap::IndexMap;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
-use super::Delta;
 use super::stats::{self, Table};
-use crate::record::{Conversation, Tally};
+use super::{AspectChange, Delta};
+use crate::record::{Conversation, Edits, Tally};
 use crate::suite::Scenario;
 use crate::transcript::Status;
 
 /// Worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     /// Worse, by more than luck explains.
     Regressed,
-    /// Passes less often, which may be luck.
+    /// Passes less often, as a whole or in one check, or no longer reaches a verdict. That may be luck.
     Worse,
     /// Only the candidate has it.
     New,
@@ -50,6 +50,9 @@ pub struct ScenarioRow {
     /// Mean scores, in the rubric's order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub criteria: Vec<CriterionChange>,
+    /// Those that the candidate fails more often, or fails where the baseline does not say.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<AspectChange>,
     /// Why the candidate did not pass.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
@@ -59,6 +62,18 @@ pub struct ScenarioRow {
     pub edited: bool,
     /// False for `known_failing`.
     pub blocks: bool,
+    /// All that differs between its plays in the two runs, besides the agent.
+    #[serde(skip)]
+    pub(super) edits: Edits,
+    /// What the stored passes alone say.
+    #[serde(skip)]
+    pub(super) by_passes: Change,
+    /// Whether it reaches a `min_pass_rate` of its own, if it has one.
+    #[serde(skip)]
+    pub(super) meets_its_rate: Option<bool>,
+    /// Its place in the suite.
+    #[serde(skip)]
+    pub(super) position: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -70,7 +85,7 @@ pub struct CriterionChange {
 }
 
 /// Fresh plays by each agent. `old` is empty when the baseline's agent cannot be run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Replayed {
     #[serde(serialize_with = "counts")]
     pub old: Tally,
@@ -114,7 +129,10 @@ impl Change {
 }
 
 impl ScenarioRow {
-    pub(super) fn new(id: &str, (was, before): Played<'_>, (is, after): Played<'_>) -> Self {
+    pub(super) fn new(id: &str, (was, before): Played<'_>, (is, after): Played<'_>, shared: &Edits) -> Self {
+        let edits = was.zip(is).map(|(was, is)| shared.for_scenario(was, is)).unwrap_or_default();
+        let edited = edits.rewrite_the_scenario();
+        let has_own_rate = is.filter(|scenario| scenario.min_pass_rate.is_some());
         let (old, new) = (Tally::of(before.iter().copied()), Tally::of(after.iter().copied()));
         let blocks = is.is_none_or(|scenario| scenario.known_failing.is_none());
         let change = match (old.pass_rate(), new.pass_rate()) {
@@ -134,10 +152,15 @@ impl ScenarioRow {
             new,
             score: Delta::new(old.mean_score(), new.mean_score()),
             criteria: criteria(before, after),
+            checks: if before.is_empty() { Vec::new() } else { AspectChange::all(before, after, !edited) },
             problem: worst(after).and_then(|played| played.outcome.headline()).map(Into::into),
             replays: None,
-            edited: was.zip(is).is_some_and(|(was, is)| !was.asks_the_same_as(is)),
+            edited,
             blocks,
+            edits,
+            by_passes: change,
+            meets_its_rate: has_own_rate.map(|it| new.decided() > 0 && !it.is_below_its_rate(new.pass_rate())),
+            position: 0,
         }
     }
 
@@ -157,9 +180,36 @@ impl ScenarioRow {
         self.old.decided() > 0 && self.new.decided() > 0
     }
 
-    /// The baseline cannot excuse a failure: it has no verdict on this scenario, or passed it only before an edit.
-    pub(super) fn is_new_test(&self) -> bool {
-        self.old.decided() == 0 || (self.edited && self.old.passed > 0 && self.change == Change::FailsOnBoth)
+    /// The checks that show a change which its passes do not.
+    pub fn telling_checks(&self) -> impl Iterator<Item = &AspectChange> {
+        let is_telling = |check: &&AspectChange| check.drop() > 0.0 || self.change == Change::Regressed;
+        self.checks.iter().filter(|_| self.drop() <= 0.0).filter(is_telling)
+    }
+
+    /// The replays of the check that shows its change, or else of the scenario as a whole.
+    pub fn telling_replays(&self) -> Option<Replayed> {
+        self.telling_check().and_then(|check| check.replays).or(self.replays)
+    }
+
+    fn telling_check(&self) -> Option<&AspectChange> {
+        self.telling_checks().max_by(|a, b| a.drop().total_cmp(&b.drop()))
+    }
+
+    /// Its id, and the check that broke if its passes do not show that anything did.
+    pub(super) fn with_its_fault(&self) -> String {
+        match self.telling_check() {
+            Some(check) => format!("{} ({})", self.id, check.aspect),
+            None => self.id.clone(),
+        }
+    }
+
+    pub(super) fn fails_a_check_more_often(&self) -> bool {
+        self.checks.iter().any(|check| check.drop() > 0.0)
+    }
+
+    /// It failed, and has neither a baseline nor a `min_pass_rate` of its own to be held to.
+    pub(super) fn is_failing_newcomer(&self) -> bool {
+        self.blocks && self.old.decided() == 0 && self.new.failed > 0 && self.meets_its_rate.is_none()
     }
 
     /// It is evidence for the verdict.
@@ -176,13 +226,14 @@ impl ScenarioRow {
         self.old.pass_rate().zip(self.new.pass_rate()).map_or(0.0, |(old, new)| old - new)
     }
 
-    pub(super) fn worst_first(&self, other: &Self) -> Ordering {
+    /// The worst first, among rows of one [`Change`].
+    pub(super) fn within_a_change(&self, other: &Self) -> Ordering {
         let score = |row: &Self| row.score.change.unwrap_or(0.0);
         let passes = |row: &Self| row.new.failed == 0;
-        (self.change.cmp(&other.change))
-            .then(other.drop().total_cmp(&self.drop()))
+        (other.drop().total_cmp(&self.drop()))
             .then(passes(self).cmp(&passes(other)))
             .then(score(self).total_cmp(&score(other)))
+            .then(self.position.cmp(&other.position))
     }
 }
 
@@ -222,6 +273,6 @@ fn criteria(before: &[&Conversation], after: &[&Conversation]) -> Vec<CriterionC
     scores.into_iter().map(change).collect()
 }
 
-fn counts<S: Serializer>(tally: &Tally, serializer: S) -> Result<S::Ok, S::Error> {
+pub(super) fn counts<S: Serializer>(tally: &Tally, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map([("passed", tally.passed), ("failed", tally.failed), ("errored", tally.errored)])
 }

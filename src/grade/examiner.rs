@@ -50,7 +50,10 @@ impl ExaminerModel {
             };
             let reply = self.model.complete(&request, Call { slots: &self.slots, time_limit, on_delta }).await;
             let reply = reply.map_err(|error| {
-                error.into_fault(self.role, &format!("the {role}"), time_limit, &format!("{role}.timeout_s"))
+                let fault =
+                    error.into_fault(self.role, &format!("the {role}"), time_limit, &format!("{role}.timeout_s"));
+                // The gate holds timeouts against the agent, and this one is not its own.
+                Fault { origin: self.role, ..fault }
             })?;
             *usage += reply.step.usage;
             let Step { text, calls, .. } = reply.step;

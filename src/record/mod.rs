@@ -1,5 +1,6 @@
 //! A run as plain data: what was asked for, what came of it, and the totals.
 
+mod fingerprint;
 mod import;
 mod shards;
 mod summary;
@@ -10,6 +11,7 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use fingerprint::{Edits, Fingerprint, Fingerprints, Part};
 pub use import::Import;
 pub use shards::merge_shards;
 pub use summary::{Agreement, Latency, Spend, Summary, Tally, wilson_interval};

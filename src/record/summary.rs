@@ -63,7 +63,8 @@ pub struct Latency {
 }
 
 /// Counts over any set of conversations, usually one scenario's.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
 pub struct Tally {
     pub passed: usize,
     pub failed: usize,
@@ -100,6 +101,16 @@ impl Tally {
         }
     }
 
+    pub fn plus(&self, other: &Self) -> Self {
+        Self {
+            passed: self.passed + other.passed,
+            failed: self.failed + other.failed,
+            errored: self.errored + other.errored,
+            scored: self.scored + other.scored,
+            score_sum: self.score_sum + other.score_sum,
+        }
+    }
+
     /// The conversations that say something about the agent.
     pub fn decided(&self) -> usize {
         self.passed + self.failed
@@ -111,6 +122,12 @@ impl Tally {
 
     pub fn mean_score(&self) -> Option<f64> {
         (self.scored > 0).then(|| self.score_sum / self.scored as f64)
+    }
+
+    /// The status of `scenario`, whose own `min_pass_rate` may excuse some failures.
+    pub fn status_of(&self, scenario: &Scenario) -> Status {
+        let is_excused = scenario.min_pass_rate.is_some() && !scenario.is_below_its_rate(self.pass_rate());
+        if is_excused && !scenario.must_pass && self.passed > 0 { Self { failed: 0, ..*self } } else { *self }.status()
     }
 
     /// The worst that happened.
@@ -227,30 +244,32 @@ impl Run {
             .collect()
     }
 
-    /// Why the passes are too few: for a scenario with a `min_pass_rate` of its own, or for the others together.
+    /// The scenarios that fall short of a `min_pass_rate` of their own, in words.
+    pub fn own_rate_shortfall(&self) -> Option<String> {
+        let groups = self.by_scenario();
+        let shortfall = |scenario: &Scenario| {
+            let needed = scenario.min_pass_rate.filter(|_| scenario.known_failing.is_none())? * 100.0;
+            let tally = Tally::of(groups.get(scenario.id.as_str())?.iter().copied());
+            let is_short = scenario.is_below_its_rate(tally.pass_rate());
+            is_short
+                .then(|| format!("{} passed {}/{} and needs {needed:.0}%", scenario.id, tally.passed, tally.decided()))
+        };
+        let short: Vec<String> = self.suite.scenarios.iter().filter_map(|scenario| shortfall(scenario)).collect();
+        (!short.is_empty()).then(|| format!("below its min_pass_rate: {}", some_of(&short)))
+    }
+
+    /// Why the other scenarios together pass too rarely.
     fn rate_shortfall(&self) -> Option<String> {
         let scenarios = self.suite.scenarios_by_id();
-        let (mut pooled, mut short, mut left_out) = (Vec::new(), Vec::new(), "");
+        let (mut pooled, mut left_out) = (Vec::new(), "");
         for (id, plays) in self.by_scenario() {
-            let tally = Tally::of(plays.iter().copied());
             match scenarios.get(id) {
                 Some(scenario) if scenario.known_failing.is_some() => left_out = " without known_failing scenarios",
-                Some(scenario @ Scenario { min_pass_rate: Some(needed), .. }) => {
-                    left_out = " of the scenarios without one of their own";
-                    if scenario.is_below_its_rate(tally.pass_rate()) {
-                        short.push(format!(
-                            "{id} passed {}/{} and needs {:.0}%",
-                            tally.passed,
-                            tally.decided(),
-                            needed * 100.0
-                        ));
-                    }
+                Some(Scenario { min_pass_rate: Some(_), .. }) => {
+                    left_out = " of the scenarios without one of their own"
                 }
                 _ => pooled.extend(plays),
             }
-        }
-        if !short.is_empty() {
-            return Some(format!("below its min_pass_rate: {}", some_of(&short)));
         }
         let rate = Tally::of(pooled).pass_rate().filter(|rate| rate + 1e-9 < self.suite.min_pass_rate)?;
         let (rate, needed) = (rate * 100.0, self.suite.min_pass_rate * 100.0);
@@ -272,7 +291,7 @@ impl Run {
             (Status::Incomplete, format!("{played} of {} played: {why}", count(planned, "conversation")))
         } else if !failed.is_empty() {
             (Status::Fail, format!("must_pass failed: {}", failed.join(", ")))
-        } else if let Some(shortfall) = self.rate_shortfall() {
+        } else if let Some(shortfall) = self.own_rate_shortfall().or_else(|| self.rate_shortfall()) {
             (Status::Fail, shortfall)
         } else if self.has_too_many_errors() || (tally.errored > 0 && tally.decided() == 0) {
             (Status::Error, format!("{} ended in an error", count(tally.errored, "conversation")))

@@ -6,6 +6,19 @@ use serde_json::Value;
 use super::json::{Detail, RunReport};
 use crate::record::Run;
 
+const KEPT: [&str; 10] = [
+    "scenario_id",
+    "repeat",
+    "status",
+    "error",
+    "assertions",
+    "score",
+    "judge_passed",
+    "criteria",
+    "usage",
+    "latencies_ms",
+];
+
 /// One run, or an array with one for each suite.
 pub fn file(runs: &[Run]) -> Result<String> {
     let mut reports = runs.iter().map(slim).collect::<Result<Vec<_>>>()?;
@@ -19,8 +32,18 @@ fn slim(run: &Run) -> Result<Value> {
         for criterion in result["criteria"].as_array_mut().into_iter().flatten() {
             keep(criterion, &["key", "label", "score"]);
         }
-        let kept = ["scenario_id", "repeat", "status", "score", "judge_passed", "criteria", "usage", "latencies_ms"];
-        keep(result, &kept);
+        // The checks of a pass all passed. Reasons quote the conversation, so they are emptied.
+        if result["status"] != "fail" {
+            result["assertions"] = Value::Null;
+        }
+        for check in result["assertions"].as_array_mut().into_iter().flatten() {
+            keep(check, &["name", "subject", "status"]);
+            check["reason"] = "".into();
+        }
+        if let Some(message) = result["error"].get_mut("message") {
+            *message = "".into();
+        }
+        keep(result, &KEPT);
         // Roles that made no request.
         let usage = result["usage"].as_object_mut().into_iter();
         usage.for_each(|roles| roles.retain(|_, used| used["input_tokens"] != 0 || used["cost_cents"] != 0.0));

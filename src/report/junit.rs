@@ -9,7 +9,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use super::text::{Pen, whole_conversation};
 use super::{Purpose, Subject, wording};
 use crate::compare::{Change, ScenarioRow};
-use crate::record::Conversation;
+use crate::record::{Conversation, Tally};
 use crate::suite::Scenario;
 use crate::text::{excerpt, printable};
 use crate::transcript::Status;
@@ -38,7 +38,7 @@ fn suite(subject: &Subject<'_>, name: &str) -> TestSuite {
     let scenarios = run.suite.scenarios_by_id();
     for (id, plays) in run.by_scenario() {
         let (scenario, row) = (scenarios.get(id).copied(), rows.get(id).copied());
-        let excuse = excuse(scenario, row, conclusion.exit_code);
+        let excuse = excuse(scenario, &Tally::of(plays.iter().copied()), row, conclusion.exit_code);
         for play in &plays {
             let repeat =
                 if run.suite.repeats > 1 || plays.len() > 1 { format!(" #{}", play.key.repeat) } else { String::new() };
@@ -69,16 +69,19 @@ fn suite(subject: &Subject<'_>, name: &str) -> TestSuite {
 }
 
 /// Why a scenario's failures and errors block nothing, if they do not.
-fn excuse(scenario: Option<&Scenario>, row: Option<&ScenarioRow>, exit_code: u8) -> Option<String> {
+fn excuse(scenario: Option<&Scenario>, tally: &Tally, row: Option<&ScenarioRow>, exit_code: u8) -> Option<String> {
     if let Some(reason) = scenario.and_then(|scenario| scenario.known_failing.as_ref()) {
         return Some(format!("known failing: {reason}"));
     }
-    let must_pass = scenario.is_some_and(|scenario| scenario.must_pass);
+    let must_pass =
+        scenario.is_some_and(|scenario| scenario.must_pass || scenario.is_below_its_rate(tally.pass_rate()));
     match row {
         Some(row) if exit_code == 0 || (row.change >= Change::FailsOnBoth && row.new.errored == 0 && !must_pass) => {
             Some(format!("not a regression ({}, {})", row.change.name(), wording::passes(&row.old, &row.new)))
         }
-        None if exit_code == 0 => Some("within min_pass_rate and max_error_rate".into()),
+        None if exit_code == 0 || scenario.is_some_and(|scenario| tally.status_of(scenario) == Status::Pass) => {
+            Some("within min_pass_rate and max_error_rate".into())
+        }
         _ => None,
     }
 }

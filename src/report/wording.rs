@@ -89,13 +89,16 @@ pub fn totals(run: &Run) -> Vec<(&'static str, String)> {
     rows.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
 }
 
-/// What `known_failing` or `must_pass` means for a scenario with these results.
+/// What `known_failing`, `must_pass` or its own `min_pass_rate` means for a scenario with these results.
 pub fn standing(scenario: &Scenario, tally: &Tally) -> Option<String> {
     match (&scenario.known_failing, tally.status()) {
         (Some(_), Status::Pass) => Some("passes now: remove known_failing".into()),
         (Some(reason), _) => Some(format!("known failing: {reason}")),
         (None, Status::Fail | Status::Error) if scenario.must_pass => Some("must pass".into()),
-        _ => None,
+        _ => scenario.min_pass_rate.filter(|_| tally.decided() > 0).map(|needed| {
+            let stands = if scenario.is_below_its_rate(tally.pass_rate()) { "is below" } else { "meets" };
+            format!("{stands} its min_pass_rate of {}", percent(needed))
+        }),
     }
 }
 
@@ -186,14 +189,19 @@ pub fn scores(score: Delta) -> Option<String> {
     score.old.or(score.new).map(|_| format!("{} → {}", side(score.old), side(score.new)))
 }
 
-/// What there is to say about a scenario besides its passes: score, replays and edits.
+/// What there is to say about a scenario besides its passes: checks, score, replays and edits.
 pub fn row_facts(row: &ScenarioRow) -> String {
     let facts = [
         scores(row.score).map(|scores| format!("score {scores}")),
-        row.replays.map(|Replayed { old, new }| format!("replays {}", passes(&old, &new))),
+        row.telling_replays().map(|Replayed { old, new }| format!("replays {}", passes(&old, &new))),
         row.edited.then(|| "edited".into()),
     ];
-    facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    moved_checks(row).into_iter().chain(facts.into_iter().flatten()).collect::<Vec<_>>().join(" · ")
+}
+
+/// "forbidden_tool_calls refund 3/3 → 0/3", for the first checks that got worse where the passes did not.
+fn moved_checks(row: &ScenarioRow) -> Vec<String> {
+    row.telling_checks().take(3).map(|check| format!("{} {}", check.aspect, passes(&check.old, &check.new))).collect()
 }
 
 /// "Shows empathy 90 → 40", for each criterion that moved by ten points or more.
@@ -206,7 +214,8 @@ pub fn moved_criteria(row: &ScenarioRow) -> Vec<String> {
 /// Whether a short report lists it.
 pub fn is_news(row: &ScenarioRow) -> bool {
     match row.change {
-        Change::Same => !moved_criteria(row).is_empty(),
+        Change::Same | Change::FailsOnBoth if row.telling_checks().next().is_some() => true,
+        Change::Same => !moved_criteria(row).is_empty() || !row.is_paired(),
         Change::FailsOnBoth => row.old.passed > 0,
         _ => true,
     }

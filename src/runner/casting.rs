@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::RunOptions;
 use crate::provider::builtin;
-use crate::record::RunHeader;
-use crate::suite::{Agent, Brain, ModelId, Scenario, Suite};
+use crate::record::{Run, RunHeader};
+use crate::suite::{Agent, Brain, McpServer, ModelId, Scenario, Suite};
 use crate::text;
 
 /// The agent under test. Whatever it is, it meets the suite's present mocks.
@@ -24,9 +24,9 @@ pub(super) fn agent(suite: &Suite, options: &RunOptions) -> Result<Arc<Agent>> {
     Ok(agent)
 }
 
-/// The version of the agent that these options put under test, if they can.
-pub fn agent_version(suite: &Suite, options: &RunOptions) -> Option<String> {
-    agent(suite, options).ok().map(|agent| agent.version())
+/// Whether these options put under test the agent that `run` played, as far as its files can tell.
+pub fn plays_agent_of(run: &Run, suite: &Suite, options: &RunOptions) -> bool {
+    agent(suite, options).is_ok_and(|agent| agent.written_version() == run.suite.agent.written_version())
 }
 
 /// An agent without a file comes from the store or a report, and so is never allowed to name a program or URL.
@@ -35,10 +35,14 @@ fn with_present_tools(other: &Agent, own: &Agent) -> Result<Agent> {
     let stored = other.path.is_none();
     if stored {
         if other.is_outside() {
-            ensure!(other.version() == own.version(), "an old version of {} cannot be run again", other.label());
+            ensure!(
+                other.written_version() == own.written_version(),
+                "an old version of {} cannot be run again",
+                other.label()
+            );
             agent.brain = own.brain.clone();
         }
-        agent.mcp = own.mcp.clone();
+        with_present_servers(&mut agent, &own.mcp);
     }
     for tool in &mut agent.tools {
         let present = own.tool(&tool.name);
@@ -47,10 +51,38 @@ fn with_present_tools(other: &Agent, own: &Agent) -> Result<Agent> {
         }
         if stored {
             tool.live = present.and_then(|present| present.live.clone());
-            tool.read_only = present.map_or(tool.read_only, |present| present.read_only);
+            // Only the files may say which of a server's tools can run for real.
+            if present.is_some() || !own.mcp.is_empty() {
+                tool.read_only = own.is_read_only(&tool.name);
+            }
         }
     }
     Ok(agent)
+}
+
+/// A stored agent keeps the tools that its servers listed then, but reaches only the servers that the files name.
+fn with_present_servers(agent: &mut Agent, present: &[McpServer]) {
+    let stored = std::mem::replace(&mut agent.mcp, present.to_vec());
+    // Etude 0.1.0 did not store the lists, so the servers have to be asked.
+    if stored.iter().any(|server| server.tools.is_none()) {
+        return;
+    }
+    // Through JSON, since a stored program does not keep its folder.
+    let target = |server: &McpServer| serde_json::json!(server.target);
+    let is_gone = |server: &McpServer| present.iter().all(|now| target(now) != target(server));
+    let (mut gone, kept): (Vec<_>, Vec<_>) = stored.into_iter().partition(is_gone);
+    for server in &mut agent.mcp {
+        // One that has another command or address takes the place of one that is gone.
+        let same = kept.iter().find(|then| target(then) == target(server)).cloned();
+        let then = same.or_else(|| (!gone.is_empty()).then(|| gone.remove(0)));
+        server.tools = Some(then.and_then(|then| then.tools).unwrap_or_default());
+    }
+    for server in &gone {
+        for listed in server.tools.iter().flatten() {
+            let own = agent.tools.extract_if(.., |own| own.name == listed.name).next().unwrap_or_default();
+            agent.tools.push(server.tool(listed, own));
+        }
+    }
 }
 
 /// The model for the caller or the judge. When no one named it, `notes` says where it came from.

@@ -13,7 +13,7 @@ use crate::provider::ProviderError;
 use crate::record::{ConversationKey, Origin, Run};
 use crate::store::Store;
 use crate::suite::{Agent, Scenario, Suite, substitute};
-use crate::transcript::{Status, Usage};
+use crate::transcript::{Fault, FaultSource, Outcome, Status, Usage};
 
 /// Hears the gate at work. Methods must not block.
 pub trait GateObserver: Send + Sync {
@@ -37,7 +37,7 @@ pub struct GatePlan {
     /// The sides play at the same time, each with half of the request slots.
     abreast: bool,
     max_cost_cents: Option<f64>,
-    settlement: Settlement,
+    notes: Vec<String>,
 }
 
 /// One side's replays.
@@ -72,7 +72,7 @@ pub fn compare_runs(store: &Store, old: &Run, new: &Run) -> Result<Comparison> {
             id.take_if(|id| store.header(id).is_err());
         }
     }
-    Ok(settlement.recall(&stored).unwrap_or(stored))
+    Ok(settlement.recall(stored))
 }
 
 impl Runner {
@@ -88,10 +88,9 @@ impl Runner {
     ) -> Result<GatePlan> {
         let stored = Comparison::of(old, new);
         let open = |baseline_plays| {
-            let asking = GateOptions { baseline_plays, confirm_fixes };
-            let (mut gate, settlement) = (Gate::new(stored.clone(), asking), Settlement::begin(&stored, asking));
+            let mut gate = Gate::new(stored.clone(), GateOptions { baseline_plays, confirm_fixes });
             let (round, max_cost_cents) = (gate.next_round(), options.max_cost_cents);
-            GatePlan { gate, round, players: Vec::new(), abreast: false, max_cost_cents, settlement }
+            GatePlan { gate, round, players: Vec::new(), abreast: false, max_cost_cents, notes: Vec::new() }
         };
         // A program or a service may have changed behind the same name, so only a model's old version can be run.
         let baseline_plays = old.suite.agent.model().is_some();
@@ -101,6 +100,7 @@ impl Runner {
         }
         let candidate = match casting::agent(suite, options) {
             Ok(present) if present.version() == new.header.agent_version => present,
+            // A stored agent brings the tools that its MCP servers listed.
             _ => stored_agent(new, suite, options)?,
         };
         let player = |side, agent: &Arc<Agent>, jobs| self.player(side, agent, suite, [old, new], options, jobs);
@@ -112,7 +112,7 @@ impl Runner {
                 Err(error) if error.is::<TrustRequest>() => return Err(error),
                 Err(error) => {
                     plan = open(false);
-                    plan.settlement.notes.push(format!("The baseline's agent was not replayed: {error:#}."));
+                    plan.notes.push(format!("The baseline's agent was not replayed: {error:#}."));
                 }
             }
         }
@@ -134,10 +134,11 @@ impl Runner {
         observer: Arc<dyn GateObserver>,
         cancel: &CancellationToken,
     ) -> Result<Comparison> {
-        let GatePlan { mut gate, mut round, mut players, abreast, max_cost_cents, mut settlement } = plan;
+        let GatePlan { mut gate, mut round, mut players, abreast, max_cost_cents, notes } = plan;
         let mut stopped = None;
         while !round.is_empty() && stopped.is_none() {
-            observer.round(round.len() * players.len(), &gate.comparison(replays(&players), None));
+            let conversations = round.len() + round.iter().filter(|ask| ask.paired).count();
+            observer.round(conversations, &gate.comparison(replays(&players), None));
             let mut outcomes = Vec::new();
             if let (true, [new, old]) = (abreast, players.as_mut_slice()) {
                 let both = tokio::join!(
@@ -156,20 +157,18 @@ impl Runner {
                 }
             }
             for (at, ask) in round.iter().enumerate() {
-                let pair: Vec<Status> = outcomes.iter().filter_map(|side| side[at]).collect();
-                if pair.len() == players.len() {
-                    gate.record(ask, pair.get(1).copied(), pair[0]);
-                    settlement.pairs.push((ask.scenario_id.clone(), pair.get(1).copied(), pair[0]));
+                let [new, old] = [0, 1].map(|side| outcomes.get(side).and_then(|outcomes| outcomes[at].as_ref()));
+                if let Some(new) = new.filter(|_| old.is_some() == ask.paired) {
+                    gate.record(ask, old, new);
                 }
             }
             stopped = stopped.or(players.iter().find_map(|player| player.run.header.stopped.clone()));
             round = gate.next_round();
         }
-        settlement.replays = replays(&players);
-        let mut comparison = gate.comparison(settlement.replays.clone(), stopped.as_deref());
-        comparison.notes.extend(settlement.notes.iter().cloned());
-        if stopped.is_none() && settlement.replays.is_some() {
-            let json = serde_json::to_string(&settlement)?;
+        let mut comparison = gate.comparison(replays(&players), stopped.as_deref());
+        comparison.notes.extend(notes.iter().cloned());
+        if stopped.is_none() && comparison.replays.is_some() {
+            let json = serde_json::to_string(&Settlement::new(&gate, comparison.replays.clone(), notes))?;
             self.store.save_settlement(&comparison.old.run_id, &comparison.new.run_id, &json)?;
         }
         Ok(comparison)
@@ -214,7 +213,7 @@ impl Runner {
 }
 
 impl Player {
-    /// How each ask went, or `None` for those that were cut off.
+    /// How each ask went, or `None` for those that were cut off or are not for this side.
     async fn play(
         &mut self,
         runner: &Runner,
@@ -222,17 +221,22 @@ impl Player {
         max_cost_cents: Option<f64>,
         observer: &dyn GateObserver,
         cancel: &CancellationToken,
-    ) -> Result<Vec<Option<Status>>> {
+    ) -> Result<Vec<Option<Outcome>>> {
         let next_key = |ask: &Ask| {
-            let played = self.repeats.entry(ask.scenario_id.clone()).or_default();
-            *played += 1;
-            ConversationKey { scenario_id: ask.scenario_id.clone(), repeat: *played - 1 }
+            (ask.paired || self.side == Side::New).then(|| {
+                let played = self.repeats.entry(ask.scenario_id.clone()).or_default();
+                *played += 1;
+                ConversationKey { scenario_id: ask.scenario_id.clone(), repeat: *played - 1 }
+            })
         };
-        let keys: Vec<ConversationKey> = round.iter().map(next_key).collect();
+        let keys: Vec<Option<ConversationKey>> = round.iter().map(next_key).collect();
+        if keys.iter().all(Option::is_none) {
+            return Ok(vec![None; keys.len()]);
+        }
         let job = |key: &ConversationKey| {
             Some(Job { key: key.clone(), scenario: self.scenarios.get(&key.scenario_id)?.clone(), start: Start::Fresh })
         };
-        let jobs: Vec<Job> = keys.iter().filter_map(job).collect();
+        let jobs: Vec<Job> = keys.iter().flatten().filter_map(job).collect();
         let mut run = self.run.clone();
         run.header.planned += jobs.len();
         run.header.status = Status::Incomplete;
@@ -245,13 +249,13 @@ impl Player {
             Err(error) if error.is::<ProviderError>() => *stopped = Some(error.to_string()),
             Err(error) => return Err(error),
         }
-        let status = |key: &ConversationKey| {
-            let played = self.run.conversations.iter().find(|played| played.key == *key);
-            // A scenario that has left the suite cannot be replayed.
-            let gone = !self.scenarios.contains_key(&key.scenario_id);
-            played.map(|played| played.outcome.status).or(gone.then_some(Status::Error))
+        let played: HashMap<_, _> =
+            self.run.conversations.iter().map(|played| (&played.key, &played.outcome)).collect();
+        let outcome = |key: &ConversationKey| match self.scenarios.contains_key(&key.scenario_id) {
+            true => played.get(key).map(|outcome| Outcome::clone(outcome)),
+            false => Some(Fault::new(FaultSource::Tool, "the scenario has left the suite").into()),
         };
-        Ok(keys.iter().map(status).collect())
+        Ok(keys.iter().map(|key| key.as_ref().and_then(outcome)).collect())
     }
 }
 

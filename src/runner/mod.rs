@@ -23,7 +23,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-pub use casting::{agent_version, check_selection, is_named, select};
+pub use casting::{check_selection, is_named, plays_agent_of, select};
 pub use gate::{GateObserver, GatePlan, compare_runs};
 pub use plan::Plan;
 pub use session::{Listener, Session};

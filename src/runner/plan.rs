@@ -8,10 +8,10 @@ use anyhow::{Result, bail, ensure};
 use super::stage::{Setup, Stage};
 use super::trust::TrustRequest;
 use super::{RunOptions, Runner, casting};
-use crate::home;
-use crate::record::{Conversation, ConversationKey, Origin, Run, RunHeader, Shard};
-use crate::suite::{Scenario, Suite};
+use crate::record::{Conversation, ConversationKey, Edits, Origin, Run, RunHeader, Shard};
+use crate::suite::{Program, Scenario, Suite};
 use crate::transcript::{Ending, FaultSource, Status, Transcript, Turn};
+use crate::{home, text};
 
 pub struct Plan {
     /// With whatever was already played, when resuming.
@@ -171,6 +171,7 @@ impl Runner {
         if plays && cast.asks_for_live_tools && !options.live_tools {
             notes.push("The suite says `mock_tools: false`, but tools stay mocked without --live-tools.".into());
         }
+        cast.backend_digest = cast.backend.as_ref().filter(|_| plays).map(files_digest);
         let cast = Arc::new(cast);
         let stage = self.set_stage(cast.clone(), options, plays)?;
         let mut run = Run::begin(cast, project, options.origin);
@@ -207,18 +208,23 @@ fn jobs(suite: &Suite, shard: Option<Shard>) -> Vec<Job> {
 /// The run's own selection and examiners, with the present files' mocks, limits and programs.
 fn as_it_was(run: &Run, suite: &Suite, options: &RunOptions) -> Result<Suite> {
     let (id, stored) = (&run.header.id, &run.suite);
-    let agent = casting::agent(suite, options)?;
+    let mut agent = casting::agent(suite, options)?;
     ensure!(
-        agent.version() == run.header.agent_version && suite.vars == stored.vars,
+        agent.written_version() == stored.agent.written_version() && suite.vars == stored.vars,
         "the agent has changed since run {id} began on version {} ({}). Restore it and give the same --model or --agent, or start a new run",
         run.header.agent_version,
         run.header.agent,
     );
+    // One run is of one version, whatever its MCP servers list by now.
+    for (server, then) in Arc::make_mut(&mut agent).mcp.iter_mut().zip(&stored.agent.mcp) {
+        server.tools.clone_from(&then.tools);
+    }
     let present: HashMap<&str, &Arc<Scenario>> =
         suite.scenarios.iter().map(|scenario| (scenario.id.as_str(), scenario)).collect();
     let mut scenarios = Vec::new();
     for old in &stored.scenarios {
-        let unchanged = present.get(old.id.as_str()).filter(|new| new.asks_the_same_as(old));
+        let unchanged =
+            present.get(old.id.as_str()).filter(|new| !Edits::default().for_scenario(old, new).rewrite_the_scenario());
         ensure!(
             unchanged.is_some(),
             "scenario `{}` has changed since run {id} began. Restore it, or start a new run",
@@ -247,11 +253,24 @@ fn as_it_was(run: &Run, suite: &Suite, options: &RunOptions) -> Result<Suite> {
         repeats: stored.repeats,
         threshold: stored.threshold,
         votes: stored.votes,
+        backend_digest: stored.backend_digest.clone(),
         ..suite.clone()
     };
     (cast.caller, cast.judge) = (stored.caller.clone(), stored.judge.clone());
     (cast.caller.timeout_s, cast.judge.timeout_s) = (suite.caller.timeout_s, suite.judge.timeout_s);
     Ok(cast)
+}
+
+/// Stands for the files that a command names, such as its script, so that an edit to one is seen.
+fn files_digest(program: &Program) -> String {
+    const LARGEST_SCRIPT: u64 = 1 << 20;
+    let is_script =
+        |path: &std::path::PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.len() <= LARGEST_SCRIPT);
+    let relative = program.argv.iter().filter(|word| std::path::Path::new(word).is_relative());
+    let scripts = relative.map(|word| program.dir.join(word)).filter(is_script);
+    // A checkout on Windows has other line endings.
+    let bytes = scripts.filter_map(|path| std::fs::read(path).ok()).flatten().filter(|byte| *byte != b'\r');
+    text::digest(bytes.collect::<Vec<_>>())[..16].into()
 }
 
 fn with_repeats(scenario: &Arc<Scenario>, repeats: Option<u32>) -> Arc<Scenario> {

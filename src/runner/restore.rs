@@ -28,7 +28,7 @@ pub fn restore(home: &Home, store: &Store, suite: &Suite, wanted: &Agent) -> Res
     let previous_version = current.version();
     let copies =
         home.data.join("replaced").join(format!("{}-{previous_version}", jiff::Timestamp::now().as_millisecond()));
-    if previous_version == version {
+    if previous_version == wanted.written_version() {
         return Ok(Restored { files: Vec::new(), disconnected: Vec::new(), previous_version, copies });
     }
     ensure!(wanted.brain != Brain::Unknown, "version {version} stands for imported conversations, and has no text");

@@ -37,6 +37,9 @@ impl Runner {
         if !jobs.is_empty() && cancel.run_until_cancelled(stage.prepare(&progress)).await.transpose()?.is_none() {
             anyhow::bail!("cancelled before the run began");
         }
+        if !jobs.is_empty() {
+            cancel.run_until_cancelled(stage.record_mcp_tools(&mut run)).await;
+        }
         let started = Instant::now();
         let reopened = jobs.iter().filter_map(|job| match &job.start {
             Start::Resumed(kept) => Some((job.key.clone(), kept.turns.len())),

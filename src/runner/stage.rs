@@ -10,6 +10,7 @@ use super::toolbox::Toolbox;
 use super::web::Web;
 use crate::grade::{ExaminerModel, Grader};
 use crate::provider::{Model, Preparing, ProviderError, Providers};
+use crate::record::Run;
 use crate::suite::{Examiner, Scenario, Suite, Vars};
 use crate::transcript::{Fault, FaultSource};
 
@@ -28,6 +29,7 @@ pub struct Stage {
     toolbox: OnceCell<Result<Arc<Toolbox>, Fault>>,
     web: Arc<Web>,
     live_tools: bool,
+    plays: bool,
 }
 
 /// How a stage is to be used.
@@ -65,6 +67,7 @@ impl Stage {
             toolbox: OnceCell::new(),
             web: Arc::new(Web::new(providers.clone())),
             live_tools: setup.live_tools,
+            plays: setup.plays,
             suite,
             jobs,
             slots,
@@ -86,7 +89,21 @@ impl Stage {
         Ok(())
     }
 
-    /// Opened by the first conversation, for all.
+    /// Makes what the agent's MCP servers list part of `run`'s agent, and so of its version. A server that cannot be
+    /// asked is left for the conversations to report.
+    pub(super) async fn record_mcp_tools(&self, run: &mut Run) {
+        if !self.plays || run.suite.agent.mcp.iter().all(|server| server.tools.is_some()) {
+            return;
+        }
+        let Ok(toolbox) = self.toolbox().await else { return };
+        let agent = Arc::make_mut(&mut Arc::make_mut(&mut run.suite).agent);
+        for (server, listed) in agent.mcp.iter_mut().zip(&toolbox.listed) {
+            server.tools = Some(listed.clone());
+        }
+        run.header.agent_version = agent.version();
+    }
+
+    /// Opened once, for all conversations.
     pub(super) async fn toolbox(&self) -> Result<Arc<Toolbox>, Fault> {
         let open = async || Toolbox::open(self.suite.clone(), self.web.clone(), self.live_tools).await.map(Arc::new);
         self.toolbox.get_or_init(open).await.clone()

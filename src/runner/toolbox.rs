@@ -17,6 +17,8 @@ pub(super) struct Toolbox {
     pub suite: Arc<Suite>,
     pub web: Arc<Web>,
     pub tools: Vec<Tool>,
+    /// What each of the agent's MCP servers lists.
+    pub listed: Vec<Vec<Tool>>,
     /// `--live-tools`.
     pub live: bool,
     /// For each tool from an MCP server, which of the agent's servers has it.
@@ -26,22 +28,25 @@ pub(super) struct Toolbox {
 }
 
 impl Toolbox {
-    /// Asks the MCP servers for their tools. The fault is fatal when a file names a tool that is not there.
+    /// Asks the MCP servers for their tools, unless the agent is a stored one that has them. The fault is fatal when a
+    /// file names a tool that is not there.
     pub async fn open(suite: Arc<Suite>, web: Arc<Web>, live: bool) -> Result<Self, Fault> {
         let limit = suite.limits.turn_timeout(&suite.agent);
         let vars = suite.vars_of(&Scenario::default());
-        let list =
-            async |server: &McpServer| Connection::open(&server.target, &web, &vars, limit).await?.tools(limit).await;
+        let list = async |server: &McpServer| match &server.tools {
+            Some(stored) => Ok(stored.clone()),
+            None => Connection::open(&server.target, &web, &vars, limit).await?.tools(limit).await,
+        };
         let listed = try_join_all(suite.agent.mcp.iter().map(list)).await;
         let listed = listed.map_err(|error| Fault::new(FaultSource::Tool, format!("the MCP server {error:#}")))?;
         let tools = suite.agent.tools.clone();
-        let mut toolbox = Self { suite, web, tools, live, servers: HashMap::new(), validators: HashMap::new() };
-        for (server, tools) in listed.into_iter().enumerate() {
-            toolbox.add(server, tools).map_err(file_error)?;
-        }
+        let (servers, validators) = (HashMap::new(), HashMap::new());
+        let mut toolbox = Self { suite, web, tools, listed, live, servers, validators };
+        (0..toolbox.listed.len()).try_for_each(|server| toolbox.add(server)).map_err(file_error)?;
         toolbox.validators = toolbox.tools.iter().map(|tool| (tool.name.clone(), OnceLock::new())).collect();
-        // Without a server, the loader has seen every tool.
-        if !toolbox.servers.is_empty() && !toolbox.suite.agent.is_outside() {
+        // Without a server, the loader has seen every tool. A stored agent may lack tools that the files now name.
+        let has_asked = toolbox.suite.agent.mcp.iter().any(|server| server.tools.is_none());
+        if has_asked && !toolbox.servers.is_empty() && !toolbox.suite.agent.is_outside() {
             toolbox.suite.scenarios.iter().try_for_each(|scenario| toolbox.check_names(scenario, &[]))?;
         }
         Ok(toolbox)
@@ -80,23 +85,18 @@ impl Toolbox {
         (!problems.is_empty()).then(|| format!("Invalid arguments: {}", text::excerpt(&problems, 600)))
     }
 
-    /// An entry of the agent's `tools` with the same name adds to a server's tool, as it does to one of `tools_file`.
-    fn add(&mut self, index: usize, listed: Vec<Tool>) -> Result<()> {
-        let server = &self.suite.agent.mcp[index];
-        let names: Vec<&str> = listed.iter().map(|tool| tool.name.as_str()).collect();
-        let named = server.read_only.iter().chain(server.mocks.keys()).map(String::as_str);
-        require(named, &names, "the agent's `mcp`", "that server")?;
-        for mut tool in listed {
+    fn add(&mut self, index: usize) -> Result<()> {
+        let (server, listed) = (&self.suite.agent.mcp[index], &self.listed[index]);
+        if server.tools.is_none() {
+            let names: Vec<&str> = listed.iter().map(|tool| tool.name.as_str()).collect();
+            let named = server.read_only.iter().chain(server.mocks.keys()).map(String::as_str);
+            require(named, &names, "the agent's `mcp`", "that server")?;
+        }
+        for tool in listed {
             let own = self.tools.extract_if(.., |own| own.name == tool.name).next().unwrap_or_default();
             let is_new = self.servers.insert(tool.name.clone(), index).is_none();
             ensure!(is_new && own.live.is_none(), "the agent gets a tool `{}` from two places", tool.name);
-            tool.read_only = own.read_only || server.read_only.contains(&tool.name);
-            tool.mock = [own.mock, server.mocks.get(&tool.name).cloned().unwrap_or_default()].concat();
-            (tool.ends_conversation, tool.strict) = (own.ends_conversation, own.strict);
-            if !own.description.is_empty() {
-                tool.description = own.description;
-            }
-            self.tools.push(tool);
+            self.tools.push(server.tool(tool, own));
         }
         Ok(())
     }

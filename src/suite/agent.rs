@@ -82,6 +82,9 @@ pub struct McpServer {
     /// Tool name to rules.
     #[serde(default)]
     pub mocks: IndexMap<String, Vec<MockRule>>,
+    /// What the server listed when a run began. An agent from its files has none, and asks the server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<Tool>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -156,6 +159,15 @@ impl Agent {
 
     /// Names everything that shapes the agent's behaviour. Mocks belong to the test, so they are left out.
     pub fn version(&self) -> String {
+        let listed: Vec<&Vec<Tool>> = self.mcp.iter().filter_map(|server| server.tools.as_ref()).collect();
+        match listed.as_slice() {
+            [] => self.written_version(),
+            _ => text::digest(json!([self.written_version(), listed]).to_string())[..10].into(),
+        }
+    }
+
+    /// The version without what MCP servers list, which is all that can be known from the files.
+    pub fn written_version(&self) -> String {
         let tools = self
             .tools
             .iter()
@@ -174,6 +186,21 @@ impl HttpAgent {
 impl Target {
     pub fn address(&self) -> Option<&WebAddress> {
         if let Self::Url(address) = self { Some(address) } else { None }
+    }
+}
+
+impl McpServer {
+    /// One of its tools as the agent has it. `own` is the entry of that name in the agent's `tools`, which adds to a
+    /// server's tool as it does to one of `tools_file`.
+    pub fn tool(&self, listed: &Tool, own: Tool) -> Tool {
+        Tool {
+            name: listed.name.clone(),
+            description: if own.description.is_empty() { listed.description.clone() } else { own.description },
+            parameters: listed.parameters.clone(),
+            read_only: own.read_only || self.read_only.contains(&listed.name),
+            mock: [own.mock, self.mocks.get(&listed.name).cloned().unwrap_or_default()].concat(),
+            ..own
+        }
     }
 }
 

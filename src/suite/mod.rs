@@ -69,6 +69,9 @@ pub struct Suite {
     pub vars: Vars,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backend: Option<Program>,
+    /// In a run's snapshot, stands for the files that the back end's command names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backend_digest: Option<String>,
     /// The file says `mock_tools: false`. Only `--live-tools` grants it.
     #[serde(skip_serializing_if = "is_default")]
     pub asks_for_live_tools: bool,
@@ -141,6 +144,7 @@ impl Default for Suite {
             gate: GateLimits::default(),
             vars: Vars::new(),
             backend: None,
+            backend_digest: None,
             asks_for_live_tools: false,
             candidate_version: None,
             defaults: Arc::default(),

@@ -114,27 +114,6 @@ impl Scenario {
         !(self.objective.is_empty() && self.success_criteria.is_empty() && self.rubric.is_empty())
     }
 
-    /// Whether results of the two can stand together: they differ at most in title, tags, mocks, repeats and what they
-    /// block.
-    pub fn asks_the_same_as(&self, other: &Self) -> bool {
-        // Through JSON, since a stored scenario does not keep its programs' folders.
-        let essence = |scenario: &Self| {
-            let Self { title, tags, mocks, repeats, min_pass_rate, must_pass, known_failing, .. } = Self::default();
-            serde_json::to_value(Self {
-                title,
-                tags,
-                mocks,
-                repeats,
-                min_pass_rate,
-                must_pass,
-                known_failing,
-                ..scenario.clone()
-            })
-            .ok()
-        };
-        self == other || essence(self) == essence(other)
-    }
-
     /// Whether this share of passes falls short of the scenario's own `min_pass_rate`.
     pub fn is_below_its_rate(&self, pass_rate: Option<f64>) -> bool {
         self.min_pass_rate.zip(pass_rate).is_some_and(|(needed, rate)| rate + 1e-9 < needed)

@@ -82,7 +82,7 @@ fn imported_shards_are_gated_as_one_run() {
     project.etude("import 1.json 2.json").exits(0);
     let before = server.requests().len();
     project.etude("run shop.yaml --resume latest --baseline baseline.json").exits(1).says("broke: refunds");
-    assert_eq!(server.requests().len() - before, 6);
+    assert_eq!(server.requests().len() - before, 8);
 }
 
 #[test]

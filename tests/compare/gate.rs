@@ -1,28 +1,14 @@
 //! `etude run --baseline`, `etude compare` and several candidates, through the binary.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
 
-use crate::shop::{self, ALL, answer};
-use crate::support::{Asked, ModelServer, Project, Say};
-
-const GATE: &str = "run shop.yaml --baseline baseline";
-
-/// A shop whose answers `instead` may replace once the switch is on.
-fn switched(
-    instead: impl Fn(&Asked, &AtomicBool) -> Option<Say> + Send + Sync + 'static,
-) -> (ModelServer, Arc<AtomicBool>) {
-    let switch = Arc::new(AtomicBool::new(false));
-    let on = switch.clone();
-    let script =
-        move |asked: &Asked| on.load(SeqCst).then(|| instead(asked, &on)).flatten().unwrap_or_else(|| answer(asked));
-    (ModelServer::start(script), switch)
-}
+use crate::shop::{self, ALL, GATE, answer, switched};
+use crate::support::{ModelServer, Project, Say};
 
 #[test]
-fn a_lost_rule_is_named_after_three_fresh_pairs() {
+fn a_lost_rule_is_named_after_four_fresh_pairs() {
     let server = ModelServer::start(answer);
     let project = shop::with_baseline(&server, ALL);
     project.etude(GATE).exits(0).says("NO REGRESSION");
@@ -35,17 +21,17 @@ fn a_lost_rule_is_named_after_three_fresh_pairs() {
     assert_eq!(report["summary"]["total_conversations"], 3);
     let replays = &server.requests()[9..];
     assert!(replays.iter().all(|asked| asked.user() == "refunds"));
-    assert_eq!((replays.len(), replays.iter().filter(|asked| asked.system().contains(ALL)).count()), (6, 3));
+    assert_eq!((replays.len(), replays.iter().filter(|asked| asked.system().contains(ALL)).count()), (8, 4));
 
     assert_eq!(project.etude("runs --format json").json().as_array().unwrap().len(), 3);
     let replayed = comparison["replays"]["old_run_id"].as_str().unwrap();
-    project.etude(&format!("show {replayed}")).exits(0).says("3/3 passed");
-    project.etude("compare baseline latest").exits(1).says("replays 3/3 → 0/3");
+    project.etude(&format!("show {replayed}")).exits(0).says("4/4 passed");
+    project.etude("compare baseline latest").exits(1).says("replays 4/4 → 0/4");
 
     project.etude("run shop.yaml").exits(1);
     project.etude("compare baseline latest").exits(2).says("may be luck").says("- You know refunds").says("--resume");
     assert_eq!(project.etude("compare --format json").json()["unsettled"], json!(["refunds"]));
-    project.etude(&format!("{GATE} --resume latest")).exits(1).says("replays 3/3 → 0/3");
+    project.etude(&format!("{GATE} --resume latest")).exits(1).says("replays 4/4 → 0/4");
 }
 
 #[test]
@@ -155,7 +141,7 @@ fn both_sides_face_the_present_judge_and_mocks() {
     let before = server.requests().len();
     write("Second.", "strict", "fresh");
     let gated =
-        project.etude(GATE).exits(0).says("The judge differs: openai/kind and openai/strict").says("The mocks differ");
+        project.etude(GATE).exits(2).says("The judge differs: openai/kind and openai/strict").says("The mocks differ");
     gated.says("fails on both sides").says("Objective 90 → 30");
     let later = &server.requests()[before..];
     assert!(

@@ -15,11 +15,21 @@ pub fn run_of(prompt: &str, outcomes: &[Vec<Status>]) -> Run {
     for (at, plays) in outcomes.iter().enumerate() {
         run.conversations.extend(plays.iter().zip(0..).map(|(&status, repeat)| Conversation {
             key: ConversationKey { scenario_id: format!("s{at}"), repeat },
-            outcome: Outcome { status, ..Outcome::default() },
+            outcome: outcome(status),
             ..Conversation::default()
         }));
     }
     run.header.planned = run.conversations.len();
     run.settle();
     run
+}
+
+pub fn outcome(status: Status) -> Outcome {
+    Outcome { status, ..Outcome::default() }
+}
+
+/// A word for each scenario and a letter for each play: pass, fail or error.
+pub fn spelt(words: &str) -> Vec<Vec<Status>> {
+    let status = |letter| if letter == 'e' { Status::Error } else { Status::of(letter == 'p') };
+    words.split_whitespace().map(|word| word.chars().map(status).collect()).collect()
 }

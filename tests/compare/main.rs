@@ -4,8 +4,10 @@
 mod support;
 
 mod baselines;
+mod collapses;
 mod diffs;
 mod gate;
+mod limits;
 mod made;
 mod reports;
 mod shop;

@@ -1,16 +1,12 @@
 //! What stored results alone can say, and the gate's rules one by one.
 
-use etude::compare::{Change, Comparison, Gate, GateOptions, Replays, Verdict};
+use etude::compare::{Change, Comparison, Gate, GateOptions, Replays, Settlement, Verdict};
 use etude::transcript::Status;
 
-use crate::made::run_of;
+use crate::made::{outcome, run_of, spelt};
 
-/// A word for each scenario and a letter for each play: pass, fail or error.
 fn compare(old: &str, new: &str) -> Comparison {
-    let status = |letter| if letter == 'e' { Status::Error } else { Status::of(letter == 'p') };
-    let outcomes =
-        |words: &str| words.split_whitespace().map(|word| word.chars().map(status).collect()).collect::<Vec<_>>();
-    Comparison::of(&run_of("old", &outcomes(old)), &run_of("new", &outcomes(new)))
+    Comparison::of(&run_of("old", &spelt(old)), &run_of("new", &spelt(new)))
 }
 
 /// The comparison, and how many pairs it took.
@@ -18,8 +14,8 @@ fn settle(stored: Comparison, confirm_fixes: bool, mut play: impl FnMut(&str) ->
     let (mut gate, mut pairs) = (Gate::new(stored, GateOptions { baseline_plays: true, confirm_fixes }), 0);
     while let round @ [_, ..] = gate.next_round().as_slice() {
         for ask in round {
-            let [old, new] = play(&ask.scenario_id);
-            gate.record(ask, Some(old), new);
+            let [old, new] = play(&ask.scenario_id).map(outcome);
+            gate.record(ask, Some(&old).filter(|_| ask.paired), &new);
             pairs += 1;
         }
     }
@@ -78,11 +74,58 @@ fn errored_replays_prove_nothing_and_end() {
 }
 
 #[test]
-fn a_proven_drop_is_withdrawn_only_when_the_baseline_has_lost_it_too() {
+fn a_proven_drop_is_never_cleared_but_may_have_another_cause() {
     let stored = || compare("ppppp ppppp", "fffff ppppp");
     assert_eq!(settle(stored(), false, |_| [Status::Pass, Status::Pass]).0.regressed, ["s0"]);
     let (drifted, pairs) = settle(stored(), false, |_| [Status::Fail, Status::Fail]);
-    assert_eq!((drifted.verdict, drifted.failing_on_both, pairs), (Verdict::NoRegression, vec!["s0".to_owned()], 3));
+    assert_eq!((drifted.verdict, drifted.failing_on_both, pairs), (Verdict::Inconclusive, vec!["s0".to_owned()], 3));
+}
+
+#[test]
+fn failing_on_both_sides_blocks_when_it_is_more_than_luck() {
+    for (scenarios, lapsed, verdict) in [
+        (3, 1, Verdict::NoRegression),
+        (3, 2, Verdict::Inconclusive),
+        (50, 2, Verdict::NoRegression),
+        (50, 5, Verdict::Inconclusive),
+        (50, 50, Verdict::Inconclusive),
+    ] {
+        let stored = compare(&"p ".repeat(scenarios), &("f ".repeat(lapsed) + &"p ".repeat(scenarios - lapsed)));
+        let play = |id: &str| [Status::of(id[1..].parse::<usize>().unwrap() >= lapsed); 2];
+        assert_eq!(settle(stored, false, play).0.verdict, verdict, "{lapsed} of {scenarios}");
+    }
+}
+
+#[test]
+fn naming_what_broke_in_a_large_collapse_has_a_bounded_cost() {
+    let stored = compare(&"p ".repeat(2000), &"f ".repeat(2000));
+    let (settled, pairs) = settle(stored, false, |_| [Status::Pass, Status::Fail]);
+    assert!(settled.verdict == Verdict::Regressed && settled.reason.contains("broke") && pairs <= 256, "{pairs}");
+}
+
+#[test]
+fn an_error_in_the_baseline_does_not_make_a_failure_new() {
+    let (old, new) = (run_of("old", &spelt("p e")), run_of("new", &spelt("p f")));
+    let code = |old_agent| settle(Comparison::of(&old, &new), false, |_| [old_agent, Status::Fail]).0.gate(&new).0;
+    assert_eq!([code(Status::Fail), code(Status::Pass)], [0, 1]);
+}
+
+/// Each line of the fixture is a comparison that Etude 0.1.0 settled, with the verdict that it gave.
+#[test]
+fn a_settlement_of_format_1_keeps_its_verdict() {
+    for line in include_str!("../fixtures/settlements-1.jsonl").lines() {
+        let then: serde_json::Value = serde_json::from_str(line).unwrap();
+        let run = |prompt, side: &str| run_of(prompt, &spelt(then[side].as_str().unwrap()));
+        let stored =
+            Comparison::of(&run("old", "old"), &run(if then["same_agent"] == true { "old" } else { "new" }, "new"));
+        let now = serde_json::from_value::<Settlement>(then["settlement"].clone()).unwrap().recall(stored);
+        assert!(now.replays.is_some(), "{line}");
+        assert_eq!(
+            serde_json::json!([now.verdict, now.regressed]),
+            serde_json::json!([then["verdict"], then["regressed"]]),
+            "{line}"
+        );
+    }
 }
 
 #[test]

@@ -123,3 +123,31 @@ fn a_servers_dotted_names_and_dialect_are_understood() {
     assert_eq!(defined["parameters"]["properties"]["id"]["type"], json!(["string", "null"]));
     assert!(project.read("heard").contains(r#""name":"orders.look""#));
 }
+
+#[test]
+fn what_a_server_lists_is_part_of_the_version_and_the_baseline_keeps_its_own() {
+    let model = ModelServer::start(|asked| Say::text(&asked.0["tools"][0]["function"]["description"]));
+    let project = project_with(&model, "command: [sh, server.sh]", &saying(&["Hi"], "From the server"));
+    let run = |flags: &str, code| project.etude(&format!("run suite.yaml --trust {flags}")).exits(code);
+    let first = run("--format json", 0).json()["agent_version"].take();
+    project.etude("promote -o baseline.json").exits(0);
+    project.etude("versions diff latest suite.yaml").exits(0).says("do not differ");
+
+    project.write("server.sh", project.read("server.sh").replace("From the server", "Reworded"));
+    run("--baseline baseline.json", 1).says("broke: Hi").says("+ mcp.0.look.description: Reworded");
+    run("--resume latest --baseline baseline.json", 1).says("broke: Hi");
+    assert_eq!(project.etude("versions --format json").json()[0]["changed"], "mcp");
+    assert_eq!(run(&format!("--agent {first} --format json"), 0).json()["agent_version"], first);
+
+    // A baseline of 0.1.0 has no definitions to be replayed with.
+    let mut unlisted: Value = serde_json::from_str(&project.read("baseline.json")).unwrap();
+    unlisted["snapshot"]["agent"]["mcp"][0].as_object_mut().unwrap().remove("tools").unwrap();
+    project.write("unlisted.json", unlisted.to_string());
+    run("--baseline unlisted.json", 2).says("a change to the MCP tools");
+
+    // The server has left the files, and so must not be started.
+    project.write("suite.yaml", format!("agent: {{model: openai/agent}}\n{}", saying(&["Hi"], "From the server")));
+    project.write("heard", "");
+    run("--baseline baseline.json --live-tools", 1).says("broke: Hi");
+    assert_eq!(project.read("heard"), "");
+}

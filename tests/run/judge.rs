@@ -97,7 +97,7 @@ fn a_failed_check_stays_a_failure_whatever_the_judge_does() {
 fn a_stalled_judge_names_its_own_limit() {
     let server = server_with_judge(|_| Say::Stall("{".into()));
     let project = project(&server, &format!("judge: {{model: openai/judge, timeout_s: 0.2}}\n{JUDGED}"));
-    project.etude("run s.yaml").exits(2).says("timeout error").says("judge.timeout_s");
+    project.etude("run s.yaml").exits(2).says("judge error").says("judge.timeout_s");
 }
 
 #[test]

@@ -171,3 +171,21 @@ fn no_sequence_of_keys_on_either_screen_panics() {
         studio.resize(80, 24).sees("Compare");
     }
 }
+
+#[test]
+fn a_proven_drop_of_the_whole_suite_is_replayed_to_name_what_broke() {
+    let flakes = Arc::new(AtomicBool::new(true));
+    let shop = Shop::with(move |asked| {
+        let is_flake = || asked.user() == "flaky" && flakes.swap(false, Ordering::Relaxed);
+        let fails = asked.system().contains("Never") && (asked.user() == "broken" || is_flake());
+        Say::text(if fails { "No." } else { "Yes." })
+    });
+    let broken: String = (1..12).map(|at| format!("  - {{id: s{at}, turns: [broken]}}\n")).collect();
+    let head = "name: shop\nagent: shop.agent.yaml\ndefaults: {must_contain: ['Yes']}\nscenarios:";
+    shop.write("shop.yaml", &format!("{head}\n  - {{id: flaky, turns: [flaky]}}\n{broken}"));
+    shop.record(GOOD, &refunding_prompt(), "").record(BAD, PROMPT, "");
+    let mut studio = shop.open();
+    studio.press("4").sees("▽12").sees("to name what broke").press("r").sees("In replays").sees("11 scenarios broke");
+    studio.resize(160, 48).sees("▼11").sees("≈ flaky");
+    assert!(studio.place_of("≈ flaky").1 > studio.place_of("▼ s11").1);
+}

@@ -194,3 +194,38 @@ fn running_a_scenario_again_stops_its_earlier_run_and_no_other() {
     };
     studio.until("the first run of `refund` to stop", stopped).sees("2 to go");
 }
+
+#[test]
+fn an_edit_to_whatever_shaped_or_graded_a_result_marks_it_as_old() {
+    let shop = Shop::new();
+    let mut studio = shop.open_and_run();
+    let marks = |studio: &crate::driver::Driver| studio.screen().matches(" ~").count();
+    studio.press("end");
+    for (file, whole, old, new, marked, words) in [
+        ("shop.agent.yaml", AGENT, "arrives: Friday", "arrives: Monday", 3, "the mocks have changed since"),
+        ("shop.yaml", SUITE, "openai/judge}", "openai/judge, guidance: Be hard.}", 1, "the judge has changed since"),
+        ("shop.yaml", SUITE, "name: shop", "name: shop\nthreshold: 95", 1, "the threshold has changed since"),
+        ("shop.yaml", SUITE, "openai/caller", "openai/other", 1, "the caller has changed since"),
+        ("shop.yaml", SUITE, "Is kind.", "Is warm.", 1, "the rubric has changed since"),
+    ] {
+        shop.write(file, &whole.replace(old, new));
+        assert_eq!(marks(studio.sees(words)), marked, "{words}");
+        shop.write(file, whole);
+        assert_eq!(marks(studio.lacks("changed since")), 0, "{words}");
+    }
+}
+
+#[test]
+fn a_scenarios_own_repeats_and_rate_are_shown_and_decide_its_mark() {
+    let shop = Shop::with({
+        let first = std::sync::atomic::AtomicBool::new(true);
+        move |asked| match asked.tool_result().is_some() && first.swap(false, std::sync::atomic::Ordering::SeqCst) {
+            true => crate::support::Say::text("Some day."),
+            false => crate::shop::script(asked),
+        }
+    });
+    shop.write("shop.yaml", &SUITE.replace("tags: [smoke]", "repeats: 4\n    min_pass_rate: 0.75"));
+    let mut studio = shop.open();
+    studio.sees("×4").sees("Has to pass: 75% of the time");
+    studio.press("r").sees("passed in").sees("✓ where").sees("3/4").sees("meets its min_pass_rate of 75%");
+}

@@ -115,7 +115,7 @@ impl<'r> Reader<'r> {
         });
         let read_only = read_only.collect();
         let mocks = fields.get("mocks").map(|mocks| self.mocks(mocks, &Agent::default())).unwrap_or_default();
-        Some(McpServer { target: self.target(&fields)?, read_only, mocks })
+        Some(McpServer { target: self.target(&fields)?, read_only, mocks, tools: None })
     }
 
     /// The `command`, or the `url` and `headers`, of a mapping.

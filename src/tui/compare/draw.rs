@@ -236,7 +236,7 @@ fn row(row: &ScenarioRow, names: usize, room: usize) -> (Line<'_>, Line<'_>) {
     let style = theme::of_status(row.status());
     let mut left = Line::from(Span::styled(format!("{} ", row.change.symbol()), style));
     let mut right = Line::default();
-    let replays = row.replays.map(|replays| passes(&replays.old, &replays.new));
+    let replays = row.telling_replays().map(|replays| passes(&replays.old, &replays.new));
     if room >= 64 {
         left.extend([column(&row.id, names, PLAIN), Span::styled(row.change.name(), style)]);
         right.extend(wording::scores(row.score).map(|scores| Span::styled(format!("score {scores}  "), MUTED)));

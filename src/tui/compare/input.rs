@@ -152,6 +152,9 @@ impl Compare {
             Verdict::Inconclusive if !comparison.unsettled.is_empty() => {
                 Some("replays what got worse until it is settled")
             }
+            Verdict::Regressed if comparison.replays.is_none() && has(Change::Worse) => {
+                Some("replays what got worse, to name what broke")
+            }
             _ if comparison.replays.is_none() && has(Change::Better) => {
                 Some("replays what got better, to confirm the fix")
             }

@@ -1,5 +1,7 @@
 //! The change in each check and criterion between two conversations. What changed for the worse comes first.
 
+use std::hash::Hash;
+
 use indexmap::IndexMap;
 use ratatui::text::{Line, Span};
 
@@ -16,11 +18,19 @@ pub(super) fn rows(row: &ScenarioRow, outcomes: [Option<&Outcome>; 2], room: usi
     let mut rows = Rows::new();
     rows.extend(has_repeats.then(|| fact("Passed, of all repeats", passes(&row.old, &row.new))));
     rows.extend(row.replays.map(|replays| fact("Passed in replays", passes(&replays.old, &replays.new))));
+    for check in row.telling_checks() {
+        let plays = check
+            .replays
+            .map_or_else(|| passes(&check.old, &check.new), |it| format!("↻ {}", passes(&it.old, &it.new)));
+        rows.push(fact(&check.aspect.to_string(), plays));
+    }
     if row.edited {
         rows.extend(wrap(&Line::styled("The scenario was edited between the runs.", WARNING), room));
     }
-    let checks =
-        paired(outcomes.map(|outcome| outcome.map_or(&[][..], |outcome| &outcome.checks)), |check| &check.name);
+    let checks = outcomes.map(|outcome| outcome.map_or(&[][..], |outcome| &outcome.checks));
+    // Results of 0.1.0 have no subjects.
+    let have_subjects = checks.iter().all(|side| side.iter().any(|check| !check.subject.is_empty()));
+    let checks = paired(checks, |check| (&check.name, have_subjects.then_some(&check.subject)));
     let judged = outcomes.map(|outcome| outcome.and_then(|outcome| outcome.judgement.as_ref()));
     let criteria = paired(judged.map(|judged| judged.map_or(&[][..], |judged| &judged.criteria)), |scored| &scored.key);
     let threshold = judged.iter().flatten().last().map_or(0.0, |judged| judged.threshold);
@@ -40,10 +50,10 @@ pub(super) fn rows(row: &ScenarioRow, outcomes: [Option<&Outcome>; 2], room: usi
 }
 
 /// The n-th item of a name on one side goes with the n-th of that name on the other.
-fn paired<'a, T>(sides: [&'a [T]; 2], name: impl Fn(&'a T) -> &'a String) -> Vec<[Option<&'a T>; 2]> {
-    let mut pairs: IndexMap<(&String, usize), [Option<&T>; 2]> = IndexMap::new();
+fn paired<'a, T, K: Hash + Eq>(sides: [&'a [T]; 2], name: impl Fn(&'a T) -> K) -> Vec<[Option<&'a T>; 2]> {
+    let mut pairs: IndexMap<(K, usize), [Option<&T>; 2]> = IndexMap::new();
     for side in [1, 0] {
-        let mut seen: IndexMap<&String, usize> = IndexMap::new();
+        let mut seen: IndexMap<K, usize> = IndexMap::new();
         for item in sides[side] {
             let nth = seen.entry(name(item)).and_modify(|nth| *nth += 1).or_default();
             pairs.entry((name(item), *nth)).or_default()[side] = Some(item);

@@ -30,6 +30,8 @@ use crate::tui::workspace::file_name;
 
 pub struct Version {
     name: String,
+    /// See [`Agent::written_version`].
+    written: String,
     agent: Arc<Agent>,
     /// `None` for the agent of the files, if that has not run.
     since: Option<Timestamp>,
@@ -57,6 +59,7 @@ impl Version {
         stored.retain(|version| version.agent.brain != Brain::Unknown);
         let version = |(at, of): (usize, &AgentVersion)| Self {
             name: of.version.clone(),
+            written: of.agent.written_version(),
             agent: of.agent.clone(),
             since: Some(of.first_run),
             changed: changes(stored.get(at + 1).map(|before| &*before.agent), &of.agent),
@@ -84,9 +87,9 @@ impl Versions {
 
     pub fn take_in(&mut self, mut all: Vec<Version>, shell: &Shell) {
         let name = shell.workspace.agent_version.clone();
-        if let Some(agent) = shell.workspace.agent().filter(|_| all.iter().all(|version| version.name != name)) {
+        if let Some(agent) = shell.workspace.agent().filter(|_| all.iter().all(|version| version.written != name)) {
             let changed = changes(all.first().map(|before| &*before.agent), &agent);
-            all.insert(0, Version { name, agent, since: None, changed, is_baseline: false });
+            all.insert(0, Version { written: name.clone(), name, agent, since: None, changed, is_baseline: false });
         }
         let wanted = self.wanted.take().or_else(|| Some(self.selected()?.name.clone()));
         self.list.cursor = all.iter().position(|version| Some(&version.name) == wanted.as_ref()).unwrap_or(0);
@@ -133,6 +136,7 @@ impl Versions {
         if all.is_empty() {
             canvas.empty(inner, "No agent has run in this project yet.", &[]);
         }
+        let in_use = all.iter().position(|version| version.written == shell.workspace.agent_version);
         let model = if area.width >= 110 { 36 } else { 0 };
         self.list.draw(canvas, inner, all.len(), focus.pane == Pane::Versions, |at| {
             let version = &all[at];
@@ -144,7 +148,7 @@ impl Versions {
             ]);
             left.push_span(version.changed.as_str());
             let tags = [
-                (version.name == shell.workspace.agent_version).then(|| Line::styled("in use", GOOD)),
+                (Some(at) == in_use).then(|| Line::styled("in use", GOOD)),
                 version.is_baseline.then(|| Line::styled("★ baseline", ACCENT)),
             ];
             (left, dotted(tags.into_iter().flatten()))

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::record::{Conversation, ConversationKey, Run, RunHeader, Tally};
+use crate::record::{Conversation, ConversationKey, Fingerprints, Run, RunHeader, Tally};
 use crate::suite::{Agent, Scenario};
 use crate::transcript::{Activity, Event, Transcript, Usage};
 
@@ -18,6 +18,8 @@ pub(super) struct Entry {
     pub header: Arc<RunHeader>,
     pub scenario: Arc<Scenario>,
     pub agent: Arc<Agent>,
+    /// Of the suite as it was.
+    pub fingerprints: Arc<Fingerprints>,
     pub plays: Vec<Play>,
     pub is_running: bool,
     /// It was played since the studio opened.
@@ -66,6 +68,7 @@ impl Entry {
 /// An entry for each scenario of `run`, with the plays that have finished.
 fn entries_of(run: Run) -> impl Iterator<Item = (String, Entry)> {
     let (header, suite) = (Arc::new(run.header), run.suite);
+    let fingerprints = Arc::new(Fingerprints::of_suite(&suite, header.live_tools));
     let mut plays: HashMap<String, Vec<Play>> = HashMap::new();
     for result in run.conversations {
         let ConversationKey { scenario_id, repeat } = result.key.clone();
@@ -76,7 +79,16 @@ fn entries_of(run: Run) -> impl Iterator<Item = (String, Entry)> {
             (header.clone(), suite.agent.clone(), plays.remove(&scenario.id).unwrap_or_default());
         (
             scenario.id.clone(),
-            Entry { header, scenario, agent, plays, is_running: false, is_fresh: false, displaced: None },
+            Entry {
+                header,
+                scenario,
+                agent,
+                fingerprints: fingerprints.clone(),
+                plays,
+                is_running: false,
+                is_fresh: false,
+                displaced: None,
+            },
         )
     })
 }

@@ -109,7 +109,10 @@ impl Practice {
 /// A result that is out of date is dimmed and has a `~`.
 fn row<'a>(scenario: &'a Arc<Scenario>, board: &Board, spinner: &str, shell: &Shell) -> (Line<'a>, Line<'a>) {
     let named = |mark: Span<'a>| Line::from(vec![mark, Span::raw(&scenario.id)]);
-    let Some(entry) = board.get(&scenario.id) else { return (named(theme::mark(Status::Ungraded)), Line::default()) };
+    let Some(entry) = board.get(&scenario.id) else {
+        let repeats = scenario.repeats.map(|repeats| Span::styled(format!(" ×{repeats}"), MUTED));
+        return (named(theme::mark(Status::Ungraded)), Line::from_iter(repeats));
+    };
     let (tally, plays) = (entry.tally(), entry.plays.len());
     if entry.is_running {
         let turns =
@@ -122,7 +125,7 @@ fn row<'a>(scenario: &'a Arc<Scenario>, board: &Board, spinner: &str, shell: &Sh
         };
         return (named(Span::styled(format!("{spinner} "), ACCENT)), Line::styled(progress, MUTED));
     }
-    let is_stale = changed_since(entry, scenario, shell).is_some();
+    let is_stale = !changed_since(entry, scenario, shell).is_empty();
     let mut right = Line::from_iter(is_stale.then_some(" ~"));
     right.extend((plays > 1).then(|| format!(" {}/{}", tally.passed, tally.decided()).into()));
     right.extend(tally.mean_score().map(|score| format!(" {score:.0}").into()));
@@ -132,5 +135,5 @@ fn row<'a>(scenario: &'a Arc<Scenario>, board: &Board, spinner: &str, shell: &Sh
         _ => None,
     });
     let fade = if is_stale { MUTED } else { PLAIN };
-    (named(theme::mark(tally.status()).patch_style(fade)), right.style(fade))
+    (named(theme::mark(tally.status_of(scenario)).patch_style(fade)), right.style(fade))
 }

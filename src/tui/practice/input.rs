@@ -242,7 +242,8 @@ impl Practice {
                 ""
             })
         };
-        let others = [1, 3, 5, 10, 20].into_iter().filter(|repeats| *repeats != self.suite.repeats).map(Some);
+        let is_usual = |repeats: u32| self.suite.scenarios.iter().all(|one| self.suite.repeats_of(one) == repeats);
+        let others = [1, 3, 5, 10, 20].into_iter().filter(|repeats| !is_usual(*repeats)).map(Some);
         shell.open(Picker::new("Play each scenario", [None].into_iter().chain(others).map(item).collect()));
     }
 

@@ -94,7 +94,9 @@ impl Practice {
         let Wish::Repeats(repeats) = wish;
         self.repeats = repeats;
         let times = crate::text::count(repeats.unwrap_or(self.suite.repeats) as usize, "time");
-        shell.inform(format!("From now on, a run plays each scenario {times}."));
+        let has_own = repeats.is_none() && self.suite.scenarios.iter().any(|scenario| scenario.repeats.is_some());
+        let unless = if has_own { ", unless it sets its own repeats" } else { "" };
+        shell.inform(format!("From now on, a run plays each scenario {times}{unless}."));
     }
 
     pub fn hear(&mut self, news: News, shell: &mut Shell) {
@@ -156,7 +158,7 @@ impl Practice {
     fn relist(&mut self, wanted: Option<&str>, shell: &mut Shell) {
         let filter = self.filter.text().to_lowercase();
         let matches = |scenario: &Scenario, word: &str| {
-            let status = self.board.get(&scenario.id).map(|entry| entry.tally().status().name());
+            let status = self.board.get(&scenario.id).map(|entry| entry.tally().status_of(scenario).name());
             let mut texts = [&scenario.id, &scenario.title].into_iter().chain(&scenario.tags);
             status == Some(word) || texts.any(|text| text.to_lowercase().contains(word))
         };

@@ -6,7 +6,8 @@ use ratatui::text::{Line, Span};
 
 use super::Practice;
 use super::board::Entry;
-use crate::report::wording::{moment, standing};
+use crate::record::Edits;
+use crate::report::wording::{moment, percent, standing};
 use crate::suite::{ModelId, Scenario};
 use crate::text::excerpt;
 use crate::tui::action::Action;
@@ -49,9 +50,12 @@ impl Practice {
         }
         let repeat =
             (entry.plays.len() > 1).then(|| Line::from(format!("repeat {} of {}", position + 1, entry.plays.len())));
-        let age = match changed_since(entry, scenario, shell) {
+        let age = match changed_since(entry, scenario, shell).0.first() {
             _ if is_live => None,
-            Some(what) => Some(Line::styled(format!("the {what} has changed since"), WARNING)),
+            Some(part) => {
+                let has = if part.name().ends_with('s') { "have" } else { "has" };
+                Some(Line::styled(format!("the {} {has} changed since", part.name()), WARNING))
+            }
             None => Some(moment(entry.header.started_at).into()),
         };
         let baseline = self.board.baseline(&scenario.id).filter(|old| old.header.id != entry.header.id);
@@ -73,12 +77,8 @@ impl Practice {
 }
 
 /// What makes a result no longer speak for the files as they are.
-pub(super) fn changed_since(entry: &Entry, scenario: &Arc<Scenario>, shell: &Shell) -> Option<&'static str> {
-    if entry.header.agent_version != shell.workspace.agent_version {
-        Some("agent")
-    } else {
-        (!Arc::ptr_eq(&entry.scenario, scenario) && !entry.scenario.asks_the_same_as(scenario)).then_some("scenario")
-    }
+pub(super) fn changed_since(entry: &Entry, scenario: &Scenario, shell: &Shell) -> Edits {
+    entry.fingerprints.edits(&shell.workspace.fingerprints).for_scenario(&entry.scenario, scenario)
 }
 
 fn brief(scenario: &Scenario, run_key: String) -> Vec<Line<'static>> {
@@ -89,6 +89,8 @@ fn brief(scenario: &Scenario, run_key: String) -> Vec<Line<'static>> {
     let mut lines = vec![advice.into(), Line::default()];
     let facts = [("Title", &scenario.title), ("Situation", &scenario.situation), ("Hidden", &scenario.hidden_context)];
     lines.extend(facts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(label, text)| fact(label, text)));
+    lines.extend(scenario.repeats.map(|repeats| fact("Repeats", &repeats.to_string())));
+    lines.extend(scenario.min_pass_rate.map(|rate| fact("Has to pass", &format!("{} of the time", percent(rate)))));
     let numbered = scenario.turns.iter().zip(scenario.history.len() + 1..).take(20);
     lines.extend(numbered.map(|(turn, number)| fact(&format!("Turn {number}"), &turn.user_msg)));
     lines

@@ -13,6 +13,7 @@ use keepsakes::Memory;
 
 use super::message::Effect;
 use crate::provider::Preparing;
+use crate::record::Fingerprints;
 use crate::runner::RunOptions;
 use crate::suite::{Agent, Brain, ModelId, Problem, Suite};
 
@@ -40,6 +41,8 @@ pub struct Workspace {
     pub project: String,
     /// The version of the agent that would run now.
     pub agent_version: String,
+    /// Of the suite as it would run now.
+    pub fingerprints: Fingerprints,
     /// `None` until the providers have answered.
     pub catalog: Option<Arc<[models::Offer]>>,
     pub preparing: Option<Preparing>,
@@ -129,6 +132,12 @@ impl Workspace {
             self.picked[*role as usize] = model.clone().filter(|_| model != self.named[*role as usize]);
         }
         self.agent_version = self.agent().map(|agent| agent.version()).unwrap_or_default();
+        if let Some((suite, agent)) = self.suite.as_deref().zip(self.agent()) {
+            let mut cast = Suite { agent, ..suite.clone() };
+            cast.caller.model = self.model(Role::Caller).cloned();
+            cast.judge.model = self.model(Role::Judge).cloned();
+            self.fingerprints = Fingerprints::of_suite(&cast, self.given.live_tools);
+        }
     }
 
     /// The agent that would run now.

@@ -1,0 +1,127 @@
+//! The things about a play that are compared one by one. A scenario that fails on wording in both runs can still
+//! have got worse, by a forbidden call, so its verdict alone is not enough.
+
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
+
+use super::Replayed;
+use super::stats::Table;
+use crate::record::{Conversation, Tally};
+use crate::text::excerpt;
+use crate::transcript::{FaultSource, Outcome, Status};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Aspect {
+    /// Whether the play passed as a whole.
+    Verdict,
+    /// Without a subject, it stands for every check of that name.
+    Check {
+        name: String,
+        subject: String,
+    },
+    Judge,
+    /// Whether the agent answered within the time limit.
+    Timeout,
+}
+
+/// One aspect of a scenario in two runs.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct AspectChange {
+    #[serde(flatten)]
+    pub aspect: Aspect,
+    #[serde(serialize_with = "super::row::counts")]
+    pub old: Tally,
+    #[serde(serialize_with = "super::row::counts")]
+    pub new: Tally,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replays: Option<Replayed>,
+}
+
+impl Aspect {
+    /// How a play did in this respect: `Ungraded` when it does not say. Some checks are listed only when they fail,
+    /// so one that is missing has held, provided that the play `had_this_check`.
+    pub(super) fn status(&self, outcome: &Outcome, had_this_check: bool) -> Status {
+        let is_decided = outcome.status.passed().is_some();
+        match self {
+            Self::Verdict => outcome.status,
+            Self::Timeout if is_decided => Status::Pass,
+            Self::Timeout if timed_out(outcome) => Status::Fail,
+            _ if !is_decided => Status::Ungraded,
+            _ if outcome.status == Status::Pass => Status::Pass,
+            Self::Check { name, subject } => {
+                let mut results = Tally::default();
+                (outcome.checks.iter())
+                    .filter(|check| check.name == *name && (subject.is_empty() || check.subject == *subject))
+                    .for_each(|check| results.add(check.status, None));
+                // A baseline file of 0.1.0 lists no checks, and a play that was cut short only those that failed.
+                let lists_all = !outcome.checks.is_empty() && outcome.error.is_none();
+                match results.status() {
+                    Status::Ungraded if had_this_check && lists_all => Status::Pass,
+                    status => status,
+                }
+            }
+            _ => outcome.judgement.as_ref().map_or(Status::Ungraded, |judged| Status::of(judged.passed)),
+        }
+    }
+}
+
+impl std::fmt::Display for Aspect {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Verdict => f.write_str("the verdict"),
+            Self::Check { name, subject } if subject.is_empty() => f.write_str(&excerpt(name, 40)),
+            Self::Check { name, subject } => write!(f, "{} {}", excerpt(name, 40), excerpt(subject, 60)),
+            Self::Judge => f.write_str("the judge"),
+            Self::Timeout => f.write_str("answering in time"),
+        }
+    }
+}
+
+impl AspectChange {
+    /// Each check, the judge and the time limit, if the candidate failed it in any play.
+    pub(super) fn all(before: &[&Conversation], after: &[&Conversation], same_checks: bool) -> Vec<Self> {
+        // Results of 0.1.0 have no subjects, so their checks can be told apart by name only.
+        let lacks_subjects = |name: &str| {
+            let mut checks = before.iter().chain(after).flat_map(|played| &played.outcome.checks);
+            checks.any(|check| check.name == name && check.subject.is_empty())
+        };
+        let mut failed = IndexSet::new();
+        for outcome in after.iter().map(|played| &played.outcome) {
+            if outcome.status == Status::Fail {
+                for check in outcome.checks.iter().filter(|check| check.status == Status::Fail) {
+                    failed.insert(Aspect::Check { name: check.name.clone(), subject: check.subject.clone() });
+                }
+                failed.extend(outcome.judgement.iter().filter(|judged| !judged.passed).map(|_| Aspect::Judge));
+            } else if timed_out(outcome) {
+                failed.insert(Aspect::Timeout);
+            }
+        }
+        let comparable = failed.into_iter().map(|aspect| match aspect {
+            Aspect::Check { name, .. } if lacks_subjects(&name) => Aspect::Check { name, subject: String::new() },
+            other => other,
+        });
+        let change = |aspect: Aspect| {
+            let tally = |plays: &[&Conversation], had_this_check| {
+                let mut tally = Tally::default();
+                plays.iter().for_each(|played| tally.add(aspect.status(&played.outcome, had_this_check), None));
+                tally
+            };
+            Self { old: tally(before, same_checks), new: tally(after, true), replays: None, aspect }
+        };
+        comparable.collect::<IndexSet<_>>().into_iter().map(change).collect()
+    }
+
+    pub(super) fn table(&self) -> Table {
+        Table::new(&self.old, &self.new)
+    }
+
+    /// The fall in its pass rate, or none when a side does not say.
+    pub(super) fn drop(&self) -> f64 {
+        self.old.pass_rate().zip(self.new.pass_rate()).map_or(0.0, |(old, new)| old - new)
+    }
+}
+
+fn timed_out(outcome: &Outcome) -> bool {
+    outcome.error.as_ref().is_some_and(|fault| fault.origin == FaultSource::Timeout)
+}
