@@ -1,6 +1,7 @@
 //! Runs in SQLite. The studio, the command line and the server can share one store at the same time.
 
 mod agents;
+mod lease;
 mod open;
 mod read;
 mod replies;
@@ -16,6 +17,7 @@ use anyhow::{Result, anyhow};
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
 pub use agents::AgentVersion;
+pub use lease::Lease;
 pub use read::Scope;
 pub use replies::StoredReply;
 pub use write::Recorder;
