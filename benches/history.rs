@@ -77,7 +77,7 @@ mod measure {
         for number in 2..=runs {
             run.header.id = format!("{number:010}");
             run.conversations.iter_mut().for_each(|played| played.outcome.status = Status::of(random.u8(..10) > 0));
-            run.settle();
+            run.sum_up();
             store.save(&run).unwrap();
         }
         project

@@ -101,7 +101,7 @@ pub fn compare(args: &CompareArgs) -> Result<Exit> {
     let verdict = comparison.verdict;
     let can_be_settled =
         verdict == Verdict::Inconclusive && !comparison.unsettled.is_empty() && comparison.replays.is_none();
-    let hint = (can_be_settled && new.suite.agent.brain != suite::Brain::Unknown && !new.header.project.is_empty())
+    let hint = (can_be_settled && new.suite.agent.kind != suite::AgentKind::Unknown && !new.header.project.is_empty())
         .then(|| {
             let old = shell_words::quote(if as_file(&args.old).is_some() { &args.old } else { &old.header.id });
             format!("To settle it with replays: etude run SUITE --resume {} --baseline {old}", new.header.id)

@@ -89,7 +89,7 @@ pub fn show(args: &ShowArgs) -> Result<Exit> {
         ensure!(!run.conversations.is_empty(), "run {} has no conversation of {}", run.header.id, args.only.join(", "));
         (run.header.planned, run.header.partial) = (run.conversations.len(), true);
         std::sync::Arc::make_mut(&mut run.suite).scenarios = selected;
-        run.settle();
+        run.sum_up();
     }
     args.output.runs(&[run], !args.brief)?;
     Ok(0)

@@ -131,7 +131,7 @@ fn suite_for(version: &AgentVersion, mut suites: Vec<Suite>) -> Result<Suite> {
 
 fn list(store: &Store, scope: Scope<'_>, as_json: bool) -> Result<String> {
     let mut versions = store.agent_versions(scope)?;
-    versions.retain(|version| version.agent.brain != Agent::default().brain);
+    versions.retain(|version| version.agent.kind != Agent::default().kind);
     let baselines = store.baselines(scope)?;
     let is_baseline =
         |of: &AgentVersion| baselines.iter().any(|run| run.suite == of.suite && run.agent_version == of.version);

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::diff::{Differ, Line, WordDiff};
-use crate::suite::{Agent, Brain, Target, Tool};
+use crate::suite::{Agent, AgentKind, Target, Tool};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct AgentDiff {
@@ -52,11 +52,11 @@ impl AgentDiff {
 fn settings(agent: &Agent, other: &Agent) -> IndexMap<String, String> {
     let mut values = Vec::new();
     let mut add = |name: &str, value: Value| leaves(name, &value, &mut values);
-    match &agent.brain {
-        Brain::Model(_) => add("model", agent.label().into()),
-        Brain::Command(_) => add("command", agent.label().into()),
-        Brain::Url(http) => add("url", serde_json::to_value(http).unwrap_or_default()),
-        Brain::Unknown => {}
+    match &agent.kind {
+        AgentKind::Model(_) => add("model", agent.label().into()),
+        AgentKind::Command(_) => add("command", agent.label().into()),
+        AgentKind::Url(http) => add("url", serde_json::to_value(http).unwrap_or_default()),
+        AgentKind::Unknown => {}
     }
     agent.params.iter().for_each(|(name, value)| add(&format!("params.{name}"), value.clone()));
     agent.vars.iter().for_each(|(name, value)| add(&format!("vars.{name}"), value.clone()));

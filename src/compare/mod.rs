@@ -27,7 +27,7 @@ pub use row::{Change, CriterionChange, Replayed, ScenarioRow, telling_pair};
 pub use settlement::Settlement;
 
 use crate::record::{Conversation, Latency, Run, Tally};
-use crate::suite::Brain;
+use crate::suite::AgentKind;
 use crate::transcript::{Status, Usage};
 use budget::Budget;
 
@@ -218,7 +218,7 @@ impl Comparison {
             excess_errors,
             trend: trend.or((gain_p_value <= SUITE_ALPHA).then_some(Verdict::Improved)),
         };
-        let timed = [old, new].iter().all(|run| run.suite.agent.brain != Brain::Unknown);
+        let timed = [old, new].iter().all(|run| run.suite.agent.kind != AgentKind::Unknown);
         comparison.budget = Budget::of(&comparison, new.suite.gate, timed);
         comparison.conclude(None);
         comparison
@@ -236,7 +236,7 @@ impl Comparison {
 impl Contender {
     fn of(run: &Run) -> Self {
         let header = &run.header;
-        let agent_version = (run.suite.agent.brain != Brain::Unknown).then(|| header.agent_version.clone());
+        let agent_version = (run.suite.agent.kind != AgentKind::Unknown).then(|| header.agent_version.clone());
         Self { run_id: header.id.clone(), agent: header.agent.clone(), agent_version }
     }
 }
@@ -254,7 +254,7 @@ fn rows(old: &Run, new: &Run) -> Vec<ScenarioRow> {
         })
         .collect();
     // A run of part of a suite says nothing about the rest.
-    let whole = !new.header.partial && new.header.shard.is_none();
+    let whole = !new.header.is_partial();
     before.sort_keys();
     let gone = before.iter().filter(|(id, _)| whole && !is.contains_key(*id));
     rows.extend(gone.map(|(id, plays)| ScenarioRow::new(id, (was.get(id).copied(), plays), (None, &[]), &shared)));

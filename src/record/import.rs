@@ -140,7 +140,7 @@ impl Import {
                 run.conversations.push(Conversation { label, ..Conversation::new(key, transcript, outcome, 0) });
             }
         }
-        run.settle();
+        run.sum_up();
         run
     }
 }

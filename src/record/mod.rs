@@ -54,6 +54,9 @@ pub struct RunHeader {
     pub partial: bool,
     pub shard: Option<Shard>,
     pub live_tools: bool,
+    /// The run whose conversations this one grades again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub regrades: Option<String>,
     /// Things a reader should know, such as where an unnamed judge came from.
     pub notes: Vec<String>,
     /// Why the run stopped early.
@@ -153,7 +156,7 @@ impl Run {
     }
 
     /// Puts the conversations in order and brings the header's summary and status up to date.
-    pub fn settle(&mut self) {
+    pub fn sum_up(&mut self) {
         let order: std::collections::HashMap<&str, usize> = self
             .suite
             .scenarios
@@ -179,6 +182,16 @@ impl Run {
 }
 
 impl RunHeader {
+    /// It was to play only some of its suite: a selection, a shard or an experiment's plays.
+    pub fn is_partial(&self) -> bool {
+        self.partial || self.shard.is_some()
+    }
+
+    /// It has a result for every conversation of its suite.
+    pub fn is_whole(&self) -> bool {
+        !self.is_partial() && self.summary.total_conversations >= self.planned
+    }
+
     /// 0 passed, 1 failed, 2 could not decide.
     pub fn exit_code(&self) -> u8 {
         match self.status {

@@ -63,6 +63,6 @@ fn merge(shards: BTreeMap<u32, Run>) -> Result<Run> {
     whole.header.id = text::digest(ids)[..10].into();
     whole.header.shard = None;
     whole.header.planned = whole.suite.conversations();
-    whole.settle();
+    whole.sum_up();
     Ok(whole)
 }

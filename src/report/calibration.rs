@@ -30,7 +30,7 @@ pub fn text(run: &Run, pen: Pen) -> String {
         (_, 0) => pen.status(cell, agreement(&run.conversations[row - 1])),
         _ => pen.plain(cell),
     });
-    let facts = wording::cast(&run.header).into_iter().chain(wording::totals(run));
+    let facts = wording::participants(&run.header).into_iter().chain(wording::totals(run));
     let mut facts: Vec<_> = facts.filter(|(label, _)| matches!(*label, "Judge" | "Labels" | "Cost")).collect();
     facts.push(("Run", run.header.id.clone()));
     facts.extend(run.header.stopped.clone().map(|why| ("Stopped", why)));

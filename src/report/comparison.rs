@@ -6,7 +6,7 @@ use super::text::{Pen, indented, labelled};
 use super::{Purpose, Versus, wording};
 use crate::compare::{AgentDiff, Change, LineKind, ScenarioRow, Span};
 use crate::record::Run;
-use crate::suite::Brain;
+use crate::suite::AgentKind;
 use crate::text::{count, excerpt};
 use crate::transcript::Status;
 
@@ -54,7 +54,7 @@ pub(super) fn text(versus: Versus<'_>, new: &Run, pen: Pen) -> String {
 /// Nothing is known of the agent behind an import, so it differs from none.
 pub fn agents(old: &Run, new: &Run) -> AgentDiff {
     let [old, new] = [old, new].map(|run| &run.suite.agent);
-    if old.brain == Brain::Unknown || new.brain == Brain::Unknown {
+    if old.kind == AgentKind::Unknown || new.kind == AgentKind::Unknown {
         AgentDiff::default()
     } else {
         AgentDiff::of(old, new)

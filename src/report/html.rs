@@ -28,7 +28,7 @@ struct Part<'a> {
     conclusion: Conclusion,
     aside: Option<Conclusion>,
     figures: Vec<(&'static str, String)>,
-    cast: Vec<(&'static str, String)>,
+    participants: Vec<(&'static str, String)>,
     notes: Vec<String>,
     changed: String,
     diff: Vec<(LineKind, Vec<Span>)>,
@@ -90,18 +90,18 @@ fn part<'a>(subject: &Subject<'a>) -> Part<'a> {
         conclusion: subject.conclusion(),
         aside: subject.aside(),
         figures: wording::totals(run),
-        cast: wording::cast(&run.header),
+        participants: wording::participants(&run.header),
         notes: run.header.notes.clone(),
         changed: String::new(),
         diff: Vec::new(),
         entries: subject.versus.map_or_else(|| played(run), |versus| compared(versus, run)),
     };
-    part.cast.extend(part.figures.extract_if(.., |(label, _)| *label == "Tools"));
+    part.participants.extend(part.figures.extract_if(.., |(label, _)| *label == "Tools"));
     if let Some(Versus { old, comparison, .. }) = subject.versus {
         let diff = comparison::agents(old, run);
         (part.changed, part.diff) = (diff.summary(), comparison::diff_lines(&diff));
         part.figures = wording::changes(comparison);
-        part.cast
+        part.participants
             .splice(..1, [("Old", wording::contender(&comparison.old)), ("New", wording::contender(&comparison.new))]);
         part.notes.splice(..0, wording::comparison_notes(comparison));
     }

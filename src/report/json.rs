@@ -235,7 +235,7 @@ fn read_run(text: &str) -> Result<Run> {
     };
     let conversations = written.results.into_iter().map(|result| result.into_conversation(suite.threshold)).collect();
     let mut run = Run { header, suite, conversations };
-    run.settle();
+    run.sum_up();
     Ok(run)
 }
 

@@ -30,7 +30,7 @@ fn suite(subject: &Subject<'_>, name: &str) -> TestSuite {
     let (run, conclusion) = (subject.run, subject.conclusion());
     let mut suite = TestSuite::new(name);
     suite.set_time(Duration::from_millis(run.header.duration_ms));
-    let facts = wording::cast(&run.header).into_iter().chain([("Run", run.header.id.clone())]);
+    let facts = wording::participants(&run.header).into_iter().chain([("Run", run.header.id.clone())]);
     suite.add_properties(facts.map(|(label, value)| (label.to_lowercase(), safe(&value))));
 
     let comparison = subject.versus.filter(|versus| versus.purpose != Purpose::Rival).map(|versus| versus.comparison);

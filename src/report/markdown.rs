@@ -67,8 +67,10 @@ fn results(run: &Run, most_rows: usize) -> String {
         rows.push((tally.status(), cells));
     }
     rows.sort_by_key(|(status, _)| (*status != Status::Fail, *status != Status::Error));
-    let facts =
-        wording::cast(&run.header).into_iter().chain(wording::totals(run)).map(|(label, value)| [label.into(), value]);
+    let facts = wording::participants(&run.header)
+        .into_iter()
+        .chain(wording::totals(run))
+        .map(|(label, value)| [label.into(), value]);
     table(["Scenario", "Passed", "Score", "Why"], rows.into_iter().map(|(_, cells)| cells).collect(), most_rows)
         + &table(["Run", &run.header.id], facts.collect(), most_rows)
 }

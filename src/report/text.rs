@@ -109,7 +109,7 @@ fn run(run: &Run, transcripts: bool, pen: Pen) -> String {
         duration(header.duration_ms)
     );
     let mut out =
-        format!("{}  {}\n{}\n", pen.bold(&header.suite), pen.dim(&facts), labelled(wording::cast(header), pen));
+        format!("{}  {}\n{}\n", pen.bold(&header.suite), pen.dim(&facts), labelled(wording::participants(header), pen));
     let scenarios = run.suite.scenarios_by_id();
     let groups = run.by_scenario();
     let id_width = groups.keys().map(|id| id.width()).max().unwrap_or(0).min(40);
@@ -147,7 +147,7 @@ pub fn runs(headers: &[RunHeader], baselines: &[&str], pen: Pen) -> String {
         let marks = [
             baselines.contains(&header.id.as_str()).then_some("baseline"),
             (header.origin != Default::default()).then_some(header.origin.name()),
-            (header.partial || header.shard.is_some()).then_some("partial"),
+            header.is_partial().then_some("partial"),
         ];
         vec![
             header.id.clone(),

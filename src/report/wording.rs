@@ -34,7 +34,7 @@ pub fn outcome_counts(summary: &Summary) -> String {
 }
 
 /// Who took part, as label and value.
-pub fn cast(header: &RunHeader) -> Vec<(&'static str, String)> {
+pub fn participants(header: &RunHeader) -> Vec<(&'static str, String)> {
     let agent = match header.origin {
         Origin::Import => header.agent.clone(),
         _ => format!("{} (version {})", header.agent, header.agent_version),

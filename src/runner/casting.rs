@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::RunOptions;
 use crate::provider::builtin;
 use crate::record::{Run, RunHeader};
-use crate::suite::{Agent, Brain, McpServer, ModelId, Scenario, Suite};
+use crate::suite::{Agent, AgentKind, McpServer, ModelId, Scenario, Suite};
 use crate::text;
 
 /// The agent under test. Whatever it is, it meets the suite's present mocks.
@@ -18,9 +18,9 @@ pub(super) fn agent(suite: &Suite, options: &RunOptions) -> Result<Arc<Agent>> {
     };
     if let Some(model) = &options.model {
         ensure!(!agent.is_outside(), "a model cannot be chosen for {}, which brings its own", agent.label());
-        Arc::make_mut(&mut agent).brain = Brain::Model(model.clone());
+        Arc::make_mut(&mut agent).kind = AgentKind::Model(model.clone());
     }
-    ensure!(agent.brain != Brain::Unknown, "there is no agent to run; name one with --agent FILE");
+    ensure!(agent.kind != AgentKind::Unknown, "there is no agent to run; name one with --agent FILE");
     Ok(agent)
 }
 
@@ -40,7 +40,7 @@ fn with_present_tools(other: &Agent, own: &Agent) -> Result<Agent> {
                 "an old version of {} cannot be run again",
                 other.label()
             );
-            agent.brain = own.brain.clone();
+            agent.kind = own.kind.clone();
         }
         with_present_servers(&mut agent, &own.mcp);
     }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use crate::compare::AgentDiff;
 use crate::home::{self, Home};
 use crate::store::Store;
-use crate::suite::{self, Agent, Brain, Loader, Suite};
+use crate::suite::{self, Agent, AgentKind, Loader, Suite};
 
 pub struct Restored {
     /// Those that were written: none when the agent was that version already.
@@ -31,7 +31,7 @@ pub fn restore(home: &Home, store: &Store, suite: &Suite, wanted: &Agent) -> Res
     if previous_version == wanted.written_version() {
         return Ok(Restored { files: Vec::new(), disconnected: Vec::new(), previous_version, copies });
     }
-    ensure!(wanted.brain != Brain::Unknown, "version {version} stands for imported conversations, and has no text");
+    ensure!(wanted.kind != AgentKind::Unknown, "version {version} stands for imported conversations, and has no text");
     let (suite_file, agent_file) = suite.path.as_ref().zip(current.path.as_ref()).context("this agent has no file")?;
     let text = suite::read_text(agent_file).with_context(|| format!("cannot read {}", agent_file.display()))?;
     let cannot = || format!("version {version} cannot be restored, and nothing was changed");

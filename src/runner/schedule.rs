@@ -58,7 +58,7 @@ impl Runner {
             run.conversations = self.store.run(&run.header.id)?.conversations;
         }
         run.header.duration_ms += started.elapsed().as_millis() as u64;
-        run.settle();
+        run.sum_up();
         shared.recorder.finish(&run.header).await?;
         Ok(run)
     }

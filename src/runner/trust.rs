@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use crate::store::Store;
-use crate::suite::{Brain, Check, Program, Scenario, Suite, Target, WebAddress};
+use crate::suite::{AgentKind, Check, Program, Scenario, Suite, Target, WebAddress};
 
 /// What a suite wants to do that the user has not yet allowed in its folder.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -27,10 +27,10 @@ impl TrustRequest {
             .collect();
         if plays {
             programs.extend(&suite.backend);
-            match &suite.agent.brain {
-                Brain::Command(program) => programs.push(program),
-                Brain::Url(agent) => wanted.extend(calls_of(&agent.address, suite)),
-                Brain::Model(_) | Brain::Unknown => {}
+            match &suite.agent.kind {
+                AgentKind::Command(program) => programs.push(program),
+                AgentKind::Url(agent) => wanted.extend(calls_of(&agent.address, suite)),
+                AgentKind::Model(_) | AgentKind::Unknown => {}
             }
             for server in &suite.agent.mcp {
                 match &server.target {

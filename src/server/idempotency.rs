@@ -86,7 +86,7 @@ impl InFlight {
 }
 
 impl Claim<'_> {
-    pub async fn settle(self, reply: &Sealed, store: &Store) -> anyhow::Result<()> {
+    pub async fn fulfil(self, reply: &Sealed, store: &Store) -> anyhow::Result<()> {
         let now = Timestamp::now();
         let stored =
             StoredReply { request: self.identity.body.clone(), status: reply.status, body: reply.body.clone() };

@@ -120,7 +120,7 @@ impl Server {
             None => error.into(),
         })?;
         run.conversations = std::mem::take(&mut finished.0.lock().unwrap_or_else(PoisonError::into_inner));
-        run.settle();
+        run.sum_up();
         let Some(mut error) = why_void(&run) else { return Ok(run) };
         error.details.run_id = Some(run.header.id);
         Err(error)

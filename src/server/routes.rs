@@ -107,7 +107,7 @@ impl Server {
         let envelope = incoming.envelope.clone();
         let reply = self.play(incoming).await.unwrap_or_else(|error| envelope.error(error));
         if let Some(claim) = claim
-            && let Err(error) = claim.settle(&reply, store).await
+            && let Err(error) = claim.fulfil(&reply, store).await
         {
             self.log.say(format!("{} cannot be replayed: {error:#}", envelope.request_id));
         }

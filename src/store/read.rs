@@ -113,7 +113,7 @@ impl Store {
                 results.query_map([seq], first_as_json)?.collect::<Result<_, _>>()?;
             Ok(Run { header: header_of(db, id)?, suite: db.query_row(snapshot, [seq], first_as_json)?, conversations })
         })?;
-        run.settle();
+        run.sum_up();
         Ok(run)
     }
 

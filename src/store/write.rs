@@ -66,8 +66,10 @@ impl Store {
     pub fn promote(&self, run_id: &str) -> Result<()> {
         self.change(|db| {
             let header = header_of(db, run_id)?;
-            let whole = !header.partial && header.shard.is_none() && header.origin != Origin::Replay;
-            ensure!(whole, "run {run_id} played only part of its suite; a baseline has to be a whole run");
+            ensure!(
+                !header.is_partial(),
+                "run {run_id} played only part of its suite; a baseline has to be a whole run"
+            );
             ensure!(header.status != Status::Incomplete, "run {run_id} is incomplete; finish it with --resume first");
             ensure!(header.summary.pass_rate.is_some(), "run {run_id} has no graded conversation to compare with");
             let promote = "INSERT OR REPLACE INTO baselines SELECT project, suite, seq FROM runs WHERE id = ?";

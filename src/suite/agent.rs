@@ -15,7 +15,8 @@ use crate::transcript::{State, is_default};
 pub struct Agent {
     /// The file's name without `.agent.yaml`, or the suite's name for an inline agent.
     pub name: String,
-    pub brain: Brain,
+    #[serde(rename = "brain")]
+    pub kind: AgentKind,
     /// With its `{{variables}}` still in place, since scenarios can set them.
     pub prompt: String,
     #[serde(skip_serializing_if = "Map::is_empty")]
@@ -36,7 +37,7 @@ pub struct Agent {
 /// What produces the agent's replies.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Brain {
+pub enum AgentKind {
     Model(ModelId),
     Url(HttpAgent),
     Command(Program),
@@ -126,8 +127,8 @@ pub struct MockRule {
 
 impl Agent {
     pub fn model(&self) -> Option<&ModelId> {
-        match &self.brain {
-            Brain::Model(model) => Some(model),
+        match &self.kind {
+            AgentKind::Model(model) => Some(model),
             _ => None,
         }
     }
@@ -144,16 +145,16 @@ impl Agent {
 
     /// It lives in someone else's code, which may have tools that this file does not list.
     pub fn is_outside(&self) -> bool {
-        matches!(self.brain, Brain::Url(_) | Brain::Command(_))
+        matches!(self.kind, AgentKind::Url(_) | AgentKind::Command(_))
     }
 
     /// The model, address or command, for reports.
     pub fn label(&self) -> String {
-        match &self.brain {
-            Brain::Model(model) => model.to_string(),
-            Brain::Url(agent) => agent.address.to_string(),
-            Brain::Command(program) => program.to_string(),
-            Brain::Unknown => "imported".into(),
+        match &self.kind {
+            AgentKind::Model(model) => model.to_string(),
+            AgentKind::Url(agent) => agent.address.to_string(),
+            AgentKind::Command(program) => program.to_string(),
+            AgentKind::Unknown => "imported".into(),
         }
     }
 
@@ -173,7 +174,7 @@ impl Agent {
             .iter()
             .map(|tool| json!([tool.name, tool.description, tool.parameters, tool.strict, tool.ends_conversation]));
         let servers: Vec<&Target> = self.mcp.iter().map(|server| &server.target).collect();
-        let identity = json!([self.brain, self.prompt, self.params, Value::from_iter(tools), servers, self.vars]);
+        let identity = json!([self.kind, self.prompt, self.params, Value::from_iter(tools), servers, self.vars]);
         text::digest(identity.to_string())[..10].into()
     }
 }

@@ -24,7 +24,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use agent::{Agent, Brain, HttpAgent, McpServer, MockRule, Program, Target, Tool};
+pub use agent::{Agent, AgentKind, HttpAgent, McpServer, MockRule, Program, Target, Tool};
 pub use checks::{
     ArgsMatch, CallOrder, Check, CheckKind, Checks, ExpectedCall, Matcher, Only, ReplyJson, Trajectory, TrajectoryMode,
 };

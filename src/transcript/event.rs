@@ -1,4 +1,4 @@
-//! The events of one conversation. The runner, the live view and replay all fold them with [`Transcript::apply`].
+//! The events of one conversation. The runner, the live view and playback all fold them with [`Transcript::apply`].
 
 use std::time::Duration;
 
@@ -52,7 +52,7 @@ pub enum Activity {
     },
 }
 
-/// How long replay lingers on what has no recorded duration.
+/// How long playback lingers on what has no recorded duration.
 const BEAT: Duration = Duration::from_millis(600);
 
 impl Transcript {
@@ -73,13 +73,13 @@ impl Transcript {
     }
 
     /// Events that rebuild this transcript, each with the pause before it at the recorded pace.
-    pub fn replay(&self) -> Vec<(Duration, Event)> {
+    pub fn playback(&self) -> Vec<(Duration, Event)> {
         let mut events = vec![(Duration::ZERO, Event::Opened(Self::default()))];
         for turn in &self.turns {
             let opening = Turn { steps: Vec::new(), latency_ms: 0, state: State::new(), ..turn.clone() };
             events.push((BEAT, Event::UserSaid(opening)));
             for step in &turn.steps {
-                replay_step(step, &mut events);
+                play_back_step(step, &mut events);
             }
             let finished = Event::TurnFinished { latency_ms: turn.latency_ms, state: turn.state.clone() };
             events.push((Duration::ZERO, finished));
@@ -89,7 +89,7 @@ impl Transcript {
     }
 }
 
-fn replay_step(step: &Step, events: &mut Vec<(Duration, Event)>) {
+fn play_back_step(step: &Step, events: &mut Vec<(Duration, Event)>) {
     let words: Vec<&str> = step.text.split_inclusive(' ').collect();
     let took = if step.duration_ms == 0 { BEAT } else { Duration::from_millis(step.duration_ms) };
     let pause = took / (words.len() as u32 + 1);

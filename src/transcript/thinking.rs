@@ -24,11 +24,11 @@ pub fn separate(text: &str) -> (String, String) {
     let mut separator = Separator::default();
     separator.push(text, &mut keep);
     separator.finish(&mut keep);
-    settle(speech, reasoning)
+    separate_unopened(speech, reasoning)
 }
 
 /// Applies what only a whole reply shows: when the chat template opened the block, the reply holds just its end.
-pub fn settle(speech: String, reasoning: String) -> (String, String) {
+pub fn separate_unopened(speech: String, reasoning: String) -> (String, String) {
     let (open, close) = TAGS[0];
     // A mere mention of the tag does not start or end a line.
     if reasoning.is_empty()
@@ -179,7 +179,7 @@ mod tests {
                 let mut separator = Separator::default();
                 characters.chunks(size).for_each(|piece| separator.push(&String::from_iter(piece), &mut keep));
                 separator.finish(&mut keep);
-                assert_eq!(settle(speech, reasoning), separate(text), "{text:?} in pieces of {size}");
+                assert_eq!(separate_unopened(speech, reasoning), separate(text), "{text:?} in pieces of {size}");
             }
         }
     }

@@ -78,7 +78,7 @@ pub fn status(canvas: &mut Canvas, area: Rect, shell: &Shell) {
     } else if let Some(progress) = shell.workspace.preparing {
         canvas.line(room, &preparing(progress));
     } else {
-        let written = canvas.line(room, &cast(&shell.workspace));
+        let written = canvas.line(room, &models_line(&shell.workspace));
         canvas.hits.push((written, Hit::Action(Action::Models)));
     }
 }
@@ -100,7 +100,7 @@ fn preparing(progress: Preparing) -> Line<'static> {
     Line::from(vec![doing.into(), filled, empty, amount.into()])
 }
 
-fn cast(workspace: &Workspace) -> Line<'static> {
+fn models_line(workspace: &Workspace) -> Line<'static> {
     let Some(suite) = &workspace.suite else { return Line::default() };
     if suite.agent.is_outside() {
         let warning = Line::styled("Etude cannot sandbox the tools that this agent runs by itself", WARNING);

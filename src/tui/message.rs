@@ -67,9 +67,9 @@ pub enum Intent {
     OpenSuite(PathBuf),
     Edit(editor::Target),
     View(Vec<super::overlay::Page>),
-    Practice(practice::Wish),
-    Chat(chat::Wish),
-    History(history::Wish),
+    Practice(practice::PracticeIntent),
+    Chat(chat::ChatIntent),
+    History(history::HistoryIntent),
     Compare(compare::Choice),
 }
 

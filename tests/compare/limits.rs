@@ -58,7 +58,7 @@ fn slower_turns_are_in_the_headline_and_block_on_request() {
             run.conversations[0].latencies_ms = vec![ms];
             let suite = Arc::make_mut(&mut run.suite);
             suite.gate = GateLimits { max_latency_increase: limit, ..GateLimits::default() };
-            Arc::make_mut(&mut suite.agent).brain = etude::suite::Brain::Model("openai/agent".parse().unwrap());
+            Arc::make_mut(&mut suite.agent).kind = etude::suite::AgentKind::Model("openai/agent".parse().unwrap());
             run
         });
         let compared = Comparison::of(&old, &new);

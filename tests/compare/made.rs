@@ -20,7 +20,7 @@ pub fn run_of(prompt: &str, outcomes: &[Vec<Status>]) -> Run {
         }));
     }
     run.header.planned = run.conversations.len();
-    run.settle();
+    run.sum_up();
     run
 }
 

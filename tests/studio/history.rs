@@ -60,8 +60,8 @@ fn a_replay_calls_no_model_and_keeps_the_verdict_for_the_end() {
     studio.press("n").sees("message 1 of 5").sees("User   Hello").lacks("How can I help");
     studio.press("n").sees("How can I help").press("N").lacks("How can I help");
     assert!(!studio.screen().contains("Passed"));
-    studio.press("p").sees("replay over").sees("by post").sees("✓ Passed");
-    studio.press("esc").lacks("replay over");
+    studio.press("p").sees("playback over").sees("by post").sees("✓ Passed");
+    studio.press("esc").lacks("playback over");
     assert_eq!(shop.server.take_count(), 0);
 }
 
@@ -120,7 +120,7 @@ fn an_incomplete_run_is_resumed_where_it_stopped() {
     let shop = Shop::with_a_regression();
     let mut run = shop.store().run_with_transcripts(BAD).unwrap();
     run.conversations.remove(1);
-    run.settle();
+    run.sum_up();
     shop.store().save(&run).unwrap();
     shop.open().press("3").sees("r resume").press("r").sees("1/3 passed in").lacks("r resume");
     assert_eq!((shop.server.take_count(), shop.stored_runs().len()), (1, 2));

@@ -45,7 +45,7 @@ impl Shop {
                 turn.steps.iter_mut().for_each(|step| step.duration_ms = 10);
             }
         }
-        run.settle();
+        run.sum_up();
         self.store().save(&run).unwrap();
         self.server.take_count();
         self

@@ -166,7 +166,7 @@ impl<'a> Draft<'a> {
         self.separator.finish(&mut |piece| self.words.add(piece));
         self.words.show(true);
         let Words { text, reasoning, key, .. } = self.words;
-        let (text, reasoning) = thinking::settle(text, reasoning);
+        let (text, reasoning) = thinking::separate_unopened(text, reasoning);
         let malformed = self.calls.pop_if(|_| stop == Stop::MalformedCall).map(DraftCall::finish_unread);
         let calls = self.calls.into_iter().map(DraftCall::finish).chain(malformed).collect();
         let mut step = Step { text, reasoning, calls, echo, ..Step::default() };

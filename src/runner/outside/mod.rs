@@ -18,7 +18,7 @@ use super::toolbox::Toolbox;
 use super::web::{Unreachable, WebReply};
 use crate::process::{self, Blamed, Child};
 use crate::provider::{Call, Delta, Reply};
-use crate::suite::{Brain, HttpAgent, Program, Scenario, Vars};
+use crate::suite::{AgentKind, HttpAgent, Program, Scenario, Vars};
 use crate::transcript::{Ending, Fault, FaultSource, Step, Turn};
 use reply::Said;
 use request::Asking;
@@ -54,14 +54,14 @@ impl OutsideAgent {
             let problem = "this agent cannot continue an earlier conversation, since its `body` has no {{messages}}";
             return Err(Fault::new(FaultSource::Provider, problem));
         }
-        let said = match &toolbox.suite.agent.brain {
-            Brain::Url(agent) => self.ask_url(agent, &body, turns, call).await.map_err(|error| {
+        let said = match &toolbox.suite.agent.kind {
+            AgentKind::Url(agent) => self.ask_url(agent, &body, turns, call).await.map_err(|error| {
                 let blamed = process::blame(&agent.address.to_string(), &error, "");
                 // A server that has been up may be back for the next conversation.
                 Fault { fatal: error.is::<Unreachable>() && !toolbox.web.has_answered(), ..fault(&blamed.into()) }
             }),
-            Brain::Command(program) => self.ask_program(program, &body, turns, call).await,
-            Brain::Model(_) | Brain::Unknown => Err(fatal(&anyhow!("this agent cannot be run"))),
+            AgentKind::Command(program) => self.ask_program(program, &body, turns, call).await,
+            AgentKind::Model(_) | AgentKind::Unknown => Err(fatal(&anyhow!("this agent cannot be run"))),
         }?;
         if let Some(available) = &said.available_tools {
             toolbox.check_names(&self.scenario, &available.iter().map(String::as_str).collect::<Vec<_>>())?;

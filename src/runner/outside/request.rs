@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::formats::write_messages;
-use crate::suite::{Agent, Brain, HttpAgent, Params, Tool, Vars, substitute, substitute_json};
+use crate::suite::{Agent, AgentKind, HttpAgent, Params, Tool, Vars, substitute, substitute_json};
 use crate::transcript::Turn;
 
 /// The parts that stay the same through one conversation.
@@ -28,7 +28,7 @@ impl Asking {
             tools: tools.iter().map(definition).collect(),
             params: agent.params.clone(),
             vars: vars.clone(),
-            template: if let Brain::Url(agent) = &agent.brain { agent.body.clone() } else { None },
+            template: if let AgentKind::Url(agent) = &agent.kind { agent.body.clone() } else { None },
         }
     }
 

@@ -9,7 +9,7 @@ use super::keys;
 use super::reader::{Fields, Reader};
 use super::unfilled::is_web_address;
 use crate::suite::tree::{self, Node};
-use crate::suite::{Agent, Brain, HttpAgent, McpServer, ModelId, Params, Program, Target, WebAddress};
+use crate::suite::{Agent, AgentKind, HttpAgent, McpServer, ModelId, Params, Program, Target, WebAddress};
 use crate::text::excerpt;
 
 impl<'r> Reader<'r> {
@@ -23,7 +23,7 @@ impl<'r> Reader<'r> {
     pub fn agent(self, node: &'r Node<'r>, name: String) -> Option<Agent> {
         let fields = self.fields(node, "an agent", keys::AGENT)?;
         let mut agent = Agent { name, path: Some(self.path.into()), ..Agent::default() };
-        agent.brain = self.brain(&fields).unwrap_or_default();
+        agent.kind = self.kind(&fields).unwrap_or_default();
         self.at_most_one(&fields, &["prompt", "prompt_file"]);
         if let Some((path, text)) = fields.get("prompt_file").and_then(|file| self.named_file(file)) {
             (agent.prompt_file, agent.prompt) = (Some(path), text.to_string());
@@ -39,13 +39,13 @@ impl<'r> Reader<'r> {
         Some(agent)
     }
 
-    fn brain(self, fields: &Fields<'r>) -> Option<Brain> {
+    fn kind(self, fields: &Fields<'r>) -> Option<AgentKind> {
         self.at_most_one(fields, &["model", "url", "command"]);
         self.needs_url(fields, &["body", "reply_path", "tool_calls_path"]);
         match (self.target(fields), fields.get("model")) {
-            (_, Some(model)) => self.model(model).map(Brain::Model),
-            (Some(Target::Command(program)), _) => Some(Brain::Command(program)),
-            (Some(Target::Url(address)), _) => Some(Brain::Url(HttpAgent {
+            (_, Some(model)) => self.model(model).map(AgentKind::Model),
+            (Some(Target::Command(program)), _) => Some(AgentKind::Command(program)),
+            (Some(Target::Url(address)), _) => Some(AgentKind::Url(HttpAgent {
                 address,
                 body: fields.get("body").and_then(|body| self.body(body)),
                 reply_path: fields.get("reply_path").and_then(|path| self.json_path(path)),

@@ -35,8 +35,8 @@ impl<'r> Reader<'r> {
             Kind::Plain(text) | Kind::Quoted(text) => {
                 let filled = self.fill(node, text)?;
                 let value = match (value_alone(text, self.vars), &node.kind) {
-                    (Some(value), _) => settle(shape, value.into_owned(), filled),
-                    (None, Kind::Plain(_)) => settle(shape, plain_value(&filled), filled),
+                    (Some(value), _) => as_wanted(shape, value.into_owned(), filled),
+                    (None, Kind::Plain(_)) => as_wanted(shape, plain_value(&filled), filled),
                     (None, _) => filled.into(),
                 };
                 if value.is_string() || text.is_empty() {
@@ -65,7 +65,7 @@ impl<'r> Reader<'r> {
 }
 
 /// Turns YAML's `guess` at the text `written` into the type that is wanted here.
-fn settle(shape: Shape, guess: Value, written: String) -> Value {
+fn as_wanted(shape: Shape, guess: Value, written: String) -> Value {
     let numeric = || shape.names_type("number") || shape.names_type("integer");
     match &guess {
         Value::Number(_) if shape.names_type("string") && !numeric() => written.into(),

@@ -8,7 +8,7 @@ use super::keys;
 use super::matchers::Place;
 use super::reader::{Fields, Reader, suggest};
 use crate::suite::tree::Node;
-use crate::suite::{Agent, Brain, MockRule, Tool};
+use crate::suite::{Agent, AgentKind, MockRule, Tool};
 use crate::text::excerpt;
 
 const MAX_TOOLS: usize = 1000;
@@ -150,5 +150,5 @@ impl<'r> Reader<'r> {
 }
 
 pub fn lists_every_tool(agent: &Agent) -> bool {
-    matches!(agent.brain, Brain::Model(_)) && agent.mcp.is_empty()
+    matches!(agent.kind, AgentKind::Model(_)) && agent.mcp.is_empty()
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::reader::{Load, Reader};
 use crate::suite::template::{placeholders, strings, unfilled};
 use crate::suite::tree::Node;
-use crate::suite::{Brain, HttpAgent, Problem, Scenario, Suite, Target, Vars, WebAddress};
+use crate::suite::{AgentKind, HttpAgent, Problem, Scenario, Suite, Target, Vars, WebAddress};
 use crate::text::{closest, excerpt};
 
 const SENT_AS_IT_IS: &str = ", so it is sent as it stands";
@@ -32,7 +32,7 @@ impl Load<'_> {
     pub fn find_unfilled(&self, suite: &Suite) {
         let agent = &suite.agent;
         let Some(file) = agent.path.as_deref() else { return };
-        let http = if let Brain::Url(http) = &agent.brain { Some(http) } else { None };
+        let http = if let AgentKind::Url(http) = &agent.kind { Some(http) } else { None };
         let live = || agent.tools.iter().filter_map(|tool| tool.live.as_ref()?.address());
         let texts = http.iter().map(|http| &http.address).chain(live()).flat_map(WebAddress::templates);
         let texts = texts.chain(http.iter().flat_map(|http| &http.body).flat_map(strings));

@@ -121,11 +121,7 @@ pub fn restore_agent(text: &str, current: &Agent, wanted: &Agent) -> Result<Stri
     let tools: Vec<Tool> = wanted.tools.iter().map(keep_test).collect();
     let tools_differ = tools != current.tools;
     let changes = [
-        (
-            "model",
-            current.model().and(wanted.model()).is_some() && current.brain != wanted.brain,
-            json!(wanted.model()),
-        ),
+        ("model", current.model().and(wanted.model()).is_some() && current.kind != wanted.kind, json!(wanted.model())),
         ("prompt", current.prompt_file.is_none() && current.prompt != wanted.prompt, json!(wanted.prompt)),
         ("params", current.params != wanted.params, json!(wanted.params)),
         ("vars", current.vars != wanted.vars, json!(wanted.vars)),

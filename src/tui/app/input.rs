@@ -36,7 +36,7 @@ impl App {
             Event::Mouse(mouse) => self.point(mouse),
             _ => {}
         }
-        self.settle();
+        self.follow_up();
         true
     }
 

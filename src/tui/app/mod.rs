@@ -127,7 +127,7 @@ impl App {
     }
 
     /// Carries out what the views asked for during an update.
-    fn settle(&mut self) {
+    fn follow_up(&mut self) {
         loop {
             if std::mem::take(&mut self.shell.closing) {
                 self.overlays.pop();
@@ -159,10 +159,10 @@ impl App {
             Intent::OpenSuite(path) => self.open_suite(path),
             Intent::Edit(target) => self.edit(&target),
             Intent::View(pages) => shell.open(super::overlay::Viewer::new(pages)),
-            Intent::Practice(wish) => self.screens.practice.grant(wish, shell),
-            Intent::History(wish) => self.screens.history.grant(wish, shell),
+            Intent::Practice(intent) => self.screens.practice.carry_out(intent, shell),
+            Intent::History(intent) => self.screens.history.carry_out(intent, shell),
             Intent::Compare(choice) => self.screens.compare.show(choice, shell),
-            Intent::Chat(wish) => self.screens.chat.grant(wish, shell),
+            Intent::Chat(intent) => self.screens.chat.carry_out(intent, shell),
         }
     }
 }

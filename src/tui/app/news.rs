@@ -36,7 +36,7 @@ impl App {
         if is_stale {
             self.screens.get(self.shell.tab).enter(&mut self.shell);
         }
-        self.settle();
+        self.follow_up();
     }
 
     fn take_in(&mut self, mut reading: files::Reading) {
@@ -71,7 +71,7 @@ impl App {
         }
         shell.intents.extend(then);
         shell.just_saved = true;
-        self.settle();
+        self.follow_up();
         self.shell.just_saved = false;
         for event in std::mem::take(&mut self.early) {
             self.input(event);

@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::talk::Talk;
-use super::{Chat, Wish};
+use super::{Chat, ChatIntent};
 use crate::suite::Scenario;
 use crate::text::{cost, count, excerpt};
 use crate::transcript::{Activity, Usage};
@@ -152,7 +152,7 @@ impl Chat {
         let item = |scenario: &Arc<Scenario>| {
             let persona = scenario.persona.as_ref()?;
             let label = format!("{}, {}: {}", persona.name, persona.mood.name(), excerpt(&scenario.situation, 100));
-            Some(Item::new(label, Intent::Chat(Wish::Persona(scenario.clone()))))
+            Some(Item::new(label, Intent::Chat(ChatIntent::Persona(scenario.clone()))))
         };
         let items: Vec<Item> = self.talk.persona.iter().chain(others).filter_map(item).collect();
         if items.is_empty() {

@@ -28,7 +28,7 @@ pub struct Job {
     pub cancel: CancellationToken,
     /// What asked for it, and can ask again.
     pub action: Action,
-    pub shelf: Shelf,
+    pub session_slot: SessionSlot,
 }
 
 pub struct News {
@@ -45,7 +45,7 @@ pub enum Happening {
 
 /// Keeps the session between turns, since an agent that is a program remembers the conversation in its process.
 #[derive(Clone, Default)]
-pub struct Shelf(Arc<Mutex<Option<Kept>>>);
+pub struct SessionSlot(Arc<Mutex<Option<Kept>>>);
 
 struct Kept {
     session: Session,
@@ -55,7 +55,7 @@ struct Kept {
     options: RunOptions,
 }
 
-impl Shelf {
+impl SessionSlot {
     fn swap(&self, kept: Option<Kept>) -> Option<Kept> {
         std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), kept)
     }
@@ -86,7 +86,7 @@ impl Job {
     }
 
     async fn take(&self, index: usize, stage: &Arc<Stage>, post: &Post) -> Result<(), Fault> {
-        let mut kept = match self.shelf.swap(None).filter(|kept| index == 0 && self.continues(kept)) {
+        let mut kept = match self.session_slot.swap(None).filter(|kept| index == 0 && self.continues(kept)) {
             Some(kept) => kept,
             None => self.open(index, stage.clone(), post.clone()).await?,
         };
@@ -96,7 +96,7 @@ impl Job {
             None => kept.session.caller_turn().await?,
         }
         if index == 0 {
-            self.shelf.swap(Some(kept));
+            self.session_slot.swap(Some(kept));
         }
         Ok(())
     }

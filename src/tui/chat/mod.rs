@@ -21,13 +21,13 @@ use super::widgets::pager::Pager;
 use super::widgets::text_box::TextBox;
 use crate::suite::{Agent, Scenario};
 use crate::transcript::{Event, Speaker, Transcript};
-use jobs::{Happening, Shelf};
+use jobs::{Happening, SessionSlot};
 use talk::{Take, Talk};
 
 const SAMPLES: usize = 5;
 
 /// What dialogs and other screens can ask of Chat.
-pub enum Wish {
+pub enum ChatIntent {
     Fork(Fork),
     /// Hand the conversation to this scenario's persona.
     Persona(Arc<Scenario>),
@@ -56,7 +56,7 @@ pub struct Chat {
     is_handed_over: bool,
     /// It has been chosen, and is to speak as soon as nothing stands in the way.
     is_persona_chosen: bool,
-    shelf: Shelf,
+    session_slot: SessionSlot,
     focus: Focus,
     inspector: Inspector,
     samples: Pager,
@@ -79,7 +79,7 @@ impl Default for Chat {
             ticket: 0,
             is_handed_over: false,
             is_persona_chosen: false,
-            shelf: Shelf::default(),
+            session_slot: SessionSlot::default(),
             focus: Focus { pane: Pane::Message, zoomed: false },
             inspector: Inspector::default(),
             samples: Pager::default(),
@@ -88,16 +88,16 @@ impl Default for Chat {
 }
 
 impl Chat {
-    pub fn grant(&mut self, wish: Wish, shell: &mut Shell) {
-        match wish {
-            Wish::Persona(scenario) => {
+    pub fn carry_out(&mut self, intent: ChatIntent, shell: &mut Shell) {
+        match intent {
+            ChatIntent::Persona(scenario) => {
                 if self.talk.turns().is_empty() && self.talk.forked_at.is_none() {
                     self.talk.origin = scenario.clone();
                 }
                 (self.talk.persona, self.is_persona_chosen) = (Some(scenario), true);
                 self.play(Action::HandOver, shell);
             }
-            Wish::Fork(fork) => {
+            ChatIntent::Fork(fork) => {
                 let takes = vec![Take { transcript: fork.transcript.before(fork.turn).into(), ..Take::default() }];
                 let unsent = fork.transcript.turns[fork.turn].user.clone();
                 let mut talk = Talk { takes, chosen: 0, unsent, ..self.talk.clone() };
@@ -207,8 +207,21 @@ impl Chat {
         }
         self.talk.setting = self.talk.scenario(&suite, true).into();
         let (scenario, options) = (self.talk.scenario(&suite, message.is_none()).into(), shell.workspace.options());
-        let (ticket, may_download, shelf) = (self.ticket, shell.workspace.may_download, self.shelf.clone());
-        let job = Job { ticket, suite, scenario, options, may_download, before, message, takes, cancel, action, shelf };
+        let (ticket, may_download, session_slot) =
+            (self.ticket, shell.workspace.may_download, self.session_slot.clone());
+        let job = Job {
+            ticket,
+            suite,
+            scenario,
+            options,
+            may_download,
+            before,
+            message,
+            takes,
+            cancel,
+            action,
+            session_slot,
+        };
         shell.perform(Effect::Chat(job.into()));
     }
 

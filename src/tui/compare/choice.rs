@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::record::RunHeader;
 use crate::store::Store;
-use crate::tui::history::archive::{Listing, OpenRun, are_akin, is_shipped, is_whole, record_of};
+use crate::tui::history::archive::{Listing, OpenRun, are_akin, is_shipped, record_of};
 
 /// How many earlier runs are searched for one that played the same scenarios, and for how many of those.
 const SEARCHED_RUNS: usize = 200;
@@ -53,8 +53,8 @@ impl Choice {
         let header = new.header();
         let earlier = listing.before(&header.id).iter().filter(|other| other.project == header.project);
         let mut earlier: Vec<Arc<RunHeader>> = earlier.take(SEARCHED_RUNS).cloned().collect();
-        let wants_whole = self.scenario.is_none() && is_whole(header);
-        earlier.sort_by_key(|other| (!are_akin(other, header), wants_whole && !is_whole(other)));
+        let wants_whole = self.scenario.is_none() && header.is_whole();
+        earlier.sort_by_key(|other| (!are_akin(other, header), wants_whole && !other.is_whole()));
         if let Some(baseline) = listing.baseline_for(header).filter(|baseline| baseline.id != header.id) {
             return Ok(Some(baseline.clone()));
         }
@@ -69,7 +69,7 @@ impl Choice {
             best = best.into_iter().chain(found).min();
         }
         // Ungraded imports leave no record, and are worth reading side by side all the same.
-        let ungraded = || earlier.iter().position(|other| are_akin(other, header) && is_whole(other));
+        let ungraded = || earlier.iter().position(|other| are_akin(other, header) && other.is_whole());
         Ok(best.or_else(ungraded).map(|at| earlier[at].clone()))
     }
 }

@@ -10,7 +10,7 @@ use super::{Choice, Compare, Job, Settling};
 use crate::compare::{Change, Verdict};
 use crate::record::RunHeader;
 use crate::report::wording::{moment, outcome_counts};
-use crate::suite::Brain;
+use crate::suite::AgentKind;
 use crate::tui::action::{Action, Context};
 use crate::tui::canvas::Canvas;
 use crate::tui::chat::{self, Fork};
@@ -239,7 +239,7 @@ impl Compare {
         let Some(last) = transcript.turns.len().checked_sub(1) else { return };
         let turn = rows.get(self.transcripts.cursor).map_or(last, |row| row.turn.min(last));
         let (scenario, agent) = (play.scenario().clone(), play.of.run.suite.agent.clone());
-        shell.intend(Intent::Chat(chat::Wish::Fork(Fork { scenario, agent, transcript, turn, samples: false })));
+        shell.intend(Intent::Chat(chat::ChatIntent::Fork(Fork { scenario, agent, transcript, turn, samples: false })));
     }
 }
 
@@ -249,6 +249,6 @@ impl super::Pair {
     }
 
     fn new_can_play(&self) -> bool {
-        self.runs[1].run.suite.agent.brain != Brain::Unknown
+        self.runs[1].run.suite.agent.kind != AgentKind::Unknown
     }
 }

@@ -19,7 +19,7 @@ pub(super) struct Buffer {
     shown: Option<TextBox>,
     /// The text, when it differs from `base`.
     unsaved: Option<Arc<str>>,
-    /// The draft and the errors have yet to catch up.
+    /// The kept copy and the errors have yet to catch up.
     pub changed: bool,
     pub outline: Arc<Outline>,
 }

@@ -57,14 +57,14 @@ impl Editor {
             (self.current, self.search) = (None, None);
         }
         let mut news = None;
-        for Source { path, text, outline, draft } in sources {
+        for Source { path, text, outline, unsaved } in sources {
             let name = file_name(&path);
             let buffer = self.buffers.entry(path.clone()).or_insert_with(|| Buffer::new(text.clone()));
             if buffer.follow_disk(text) {
                 news = Some(format!("{name} changed on disk. That change is now merged with your unsaved one."));
             }
-            if let Some(draft) = draft {
-                buffer.merge(&draft.base, &draft.text);
+            if let Some(unsaved) = unsaved {
+                buffer.merge(&unsaved.base, &unsaved.text);
                 if buffer.is_unsaved() {
                     news = Some(format!("Recovered unsaved changes to {name} from last time."));
                     self.current = Some(path);
@@ -84,11 +84,11 @@ impl Editor {
         news
     }
 
-    /// Asks for drafts to be kept and errors to be looked for, after whatever has changed.
+    /// Asks for unsaved text to be kept and errors to be looked for, after whatever has changed.
     pub fn keep_up(&mut self, workspace: &Workspace, effects: &mut Vec<Effect>) {
         for (path, buffer) in &mut self.buffers {
             if std::mem::take(&mut buffer.changed) {
-                effects.push(Effect::Files(files::Job::KeepDraft(buffer.edit(path))));
+                effects.push(Effect::Files(files::Job::KeepUnsaved(buffer.edit(path))));
                 self.needs_check = true;
             }
         }

@@ -28,11 +28,6 @@ pub fn is_shipped(header: &RunHeader) -> bool {
     header.origin == Origin::Recording && header.project.is_empty()
 }
 
-/// Whether it played all of its suite.
-pub fn is_whole(header: &RunHeader) -> bool {
-    !header.partial && header.shard.is_none() && header.summary.total_conversations >= header.planned
-}
-
 /// Whether both are of one suite. The recordings are akin only to each other.
 pub fn are_akin(a: &RunHeader, b: &RunHeader) -> bool {
     a.suite == b.suite && a.project == b.project

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use tokio_util::sync::CancellationToken;
 
-use super::archive::{Listing, is_shipped, is_whole};
+use super::archive::{Listing, is_shipped};
 use super::input::Level;
 use super::jobs::RunJob;
 use super::{History, Job, Running};
@@ -31,7 +31,7 @@ pub fn promote(header: &Arc<RunHeader>, listing: &Listing, shell: &mut Shell) {
     let job = Effect::History(Job::Promote(header.clone()));
     match listing.baseline_for(header) {
         _ if is_shipped(header) => shell.inform("A recording cannot be the baseline. Run your own suite first."),
-        _ if !is_whole(header) => {
+        _ if !header.is_whole() => {
             shell.inform("This run played only part of its suite, and a baseline has to be whole.")
         }
         Some(old) if old.id == header.id => shell.inform("This run is the baseline already."),

@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::History;
-use super::replay::Replay;
+use super::playback::Playback;
 use super::versions::Versions;
 use crate::transcript::Status;
 use crate::tui::action::{Action, Context};
@@ -78,7 +78,9 @@ impl View for History {
                 hints.extend((is_incomplete && !self.is_busy()).then_some(Resume));
                 hints.extend([Open, CompareThis, MarkRun, Promote, Versions, Filter, Commands]);
             }
-            Level::Conversations if self.replay.is_some() => hints.extend([Replay, NextStep, PreviousStep, Back, Fork]),
+            Level::Conversations if self.playback.is_some() => {
+                hints.extend([Replay, NextStep, PreviousStep, Back, Fork])
+            }
             Level::Conversations => {
                 let pane = self.focus.pane;
                 hints.extend((pane == Pane::Scenarios).then_some(Open));
@@ -95,7 +97,7 @@ impl View for History {
         match action {
             Action::Stop => {
                 self.running.iter().for_each(|running| running.cancel.cancel());
-                return self.replay.iter_mut().for_each(Replay::pause);
+                return self.playback.iter_mut().for_each(Playback::pause);
             }
             Action::Versions => {
                 self.versions.show(self.header().map(|header| header.agent_version.clone()));
@@ -113,7 +115,7 @@ impl View for History {
             Action::Label => self.label(shell),
             Action::SaveScenario => self.save_scenario(shell),
             Action::NextRepeat | Action::PreviousRepeat => self.step_repeat(action == Action::NextRepeat, shell),
-            Action::Replay | Action::NextStep | Action::PreviousStep => self.drive_replay(action, shell),
+            Action::Replay | Action::NextStep | Action::PreviousStep => self.drive_playback(action, shell),
 
             Action::Open if self.listing.value().is_some() && self.header().is_none() => {}
             Action::Open if level == Level::Runs => self.focus.pane = Pane::Scenarios,
@@ -192,7 +194,7 @@ impl History {
             self.repeat = None;
         }
         if self.level() != Level::Conversations {
-            self.replay = None;
+            self.playback = None;
         }
         self.fetch(shell);
     }
@@ -204,7 +206,7 @@ impl History {
             Pane::Scenarios if self.scenarios.clear() => {
                 self.sift_scenarios(self.scenario_id().map(str::to_owned).as_deref());
             }
-            _ if self.replay.take().is_some() => {}
+            _ if self.playback.take().is_some() => {}
             Pane::Summary | Pane::Scenarios | Pane::Versions => self.focus.pane = Pane::List,
             Pane::Diff => self.focus.pane = Pane::Versions,
             _ => self.focus.pane = Pane::Scenarios,
@@ -218,13 +220,13 @@ impl History {
         }
     }
 
-    fn drive_replay(&mut self, action: Action, shell: &mut Shell) {
+    fn drive_playback(&mut self, action: Action, shell: &mut Shell) {
         let Some(whole) = self.selected().map(|(_, subject)| subject.clone()) else { return };
-        let replay = self.replay.get_or_insert_with(|| Replay::of(whole));
+        let playback = self.playback.get_or_insert_with(|| Playback::of(whole));
         match action {
-            Action::Replay if replay.is_playing() => replay.pause(),
-            Action::Replay => replay.play(shell),
-            _ => replay.step(action == Action::NextStep),
+            Action::Replay if playback.is_playing() => playback.pause(),
+            Action::Replay => playback.play(shell),
+            _ => playback.step(action == Action::NextStep),
         }
     }
 }

@@ -7,7 +7,7 @@ mod commands;
 mod draw;
 mod input;
 mod jobs;
-mod replay;
+mod playback;
 mod runs;
 pub mod slot;
 mod versions;
@@ -36,7 +36,7 @@ use crate::report::wording::{moment, standing};
 use crate::suite::Agent;
 use crate::transcript::{Status, Transcript};
 use archive::{Listing, OpenRun, Play, RECENT_RUNS, are_akin, is_shipped};
-use replay::Replay;
+use playback::Playback;
 use slot::Slot;
 use versions::Versions;
 
@@ -46,7 +46,7 @@ const RECORD_RUNS: usize = 30;
 const RECORD_REACH: usize = 80;
 
 /// What dialogs can ask of History.
-pub enum Wish {
+pub enum HistoryIntent {
     Restore(Arc<Agent>),
 }
 
@@ -66,7 +66,7 @@ pub struct History {
     /// The play that the user has stepped to, among the selected scenario's repeats.
     repeat: Option<usize>,
     conversation: Slot<Play, Subject>,
-    replay: Option<Replay>,
+    playback: Option<Playback>,
     running: Option<Running>,
     versions: Versions,
     focus: Focus,
@@ -83,8 +83,8 @@ struct Running {
 }
 
 impl History {
-    pub fn grant(&mut self, wish: Wish, shell: &mut Shell) {
-        let Wish::Restore(agent) = wish;
+    pub fn carry_out(&mut self, intent: HistoryIntent, shell: &mut Shell) {
+        let HistoryIntent::Restore(agent) = intent;
         match shell.workspace.suite.clone().filter(|_| shell.workspace.problems.is_empty()) {
             Some(suite) => shell.perform(Effect::History(Job::Restore(suite, agent))),
             None => shell.warn("Nothing was restored: the suite's files have an error, which has to be fixed first."),
@@ -116,7 +116,7 @@ impl History {
             News::Transcript(play, transcript) => {
                 let subject = transcript.map(|transcript| subject_of(&play, transcript));
                 if subject.as_ref().ok().map(|new| new.id) != self.conversation.value().map(|old| old.id) {
-                    self.replay = None;
+                    self.playback = None;
                 }
                 self.conversation.fill(play, subject, shell);
             }
@@ -124,7 +124,7 @@ impl History {
                 self.records.extend(records);
             }
             News::Waited(clock) if !clock.is_cancelled() => {
-                self.replay.iter_mut().for_each(|replay| replay.tick(shell))
+                self.playback.iter_mut().for_each(|playback| playback.tick(shell))
             }
             News::Records(..) | News::Waited(_) => {}
             News::Versions(versions) => self.versions.take_in(versions, shell),
@@ -180,7 +180,7 @@ impl History {
     fn subject(&self) -> Subject {
         let stored = || self.conversation.value().cloned();
         let nothing = || Subject { title: "Conversation".into(), ..Subject::default() };
-        self.replay.as_ref().map(Replay::subject).or_else(stored).unwrap_or_else(nothing)
+        self.playback.as_ref().map(Playback::subject).or_else(stored).unwrap_or_else(nothing)
     }
 
     fn sift_runs(&mut self, wanted: Option<&str>) {
@@ -217,7 +217,7 @@ impl History {
             self.scenarios.sift(0, None, |_| String::new());
         }
         let play = play.filter(|_| header.is_some());
-        self.replay.take_if(|_| play.is_none());
+        self.playback.take_if(|_| play.is_none());
         let jobs = [
             limit.map(|limit| Job::List { project: shell.workspace.project.clone(), limit }),
             self.run.want(header).map(Job::Open),

@@ -2,9 +2,9 @@
 
 use ratatui::text::{Line, Span};
 
-use super::archive::{Listing, are_akin, is_shipped, is_whole};
+use super::archive::{Listing, are_akin, is_shipped};
 use crate::record::{Origin, Run, RunHeader};
-use crate::report::wording::{cast, moment, outcome_counts, percent, totals};
+use crate::report::wording::{moment, outcome_counts, participants, percent, totals};
 use crate::text::{cost, duration, excerpt};
 use crate::transcript::Status;
 use crate::tui::theme::{self, ACCENT, BAD, GOOD, MUTED, PLAIN, WARNING};
@@ -22,7 +22,7 @@ pub fn tags(header: &RunHeader, listing: &Listing) -> Line<'static> {
         (header.origin != Origin::Run).then(|| Line::styled(header.origin.name(), origin)),
         (header.status == Status::Incomplete)
             .then(|| Line::styled(format!("{} of {}", header.summary.total_conversations, header.planned), WARNING)),
-        ((header.partial || header.shard.is_some()) && !is_shipped(header)).then(|| Line::styled("part", MUTED)),
+        (header.is_partial() && !is_shipped(header)).then(|| Line::styled("part", MUTED)),
     ];
     dotted(tags.into_iter().flatten())
 }
@@ -79,7 +79,7 @@ impl Trend {
     pub fn around(selected: &RunHeader, listing: &Listing, most: usize) -> Self {
         let at = listing.position(&selected.id).unwrap_or(0);
         let rate = |header: &std::sync::Arc<RunHeader>| {
-            header.summary.pass_rate.filter(|_| are_akin(header, selected) && (is_whole(header) || is_shipped(header)))
+            header.summary.pass_rate.filter(|_| are_akin(header, selected) && (header.is_whole() || is_shipped(header)))
         };
         let (newer, rest) = listing.headers.split_at(at);
         let mut rates: Vec<f64> = rest.iter().filter_map(rate).take(most).collect();
@@ -127,7 +127,7 @@ pub(super) fn overview(run: &Run, room: usize) -> Rows {
             "A recording of the example suite on the built-in model. It is here until you have runs of your own.";
         rows.extend(wrap(&Line::styled(text, WARNING), room));
     }
-    let facts: Vec<_> = cast(header).into_iter().chain(totals(run)).collect();
+    let facts: Vec<_> = participants(header).into_iter().chain(totals(run)).collect();
     let labels = facts.iter().map(|(label, _)| label.len() + 2).max().unwrap_or(0);
     rows.extend(facts.into_iter().flat_map(|(label, value)| hanging(column(label, labels, MUTED), value, room)));
     rows.extend(

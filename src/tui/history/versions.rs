@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 
-use super::{Job, Wish};
+use super::{HistoryIntent, Job};
 use crate::compare::AgentDiff;
 use crate::report::wording::moment;
 use crate::runner::restore::Restored;
 use crate::store::{AgentVersion, Scope, Store};
-use crate::suite::{Agent, Brain};
+use crate::suite::{Agent, AgentKind};
 use crate::text::some_of;
 use crate::transcript::Status;
 use crate::tui::action::Action;
@@ -56,7 +56,7 @@ impl Version {
     pub(super) fn read_all(store: &Store, project: &str, suite: Option<&str>) -> Result<Vec<Self>> {
         let scope = Scope { project: Some(project), suite };
         let (mut stored, baselines) = (store.agent_versions(scope)?, store.baselines(scope)?);
-        stored.retain(|version| version.agent.brain != Brain::Unknown);
+        stored.retain(|version| version.agent.kind != AgentKind::Unknown);
         let version = |(at, of): (usize, &AgentVersion)| Self {
             name: of.version.clone(),
             written: of.agent.written_version(),
@@ -195,7 +195,7 @@ impl Versions {
              can go back to it.",
             version.name
         );
-        let restore = Intent::AfterSaving(Intent::History(Wish::Restore(version.agent.clone())).into());
+        let restore = Intent::AfterSaving(Intent::History(HistoryIntent::Restore(version.agent.clone())).into());
         shell.open(Dialog::new("Restore this version?", text).choice('y', "Restore it", restore).wary());
     }
 }

@@ -5,7 +5,7 @@ use ratatui::text::Line;
 use tokio_util::sync::CancellationToken;
 
 use super::jobs::RunJob;
-use super::{Job, Practice, Wish};
+use super::{Job, Practice, PracticeIntent};
 use crate::record::Conversation;
 use crate::runner::{RunOptions, is_named};
 use crate::suite::{Scenario, persona_template, scripted_template};
@@ -236,7 +236,7 @@ impl Practice {
     fn choose_repeats(&self, shell: &mut Shell) {
         let item = |repeats: Option<u32>| {
             let times = count(repeats.unwrap_or(self.suite.repeats) as usize, "time");
-            Item::new(times, Intent::Practice(Wish::Repeats(repeats))).note(if repeats.is_none() {
+            Item::new(times, Intent::Practice(PracticeIntent::Repeats(repeats))).note(if repeats.is_none() {
                 "as the suite says"
             } else {
                 ""

@@ -30,7 +30,7 @@ use crate::transcript::Status;
 use board::{Board, Entry, Play, Totals};
 
 /// What dialogs and other screens can ask of Practice.
-pub enum Wish {
+pub enum PracticeIntent {
     /// `None` for as many as the suite says.
     Repeats(Option<u32>),
 }
@@ -90,8 +90,8 @@ impl Practice {
         }
     }
 
-    pub fn grant(&mut self, wish: Wish, shell: &mut Shell) {
-        let Wish::Repeats(repeats) = wish;
+    pub fn carry_out(&mut self, intent: PracticeIntent, shell: &mut Shell) {
+        let PracticeIntent::Repeats(repeats) = intent;
         self.repeats = repeats;
         let times = crate::text::count(repeats.unwrap_or(self.suite.repeats) as usize, "time");
         let has_own = repeats.is_none() && self.suite.scenarios.iter().any(|scenario| scenario.repeats.is_some());

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 
 use super::file_name;
-use super::keepsakes::{Edit, Keepsakes, Memory};
+use super::state_files::{Edit, Memory, StateFiles};
 use super::watch::Watch;
 use crate::home::{self, Home};
 use crate::suite::{self, Found, Loader, Outline, Problem, Scenario, Starter, Suite};
@@ -31,7 +31,7 @@ pub enum Job {
     },
     Amend(Amendment),
     CreateStarter,
-    KeepDraft(Edit),
+    KeepUnsaved(Edit),
     Remember(Box<Memory>),
     Touched(PathBuf),
     Finish,
@@ -74,7 +74,7 @@ pub struct Source {
     pub text: Arc<str>,
     pub outline: Arc<Outline>,
     /// Text that an earlier session left unsaved.
-    pub draft: Option<Edit>,
+    pub unsaved: Option<Edit>,
 }
 
 pub struct FileThread {
@@ -85,11 +85,11 @@ pub struct FileThread {
 impl FileThread {
     pub fn start(roots: &[PathBuf], home: &Home, post: Post) -> Result<Self> {
         let (jobs, queue) = mpsc::channel();
-        let (touches, roots, keepsakes) = (jobs.clone(), roots.to_vec(), Keepsakes::in_home(home));
+        let (touches, roots, state_files) = (jobs.clone(), roots.to_vec(), StateFiles::in_home(home));
         let thread = std::thread::Builder::new().name("files".into()).spawn(move || {
             let watch = Watch::new(move |path| drop(touches.send(Job::Touched(path))));
             let watch = watch.inspect_err(|error| post.failure(error)).ok();
-            Files { roots, keepsakes, post, watch, open: Open::default(), seen: HashSet::new() }.serve(&queue);
+            Files { roots, state_files, post, watch, open: Open::default(), seen: HashSet::new() }.serve(&queue);
         })?;
         Ok(Self { jobs, thread })
     }
@@ -123,11 +123,11 @@ fn read(path: &Path) -> std::io::Result<Arc<str>> {
 struct Files {
     /// Never empty. The first is where a starter is written, and what the session is remembered under.
     roots: Vec<PathBuf>,
-    keepsakes: Keepsakes,
+    state_files: StateFiles,
     post: Post,
     watch: Option<Watch>,
     open: Open,
-    /// The files whose drafts have been looked for.
+    /// The files whose unsaved text has been looked for.
     seen: HashSet<PathBuf>,
 }
 
@@ -160,12 +160,12 @@ impl Files {
                 Job::CreateStarter => {
                     suite::write_starter(&self.roots[0], &Starter::default()).and_then(|path| self.open(Some(path)))
                 }
-                Job::KeepDraft(edit) => {
-                    let is_newer = |job: &Job| matches!(job, Job::KeepDraft(newer) if newer.path == edit.path);
-                    if waiting.iter().any(is_newer) { Ok(()) } else { self.keepsakes.keep_draft(&edit) }
+                Job::KeepUnsaved(edit) => {
+                    let is_newer = |job: &Job| matches!(job, Job::KeepUnsaved(newer) if newer.path == edit.path);
+                    if waiting.iter().any(is_newer) { Ok(()) } else { self.state_files.keep_unsaved(&edit) }
                 }
                 Job::Remember(memory) if memory.suite_file.is_some() => {
-                    self.keepsakes.remember(&self.roots[0], &memory)
+                    self.state_files.remember(&self.roots[0], &memory)
                 }
                 Job::Touched(path) if self.matters(&path) => {
                     std::thread::sleep(SETTLE);
@@ -182,7 +182,7 @@ impl Files {
     }
 
     fn open(&mut self, path: Option<PathBuf>) -> Result<()> {
-        let memory = self.keepsakes.memory(&self.roots[0]).filter(|_| path.is_none());
+        let memory = self.state_files.memory(&self.roots[0]).filter(|_| path.is_none());
         let neighbours = self.neighbours();
         let memory = memory.filter(|memory| memory.suite_file.as_ref().is_some_and(|last| neighbours.contains(last)));
         let path = path.map(|path| real(&path)).or_else(|| memory.as_ref()?.suite_file.clone());
@@ -221,7 +221,7 @@ impl Files {
         suite::save(&edit.path, &edit.text).with_context(|| format!("cannot save {name}"))?;
         self.open.written.insert(edit.path.clone(), edit.text.clone());
         self.post.send(Message::Files(News::Saved(edit.clone())));
-        self.keepsakes.keep_draft(&Edit { base: edit.text.clone(), ..edit })
+        self.state_files.keep_unsaved(&Edit { base: edit.text.clone(), ..edit })
     }
 
     fn amend(&self, amendment: Amendment) -> Result<Option<String>> {
@@ -292,7 +292,7 @@ impl Files {
             _ if Syntax::of(&path) == Syntax::Data => suite::outline(&text).into(),
             _ => Arc::default(),
         };
-        let draft = self.seen.insert(path.clone()).then(|| self.keepsakes.draft(&path)).flatten();
-        Source { path, text, outline, draft }
+        let unsaved = self.seen.insert(path.clone()).then(|| self.state_files.unsaved(&path)).flatten();
+        Source { path, text, outline, unsaved }
     }
 }

@@ -1,21 +1,21 @@
 //! The suite that is open, as it was last read, and the models that the user has picked for it.
 
 pub mod files;
-mod keepsakes;
 pub mod models;
+mod state_files;
 mod watch;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use keepsakes::Edit;
-use keepsakes::Memory;
+pub use state_files::Edit;
+use state_files::Memory;
 
 use super::message::Effect;
 use crate::provider::Preparing;
 use crate::record::Fingerprints;
 use crate::runner::RunOptions;
-use crate::suite::{Agent, Brain, ModelId, Problem, Suite};
+use crate::suite::{Agent, AgentKind, ModelId, Problem, Suite};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -25,7 +25,7 @@ pub enum Role {
 }
 
 /// A model for each [`Role`], or none.
-pub type Cast = [Option<ModelId>; 3];
+pub type ModelsByRole = [Option<ModelId>; 3];
 
 #[derive(Default)]
 pub struct Workspace {
@@ -53,9 +53,9 @@ pub struct Workspace {
     /// What the command line asks of every run.
     pub given: RunOptions,
     /// In place of the models that the files name.
-    picked: Cast,
+    picked: ModelsByRole,
     /// What the files named when the picks were made.
-    named: Cast,
+    named: ModelsByRole,
     warmed: Vec<ModelId>,
 }
 
@@ -144,7 +144,7 @@ impl Workspace {
     pub fn agent(&self) -> Option<Arc<Agent>> {
         let mut agent = self.suite.as_ref()?.agent.clone();
         if let Some(model) = &self.picked[Role::Agent as usize] {
-            Arc::make_mut(&mut agent).brain = Brain::Model(model.clone());
+            Arc::make_mut(&mut agent).kind = AgentKind::Model(model.clone());
         }
         Some(agent)
     }

@@ -62,7 +62,7 @@ async fn warm_up(runner: &Runner, models: &[ModelId], post: &Post) {
 /// Each role's tokens in a run of so many conversations: as in the latest whole run, or else as in all the others.
 fn likely_usage(earlier: &[RunHeader], conversations: usize) -> Option<[Usage; 3]> {
     let played = earlier.iter().filter(|run| run.summary.total_tokens > 0 && run.origin != Origin::Regrade);
-    let whole = played.clone().find(|run| !run.partial && run.stopped.is_none());
+    let whole = played.clone().find(|run| run.is_whole());
     let runs: Vec<&RunHeader> = whole.map_or_else(|| played.collect(), |run| vec![run]);
     let seen = std::num::NonZero::new(runs.iter().map(|run| run.summary.total_conversations as u64).sum::<u64>())?;
     let spends = runs.iter().map(|run| run.summary.usage).map(|spend| [spend.agent, spend.caller, spend.judge]);

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Cast;
+use super::ModelsByRole;
 use crate::home::Home;
 use crate::text;
 
@@ -25,23 +25,23 @@ pub struct Edit {
 pub struct Memory {
     pub suite_file: Option<PathBuf>,
     pub scenario: Option<String>,
-    pub picked: Cast,
-    pub named: Cast,
+    pub picked: ModelsByRole,
+    pub named: ModelsByRole,
 }
 
-pub(super) struct Keepsakes(PathBuf);
+pub(super) struct StateFiles(PathBuf);
 
-impl Keepsakes {
+impl StateFiles {
     pub fn in_home(home: &Home) -> Self {
         Self(home.data.join("studio"))
     }
 
-    pub fn draft(&self, of: &Path) -> Option<Edit> {
+    pub fn unsaved(&self, of: &Path) -> Option<Edit> {
         read(&self.place("draft", of))
     }
 
-    /// Text that no longer differs from its file needs no draft.
-    pub fn keep_draft(&self, edit: &Edit) -> Result<()> {
+    /// Text that no longer differs from its file need not be kept.
+    pub fn keep_unsaved(&self, edit: &Edit) -> Result<()> {
         let place = self.place("draft", &edit.path);
         match edit.text == edit.base {
             true if place.exists() => Ok(std::fs::remove_file(place)?),

@@ -14,7 +14,7 @@ use crate::tui::shell::Shell;
 use crate::tui::theme::ACCENT;
 use crate::tui::widgets::pager::stamp;
 
-pub(super) struct Replay {
+pub(super) struct Playback {
     whole: Subject,
     events: Vec<(Duration, Event)>,
     /// For each message, how many events have been told once it is complete.
@@ -25,10 +25,10 @@ pub(super) struct Replay {
     clock: Option<DropGuard>,
 }
 
-impl Replay {
+impl Playback {
     /// At its beginning, and paused.
     pub fn of(whole: Subject) -> Self {
-        let events = whole.transcript.replay();
+        let events = whole.transcript.playback();
         let begins_a_message = |at: &usize| matches!(events[*at].1, Event::UserSaid(_) | Event::StepStarted);
         let stops = (0..events.len()).filter(begins_a_message).skip(1).chain([events.len()]).collect();
         Self { whole, events, stops, told: 0, so_far: Arc::default(), clock: None }
@@ -68,13 +68,13 @@ impl Replay {
     /// The verdict comes with the last message.
     pub fn subject(&self) -> Subject {
         let state = match (self.is_over(), self.is_playing()) {
-            (true, _) => "replay over",
-            (_, true) => "replaying",
-            _ => "replay paused",
+            (true, _) => "playback over",
+            (_, true) => "playing back",
+            _ => "playback paused",
         };
         let message = self.stops.partition_point(|stop| *stop < self.told) + 1;
         Subject {
-            id: stamp((self.whole.id, "replay")),
+            id: stamp((self.whole.id, "playback")),
             note: Line::styled(format!("{state} · message {message} of {}", self.stops.len()), ACCENT),
             transcript: self.so_far.clone(),
             result: self.whole.result.clone().filter(|_| self.is_over()),
