@@ -8,7 +8,9 @@ pub mod server;
 
 pub mod report;
 
-pub mod runner;
+pub mod workflow;
+
+mod runner;
 
 pub mod grade;
 

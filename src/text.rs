@@ -39,6 +39,12 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     short
 }
 
+/// An error's message as a sentence of its own.
+pub fn sentence(message: &str) -> String {
+    let mut letters = message.chars();
+    format!("{}{}.", letters.next().into_iter().flat_map(char::to_uppercase).collect::<String>(), letters.as_str())
+}
+
 /// "1 run", "2 runs".
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

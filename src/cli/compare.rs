@@ -11,8 +11,8 @@ use crate::compare::{Comparison, Verdict};
 use crate::record::Run;
 use crate::report::{Purpose, Subject, Versus, baseline, wording};
 use crate::store::{Scope, Store};
-use crate::suite;
 use crate::text::printable;
+use crate::{suite, workflow};
 
 #[derive(clap::Args)]
 pub struct CompareArgs {
@@ -97,7 +97,7 @@ pub fn compare(args: &CompareArgs) -> Result<Exit> {
         let new = find(&args.new, None)?;
         (find(&args.old, Some(&new))?, new)
     };
-    let comparison = crate::runner::compare_runs(&store, &old, &new)?;
+    let comparison = workflow::compare_runs(&store, &old, &new)?;
     let verdict = comparison.verdict;
     let can_be_settled =
         verdict == Verdict::Inconclusive && !comparison.unsettled.is_empty() && comparison.replays.is_none();
@@ -120,7 +120,7 @@ pub fn promote(args: &PromoteArgs) -> Result<Exit> {
         run.header.project = project;
         store.save(&run)?;
     }
-    store.promote(&run.header.id)?;
+    workflow::promote(&store, &run.header.id)?;
     let header = &run.header;
     let mut said = format!(
         "Run {} is the baseline of {}: {}, {} (version {}).\n",

@@ -8,6 +8,7 @@ use super::lookup::{RUN_HELP, find_run, store_and_project};
 use super::output::{self, Output};
 use crate::report::text;
 use crate::store::Scope;
+use crate::suite::Selection;
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -84,7 +85,7 @@ pub fn show(args: &ShowArgs) -> Result<Exit> {
     let (store, project) = store_and_project()?;
     let mut run = find_run(&store, &args.run, Scope { project: Some(&project), suite: args.suite.as_deref() }, true)?;
     if !args.only.is_empty() {
-        let selected = crate::runner::select(&run.suite, &args.only, &[]);
+        let selected = Selection::of_ids(args.only.clone()).within(&run.suite);
         run.conversations.retain(|played| selected.iter().any(|scenario| scenario.id == played.key.scenario_id));
         ensure!(!run.conversations.is_empty(), "run {} has no conversation of {}", run.header.id, args.only.join(", "));
         (run.header.planned, run.header.partial) = (run.conversations.len(), true);

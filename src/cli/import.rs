@@ -11,11 +11,11 @@ use super::output::{self, Output};
 use super::{Exit, UNDECIDED};
 use crate::record::{Import, Summary, merge_shards};
 use crate::report::json::read_runs;
-use crate::runner::draft;
 use crate::store::Scope;
 use crate::suite::scenario_yaml;
-use crate::text::{self, count};
+use crate::text;
 use crate::transcript::Status;
+use crate::workflow::scenarios;
 
 #[derive(clap::Args)]
 pub struct ImportArgs {
@@ -110,17 +110,10 @@ pub fn scenario(args: &ScenarioArgs) -> Result<Exit> {
         Some(transcript) => transcript.clone(),
         None => store.transcript(&run.header.id, &play.key)?.into(),
     };
-    let turns = &transcript.turns;
-    let number = args.at_turn.unwrap_or_else(|| draft::last_answered(&transcript) + 1);
-    ensure!(
-        (1..=turns.len()).contains(&number),
-        "that conversation has {}, counted from 1",
-        count(turns.len(), "turn")
-    );
-    ensure!(!turns[number - 1].user.is_empty(), "turn {number} has no user message to answer; choose a later one");
-
+    // There is no turn 0, and no conversation is this long.
+    let index = args.at_turn.map(|number| number.wrapping_sub(1));
     let origin = run.suite.scenario(id).cloned().unwrap_or_default();
-    let scenario = draft::from_stored(play, &transcript, number - 1, &origin, &run.suite.agent);
+    let scenario = scenarios::from_stored(play, &transcript, index, &origin, &run.suite.agent)?;
     output::print(scenario_yaml(&scenario).as_bytes())?;
     tell!("Add this under `scenarios:` in a suite, and make its checks say what should happen.");
     Ok(0)

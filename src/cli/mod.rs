@@ -14,6 +14,7 @@ mod history;
 mod import;
 mod init;
 mod lookup;
+mod options;
 mod output;
 mod progress;
 mod regrade;
@@ -21,6 +22,7 @@ mod run;
 mod schema;
 mod serve;
 mod suites;
+mod trust;
 mod versions;
 
 use std::path::PathBuf;
@@ -29,8 +31,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::runner::RunOptions;
 use crate::text::{closest, printable};
+use crate::workflow::RunOptions;
 
 /// Exit codes: 0 passed, 1 failed or regressed, 2 could not decide.
 type Exit = u8;
@@ -92,13 +94,17 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let exit = dispatch(Cli::parse()).unwrap_or_else(|error| {
-        let message = format!("{error:#}");
-        // File problems come rendered, with their own heading.
-        let heading = if message.starts_with("error") { "" } else { "error: " };
-        tell!("{heading}{}", printable(&message));
+        tell_error(&error);
         UNDECIDED
     });
     ExitCode::from(exit)
+}
+
+fn tell_error(error: &anyhow::Error) {
+    let message = format!("{error:#}");
+    // File problems come rendered, with their own heading.
+    let heading = if message.starts_with("error") { "" } else { "error: " };
+    tell!("{heading}{}", printable(&message));
 }
 
 fn dispatch(cli: Cli) -> Result<Exit> {

@@ -13,9 +13,9 @@ use super::output::pen_for;
 use crate::provider::Preparing;
 use crate::record::{Conversation, ConversationKey, Run, RunHeader};
 use crate::report::text::Pen;
-use crate::runner::{Observer, Plan, Runner};
 use crate::text::{count, duration, excerpt, printable};
 use crate::transcript::{Activity, Event, Status};
+use crate::workflow::{Observer, Plan, Workflows};
 
 /// In a log, routine news comes no more often than this.
 const LOG_PACE: Duration = Duration::from_secs(2);
@@ -31,14 +31,14 @@ pub struct Progress {
 }
 
 /// Plays a plan with its progress on stderr.
-pub async fn play(runner: &Runner, plan: Plan, cancel: &CancellationToken) -> Result<Run> {
-    if let Some(bytes) = plan.stage.pending_download() {
+pub async fn play(workflows: &Workflows, plan: Plan, cancel: &CancellationToken) -> Result<Run> {
+    if let Some(bytes) = plan.pending_download() {
         tell!("Downloading the built-in model from Hugging Face: {}, once.", HumanBytes(bytes));
     }
-    let progress = Arc::new(Progress::new(plan.keys().len() as u64));
-    let run = runner.run(plan, progress.clone(), cancel).await;
+    let progress = Arc::new(Progress::new(plan.conversations() as u64));
+    let run = workflows.play(plan, progress.clone(), cancel).await;
     progress.bar.finish_and_clear();
-    run
+    Ok(run?)
 }
 
 /// Cancelled by Ctrl-C or SIGTERM.

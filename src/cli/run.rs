@@ -1,24 +1,25 @@
 //! `etude run`.
 
-use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
 
 use super::compare::Played;
-use super::gate::{self, Baselines};
+use super::lookup::{as_file, runs_in_file};
+use super::options::GradingArgs;
 use super::output::Output;
-use super::{Exit, UNDECIDED, progress, worst};
+use super::trust::asking_for_trust;
+use super::{Exit, UNDECIDED, gate, progress, suites, worst};
 use crate::compare::Comparison;
-use crate::home::{self, Home};
-use crate::record::{Run, RunHeader, Shard};
+use crate::home::Home;
+use crate::record::{Run, Shard};
 use crate::report::{Purpose, Subject};
-use crate::runner::{self, Plan, RunOptions, Runner, TrustRequest};
-use crate::store::Scope;
-use crate::suite::{Agent, Loader, ModelId, Suite};
+use crate::store::Store;
+use crate::suite::{ModelId, Role, Selection, Suite};
 use crate::text::{printable, some_of};
 use crate::transcript::Status;
+use crate::workflow::{Baselines, Entry, RunOptions, Series, Workflows};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -64,91 +65,95 @@ pub struct Args {
     output: Output,
 }
 
-/// The options of every command that may call a judge.
-#[derive(clap::Args)]
-pub struct GradingArgs {
-    /// The model that grades
-    #[arg(long, value_name = "PROVIDER/NAME")]
-    judge_model: Option<ModelId>,
-    /// The most requests in flight [default: 8, or 1 with a local model]
-    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
-    jobs: Option<u16>,
-    /// Stop once this much has been spent, and keep what has been played
-    #[arg(long, value_name = "USD", value_parser = dollars)]
-    max_cost: Option<f64>,
-    /// Start the suite's programs and call its URLs without asking
-    #[arg(long)]
-    trust: bool,
-}
-
-impl GradingArgs {
-    pub fn options(&self) -> RunOptions {
+impl Args {
+    fn options(&self) -> RunOptions {
+        let selection = Selection { ids: self.only.clone(), tags: self.tag.clone() };
         RunOptions {
-            judge_model: self.judge_model.clone(),
-            jobs: self.jobs.map(Into::into),
-            max_cost_cents: self.max_cost.map(|dollars| dollars * 100.0),
-            trust: self.trust,
-            ..RunOptions::default()
+            selection,
+            repeats: self.repeats,
+            shard: self.shard,
+            live_tools: self.live_tools,
+            ..self.grading.options()
         }
+        .with_model(Role::Caller, self.caller_model.clone())
     }
-}
 
-fn dollars(text: &str) -> Result<f64, &'static str> {
-    let amount = text.trim_start_matches('$').parse().ok().filter(|amount: &f64| *amount > 0.0 && amount.is_finite());
-    amount.ok_or("write an amount of US dollars above 0, such as 2.50")
-}
+    fn suites(&self) -> Result<Vec<Suite>> {
+        let own_agent = self.agent.iter().find(|agent| agent.exists());
+        suites::load(&self.paths, own_agent.map(PathBuf::as_path)).or_else(|error| {
+            // A regrade can be of a suite that has no agent and no scenarios of its own.
+            let for_grading = self.resume.as_ref().and_then(|_| suites::load_for_grading(&self.paths).ok());
+            for_grading.map(|suite| vec![suite]).ok_or(error)
+        })
+    }
 
-/// One suite with one agent, ready to be played.
-struct Entry<'a> {
-    suite: &'a Suite,
-    options: RunOptions,
-    plan: Plan,
+    fn baselines(&self, store: &Store, suites: &[Suite]) -> Result<Baselines> {
+        let Some(reference) = &self.baseline else { return Ok(Baselines::default()) };
+        let runs = as_file(reference).map_or_else(|| Baselines::stored_runs(store, reference, suites), runs_in_file)?;
+        let baselines = Baselines::new(runs, reference, suites, self.paths.iter().any(|path| path.is_dir()))?;
+        if let lacking @ [_, ..] = baselines.lacking(suites).as_slice() {
+            tell!("No baseline for {}: judged on its own results.", printable(&some_of(lacking)));
+        }
+        Ok(baselines)
+    }
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    let own_agent = args.agent.iter().find(|agent| agent.exists());
-    let suites = super::suites::load(&args.paths, own_agent.map(PathBuf::as_path))?;
-    runner::check_selection(&suites, &args.only, &args.tag)?;
+    let suites = args.suites()?;
     args.output.check_spares(&suites)?;
-    let runner = Runner::open(&Home::from_env()?)?;
-    let is_folder = args.paths.iter().any(|path| path.is_dir());
-    let baselines = Baselines::find(&runner.store, args.baseline.as_deref(), &suites, is_folder)?;
-    let entries = entries(&runner, &suites, &baselines, &args)?;
-    ensure!(!entries.is_empty(), "no scenario has both that id and that tag");
+    let workflows = Workflows::open(&Home::from_env()?)?;
+    let baselines = args.baselines(&workflows.store, &suites)?;
+    let (agents, models, resume) = (&args.agent, &args.model, args.resume.as_deref());
+    let series = Series { suites: &suites, agents, models, baselines: &baselines, resume, options: args.options() };
+    let entries = asking_for_trust(&workflows, || workflows.plan_series(&series))?;
+    // The runs must still be there when they are reported.
+    let leases: Vec<_> = entries.iter().map(|entry| entry.plan.lease.clone()).collect();
 
-    let (cancel, planned) = (progress::interruption(), entries.len());
-    let (mut played, mut budget_cents) = (Vec::<Played>::new(), args.grading.options().max_cost_cents);
-    for Entry { suite, mut options, mut plan } in entries {
-        let spend = |budget: Option<f64>, cents: Option<f64>| budget.map(|left| left - cents.unwrap_or(left));
-        plan.max_cost_cents = budget_cents;
-        let spent_before = plan.run.header.summary.total_cost_cents.unwrap_or(0.0);
-        let run = progress::play(&runner, plan, &cancel).await?;
-        if let Some(fault) = only_fault(&run).filter(|_| played.is_empty() && args.output.is_text_on_stdout()) {
-            anyhow::bail!("{fault}");
+    let (cancel, mut played, mut failure) = (progress::interruption(), Vec::new(), None);
+    for entry in entries {
+        let baseline = baselines.of(entry.suite);
+        match play(&workflows, entry, baseline, &played, &args, &cancel).await {
+            Ok(one) => played.push(one),
+            Err(error) if played.is_empty() => return Err(error),
+            // What was played before it has been paid for, so it is reported all the same.
+            Err(error) => failure = Some(error),
         }
-        budget_cents = spend(budget_cents, run.header.summary.total_cost_cents.map(|cents| cents - spent_before));
-        options.max_cost_cents = budget_cents;
-        let first = played.iter().map(|earlier| &earlier.run).find(|earlier| earlier.header.suite == run.header.suite);
-        let against = match (baselines.of(suite), first) {
-            (Some(old), _) => {
-                let settled = gate::settle(&runner, suite, [old, &run], &options, args.confirm_fixes, &cancel).await?;
-                budget_cents = spend(budget_cents, settled.replays.as_ref().map_or(Some(0.0), |made| made.cost_cents));
-                Some((old.clone(), settled, Purpose::Gate))
-            }
-            (None, Some(first)) => Some((first.clone(), Comparison::of(first, &run), Purpose::Rival)),
-            (None, None) => None,
-        };
-        let stopped = run.header.stopped.is_some() || cancel.is_cancelled();
-        played.push(Played::load(&runner.store, run, against, &args.output)?);
-        if stopped {
+        if failure.is_some() || cancel.is_cancelled() || played.iter().any(|one| one.run.header.stopped.is_some()) {
             break;
         }
     }
+
     let subjects: Vec<Subject<'_>> = played.iter().map(Played::subject).collect();
     args.output.report(&subjects, false)?;
     subjects.iter().for_each(|subject| suggest_next_step(subject, &args.output));
-    let unplayed = (played.len() < planned).then_some(UNDECIDED);
+    failure.inspect(super::tell_error);
+    let unplayed = (played.len() < leases.len()).then_some(UNDECIDED);
     Ok(worst(subjects.iter().map(|subject| subject.conclusion().exit_code).chain(unplayed)))
+}
+
+/// Plays one entry, and compares it with its baseline or else with the first candidate for its suite.
+async fn play(
+    workflows: &Workflows,
+    Entry { suite, options, plan }: Entry<'_>,
+    baseline: Option<&Run>,
+    earlier: &[Played],
+    args: &Args,
+    cancel: &CancellationToken,
+) -> Result<Played> {
+    let run = progress::play(workflows, plan, cancel).await?;
+    if let Some(fault) = only_fault(&run).filter(|_| earlier.is_empty() && args.output.is_text_on_stdout()) {
+        anyhow::bail!("{fault}");
+    }
+    let first = earlier.iter().map(|earlier| &earlier.run).find(|earlier| earlier.header.suite == run.header.suite);
+    let against = match (baseline, first) {
+        (Some(old), _) => {
+            let settled = gate::settle(workflows, suite, [old, &run], &options, args.confirm_fixes, cancel).await?;
+            Some((old.clone(), settled, Purpose::Gate))
+        }
+        (None, Some(first)) => Some((first.clone(), Comparison::of(first, &run), Purpose::Rival)),
+        (None, None) => None,
+    };
+    Played::load(&workflows.store, run, against, &args.output)
 }
 
 /// The error that stopped a run before anything was decided. A report around it would only repeat it.
@@ -156,119 +161,6 @@ fn only_fault(run: &Run) -> Option<&str> {
     let [only] = &run.conversations[..] else { return None };
     let message = only.outcome.error.as_ref().map(|fault| fault.message.as_str());
     message.filter(|_| only.outcome.status == Status::Error && message == run.header.stopped.as_deref())
-}
-
-/// Every plan is made before any is played, so that a mistake in the last costs nothing.
-fn entries<'a>(runner: &Runner, suites: &'a [Suite], baselines: &Baselines, args: &Args) -> Result<Vec<Entry<'a>>> {
-    let resumed = args.resume.as_deref().map(|reference| runs_to_resume(runner, reference, suites)).transpose()?;
-    let mut entries = Vec::new();
-    for suite in suites {
-        let baseline = baselines.of(suite).map(|run| &run.header);
-        let mut candidates = candidates(runner, suite, baseline, args)?;
-        let is_its_run = |header: &&RunHeader| header.suite == suite.name || suites.len() == 1;
-        if let Some(header) = resumed.iter().flatten().find(is_its_run) {
-            let is_its_own_baseline = baseline.is_some_and(|baseline| baseline.id == header.id);
-            ensure!(!is_its_own_baseline, "--resume and --baseline both mean run {}", header.id);
-            // Of several candidates, it is a run of one.
-            let run = runner.store.run(&header.id)?;
-            let fits = candidates.iter().position(|options| runner::plays_agent_of(&run, suite, options));
-            let options = candidates.swap_remove(fits.unwrap_or(0));
-            let plan = asking_for_trust(runner, || runner.resume(suite, &header.id, &options))?;
-            entries.push(Entry { suite, options, plan });
-        } else if args.resume.as_deref().is_none_or(|reference| reference == "latest")
-            && (!runner::select(suite, &args.only, &args.tag).is_empty() || suites.len() == 1)
-        {
-            for options in candidates {
-                let plan = asking_for_trust(runner, || runner.plan(suite, &options))?;
-                entries.push(Entry { suite, options, plan });
-            }
-        }
-    }
-    if let Some(header) = resumed.iter().flatten().find(|_| entries.is_empty()) {
-        let paths: Vec<_> = args.paths.iter().map(|path| path.to_string_lossy()).collect();
-        anyhow::bail!("run {} is of suite `{}`, which is not in {}", header.id, header.suite, some_of(&paths));
-    }
-    Ok(entries)
-}
-
-/// In a folder, `latest` means each suite's latest run, so that none of them is passed over.
-fn runs_to_resume(runner: &Runner, reference: &str, suites: &[Suite]) -> Result<Vec<RunHeader>> {
-    let store = &runner.store;
-    let mut latest = Vec::new();
-    for suite in suites.iter().filter(|_| reference == "latest") {
-        let project = home::project_of(&suite.dir());
-        latest.extend(store.runs(Scope { project: Some(&project), suite: Some(&suite.name) }, 1)?);
-    }
-    if !latest.is_empty() {
-        return Ok(latest);
-    }
-    let project = home::project_of(&suites[0].dir());
-    let scope = Scope { project: Some(&project), suite: (suites.len() == 1).then_some(&suites[0].name) };
-    let id = store.find(reference, scope)?;
-    Ok(if reference == "latest" { latest } else { vec![store.header(&id)?] })
-}
-
-/// Each `--agent` on each `--model`. Never empty.
-fn candidates(runner: &Runner, suite: &Suite, baseline: Option<&RunHeader>, args: &Args) -> Result<Vec<RunOptions>> {
-    fn or_unset<T>(chosen: Vec<T>) -> Vec<Option<T>> {
-        if chosen.is_empty() { vec![None] } else { chosen.into_iter().map(Some).collect() }
-    }
-    let agents = match &suite.candidate_version {
-        Some(version) => vec![stored_version(runner, version, suite)?],
-        None => args.agent.iter().map(|agent| candidate(runner, agent, suite)).collect::<Result<_>>()?,
-    };
-    let mut candidates = Vec::new();
-    for agent in or_unset(agents) {
-        candidates.extend(or_unset(args.model.clone()).into_iter().map(|model| RunOptions {
-            agent: agent.clone(),
-            model,
-            caller_model: args.caller_model.clone(),
-            baseline: baseline.cloned(),
-            only: args.only.clone(),
-            tags: args.tag.clone(),
-            repeats: args.repeats,
-            shard: args.shard,
-            live_tools: args.live_tools,
-            ..args.grading.options()
-        }));
-    }
-    Ok(candidates)
-}
-
-/// `--agent` names a file, or else a stored version.
-fn candidate(runner: &Runner, reference: &Path, suite: &Suite) -> Result<Arc<Agent>> {
-    let name = reference.to_string_lossy();
-    if reference.exists() || !name.chars().all(|c| c.is_ascii_hexdigit()) {
-        return Ok(Arc::new(Loader::default().agent(reference)?));
-    }
-    stored_version(runner, &name, suite)
-}
-
-fn stored_version(runner: &Runner, version: &str, suite: &Suite) -> Result<Arc<Agent>> {
-    let project = home::project_of(&suite.dir());
-    Ok(runner.store.agent_version(version, Scope { project: Some(&project), suite: None })?.agent)
-}
-
-/// Puts a trust request to the person at the terminal, if there is one, and tries again on a yes.
-pub fn asking_for_trust<T>(runner: &Runner, attempt: impl Fn() -> Result<T>) -> Result<T> {
-    let error = match attempt() {
-        Err(error) if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() => error,
-        result => return result,
-    };
-    let Some(request) = error.downcast_ref::<TrustRequest>() else { return Err(error) };
-    eprint!(
-        "{}",
-        printable(&format!(
-            "This suite would:\n  {}\nAllow that in {}? [y/N] ",
-            request.targets.join("\n  "),
-            request.folder
-        ))
-    );
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was run");
-    request.grant(&runner.store)?;
-    asking_for_trust(runner, attempt)
 }
 
 fn suggest_next_step(&Subject { run, .. }: &Subject<'_>, output: &Output) {

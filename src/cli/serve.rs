@@ -7,13 +7,14 @@ use anyhow::{Context, Result, ensure};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::run::asking_for_trust;
+use super::options::FLAGS;
+use super::trust::asking_for_trust;
 use super::{Exit, output, progress};
 use crate::home::Home;
-use crate::runner::{RunOptions, Runner};
 use crate::server::{self, Catalog, Log, Server, Settings};
-use crate::suite::ModelId;
+use crate::suite::{ModelId, Role};
 use crate::text::printable;
+use crate::workflow::{RunOptions, Workflows};
 
 const KEY_VARIABLE: &str = "ETUDE_API_KEY";
 
@@ -57,8 +58,9 @@ pub fn serve(args: Args) -> Result<Exit> {
 }
 
 async fn listen(args: Args) -> Result<Exit> {
-    let runner = Runner::open(&Home::from_env()?)?;
-    let catalog = asking_for_trust(&runner, || Catalog::open(&args.paths, &runner.store, args.trust, args.live_tools))?;
+    let workflows = Workflows::open(&Home::from_env()?)?;
+    let catalog =
+        asking_for_trust(&workflows, || Catalog::open(&args.paths, &workflows.store, args.trust, args.live_tools))?;
     let given = std::env::var(KEY_VARIABLE).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
     let key = given.clone().map_or_else(server::random_key, Ok)?;
     ensure!(key.bytes().all(|byte| byte.is_ascii_graphic()), "{KEY_VARIABLE} may hold only visible ASCII characters");
@@ -82,12 +84,14 @@ async fn listen(args: Args) -> Result<Exit> {
     let Args { caller_model, judge_model, live_tools, .. } = args;
     let settings = Settings {
         key,
-        options: RunOptions { caller_model, judge_model, live_tools, ..RunOptions::default() },
+        options: RunOptions { live_tools, names: FLAGS, ..RunOptions::default() }
+            .with_model(Role::Caller, caller_model)
+            .with_model(Role::Judge, judge_model),
         dry_runs_per_minute: NonZeroU32::new(args.rate_limit),
         simulations_per_minute: NonZeroU32::new(args.simulation_rate_limit),
         max_running: args.max_running.into(),
     };
-    Server::new(runner, catalog, settings, log, abort).serve(listener, stop).await.map(|()| 0)
+    Server::new(workflows, catalog, settings, log, abort).serve(listener, stop).await.map(|()| 0)
 }
 
 async fn abort_on_second_signal(stop: CancellationToken, abort: CancellationToken, log: Log) {

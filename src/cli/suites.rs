@@ -46,6 +46,13 @@ pub fn load(paths: &[impl AsRef<Path>], agent: Option<&Path>) -> Result<Vec<Suit
     Ok(suites)
 }
 
+/// The one suite at `paths`, which needs no agent and no scenarios.
+pub fn load_for_grading(paths: &[PathBuf]) -> Result<Suite> {
+    let files = find(paths, Wanted::Suites)?.suites;
+    ensure!(files.len() == 1, "{} holds {} suites; name one suite file", paths[0].display(), files.len());
+    Ok(Loader::default().for_grading(&files[0])?)
+}
+
 /// Runs and baselines are filed under a suite's name, so two of one name would be compared with each other.
 pub fn check_names<'a>(suites: impl IntoIterator<Item = (&'a PathBuf, &'a str)>) -> Result<()> {
     let mut files = HashMap::new();

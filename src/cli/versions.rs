@@ -11,10 +11,10 @@ use super::{Exit, output};
 use crate::compare::AgentDiff;
 use crate::home::{self, Home};
 use crate::report::{comparison, wording};
-use crate::runner::restore;
 use crate::store::{AgentVersion, Scope, Store};
 use crate::suite::{Agent, Suite};
 use crate::text::{excerpt, printable};
+use crate::workflow::restore;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -83,7 +83,7 @@ pub fn versions(args: &Args) -> Result<Exit> {
             let suites = suites::load(&[path], None)?;
             let project = home::project_of(&suites[0].dir());
             let wanted = find(&store, version, Scope { project: Some(&project), ..scope })?;
-            let restored = restore::restore(&home, &store, &suite_for(&wanted, suites)?, &wanted.agent)?;
+            let restored = restore(&home, &store, &suite_for(&wanted, suites)?, &wanted.agent)?;
             let files: Vec<String> = restored.files.iter().map(|file| file.display().to_string()).collect();
             let (version, previous) = (&wanted.version, &restored.previous_version);
             if !restored.disconnected.is_empty() {

@@ -11,6 +11,7 @@ mod notes;
 mod row;
 mod settlement;
 mod stats;
+mod strategy;
 mod verdict;
 mod weigh;
 
@@ -22,9 +23,10 @@ pub use agent::{AgentDiff, Setting};
 pub use align::{AlignedRow, Alignment, Argument, CallCell, Cell};
 pub use aspect::{Aspect, AspectChange};
 pub use diff::{Line, LineKind, Span, WordDiff};
-pub use gate::{Ask, Gate, GateOptions};
+pub use gate::{Gate, GateOptions};
 pub use row::{Change, CriterionChange, Replayed, ScenarioRow, telling_pair};
 pub use settlement::Settlement;
+pub use strategy::{Strategy, Trial};
 
 use crate::record::{Conversation, Latency, Run, Tally};
 use crate::suite::AgentKind;

@@ -40,7 +40,7 @@ pub(super) fn of(old: &Run, new: &Run, rows: &[ScenarioRow]) -> Vec<String> {
                 "The baseline does not record its MCP tools, so they may differ. Promote a new run.".into()
             }
             Part::LiveTools if old.header.live_tools != new.header.live_tools => {
-                "Only one of the runs used --live-tools.".into()
+                "Only one of the runs had live tools.".into()
             }
             Part::McpTools | Part::Mocks | Part::LiveTools | Part::Limits => format!("The {} differ.", part.name()),
             Part::Backend => "The back end differs.".into(),

@@ -16,7 +16,7 @@ pub use import::Import;
 pub use shards::merge_shards;
 pub use summary::{Agreement, Latency, Spend, Summary, Tally, wilson_interval};
 
-use crate::suite::{ModelId, Suite};
+use crate::suite::{ModelId, Role, Suite};
 use crate::transcript::{Outcome, Status, Transcript, Turn};
 
 #[derive(Clone, Debug)]
@@ -182,6 +182,15 @@ impl Run {
 }
 
 impl RunHeader {
+    /// The model that examined it in this role, if one did.
+    pub fn examiner(&self, role: Role) -> Option<&ModelId> {
+        match role {
+            Role::Agent => None,
+            Role::Caller => self.caller.as_ref(),
+            Role::Judge => self.judge.as_ref(),
+        }
+    }
+
     /// It was to play only some of its suite: a selection, a shard or an experiment's plays.
     pub fn is_partial(&self) -> bool {
         self.partial || self.shard.is_some()

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Conversation, Origin, Run};
+use crate::suite::Role;
 use crate::suite::Scenario;
 use crate::text::{count, some_of};
 use crate::transcript::{Status, Usage};
@@ -74,8 +75,16 @@ pub struct Tally {
 }
 
 impl Spend {
+    pub fn of(&self, role: Role) -> Usage {
+        match role {
+            Role::Agent => self.agent,
+            Role::Caller => self.caller,
+            Role::Judge => self.judge,
+        }
+    }
+
     pub fn total(&self) -> Usage {
-        self.agent + self.caller + self.judge
+        Role::ALL.iter().map(|role| self.of(*role)).sum()
     }
 }
 

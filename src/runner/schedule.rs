@@ -1,66 +1,106 @@
-//! Plays a plan's conversations side by side, storing each turn before the next begins.
+//! Plays a batch of conversations side by side, storing each turn before the next begins.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use anyhow::Result;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::plan::{Job, Plan, Start};
+use super::budget::Budget;
+use super::harness::Harness;
 use super::session::{Listener, Session};
-use super::stage::Stage;
-use super::{Observer, Runner};
-use crate::record::{Conversation, ConversationKey, Run};
-use crate::store::Recorder;
+use crate::provider::Preparing;
+use crate::record::{Conversation, ConversationKey, Run, RunHeader};
+use crate::store::{Recorder, Store};
 use crate::suite::Scenario;
-use crate::text;
-use crate::transcript::{Ending, Event, Outcome, Status, Transcript, Usage};
+use crate::transcript::{Ending, Event, Outcome, Status, Transcript};
 
-/// What every conversation of a run holds on to.
-struct Shared {
-    stage: Arc<Stage>,
-    recorder: Recorder,
-    observer: Arc<dyn Observer>,
-    max_cost_cents: Option<f64>,
-    spent: Mutex<Usage>,
-    /// Why no more requests may start. Those in flight are paid for, so a spent budget lets them finish.
-    halted: OnceLock<String>,
+/// Conversations to add to a run.
+pub struct Batch {
+    /// Its models have to be prepared.
+    pub harness: Arc<Harness>,
+    pub jobs: Vec<Job>,
+    pub budget: Budget,
+    /// How many batches play on the same request slots at this time, itself included.
+    pub abreast: usize,
 }
 
-impl Runner {
-    /// Plays and stores the plan. A run that is cancelled or stopped comes back as incomplete. Its conversations
+/// One conversation to bring to a verdict.
+pub struct Job {
+    pub key: ConversationKey,
+    pub scenario: Arc<Scenario>,
+    pub start: Start,
+}
+
+pub enum Start {
+    Fresh,
+    /// From these stored turns, which may be none.
+    Resumed(Transcript),
+    /// Already played, and only to be graded.
+    Played(Box<Conversation>),
+}
+
+/// Hears a run as it happens, from many tasks at once. Methods must not block.
+pub trait Observer: Send + Sync {
+    fn preparing(&self, _progress: Preparing) {}
+
+    /// The run is in the store.
+    fn started(&self, _header: &RunHeader) {}
+
+    fn event(&self, _key: &ConversationKey, _event: &Event) {}
+
+    /// Graded and stored. It comes with its transcript.
+    fn finished(&self, _conversation: &Conversation) {}
+}
+
+/// What every conversation of a batch holds on to.
+struct Shared {
+    harness: Arc<Harness>,
+    recorder: Recorder,
+    observer: Arc<dyn Observer>,
+    budget: Budget,
+    /// Its share of the request slots.
+    slots: usize,
+    /// The error that every conversation would meet.
+    fatal: OnceLock<String>,
+}
+
+impl Batch {
+    /// Plays into `run` and into the store. A run that is cancelled or stopped is left incomplete. Its conversations
     /// come without transcripts, which the observer has seen and the store has.
-    pub async fn run(&self, plan: Plan, observer: Arc<dyn Observer>, cancel: &CancellationToken) -> Result<Run> {
-        let Plan { mut run, stage, jobs, max_cost_cents } = plan;
-        let progress = |progress| observer.preparing(progress);
-        if !jobs.is_empty() && cancel.run_until_cancelled(stage.prepare(&progress)).await.transpose()?.is_none() {
-            anyhow::bail!("cancelled before the run began");
-        }
+    pub async fn play(
+        self,
+        run: &mut Run,
+        store: &Store,
+        observer: Arc<dyn Observer>,
+        cancel: &CancellationToken,
+    ) -> Result<()> {
+        let Self { harness, jobs, budget, abreast } = self;
         if !jobs.is_empty() {
-            cancel.run_until_cancelled(stage.record_mcp_tools(&mut run)).await;
+            cancel.run_until_cancelled(harness.record_mcp_tools(run)).await;
         }
+        run.header.status = Status::Incomplete;
         let started = Instant::now();
         let reopened = jobs.iter().filter_map(|job| match &job.start {
             Start::Resumed(kept) => Some((job.key.clone(), kept.turns.len())),
             _ => None,
         });
-        let recorder = self.store.record(&run, reopened.collect()).await?;
+        let recorder = store.record(run, reopened.collect()).await?;
         observer.started(&run.header);
 
-        let (spent, halted) = Default::default();
-        let shared = Arc::new(Shared { stage, recorder, observer, max_cost_cents, spent, halted });
+        let slots = (harness.jobs / abreast).max(1);
+        let shared = Arc::new(Shared { harness, recorder, observer, budget, slots, fatal: OnceLock::new() });
         let stopped = play_all(&shared, jobs, &mut run.conversations, cancel).await?;
         if stopped.is_some() {
             // A conversation may have been stored just as it was stopped. Writes land in order, so wait for one more.
             run.header.stopped = stopped;
             shared.recorder.finish(&run.header).await?;
-            run.conversations = self.store.run(&run.header.id)?.conversations;
+            run.conversations = store.run(&run.header.id)?.conversations;
         }
         run.header.duration_ms += started.elapsed().as_millis() as u64;
         run.sum_up();
-        shared.recorder.finish(&run.header).await?;
-        Ok(run)
+        shared.recorder.finish(&run.header).await
     }
 }
 
@@ -71,6 +111,7 @@ async fn play_all(
     done: &mut Vec<Conversation>,
     cancel: &CancellationToken,
 ) -> Result<Option<String>> {
+    let total = done.len() + jobs.len();
     let mut waiting = jobs.into_iter();
     let mut playing = JoinSet::new();
     let stopped = loop {
@@ -81,7 +122,7 @@ async fn play_all(
         }
         let mut conversation = match cancel.run_until_cancelled(playing.join_next()).await {
             None => break Ok(Some("it was cancelled".into())),
-            Some(None) => break Ok(shared.halted.get().cloned()),
+            Some(None) => break Ok(shared.halt().filter(|_| done.len() < total)),
             Some(Some(joined)) => match joined.map_err(anyhow::Error::from).flatten() {
                 Ok(Some(conversation)) => conversation,
                 Ok(None) => continue,
@@ -105,30 +146,24 @@ impl Shared {
     /// Slots stay full only if more conversations are open than there are slots, and the last ones start early
     /// enough not to finish alone. That is wrong when each conversation is a process, or a budget may cut them off.
     fn has_room(&self, playing: usize, waiting: usize) -> bool {
-        let (jobs, suite) = (self.stage.jobs, &self.stage.suite);
-        let lean = jobs == 1 || self.max_cost_cents.is_some() || suite.agent.is_outside() || suite.backend.is_some();
+        let (jobs, suite) = (self.slots, &self.harness.suite);
+        let lean = jobs == 1 || self.budget.is_limited() || suite.agent.is_outside() || suite.backend.is_some();
         let window = jobs.saturating_mul(2);
         waiting > 0
-            && self.halted.get().is_none()
+            && self.halt().is_none()
             && if lean { playing < jobs } else { playing < window || waiting <= window }
     }
 
-    fn spend(&self, usage: Usage) {
-        let Some(limit) = self.max_cost_cents else { return };
-        let mut spent = self.spent.lock().unwrap_or_else(PoisonError::into_inner);
-        *spent += usage;
-        let _ = self.halted.set(match spent.cost_cents {
-            Some(cents) if cents < limit => return,
-            Some(_) => format!("it had spent {}, which reaches --max-cost", text::cost(spent.cost_cents)),
-            None => "--max-cost cannot be kept to, since a model's cost is unknown; give it a price under `prices` in config.yaml".into(),
-        });
+    /// Why no more requests may start. Those in flight are paid for, so a spent budget lets them finish.
+    fn halt(&self) -> Option<String> {
+        self.fatal.get().cloned().or_else(|| self.budget.refusal())
     }
 
     fn hear(&self, key: &ConversationKey, event: &Event) {
         match event {
-            Event::UserSaid(turn) => self.spend(turn.caller_usage),
-            Event::CallerSpent(usage) => self.spend(*usage),
-            Event::StepFinished(step) => self.spend(step.usage),
+            Event::UserSaid(turn) => self.budget.spend(turn.caller_usage),
+            Event::CallerSpent(usage) => self.budget.spend(*usage),
+            Event::StepFinished(step) => self.budget.spend(step.usage),
             _ => {}
         }
         self.observer.event(key, event);
@@ -146,7 +181,8 @@ async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
     };
     let earlier_ms: u64 = prefix.turns.iter().map(|turn| turn.latency_ms).sum();
     let mut stored = prefix.turns.len();
-    let opening = Session::open(shared.stage.clone(), scenario.clone(), prefix, listener(shared.clone(), key.clone()));
+    let opening =
+        Session::open(shared.harness.clone(), scenario.clone(), prefix, listener(shared.clone(), key.clone()));
     let mut session = match opening.await {
         Ok(session) => session,
         Err(fault) => {
@@ -154,7 +190,7 @@ async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
         }
     };
     let mut played = Ok(());
-    while session.transcript().ending.is_none() && shared.halted.get().is_none() {
+    while session.transcript().ending.is_none() && shared.halt().is_none() {
         played = session.advance().await;
         let transcript = session.transcript();
         // Without a new turn, the last one is written again, since it carries the ending.
@@ -165,7 +201,7 @@ async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
             stored = transcript.turns.len();
         }
     }
-    if shared.halted.get().is_some() && (session.transcript().ending.is_none() || scenario.is_judged()) {
+    if shared.halt().is_some() && (session.transcript().ending.is_none() || scenario.is_judged()) {
         return Ok(None);
     }
     let outcome = match played {
@@ -186,10 +222,10 @@ async fn regrade(shared: &Shared, scenario: &Scenario, old: Conversation) -> Res
     let outcome = match transcript.ending {
         None if transcript.turns.is_empty() => old.outcome.clone(),
         Some(Ending::Error) => match old.outcome.error.clone() {
-            Some(fault) => shared.stage.grader.grade_interrupted(scenario, &transcript, fault).await,
+            Some(fault) => shared.harness.grader.grade_interrupted(scenario, &transcript, fault).await,
             None => old.outcome.clone(),
         },
-        _ => shared.stage.grader.grade(scenario, [&transcript; 2], &on_activity).await,
+        _ => shared.harness.grader.grade(scenario, [&transcript; 2], &on_activity).await,
     };
     // Nothing in the suite spoke of this conversation.
     let unexamined = outcome.status == Status::Pass
@@ -203,10 +239,10 @@ async fn regrade(shared: &Shared, scenario: &Scenario, old: Conversation) -> Res
 async fn finish(shared: &Shared, conversation: Conversation, stored_turns: usize) -> Result<Option<Conversation>> {
     // The first conversation to meet a fatal error reports it. The rest stay unplayed.
     let fatal = conversation.outcome.error.as_ref().filter(|fault| fault.fatal);
-    if fatal.is_some_and(|fault| shared.halted.set(fault.message.clone()).is_err()) {
+    if fatal.is_some_and(|fault| shared.fatal.set(fault.message.clone()).is_err()) {
         return Ok(None);
     }
-    shared.spend(conversation.outcome.judge_usage);
+    shared.budget.spend(conversation.outcome.judge_usage);
     let transcript = conversation.transcript.clone().unwrap_or_default();
     shared.recorder.progress(&conversation.key, &transcript, stored_turns, Some(&conversation)).await?;
     Ok(Some(conversation))

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::agent::AgentUnderTest;
 use super::caller;
+use super::harness::Harness;
 use super::sandbox::Sandbox;
-use super::stage::Stage;
 use crate::grade::is_blank;
 use crate::provider::{Call, Delta, Reply};
 use crate::secrets;
@@ -20,7 +20,7 @@ use crate::transcript::{
 pub type Listener = Box<dyn Fn(&Event) + Send + Sync>;
 
 pub struct Session {
-    stage: Arc<Stage>,
+    harness: Arc<Harness>,
     scenario: Arc<Scenario>,
     agent: Box<dyn AgentUnderTest>,
     sandbox: Sandbox,
@@ -34,20 +34,19 @@ pub struct Session {
 impl Session {
     /// With an empty `prefix`, starts from the scenario's `history`. A last turn that awaits the agent is continued.
     pub async fn open(
-        stage: Arc<Stage>,
+        harness: Arc<Harness>,
         scenario: Arc<Scenario>,
         prefix: Transcript,
         listener: Listener,
     ) -> Result<Self, Fault> {
         let transcript =
             if prefix.turns.is_empty() { Transcript { turns: scenario.history.clone(), ending: None } } else { prefix };
-        let played = transcript.turns.iter().rfind(|turn| turn.live_steps().next().is_some());
-        let state = played.map_or(&scenario.state, |turn| &turn.state).clone();
-        let (toolbox, vars) = (stage.toolbox().await?, stage.suite.vars_of(&scenario));
-        let agent = stage.agent(&toolbox, &scenario, &vars);
+        let state = scenario.state_after(&transcript.turns).clone();
+        let (toolbox, vars) = (harness.toolbox().await?, harness.suite.vars_of(&scenario));
+        let agent = harness.agent(&toolbox, &scenario, &vars);
         listener(&Event::Opened(transcript.clone()));
         let sandbox = Sandbox::new(toolbox, scenario.clone(), vars, state);
-        Ok(Self { stage, scenario, agent, sandbox, transcript, unmasked: None, listener })
+        Ok(Self { harness, scenario, agent, sandbox, transcript, unmasked: None, listener })
     }
 
     pub fn transcript(&self) -> &Transcript {
@@ -84,7 +83,7 @@ impl Session {
         let mut caller_usage = Usage::default();
         let on_activity = |activity| (self.listener)(&Event::Activity(activity));
         on_activity(Activity::Caller);
-        let line = match self.stage.caller.as_ref().zip(self.scenario.persona.as_ref()) {
+        let line = match self.harness.caller.as_ref().zip(self.scenario.persona.as_ref()) {
             Some((model, persona)) => {
                 caller::next_line(
                     model,
@@ -113,11 +112,11 @@ impl Session {
 
     pub async fn grade(&self) -> Outcome {
         let on_activity = |activity| (self.listener)(&Event::Activity(activity));
-        self.stage.grader.grade(&self.scenario, [self.as_said(), &self.transcript], &on_activity).await
+        self.harness.grader.grade(&self.scenario, [self.as_said(), &self.transcript], &on_activity).await
     }
 
     pub async fn grade_interrupted(&self, fault: Fault) -> Outcome {
-        self.stage.grader.grade_interrupted(&self.scenario, self.as_said(), fault).await
+        self.harness.grader.grade_interrupted(&self.scenario, self.as_said(), fault).await
     }
 
     fn as_said(&self) -> &Transcript {
@@ -142,7 +141,7 @@ impl Session {
     }
 
     fn natural_ending(&self) -> Option<Ending> {
-        let limit = self.scenario.max_turns.unwrap_or(self.stage.suite.limits.max_turns) as usize;
+        let limit = self.scenario.max_turns.unwrap_or(self.harness.suite.limits.max_turns) as usize;
         if self.transcript.turns.last().is_some_and(|turn| turn.farewell) {
             Some(Ending::CallerDone)
         } else if self.scenario.persona.is_none() && self.turns_played() >= self.scenario.turns.len() {
@@ -184,8 +183,8 @@ impl Session {
     }
 
     async fn tool_loop(&mut self, spent: &mut Duration) -> Result<Option<Ending>, Fault> {
-        let limits = self.stage.suite.limits;
-        let allowed = limits.turn_timeout(&self.stage.suite.agent);
+        let limits = self.harness.suite.limits;
+        let allowed = limits.turn_timeout(&self.harness.suite.agent);
         let (mut calls_made, mut spoke, mut only_wrote) = (0, false, false);
         loop {
             let Reply { step, cut } = self.next_message(allowed, *spent).await?;
@@ -205,7 +204,7 @@ impl Session {
             }
             self.answer_calls(&mut calls, allowed, spent).await?;
             let succeeded = |call: &ToolCall| call.answer.as_ref().is_some_and(|answer| !answer.is_error);
-            only_wrote = calls.iter().all(|call| succeeded(call) && !self.stage.suite.agent.is_read_only(&call.name));
+            only_wrote = calls.iter().all(|call| succeeded(call) && !self.harness.suite.agent.is_read_only(&call.name));
             if calls.iter().any(|call| self.sandbox.is_ended_by(call)) {
                 return Ok(Some(Ending::Tool));
             }
@@ -225,7 +224,7 @@ impl Session {
                 listener(&Event::Activity(Activity::Waiting { reason: reason.into(), ms: wait.as_millis() as u64 }));
             }
         };
-        let call = Call { slots: &self.stage.slots, time_limit: allowed.saturating_sub(spent), on_delta };
+        let call = Call { slots: &self.harness.slots, time_limit: allowed.saturating_sub(spent), on_delta };
         match self.agent.respond(&self.unmasked.as_ref().unwrap_or(&self.transcript).turns, call).await {
             Ok(reply) => {
                 self.unmasked.iter_mut().chain([&mut self.transcript]).for_each(|it| it.apply(Event::StepStarted));
@@ -259,7 +258,7 @@ impl Session {
 
     fn emit(&mut self, event: Event) {
         // A provider masks its own key, so only the user's own code can bring a secret in.
-        let suite = &self.stage.suite;
+        let suite = &self.harness.suite;
         let masked = (suite.agent.is_outside() || suite.backend.is_some()).then(|| secrets::masked(&event)).flatten();
         if masked.is_some() || self.unmasked.is_some() {
             self.unmasked.get_or_insert_with(|| self.transcript.clone()).apply(event.clone());

@@ -19,7 +19,7 @@ pub(super) struct Toolbox {
     pub tools: Vec<Tool>,
     /// What each of the agent's MCP servers lists.
     pub listed: Vec<Vec<Tool>>,
-    /// `--live-tools`.
+    /// Tools that only read run for real.
     pub live: bool,
     /// For each tool from an MCP server, which of the agent's servers has it.
     pub servers: HashMap<String, usize>,

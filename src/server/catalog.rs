@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::envelope::{ApiError, Code};
 use super::scan::Scan;
-use crate::runner::TrustRequest;
 use crate::store::Store;
 use crate::suite::{self, Suite, Target};
+use crate::workflow::{Error, TrustRequest};
 use crate::{home, text};
 
 pub struct Catalog {
@@ -27,8 +27,22 @@ pub struct Catalog {
 type Reach = (PathBuf, String);
 
 impl Catalog {
-    /// Fails with a [`TrustRequest`] unless `trust` is set or the user has agreed before.
-    pub fn open(paths: &[PathBuf], store: &Store, trust: bool, live_tools: bool) -> Result<Self> {
+    /// Fails with [`Error::Untrusted`] unless `trust` is set or the user has agreed before.
+    pub fn open(paths: &[PathBuf], store: &Store, trust: bool, live_tools: bool) -> Result<Self, Error> {
+        let catalog = Self::read(paths, store, live_tools)?;
+        let scan = catalog.scan.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut allowed = BTreeSet::new();
+        for suite in scan.agents.values().flatten() {
+            if !trust && let Some(request) = TrustRequest::of(suite, true, store)? {
+                return Err(request.into());
+            }
+            allowed.extend(catalog.reach(suite)?);
+        }
+        drop(scan);
+        Ok(Self { allowed, ..catalog })
+    }
+
+    fn read(paths: &[PathBuf], store: &Store, live_tools: bool) -> Result<Self> {
         paths.iter().try_for_each(|path| suite::discover(path).map(drop))?;
         let scan = Scan::of(paths);
         // Runs are filed under the project of the first.
@@ -36,21 +50,14 @@ impl Catalog {
         let problems: Vec<&str> = scan.agents.values().filter_map(|agent| agent.as_ref().err()).map(|p| &**p).collect();
         ensure!(!scan.agents.is_empty(), "there is no agent in {}; `etude init` writes one", path.display());
         ensure!(problems.len() < scan.agents.len(), "no agent can be served:\n  {}", problems.join("\n  "));
-        let mut catalog = Self {
+        Ok(Self {
             project: home::project_of(if path.is_dir() { path } else { path.parent().unwrap_or(path) }),
             paths: paths.into(),
             store: store.clone(),
             live_tools,
             allowed: BTreeSet::new(),
-            scan: Mutex::default(),
-        };
-        for suite in scan.agents.values().flatten() {
-            if !trust && let Some(request) = TrustRequest::of(suite, true, store)? {
-                return Err(request.into());
-            }
-            catalog.allowed.extend(catalog.reach(suite)?);
-        }
-        Ok(Self { scan: Mutex::new(scan), ..catalog })
+            scan: Mutex::new(scan),
+        })
     }
 
     pub fn project(&self) -> &str {
@@ -100,7 +107,7 @@ impl Catalog {
             let read_only = suite.agent.tools.iter().filter(|tool| tool.read_only);
             targets.extend(read_only.filter_map(|tool| match &tool.live {
                 Some(Target::Command(program)) => Some(format!("run `{program}` in {}", program.dir.display())),
-                Some(Target::Url(address)) => Some(crate::runner::calling(address)),
+                Some(Target::Url(address)) => Some(crate::workflow::calling(address)),
                 None => (!suite.agent.mcp.is_empty()).then(|| format!("run the MCP tool {}", tool.name)),
             }));
             let listed = suite.agent.mcp.iter().flat_map(|server| &server.read_only);

@@ -25,7 +25,7 @@ use tokio_util::task::TaskTracker;
 pub use catalog::Catalog;
 pub use log::Log;
 
-use crate::runner::{RunOptions, Runner};
+use crate::workflow::{RunOptions, Workflows};
 use crate::{secrets, text};
 
 /// How long clients get to collect the last replies once all work is done.
@@ -41,7 +41,7 @@ pub struct Settings {
 }
 
 pub struct Server {
-    runner: Runner,
+    workflows: Workflows,
     catalog: Catalog,
     options: RunOptions,
     key_digest: String,
@@ -57,7 +57,7 @@ pub struct Server {
 
 impl Server {
     /// Cancelling `abort` cuts running requests short.
-    pub fn new(runner: Runner, catalog: Catalog, settings: Settings, log: Log, abort: CancellationToken) -> Self {
+    pub fn new(workflows: Workflows, catalog: Catalog, settings: Settings, log: Log, abort: CancellationToken) -> Self {
         secrets::remember(&settings.key);
         Self {
             key_digest: text::digest(&settings.key),
@@ -66,7 +66,7 @@ impl Server {
             in_flight: idempotency::InFlight::default(),
             local_model: Mutex::new(()),
             work: TaskTracker::new(),
-            runner,
+            workflows,
             catalog,
             abort,
             log,

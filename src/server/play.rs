@@ -8,12 +8,12 @@ use super::Server;
 use super::contract::{DryRun, Endpoint};
 use super::envelope::{ApiError, Code, Sealed};
 use super::routes::Incoming;
-use crate::provider::ProviderError;
+
 use crate::record::{Conversation, Origin, Run};
 use crate::report::json::{Detail, ResultReport, RunReport};
-use crate::runner::{Observer, Plan, RunOptions};
-use crate::store::Scope;
-use crate::suite::{Agent, Limits, Loader, Suite};
+use crate::workflow::{Error, Observer, Plan, RunOptions};
+
+use crate::suite::{Limits, Loader, Suite};
 use crate::text;
 use crate::transcript::{Fault, FaultSource, Status};
 
@@ -60,7 +60,10 @@ impl Server {
         let body: Value = serde_json::from_str(text)
             .map_err(|error| ApiError::invalid("", format!("the body is not JSON: {error}")))?;
         let version = ["candidate_version", "candidateVersion"].iter().find_map(|key| body[key].as_str());
-        let candidate = version.map(|version| self.candidate(version.trim(), &base.agent)).transpose()?.flatten();
+        let project = self.catalog.project();
+        // The request's tools are checked against the version that it names.
+        let candidate =
+            version.map(|version| self.workflows.version_of(&base.agent, version, project)).transpose()?.flatten();
         let asked =
             Loader::default().request(text, candidate.as_ref().unwrap_or(&base.agent).clone(), base.backend.clone())?;
         incoming.endpoint.validate(&body)?;
@@ -71,11 +74,10 @@ impl Server {
                 "a dry run is one scripted conversation: no persona, cases or repeats",
             ));
         }
-        let project = self.catalog.project();
         let needs_examiners = asked.scenarios.iter().any(|scenario| scenario.is_judged());
         let options = RunOptions {
             agent: candidate,
-            baseline: if needs_examiners { self.runner.store.baseline(project, &base.name)? } else { None },
+            baseline: if needs_examiners { self.workflows.store.baseline(project, &base.name)? } else { None },
             live_tools: self.options.live_tools && asked.asks_for_live_tools,
             // The catalog has checked the agent, and a request can name nothing to run.
             trust: true,
@@ -83,42 +85,17 @@ impl Server {
             project: Some(project.into()),
             ..self.options.clone()
         };
-        self.runner.plan(&combined(asked, &base), &options).map_err(|error| unavailable(format!("{error:#}")))
-    }
-
-    /// `None` when the version is the agent's present one.
-    fn candidate(&self, version: &str, present: &Agent) -> Result<Option<Arc<Agent>>, ApiError> {
-        let mut stored =
-            self.runner.store.agent_versions(Scope { project: Some(self.catalog.project()), suite: None })?;
-        stored.retain(|stored| stored.agent.name == present.name);
-        let now = present.version();
-        let known: indexmap::IndexSet<&str> =
-            [now.as_str()].into_iter().chain(stored.iter().map(|stored| stored.version.as_str())).collect();
-        let problem = match known.iter().filter(|known| known.starts_with(version)).collect::<Vec<_>>()[..] {
-            [only] if *only == now => return Ok(None),
-            [only] => match stored.iter().find(|stored| stored.version == *only && !stored.agent.is_outside()) {
-                Some(stored) => return Ok(Some(stored.agent.clone())),
-                None => "an old version of an agent that runs outside Etude cannot be played",
-            },
-            [] => "the agent has no such version",
-            _ => "this could be several versions",
-        };
-        let latest: Vec<&str> = known.into_iter().take(10).collect();
-        Err(ApiError::invalid("candidate_version", format!("{problem}; the latest are {}", latest.join(", "))))
+        self.workflows.plan(&combined(asked, &base), &options).map_err(|error| unavailable(error.to_string()))
     }
 
     /// A run that comes back is whole.
     async fn run(&self, plan: Plan) -> Result<Run, ApiError> {
-        let _alone = if plan.stage.jobs == 1 { Some(self.local_model.lock().await) } else { None };
-        if let Some(bytes) = plan.stage.pending_download() {
+        let _alone = if plan.is_serial() { Some(self.local_model.lock().await) } else { None };
+        if let Some(bytes) = plan.pending_download() {
             self.log.say(format!("Downloading the built-in model from Hugging Face: {} MiB, once.", bytes >> 20));
         }
         let finished = Arc::new(Finished::default());
-        let run = self.runner.run(plan, finished.clone(), &self.abort).await;
-        let mut run = run.map_err(|error| match error.downcast_ref::<ProviderError>() {
-            Some(error) => unavailable(error.to_string()),
-            None => error.into(),
-        })?;
+        let mut run = self.workflows.play(plan, finished.clone(), &self.abort).await?;
         run.conversations = std::mem::take(&mut finished.0.lock().unwrap_or_else(PoisonError::into_inner));
         run.sum_up();
         let Some(mut error) = why_void(&run) else { return Ok(run) };
@@ -168,4 +145,14 @@ fn why_void(run: &Run) -> Option<ApiError> {
 
 fn unavailable(message: String) -> ApiError {
     ApiError::new(Code::LlmUnavailable, message)
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Version(problem) => Self::invalid("candidate_version", problem),
+            Error::Model(error) => unavailable(error.to_string()),
+            other => anyhow::Error::from(other).into(),
+        }
+    }
 }

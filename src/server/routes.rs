@@ -95,7 +95,7 @@ impl Server {
 
     /// Errors that it returns, rather than seals, are never stored. A replay is free, so no limit applies to it.
     async fn once(self: Arc<Self>, incoming: Incoming) -> Result<Sealed, ApiError> {
-        let (store, Incoming { endpoint, agent_id, body, .. }) = (&self.runner.store, &incoming);
+        let (store, Incoming { endpoint, agent_id, body, .. }) = (&self.workflows.store, &incoming);
         let scope = [&self.key_digest, self.catalog.project(), agent_id, endpoint.name()];
         let claim = |key: &String| block_in_place(|| self.in_flight.claim(Identity::new(key, &scope, body), store));
         let claim = match incoming.idempotency_key.as_ref().map(claim).transpose()? {

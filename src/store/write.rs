@@ -1,11 +1,11 @@
 //! Writing runs: turn by turn as they happen, or whole.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 use serde_json::to_string;
 
-use super::read::{header_of, seq_of};
+use super::read::seq_of;
 use super::writer::Change;
 use super::{Json, Store};
 use crate::record::{Conversation, ConversationKey, Origin, Run, RunHeader};
@@ -65,13 +65,6 @@ impl Store {
     /// Makes a run the one to beat for its suite and project.
     pub fn promote(&self, run_id: &str) -> Result<()> {
         self.change(|db| {
-            let header = header_of(db, run_id)?;
-            ensure!(
-                !header.is_partial(),
-                "run {run_id} played only part of its suite; a baseline has to be a whole run"
-            );
-            ensure!(header.status != Status::Incomplete, "run {run_id} is incomplete; finish it with --resume first");
-            ensure!(header.summary.pass_rate.is_some(), "run {run_id} has no graded conversation to compare with");
             let promote = "INSERT OR REPLACE INTO baselines SELECT project, suite, seq FROM runs WHERE id = ?";
             db.execute(promote, [run_id])?;
             Ok(())

@@ -9,7 +9,9 @@ mod load;
 mod model_id;
 pub mod pattern;
 mod problem;
+mod role;
 mod scenario;
+mod selection;
 mod shape;
 mod starter;
 pub mod template;
@@ -34,7 +36,9 @@ pub use file::{read_text, read_text_up_to, save};
 pub use load::{Loader, agent_schema, file_stem, is_agent_file, suite_schema};
 pub use model_id::ModelId;
 pub use problem::{Problem, Problems};
+pub use role::{ByRole, Role};
 pub use scenario::{Criterion, Mood, Persona, Scenario, ScriptedTurn};
+pub use selection::Selection;
 pub use shape::{ANY, Shape};
 pub use starter::{Starter, is_stub, write_starter};
 pub use template::{Vars, substitute, substitute_json};
@@ -182,6 +186,15 @@ fn seconds(value: f64) -> Duration {
 }
 
 impl Suite {
+    /// `None` for an examiner that is not named, and for an agent that brings its own.
+    pub fn model(&self, role: Role) -> Option<&ModelId> {
+        match role {
+            Role::Agent => self.agent.model(),
+            Role::Caller => self.caller.model.as_ref(),
+            Role::Judge => self.judge.model.as_ref(),
+        }
+    }
+
     pub fn scenario(&self, id: &str) -> Option<&Arc<Scenario>> {
         self.scenarios.iter().find(|scenario| scenario.id == id)
     }

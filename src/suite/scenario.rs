@@ -110,6 +110,17 @@ impl Criterion {
 }
 
 impl Scenario {
+    /// What a conversation needs in order to go on freely: its state, mocks and variables, and no script or grading.
+    pub fn world(&self) -> Self {
+        let (id, state, mocks, vars) = (self.id.clone(), self.state.clone(), self.mocks.clone(), self.vars.clone());
+        Self { id, state, mocks, vars, ..Self::default() }
+    }
+
+    /// The state that `turns` leave behind. Given history carries none.
+    pub fn state_after<'a>(&'a self, turns: &'a [Turn]) -> &'a State {
+        turns.iter().rfind(|turn| turn.live_steps().next().is_some()).map_or(&self.state, |turn| &turn.state)
+    }
+
     pub fn is_judged(&self) -> bool {
         !(self.objective.is_empty() && self.success_criteria.is_empty() && self.rubric.is_empty())
     }

@@ -11,8 +11,9 @@ use super::shell::{Shell, Tab};
 use super::theme::{self, ACCENT, HEADING, MUTED, PLAIN, STRONG, WARNING};
 use super::widgets::bar;
 use super::widgets::wrap::{dotted, hanging, width_of};
-use super::workspace::{Role, Workspace};
+use super::workspace::Workspace;
 use crate::provider::Preparing;
+use crate::suite::Role;
 use crate::text::excerpt;
 use crate::transcript::Status;
 

@@ -1,15 +1,18 @@
 //! What passes between the state and the world. Each part of the studio keeps its own variants in its own module.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::action::Action;
 use super::shell::Tab;
-use super::worker::Obstacle;
-use super::workspace::{Role, files, models};
-use super::{chat, compare, editor, history, inspector, practice};
+
+use super::workspace::{files, models};
+use super::{chat, compare, editor, history, inspector, practice, stored};
 use crate::provider::Preparing;
-use crate::runner::TrustRequest;
-use crate::suite::ModelId;
+use crate::record::RunHeader;
+use crate::suite::{Agent, ModelId, Role, Scenario};
+use crate::transcript::Transcript;
+use crate::workflow::{Error, TrustRequest};
 
 /// Something that happened in the background.
 pub enum Message {
@@ -18,10 +21,11 @@ pub enum Message {
     Catalog(Vec<models::Offer>),
     /// `None` once the models are ready.
     Preparing(Option<Preparing>),
-    /// The intent is what to try again once the user has dealt with the obstacle.
-    Blocked(Obstacle, Intent),
+    /// The intent is what to try again once the user has dealt with the error.
+    Blocked(Error, Intent),
     Failed(String),
     Intent(Intent),
+    Stored(stored::News),
     Practice(practice::News),
     Chat(chat::News),
     History(history::News),
@@ -35,6 +39,7 @@ pub enum Effect {
     Models(models::Job),
     Trust(TrustRequest, Intent),
     ShowRequest(Box<inspector::RequestJob>),
+    Stored(stored::Job),
     Practice(practice::Job),
     Chat(Box<chat::Job>),
     History(history::Job),
@@ -70,7 +75,30 @@ pub enum Intent {
     Practice(practice::PracticeIntent),
     Chat(chat::ChatIntent),
     History(history::HistoryIntent),
-    Compare(compare::Choice),
+    Compare(Choice),
+    Fork(Fork),
+}
+
+/// The runs that Compare is to show.
+#[derive(Clone, Default)]
+pub struct Choice {
+    /// By default the baseline, or else the run before `new`.
+    pub old: Option<Arc<RunHeader>>,
+    /// By default the latest.
+    pub new: Option<Arc<RunHeader>>,
+    /// Where the cursor goes.
+    pub scenario: Option<String>,
+}
+
+/// Any conversation, live or stored, to be continued from the user's message in turn `turn`.
+pub struct Fork {
+    pub scenario: Arc<Scenario>,
+    /// The one that played it. The present agent plays what follows.
+    pub agent: Arc<Agent>,
+    pub transcript: Arc<Transcript>,
+    pub turn: usize,
+    /// Play that turn several times at once, with its message as it is.
+    pub samples: bool,
 }
 
 impl Message {
@@ -79,8 +107,9 @@ impl Message {
         matches!(
             self,
             Self::Files(files::News::Read(_))
-                | Self::Practice(practice::News::Ended(..) | practice::News::Labelled(..))
-                | Self::History(history::News::Ended(_) | history::News::Promoted(_))
+                | Self::Stored(_)
+                | Self::Practice(practice::News::Ended(..))
+                | Self::History(history::News::Ended(_))
         )
     }
 }

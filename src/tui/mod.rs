@@ -18,6 +18,7 @@ mod message;
 mod overlay;
 mod practice;
 mod shell;
+mod stored;
 mod studio;
 mod terminal;
 mod theme;
@@ -37,7 +38,7 @@ pub use studio::Studio;
 pub use terminal::Console;
 
 use crate::home::Home;
-use crate::runner::RunOptions;
+use crate::workflow::RunOptions;
 
 /// Opens the studio on suites or folders of suites, and returns when the user quits.
 pub fn run(paths: &[PathBuf], options: RunOptions) -> Result<()> {

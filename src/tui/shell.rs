@@ -104,6 +104,14 @@ impl Shell {
         self.perform(Effect::Terminal(Handoff::Copy(text)));
     }
 
+    /// Writes a scenario that was made from a conversation into the suite's file, or says why it could not be made.
+    pub fn add_scenario(&mut self, scenario: anyhow::Result<crate::suite::Scenario>) {
+        match scenario {
+            Ok(scenario) => self.perform(Effect::Files(files::Job::Amend(files::Amendment::Add(scenario.into())))),
+            Err(error) => self.warn(format!("Not saved: {error}.")),
+        }
+    }
+
     /// The suite as the editor shows it, for an action that plays it.
     ///
     /// `None` when there are unsaved edits: they are saved, and `tab` then gets `action` again. Also `None` when the

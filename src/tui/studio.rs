@@ -22,8 +22,8 @@ use super::workspace::Workspace;
 use crate::config::Config;
 use crate::home::Home;
 use crate::provider::Providers;
-use crate::runner::{RunOptions, Runner};
 use crate::store::Store;
+use crate::workflow::{RunOptions, Workflows};
 
 /// News is drawn no more often than this. Input is drawn at once.
 const FRAME: Duration = Duration::from_millis(25);
@@ -51,9 +51,10 @@ impl Studio {
         let keymap =
             Keymap::new(&config.keys).with_context(|| format!("cannot use {}", Config::path(home).display()))?;
         let palette = Palette::choose(config.theme, &variable);
-        let runner = Runner { providers: Providers::with_variables(home, variable)?.into(), store: Store::open(home)? };
+        let workflows =
+            Workflows { providers: Providers::with_variables(home, variable)?.into(), store: Store::open(home)? };
         let path = paths.first().context("there is no path to open")?.clone();
-        let (worker, inbox) = Worker::start(runner, paths, home)?;
+        let (worker, inbox) = Worker::start(workflows, paths, home)?;
         let (app, now) = (App::new(Shell::new(keymap, Workspace::at(path))), Instant::now());
         Ok(Self { app, worker, inbox, palette, uses_mouse: config.mouse, opened_at: now, drawn_at: now, due: None })
     }

@@ -34,12 +34,12 @@ pub fn mark(status: Status) -> Span<'static> {
     Span::styled(format!("{} ", status.symbol()), of_status(status))
 }
 
-/// " ▲3" or " ▼3", and nothing for a change that rounds to zero.
+/// " +3" or " −3", and nothing for a change that rounds to zero.
 pub fn change(by: f64) -> Span<'static> {
     match by.round() as i64 {
         0 => Span::default(),
-        up @ 1.. => Span::styled(format!(" ▲{up}"), GOOD),
-        down => Span::styled(format!(" ▼{}", -down), BAD),
+        up @ 1.. => Span::styled(format!(" +{up}"), GOOD),
+        down => Span::styled(format!(" −{}", -down), BAD),
     }
 }
 

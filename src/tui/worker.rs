@@ -1,7 +1,7 @@
 //! Carries out effects away from the drawing thread, and posts what comes of them.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,8 +11,8 @@ use tokio_util::task::TaskTracker;
 use super::message::{Effect, Handoff, Message};
 use super::workspace::files::FileThread;
 use crate::home::Home;
-use crate::provider::ProviderError;
-use crate::runner::{Runner, Stage, TrustRequest};
+
+use crate::workflow::Workflows;
 
 /// How long stopped runs get to record themselves when the studio closes.
 const GRACE: Duration = Duration::from_secs(2);
@@ -27,51 +27,29 @@ impl Post {
         let _ = self.0.send(message);
     }
 
-    pub fn failure(&self, error: &anyhow::Error) {
+    pub fn failure(&self, error: &impl std::fmt::Display) {
         self.send(Message::Failed(format!("{error:#}")));
     }
 }
 
 pub struct Worker {
-    pub runner: Runner,
+    pub workflows: Workflows,
     pub post: Post,
     pub home: Home,
     files: FileThread,
     tasks: TaskTracker,
 }
 
-/// Why something could not be played.
-pub enum Obstacle {
-    Trust(TrustRequest),
-    /// Of this many bytes, to which the user has not yet agreed.
-    Download(u64),
-    Model(String),
-    Other(String),
-}
-
-impl From<anyhow::Error> for Obstacle {
-    fn from(error: anyhow::Error) -> Self {
-        match error.downcast::<TrustRequest>() {
-            Ok(request) => Self::Trust(request),
-            Err(error) if error.is::<ProviderError>() => Self::Model(format!("{error:#}")),
-            Err(error) => Self::Other(format!("{error:#}")),
-        }
-    }
-}
-
-impl Obstacle {
-    /// Nothing is downloaded unless the user has agreed.
-    pub fn check_download(stage: &Arc<Stage>, may_download: bool) -> Result<(), Self> {
-        stage.pending_download().filter(|_| !may_download).map_or(Ok(()), |bytes| Err(Self::Download(bytes)))
-    }
-}
-
 impl Worker {
-    pub fn start(runner: Runner, roots: &[PathBuf], home: &Home) -> Result<(Self, mpsc::UnboundedReceiver<Message>)> {
+    pub fn start(
+        workflows: Workflows,
+        roots: &[PathBuf],
+        home: &Home,
+    ) -> Result<(Self, mpsc::UnboundedReceiver<Message>)> {
         let (sender, inbox) = mpsc::unbounded_channel();
         let post = Post(sender);
-        let files = FileThread::start(roots, home, post.clone())?;
-        Ok((Self { runner, post, home: home.clone(), files, tasks: TaskTracker::new() }, inbox))
+        let files = FileThread::start(roots, home, workflows.clone(), post.clone())?;
+        Ok((Self { workflows, post, home: home.clone(), files, tasks: TaskTracker::new() }, inbox))
     }
 
     /// Starts the effect, or gives it back if it is the terminal's.
@@ -82,22 +60,23 @@ impl Worker {
             Effect::Check(check) => self.spawn(check.run(self.post.clone())),
             Effect::Models(job) => job.start(self),
             Effect::Trust(request, then) => {
-                self.compute(move |runner| request.grant(&runner.store).map(|()| Message::Intent(then)));
+                self.compute(move |workflows| request.grant(&workflows.store).map(|()| Message::Intent(then)));
             }
-            Effect::ShowRequest(job) => self.spawn(job.run(self.runner.clone(), self.post.clone())),
+            Effect::ShowRequest(job) => self.spawn(job.run(self.workflows.clone(), self.post.clone())),
+            Effect::Stored(job) => self.compute(|workflows| job.run(&workflows.store).map(Message::Stored)),
             Effect::Practice(job) => job.start(self),
             Effect::History(job) => job.start(self),
             Effect::Compare(job) => job.start(self),
-            Effect::Chat(job) => self.spawn(job.run(self.runner.clone(), self.post.clone())),
+            Effect::Chat(job) => self.spawn(job.run(self.workflows.clone(), self.post.clone())),
         }
         None
     }
 
     /// For work that blocks, such as reading the store. An error becomes a notice.
-    pub fn compute(&self, work: impl FnOnce(&Runner) -> Result<Message> + Send + 'static) {
-        let (runner, post) = (self.runner.clone(), self.post.clone());
+    pub fn compute(&self, work: impl FnOnce(&Workflows) -> Result<Message> + Send + 'static) {
+        let (workflows, post) = (self.workflows.clone(), self.post.clone());
         self.spawn(async move {
-            match tokio::task::spawn_blocking(move || work(&runner)).await.map_err(Into::into).flatten() {
+            match tokio::task::spawn_blocking(move || work(&workflows)).await.map_err(Into::into).flatten() {
                 Ok(message) => post.send(message),
                 Err(error) => post.failure(&error),
             }
@@ -109,7 +88,7 @@ impl Worker {
         let (task, post) = (tokio::spawn(work), self.post.clone());
         self.tasks.spawn(async move {
             if let Err(panic) = task.await {
-                post.failure(&panic.into());
+                post.failure(&panic);
             }
         });
     }

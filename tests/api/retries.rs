@@ -44,10 +44,8 @@ async fn the_first_response_is_replayed_even_after_a_restart() {
     assert_eq!(keyed(&served, "limited", "Hi").await.status, 200);
     let elsewhere = served.post("other/dry-run", &saying("Hi")).header("idempotency-key", "order-of-the-day");
     send(elsewhere).await.error(404, "NOT_FOUND");
-    for file in project.home().read_dir().unwrap() {
-        let stored = String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).into_owned();
-        assert!(!stored.contains(KEY) && !stored.contains("order-of-the-day"));
-    }
+    let stored = project.stored_text();
+    assert!(!stored.contains(KEY) && !stored.contains("order-of-the-day"));
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use etude::compare::{Change, Comparison, Gate, GateOptions, Replays};
+use etude::compare::{Change, Comparison, Gate, GateOptions, Replays, Strategy};
 use etude::record::Run;
 use etude::transcript::{Fault, FaultSource, Outcome, Status};
 use fastrand::Rng;
@@ -95,8 +95,8 @@ fn simulate(name: &str, setting: Setting, rates: impl Fn(usize, &mut Rng) -> [f6
         while let round @ [_, ..] = gate.next_round().as_slice() {
             for ask in round {
                 let [old, new] = rates[ask.scenario_id[1..].parse::<usize>().unwrap()].map(|rate| play(rate, &mut rng));
-                gate.record(ask, ask.paired.then_some(&old), &new);
-                figures.replays += share * if ask.paired { 2.0 } else { 1.0 };
+                gate.record(ask, &[&new, &old][..ask.variants.len()]);
+                figures.replays += share * ask.variants.len() as f64;
             }
         }
         let settled = gate.comparison(Some(Replays::default()), None);

@@ -1,6 +1,6 @@
 //! What stored results alone can say, and the gate's rules one by one.
 
-use etude::compare::{Change, Comparison, Gate, GateOptions, Replays, Settlement, Verdict};
+use etude::compare::{Change, Comparison, Gate, GateOptions, Replays, Settlement, Strategy, Verdict};
 use etude::transcript::Status;
 
 use crate::made::{outcome, run_of, spelt};
@@ -15,7 +15,7 @@ fn settle(stored: Comparison, confirm_fixes: bool, mut play: impl FnMut(&str) ->
     while let round @ [_, ..] = gate.next_round().as_slice() {
         for ask in round {
             let [old, new] = play(&ask.scenario_id).map(outcome);
-            gate.record(ask, Some(&old).filter(|_| ask.paired), &new);
+            gate.record(ask, &[&new, &old][..ask.variants.len()]);
             pairs += 1;
         }
     }

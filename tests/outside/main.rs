@@ -32,9 +32,7 @@ fn assert_error(result: &Value, source: &str, words: &str) {
 
 #[track_caller]
 fn assert_never_stored(project: &Project, secret: &str) {
-    for file in project.home().read_dir().unwrap() {
-        assert!(!String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains(secret));
-    }
+    assert!(!project.stored_text().contains(secret));
 }
 
 /// A model that takes "tool argument" for a call, and repeats the result.

@@ -27,3 +27,26 @@ fn every_import_points_down_the_architecture_table() {
     }
     assert!(checked > 100);
 }
+
+fn sources(folder: &str) -> impl Iterator<Item = (std::path::PathBuf, String)> {
+    files(&root().join("src").join(folder), "rs").into_iter()
+}
+
+#[test]
+fn front_ends_reach_the_runner_through_workflows() {
+    let runner = Regex::new(r"\brunner::").unwrap();
+    for (path, source) in ["cli", "tui", "server"].into_iter().flat_map(sources) {
+        assert!(!runner.is_match(&source), "{} imports the runner", path.display());
+    }
+}
+
+#[test]
+fn no_screen_imports_another() {
+    let import = Regex::new(r"\b(?:tui|super)::(practice|chat|history|compare)\b").unwrap();
+    for screen in ["practice", "chat", "history", "compare", "editor", "inspector", "stored", "widgets"] {
+        for (path, source) in sources(&format!("tui/{screen}")) {
+            let other = import.captures_iter(&source).map(|found| found[1].to_owned()).find(|used| used != screen);
+            assert_eq!(other, None, "in {}", path.display());
+        }
+    }
+}

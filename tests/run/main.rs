@@ -15,6 +15,7 @@ mod sandbox;
 mod trajectory;
 mod verdict;
 mod words;
+mod workflows;
 
 use serde_json::{Value, json};
 use support::{Asked, ModelServer, Project, Say};

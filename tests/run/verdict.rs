@@ -166,10 +166,7 @@ fn credentials_typed_into_an_address_reach_no_report_and_no_store() {
     );
     let asked = project.etude("run s.yaml").exits(2).says("token=[key]&v=2");
     let played = project.etude("run s.yaml --trust --format json").says("token=[key]&v=2");
-    let stored =
-        std::fs::read_dir(project.home()).unwrap().flat_map(|file| std::fs::read(file.unwrap().path()).unwrap());
-    let everything =
-        [asked.stderr, played.stdout, played.stderr, String::from_utf8_lossy(&stored.collect::<Vec<_>>()).into()];
+    let everything = [asked.stderr, played.stdout, played.stderr, project.stored_text()];
     for secret in ["hunter2-pw", "tok-4711", "typed-in-key"] {
         assert!(!everything.concat().contains(secret), "{secret}");
     }

@@ -108,7 +108,7 @@ fn only_a_whole_run_becomes_the_baseline_and_replacing_one_is_confirmed() {
     shop.record("3333333333", PROMPT, "--only where");
     let baseline = || shop.store().baselines(Default::default()).unwrap().pop().map(|header| header.id);
     let mut studio = shop.open();
-    studio.press("3").sees("1 of 3").press("B").sees("has to be whole");
+    studio.press("3").sees("1 of 3").press("B").sees("has to be a whole");
     studio.press("end B").sees("★ baseline").press("k B").sees("Replace the baseline?");
     assert_eq!(baseline().unwrap(), GOOD);
     studio.press("y").sees(&format!("{BAD} is now the baseline"));

@@ -55,7 +55,7 @@ fn scenarios_and_criteria_are_marked_against_the_baseline() {
     shop.project.etude("promote latest").exits(0);
     shop.write("shop.md", PROMPT);
     let mut studio = shop.open_and_run();
-    studio.resize(160, 48).sees("vs baseline ▼2").press("end").sees("60 ▼").sees("▼60");
+    studio.resize(160, 48).sees("vs baseline ▽2").press("end").sees("60 ▽").sees("−60");
 }
 
 #[test]
@@ -228,4 +228,16 @@ fn a_scenarios_own_repeats_and_rate_are_shown_and_decide_its_mark() {
     let mut studio = shop.open();
     studio.sees("×4").sees("Has to pass: 75% of the time");
     studio.press("r").sees("passed in").sees("✓ where").sees("3/4").sees("meets its min_pass_rate of 75%");
+}
+
+#[test]
+fn the_version_that_a_suite_names_is_the_one_that_plays() {
+    let shop = Shop::new();
+    shop.open_and_run().close();
+    let first = shop.stored_runs()[0].agent_version.clone();
+    shop.write("shop.md", &format!("{PROMPT}\nBe brief."));
+    shop.write("shop.yaml", &format!("candidate_version: \"{}\"\n{SUITE}", &first[..6]));
+    shop.open().press("R").sees("1/3 passed in").lacks("~");
+    let versions: Vec<String> = shop.stored_runs().into_iter().map(|run| run.agent_version).collect();
+    assert_eq!(versions, [first.clone(), first]);
 }

@@ -53,6 +53,14 @@ impl Project {
         self.root.path().join("home")
     }
 
+    /// All that Etude has written to its own folder, for finding what must not be there.
+    pub fn stored_text(&self) -> String {
+        let files = ignore::WalkBuilder::new(self.home()).standard_filters(false).build().flatten();
+        let bytes: Vec<u8> = files.flat_map(|file| std::fs::read(file.path()).unwrap_or_default()).collect();
+        assert!(!bytes.is_empty());
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
     pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> &Self {
         let path = self.dir().join(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();

@@ -141,7 +141,7 @@ impl Gate {
             _ if !stuck.is_empty() => format!("replays ended in errors: {}", some_of(&stuck)),
             _ if !unprovable.is_empty() => format!(
                 "{} got worse, but the baseline's agent cannot be replayed and has too few stored repeats to be sure; \
-                 record the baseline with --repeats 5 or more",
+                 record the baseline with 5 repeats or more",
                 some_of(&unprovable)
             ),
             _ if !open.is_empty() => format!("replays have not settled {}", some_of(&open)),

@@ -10,7 +10,7 @@ mod findings;
 use case::{Case, FEW_PAIRS, Question, Terms};
 pub(super) use findings::{Findings, RowFinding};
 
-use super::{Change, Comparison, Replays, ScenarioRow, Verdict};
+use super::{Change, Comparison, Replays, ScenarioRow, Side, Strategy, Trial, Verdict};
 use crate::transcript::Outcome;
 
 /// Rounds grow from this size, so that a large suite needs few of them.
@@ -42,15 +42,6 @@ pub struct GateOptions {
     pub baseline_plays: bool,
     /// Also replay what got better.
     pub confirm_fixes: bool,
-}
-
-/// One fresh play of a scenario by the candidate.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Ask {
-    pub scenario_id: String,
-    /// The baseline's agent is to play it too.
-    pub paired: bool,
-    case: usize,
 }
 
 pub struct Gate {
@@ -110,54 +101,6 @@ impl Gate {
             asked: 0,
             asked_for_names: 0,
             swept: 0,
-        }
-    }
-
-    /// What to play next, all at once. Empty when the matter is settled or cannot be.
-    pub fn next_round(&mut self) -> Vec<Ask> {
-        let (is_blocked, are_fixes_known) = (self.is_blocked(), self.are_fixes_known());
-        let is_wanted = |case: &Case| match case.question {
-            Some(Question::Fixed) => !are_fixes_known,
-            _ if !is_blocked => true,
-            _ if self.asked_for_names >= NAMING_PAIRS => false,
-            // The runs have named it, and a few pairs have shown whether the candidate is the cause.
-            _ if case.row.change == Change::Regressed && case.row.edits.is_empty() => case.pairs < FEW_PAIRS,
-            _ => case.pairs < FEW_PAIRS || case.evidence >= PROMISING,
-        };
-        let mut round: Vec<usize> =
-            (0..self.questions).filter(|&at| self.cases[at].is_open() && is_wanted(&self.cases[at])).collect();
-        // The likeliest first, so that a large suite is decided without replaying all of it.
-        round.sort_by(|&a, &b| self.cases[b].evidence.total_cmp(&self.cases[a].evidence));
-        if is_blocked {
-            round.truncate(NAMING_ROUND);
-            self.asked_for_names += round.len();
-        } else if round.is_empty() && self.leans_down() {
-            round = self.sweep();
-        } else {
-            round.truncate(FIRST_ROUND.max(self.asked / 2));
-        }
-        self.asked += round.len();
-        let ask = |at: usize| {
-            let case = &self.cases[at];
-            let paired = self.options.baseline_plays && case.question != Some(Question::Failing);
-            Ask { scenario_id: case.row.id.clone(), paired, case: at }
-        };
-        round.into_iter().map(ask).collect()
-    }
-
-    /// `old` is `None` when the ask was not paired.
-    pub fn record(&mut self, ask: &Ask, old: Option<&Outcome>, new: &Outcome) {
-        let can_differ = !self.stored.same_agent;
-        let case = &mut self.cases[ask.case];
-        case.record(old, new);
-        let pair = old.and_then(|old| old.status.passed()).zip(new.status.passed());
-        let Some((old, new)) = pair.filter(|_| can_differ && case.row.blocks) else { return };
-        if !self.has_slipped() {
-            self.slip_evidence *= evidence::of_suite(old, new);
-            self.fresh_lean += f64::from(i8::from(old) - i8::from(new)) - HALF_A_SLIP;
-        }
-        if self.gain_evidence < SUITE_CONFIRMED {
-            self.gain_evidence *= evidence::of_suite(new, old);
         }
     }
 
@@ -221,5 +164,57 @@ impl Gate {
         let round: Vec<usize> = cases.into_iter().cycle().take(SWEEP_ROUND).collect();
         self.swept += round.len();
         round
+    }
+}
+
+impl Strategy for Gate {
+    type Variant = Side;
+
+    fn next_round(&mut self) -> Vec<Trial<Side>> {
+        let (is_blocked, are_fixes_known) = (self.is_blocked(), self.are_fixes_known());
+        let is_wanted = |case: &Case| match case.question {
+            Some(Question::Fixed) => !are_fixes_known,
+            _ if !is_blocked => true,
+            _ if self.asked_for_names >= NAMING_PAIRS => false,
+            // The runs have named it, and a few pairs have shown whether the candidate is the cause.
+            _ if case.row.change == Change::Regressed && case.row.edits.is_empty() => case.pairs < FEW_PAIRS,
+            _ => case.pairs < FEW_PAIRS || case.evidence >= PROMISING,
+        };
+        let mut round: Vec<usize> =
+            (0..self.questions).filter(|&at| self.cases[at].is_open() && is_wanted(&self.cases[at])).collect();
+        // The likeliest first, so that a large suite is decided without replaying all of it.
+        round.sort_by(|&a, &b| self.cases[b].evidence.total_cmp(&self.cases[a].evidence));
+        if is_blocked {
+            round.truncate(NAMING_ROUND);
+            self.asked_for_names += round.len();
+        } else if round.is_empty() && self.leans_down() {
+            round = self.sweep();
+        } else {
+            round.truncate(FIRST_ROUND.max(self.asked / 2));
+        }
+        self.asked += round.len();
+        let trial = |at: usize| {
+            let case = &self.cases[at];
+            let paired = self.options.baseline_plays && case.question != Some(Question::Failing);
+            let variants = if paired { vec![Side::New, Side::Old] } else { vec![Side::New] };
+            Trial { scenario_id: case.row.id.clone(), variants, tag: at }
+        };
+        round.into_iter().map(trial).collect()
+    }
+
+    fn record(&mut self, trial: &Trial<Side>, outcomes: &[&Outcome]) {
+        let (new, old) = (outcomes[0], outcomes.get(1).copied());
+        let can_differ = !self.stored.same_agent;
+        let case = &mut self.cases[trial.tag];
+        case.record(old, new);
+        let pair = old.and_then(|old| old.status.passed()).zip(new.status.passed());
+        let Some((old, new)) = pair.filter(|_| can_differ && case.row.blocks) else { return };
+        if !self.has_slipped() {
+            self.slip_evidence *= evidence::of_suite(old, new);
+            self.fresh_lean += f64::from(i8::from(old) - i8::from(new)) - HALF_A_SLIP;
+        }
+        if self.gain_evidence < SUITE_CONFIRMED {
+            self.gain_evidence *= evidence::of_suite(new, old);
+        }
     }
 }

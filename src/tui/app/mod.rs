@@ -19,7 +19,7 @@ use super::practice::Practice;
 use super::shell::{Shell, Tab};
 use super::view::{Pane, Screen, View};
 use super::workspace::files;
-use crate::runner::RunOptions;
+use crate::workflow::RunOptions;
 
 pub struct App {
     shell: Shell,
@@ -162,6 +162,7 @@ impl App {
             Intent::Practice(intent) => self.screens.practice.carry_out(intent, shell),
             Intent::History(intent) => self.screens.history.carry_out(intent, shell),
             Intent::Compare(choice) => self.screens.compare.show(choice, shell),
+            Intent::Fork(fork) => self.screens.chat.fork(fork, shell),
             Intent::Chat(intent) => self.screens.chat.carry_out(intent, shell),
         }
     }

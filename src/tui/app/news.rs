@@ -9,8 +9,9 @@ use crate::tui::editor::Target;
 use crate::tui::message::{Effect, Intent, Message};
 use crate::tui::overlay::Dialog;
 use crate::tui::shell::Tab;
-use crate::tui::worker::Obstacle;
+use crate::tui::stored;
 use crate::tui::workspace::{file_name, files};
+use crate::workflow::Error;
 
 impl App {
     pub fn hear(&mut self, message: Message) {
@@ -25,9 +26,15 @@ impl App {
             Message::Checked(checked) => shell.editor.checked(checked),
             Message::Catalog(offers) => shell.workspace.catalog = Some(offers.into()),
             Message::Preparing(progress) => shell.workspace.preparing = progress,
-            Message::Blocked(obstacle, retry) => self.ask_about(obstacle, retry),
+            Message::Blocked(error, retry) => self.ask_about(error, retry),
             Message::Failed(message) => shell.warn(message),
             Message::Intent(intent) => shell.intend(intent),
+            Message::Stored(stored::News::Promoted(header)) => {
+                shell.tell(Status::Pass, format!("Run {} is now the baseline of {}.", header.id, header.suite));
+            }
+            Message::Stored(stored::News::Labelled(run_id, key, label)) => {
+                self.screens.practice.labelled(&run_id, &key, label)
+            }
             Message::Practice(news) => self.screens.practice.hear(news, shell),
             Message::Chat(news) => self.screens.chat.hear(news, shell),
             Message::History(news) => self.screens.history.hear(news, shell),
@@ -78,10 +85,10 @@ impl App {
         }
     }
 
-    fn ask_about(&mut self, obstacle: Obstacle, retry: Intent) {
+    fn ask_about(&mut self, error: Error, retry: Intent) {
         let choose_model = Intent::Act(self.shell.tab, Action::Models);
-        let dialog = match obstacle {
-            Obstacle::Trust(request) => {
+        let dialog = match error {
+            Error::Untrusted(request) => {
                 let text = format!(
                     "This suite would:\n\n  {}\n\nThat happens outside the sandbox, with your rights. Allow it in {}? \
                      You will be asked again if it changes.",
@@ -90,7 +97,7 @@ impl App {
                 );
                 Dialog::new("Trust this suite?", text).choice('y', "Allow", Effect::Trust(request, retry).into()).wary()
             }
-            Obstacle::Download(bytes) => {
+            Error::Download(bytes) => {
                 let text = format!(
                     "This suite uses the built-in model, which runs on this machine and needs no key. It has to be \
                      downloaded from Hugging Face once: {}.",
@@ -100,10 +107,12 @@ impl App {
                     .choice('y', "Download it and run", Intent::AllowDownload(retry.into()))
                     .choice('m', "Choose another model", choose_model)
             }
-            Obstacle::Model(message) => {
-                Dialog::new("The model cannot be used", message).choice('m', "Choose another model", choose_model)
-            }
-            Obstacle::Other(message) => Dialog::new("This cannot run", message),
+            Error::Model(error) => Dialog::new("The model cannot be used", error.to_string()).choice(
+                'm',
+                "Choose another model",
+                choose_model,
+            ),
+            other => Dialog::new("This cannot run", other.to_string()),
         };
         self.shell.open(dialog);
     }

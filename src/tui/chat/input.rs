@@ -14,11 +14,10 @@ use crate::tui::action::{Action, Context};
 use crate::tui::canvas::Canvas;
 use crate::tui::inspector::Inspector;
 use crate::tui::keymap::Mode;
-use crate::tui::message::{Effect, Intent};
+use crate::tui::message::Intent;
 use crate::tui::overlay::{Item, Picker};
 use crate::tui::shell::{Shell, Tab};
 use crate::tui::view::{Focus, Pane, Pointer, Screen, Typed, View};
-use crate::tui::workspace::files::{self, Amendment};
 
 impl Screen for Chat {
     fn focus(&mut self) -> &mut Focus {
@@ -172,7 +171,7 @@ impl Chat {
             return shell.inform("Send a message first: there is nothing to save yet.");
         }
         if let Some(suite) = shell.playable(Tab::Chat, Action::SaveChat) {
-            shell.perform(Effect::Files(files::Job::Amend(Amendment::Add(self.talk.draft(&suite).into()))));
+            shell.add_scenario(self.talk.as_scenario(&suite));
         }
     }
 }

@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
-use crate::runner::{RunOptions, Runner, Session, Stage};
 use crate::suite::{Scenario, Suite};
 use crate::transcript::{Event, Fault, Transcript};
 use crate::tui::action::Action;
 use crate::tui::message::{Intent, Message};
 use crate::tui::shell::Tab;
-use crate::tui::worker::{Obstacle, Post};
+use crate::tui::worker::Post;
+use crate::workflow::{Chat, Error, RunOptions, Session, Workflows};
 
 pub struct Job {
     /// Names this turn in the news of it.
@@ -20,7 +20,7 @@ pub struct Job {
     pub suite: Arc<Suite>,
     pub scenario: Arc<Scenario>,
     pub options: RunOptions,
-    pub may_download: bool,
+
     pub before: Transcript,
     /// `None` lets the scenario's persona speak.
     pub message: Option<String>,
@@ -62,33 +62,31 @@ impl SessionSlot {
 }
 
 impl Job {
-    pub async fn run(self, runner: Runner, post: Post) {
-        match self.cancel.run_until_cancelled(self.play(&runner, &post)).await {
+    pub async fn run(self, workflows: Workflows, post: Post) {
+        match self.cancel.run_until_cancelled(self.play(&workflows, &post)).await {
             Some(Ok(())) => return,
-            Some(Err(obstacle)) => {
+            Some(Err(error)) => {
                 self.tell(&post, Happening::NeverBegan);
-                post.send(Message::Blocked(obstacle, Intent::Act(Tab::Chat, self.action)));
+                post.send(Message::Blocked(error, Intent::Act(Tab::Chat, self.action)));
             }
             None => {}
         }
         post.send(Message::Preparing(None));
     }
 
-    async fn play(&self, runner: &Runner, post: &Post) -> Result<(), Obstacle> {
-        let stage = runner.stage(&self.suite, &self.scenario, &self.options)?;
-        Obstacle::check_download(&stage, self.may_download)?;
-        stage.prepare(&|progress| post.send(Message::Preparing(Some(progress)))).await.map_err(anyhow::Error::from)?;
+    async fn play(&self, workflows: &Workflows, post: &Post) -> Result<(), Error> {
+        let chat = workflows.chat(&self.suite, self.scenario.clone(), &self.options)?;
+        chat.prepare(&|progress| post.send(Message::Preparing(Some(progress)))).await?;
         post.send(Message::Preparing(None));
-        let take =
-            async |index| self.tell(post, Happening::TakeOver(index, self.take(index, &stage, post).await.err()));
+        let take = async |index| self.tell(post, Happening::TakeOver(index, self.take(index, &chat, post).await.err()));
         join_all((0..self.takes).map(take)).await;
         Ok(())
     }
 
-    async fn take(&self, index: usize, stage: &Arc<Stage>, post: &Post) -> Result<(), Fault> {
+    async fn take(&self, index: usize, chat: &Chat, post: &Post) -> Result<(), Fault> {
         let mut kept = match self.session_slot.swap(None).filter(|kept| index == 0 && self.continues(kept)) {
             Some(kept) => kept,
-            None => self.open(index, stage.clone(), post.clone()).await?,
+            None => self.open(index, chat, post.clone()).await?,
         };
         kept.ticket.store(self.ticket, Ordering::Relaxed);
         match &self.message {
@@ -104,18 +102,18 @@ impl Job {
     fn continues(&self, kept: &Kept) -> bool {
         Arc::ptr_eq(&kept.suite, &self.suite)
             && kept.scenario == self.scenario
-            && (&kept.options.model, &kept.options.caller_model) == (&self.options.model, &self.options.caller_model)
+            && kept.options.models == self.options.models
             && kept.session.transcript().turns == self.before.turns
     }
 
-    async fn open(&self, index: usize, stage: Arc<Stage>, post: Post) -> Result<Kept, Fault> {
+    async fn open(&self, index: usize, chat: &Chat, post: Post) -> Result<Kept, Fault> {
         let ticket = Arc::new(AtomicU64::new(self.ticket));
         let current = ticket.clone();
         let listener = move |event: &Event| {
             let of = Happening::Event(index, event.clone().into());
             post.send(Message::Chat(News { ticket: current.load(Ordering::Relaxed), of }));
         };
-        let session = Session::open(stage, self.scenario.clone(), self.before.clone(), Box::new(listener)).await?;
+        let session = chat.open(self.before.clone(), Box::new(listener)).await?;
         Ok(Kept {
             session,
             ticket,

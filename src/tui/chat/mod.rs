@@ -10,38 +10,25 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 pub use jobs::{Job, News};
-pub use talk::{setting_of, without_shared};
 
 use super::action::Action;
 use super::inspector::Inspector;
-use super::message::Effect;
+use super::message::{Effect, Fork};
 use super::shell::{Shell, Tab};
 use super::view::{Focus, Pane};
 use super::widgets::pager::Pager;
 use super::widgets::text_box::TextBox;
-use crate::suite::{Agent, Scenario};
-use crate::transcript::{Event, Speaker, Transcript};
+use crate::suite::Scenario;
+use crate::transcript::{Event, Speaker};
 use jobs::{Happening, SessionSlot};
 use talk::{Take, Talk};
 
 const SAMPLES: usize = 5;
 
-/// What dialogs and other screens can ask of Chat.
+/// What dialogs can ask of Chat.
 pub enum ChatIntent {
-    Fork(Fork),
     /// Hand the conversation to this scenario's persona.
     Persona(Arc<Scenario>),
-}
-
-/// Any conversation, live or stored, to be continued from the user's message in turn `turn`.
-pub struct Fork {
-    pub scenario: Arc<Scenario>,
-    /// The one that played it. The present agent plays what follows.
-    pub agent: Arc<Agent>,
-    pub transcript: Arc<Transcript>,
-    pub turn: usize,
-    /// Play that turn several times at once, with its message as it is.
-    pub samples: bool,
 }
 
 pub struct Chat {
@@ -89,33 +76,29 @@ impl Default for Chat {
 
 impl Chat {
     pub fn carry_out(&mut self, intent: ChatIntent, shell: &mut Shell) {
-        match intent {
-            ChatIntent::Persona(scenario) => {
-                if self.talk.turns().is_empty() && self.talk.forked_at.is_none() {
-                    self.talk.origin = scenario.clone();
-                }
-                (self.talk.persona, self.is_persona_chosen) = (Some(scenario), true);
-                self.play(Action::HandOver, shell);
-            }
-            ChatIntent::Fork(fork) => {
-                let takes = vec![Take { transcript: fork.transcript.before(fork.turn).into(), ..Take::default() }];
-                let unsent = fork.transcript.turns[fork.turn].user.clone();
-                let mut talk = Talk { takes, chosen: 0, unsent, ..self.talk.clone() };
-                if shell.tab == Tab::Chat {
-                    talk.forked_at = talk.forked_at.map(|kept| kept.min(fork.turn));
-                } else {
-                    talk.setting =
-                        Scenario { persona: fork.scenario.persona.clone(), ..setting_of(&fork.scenario) }.into();
-                    talk.persona = fork.scenario.persona.is_some().then(|| fork.scenario.clone());
-                    (talk.origin, talk.forked_at, talk.agents) =
-                        (fork.scenario, Some(fork.turn), vec![fork.agent; fork.turn]);
-                }
-                self.replace(talk);
-                shell.tab = Tab::Chat;
-                if fork.samples {
-                    self.play(Action::SendSamples, shell);
-                }
-            }
+        let ChatIntent::Persona(scenario) = intent;
+        if self.talk.turns().is_empty() && self.talk.forked_at.is_none() {
+            self.talk.origin = scenario.clone();
+        }
+        (self.talk.persona, self.is_persona_chosen) = (Some(scenario), true);
+        self.play(Action::HandOver, shell);
+    }
+
+    pub fn fork(&mut self, fork: Fork, shell: &mut Shell) {
+        let takes = vec![Take { transcript: fork.transcript.before(fork.turn).into(), ..Take::default() }];
+        let unsent = fork.transcript.turns[fork.turn].user.clone();
+        let mut talk = Talk { takes, chosen: 0, unsent, ..self.talk.clone() };
+        if shell.tab == Tab::Chat {
+            talk.forked_at = talk.forked_at.map(|kept| kept.min(fork.turn));
+        } else {
+            talk.setting = Scenario { persona: fork.scenario.persona.clone(), ..fork.scenario.world() }.into();
+            talk.persona = fork.scenario.persona.is_some().then(|| fork.scenario.clone());
+            (talk.origin, talk.forked_at, talk.agents) = (fork.scenario, Some(fork.turn), vec![fork.agent; fork.turn]);
+        }
+        self.replace(talk);
+        shell.tab = Tab::Chat;
+        if fork.samples {
+            self.play(Action::SendSamples, shell);
         }
     }
 
@@ -207,21 +190,8 @@ impl Chat {
         }
         self.talk.setting = self.talk.scenario(&suite, true).into();
         let (scenario, options) = (self.talk.scenario(&suite, message.is_none()).into(), shell.workspace.options());
-        let (ticket, may_download, session_slot) =
-            (self.ticket, shell.workspace.may_download, self.session_slot.clone());
-        let job = Job {
-            ticket,
-            suite,
-            scenario,
-            options,
-            may_download,
-            before,
-            message,
-            takes,
-            cancel,
-            action,
-            session_slot,
-        };
+        let (ticket, session_slot) = (self.ticket, self.session_slot.clone());
+        let job = Job { ticket, suite, scenario, options, before, message, takes, cancel, action, session_slot };
         shell.perform(Effect::Chat(job.into()));
     }
 

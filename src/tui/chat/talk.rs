@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::runner::draft;
 use crate::suite::{Agent, Scenario, Suite};
-use crate::transcript::{Activity, Fault, Speaker, Transcript, Turn};
+use crate::transcript::{Activity, Fault, Transcript, Turn};
+use crate::workflow::scenarios;
 
 #[derive(Clone)]
 pub(super) struct Talk {
@@ -31,12 +31,6 @@ pub(super) struct Take {
     pub activity: Option<Activity>,
     pub fault: Option<Fault>,
     pub is_playing: bool,
-}
-
-/// What of a scenario a conversation needs in order to go on freely: its world, and not its script or its grading.
-pub fn setting_of(scenario: &Scenario) -> Scenario {
-    let Scenario { id, state, mocks, vars, .. } = scenario.clone();
-    Scenario { id, state, mocks, vars, ..Scenario::default() }
 }
 
 impl Default for Talk {
@@ -90,7 +84,7 @@ impl Talk {
 
     /// What the next turn is played in.
     pub fn scenario(&self, suite: &Suite, with_persona: bool) -> Scenario {
-        let setting = setting_of(self.origin_in(suite));
+        let setting = self.origin_in(suite).world();
         match self.persona.as_deref().filter(|_| with_persona).cloned() {
             Some(Scenario { persona, situation, hidden_context, .. }) => {
                 Scenario { persona, situation, hidden_context, ..setting }
@@ -99,38 +93,12 @@ impl Talk {
         }
     }
 
-    /// The chat as a scenario to add to `suite`. The turns that a fork kept become its `history`.
-    pub fn draft(&self, suite: &Suite) -> Scenario {
-        let (mut transcript, origin) = (self.take().transcript.before(self.sound_turns()), self.origin_in(suite));
-        let id = match (self.forked_at, transcript.turns.first()) {
-            (Some(_), _) if !origin.id.is_empty() => format!("{}-fork", origin.id.replace('/', "-")),
-            (_, first) => slug(first.map_or("", |turn| &turn.user)),
-        };
-        let kept = self.forked_at.unwrap_or(0).min(transcript.turns.len());
-        let drafted = if self.forked_at.is_some() && transcript.turns.len() == kept + 1 {
-            draft::continuing(&id, &transcript, kept, origin, &suite.agent, false)
-        } else {
-            let played = transcript.turns[..kept].iter().rfind(|turn| turn.speaker != Speaker::History);
-            let origin = Scenario { state: played.map_or(&origin.state, |turn| &turn.state).clone(), ..origin.clone() };
-            transcript.turns[..kept].iter_mut().for_each(|turn| turn.speaker = Speaker::History);
-            draft::from_chat(&id, &transcript, &origin, &suite.agent)
-        };
-        without_shared(drafted, suite)
+    /// The chat as a scenario to add to `suite`.
+    pub fn as_scenario(&self, suite: &Suite) -> anyhow::Result<Scenario> {
+        let transcript = self.take().transcript.before(self.sound_turns());
+        scenarios::for_suite(
+            scenarios::from_chat(&transcript, self.forked_at, self.origin_in(suite), &suite.agent),
+            suite,
+        )
     }
-}
-
-/// "where-is-my-order", from the first words of a message.
-fn slug(message: &str) -> String {
-    let words = message.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(4);
-    let slug: String = words.collect::<Vec<_>>().join("-").to_lowercase().chars().take(40).collect();
-    if slug.is_empty() { "chat".into() } else { slug }
-}
-
-/// Leaves out what the suite gives to every scenario anyway.
-pub fn without_shared(mut scenario: Scenario, suite: &Suite) -> Scenario {
-    scenario.rubric.retain(|criterion| !suite.defaults.rubric.contains(criterion));
-    scenario.checks = scenario.checks.iter().filter(|check| !suite.defaults.checks.contains(check)).cloned().collect();
-    let given = [&suite.defaults.vars, &suite.vars, &suite.agent.vars];
-    scenario.vars.retain(|name, value| given.iter().find_map(|vars| vars.get(name)) != Some(value));
-    scenario
 }

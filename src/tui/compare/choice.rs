@@ -6,21 +6,12 @@ use anyhow::Result;
 
 use crate::record::RunHeader;
 use crate::store::Store;
-use crate::tui::history::archive::{Listing, OpenRun, are_akin, is_shipped, record_of};
+use crate::tui::message::Choice;
+use crate::tui::stored::archive::{Listing, OpenRun, are_akin, is_shipped, record_of};
 
 /// How many earlier runs are searched for one that played the same scenarios, and for how many of those.
 const SEARCHED_RUNS: usize = 200;
 const SEARCHED_SCENARIOS: usize = 8;
-
-#[derive(Clone, Default)]
-pub struct Choice {
-    /// By default the baseline, or else the run before `new`.
-    pub old: Option<Arc<RunHeader>>,
-    /// By default the latest.
-    pub new: Option<Arc<RunHeader>>,
-    /// Where the cursor goes.
-    pub scenario: Option<String>,
-}
 
 impl Choice {
     /// The old run and the new, if there are two. `suite` is the one that is open.

@@ -5,7 +5,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::sides::{GUTTER, SIDE_NAMES, half_of};
-use super::{Compare, agent_rows, scores, summary};
+use super::{Compare, scores, summary};
 use crate::compare::{Change, ScenarioRow};
 use crate::record::Origin;
 use crate::report::wording::{self, passes};
@@ -13,10 +13,11 @@ use crate::text::count;
 use crate::transcript::Status;
 use crate::tui::action::Action;
 use crate::tui::canvas::{Border, Canvas, padded};
-use crate::tui::history::archive::Play;
+use crate::tui::stored::archive::Play;
 use crate::tui::theme::{self, ACCENT, HEADING, MUTED, PLAIN, STRONG};
 use crate::tui::view::Pane;
 use crate::tui::widgets::bar;
+use crate::tui::widgets::marks::agent_rows;
 use crate::tui::widgets::wrap::{Rows, column, dotted, wrap};
 
 fn stacked(area: Rect, top: u16) -> [Rect; 2] {

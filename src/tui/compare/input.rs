@@ -13,13 +13,13 @@ use crate::report::wording::{moment, outcome_counts};
 use crate::suite::AgentKind;
 use crate::tui::action::{Action, Context};
 use crate::tui::canvas::Canvas;
-use crate::tui::chat::{self, Fork};
-use crate::tui::history::archive::is_shipped;
-use crate::tui::history::{promote, tags};
 use crate::tui::keymap::Mode;
+use crate::tui::message::Fork;
 use crate::tui::message::{Effect, Intent};
 use crate::tui::overlay::{Item, Picker, Viewer};
 use crate::tui::shell::{Shell, Tab};
+use crate::tui::stored::archive::is_shipped;
+use crate::tui::stored::{promote, tags};
 use crate::tui::theme;
 use crate::tui::view::{Focus, Pane, Pointer, Screen, Typed, View};
 use crate::tui::widgets::filtered::Filtered;
@@ -189,9 +189,8 @@ impl Compare {
             ));
         } else if let Some(suite) = shell.playable(Tab::Compare, Action::Settle) {
             let (runs, cancel) = (pair.runs.clone(), self.settling.insert(Settling::default()).cancel.clone());
-            let (options, may_download) = (shell.workspace.options(), shell.workspace.may_download);
-            shell
-                .perform(Effect::Compare(Job::Settle(SettleJob { suite, runs, options, may_download, cancel }.into())));
+            let options = shell.workspace.options();
+            shell.perform(Effect::Compare(Job::Settle(SettleJob { suite, runs, options, cancel }.into())));
         }
     }
 
@@ -239,7 +238,7 @@ impl Compare {
         let Some(last) = transcript.turns.len().checked_sub(1) else { return };
         let turn = rows.get(self.transcripts.cursor).map_or(last, |row| row.turn.min(last));
         let (scenario, agent) = (play.scenario().clone(), play.of.run.suite.agent.clone());
-        shell.intend(Intent::Chat(chat::ChatIntent::Fork(Fork { scenario, agent, transcript, turn, samples: false })));
+        shell.intend(Intent::Fork(Fork { scenario, agent, transcript, turn, samples: false }));
     }
 }
 

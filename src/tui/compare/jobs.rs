@@ -7,18 +7,18 @@ use tokio_util::sync::CancellationToken;
 
 use super::sides::Sides;
 use super::{Choice, Pair};
-use crate::compare::{Comparison, Side};
+use crate::compare::Comparison;
 use crate::provider::Preparing;
 use crate::record::{Conversation, RunHeader};
 use crate::report::comparison::agents;
-use crate::runner::{GateObserver, GatePlan, Observer, RunOptions, Runner, compare_runs};
 use crate::store::Store;
 use crate::suite::Suite;
 use crate::tui::action::Action;
-use crate::tui::history::archive::{Listing, OpenRun, Play, RECENT_RUNS};
 use crate::tui::message::{Intent, Message};
 use crate::tui::shell::Tab;
-use crate::tui::worker::{Obstacle, Post, Worker};
+use crate::tui::stored::archive::{Listing, OpenRun, Play, RECENT_RUNS};
+use crate::tui::worker::{Post, Worker};
+use crate::workflow::{GateObserver, GatePlan, Observer, RunOptions, Workflows, compare_runs};
 
 pub enum Job {
     /// With `since`, the choice is dropped if that is no longer the latest run.
@@ -37,7 +37,7 @@ pub struct SettleJob {
     pub suite: Arc<Suite>,
     pub runs: [Arc<OpenRun>; 2],
     pub options: RunOptions,
-    pub may_download: bool,
+
     pub cancel: CancellationToken,
 }
 
@@ -64,15 +64,15 @@ pub enum News {
 impl Job {
     pub fn start(self, worker: &Worker) {
         match self {
-            Self::Compare { ticket, project, suite, choice, since } => worker.compute(move |runner| {
-                let found = find(&runner.store, &project, &suite, choice, since);
+            Self::Compare { ticket, project, suite, choice, since } => worker.compute(move |workflows| {
+                let found = find(&workflows.store, &project, &suite, choice, since);
                 Ok(Message::Compare(News::Compared(ticket, found.map(Box::new))))
             }),
-            Self::Align(plays) => worker.compute(move |runner| {
-                let sides = Sides::read(&runner.store, &plays);
+            Self::Align(plays) => worker.compute(move |workflows| {
+                let sides = Sides::read(&workflows.store, &plays);
                 Ok(Message::Compare(News::Aligned(plays, sides)))
             }),
-            Self::Settle(job) => worker.spawn(job.run(worker.runner.clone(), worker.post.clone())),
+            Self::Settle(job) => worker.spawn(job.run(worker.workflows.clone(), worker.post.clone())),
         }
     }
 }
@@ -97,39 +97,29 @@ fn with_replays(store: &Store, comparison: Comparison) -> Result<Settled> {
 }
 
 impl SettleJob {
-    fn plan(&self, runner: &Runner) -> Result<GatePlan, Obstacle> {
-        let plan = runner.plan_gate(&self.suite, self.runs.each_ref().map(|open| &open.run), &self.options, true)?;
-        match plan.pending_download() {
-            Some(bytes) if !self.may_download => Err(Obstacle::Download(bytes)),
-            _ => Ok(plan),
-        }
+    async fn settle(&self, plan: GatePlan, workflows: &Workflows, post: &Post) -> Result<Settled> {
+        let comparison = workflows.settle(plan, Arc::new(Reporter(post.clone())), &self.cancel).await?;
+        with_replays(&workflows.store, comparison)
     }
 
-    async fn settle(&self, plan: GatePlan, runner: &Runner, post: &Post) -> Result<Settled> {
-        let comparison = runner.settle(plan, Arc::new(Reporter(post.clone())), &self.cancel).await?;
-        with_replays(&runner.store, comparison)
-    }
-
-    async fn run(self, runner: Runner, post: Post) {
+    async fn run(self, workflows: Workflows, post: Post) {
         let mut settled = None;
-        match self.plan(&runner) {
-            Err(obstacle) => post.send(Message::Blocked(obstacle, Intent::Act(Tab::Compare, Action::Settle))),
+        let runs = self.runs.each_ref().map(|open| &open.run);
+        match workflows.plan_gate(&self.suite, runs, &self.options, true) {
+            Err(error) => post.send(Message::Blocked(error, Intent::Act(Tab::Compare, Action::Settle))),
             Ok(plan) if !plan.has_replays() => post.send(Message::Compare(News::NothingToReplay)),
-            Ok(plan) => settled = self.settle(plan, &runner, &post).await.inspect_err(|error| post.failure(error)).ok(),
+            Ok(plan) => {
+                settled = self.settle(plan, &workflows, &post).await.inspect_err(|error| post.failure(error)).ok()
+            }
         }
         post.send(Message::Preparing(None));
         post.send(Message::Compare(News::Settled(settled.map(Box::new))));
     }
 }
 
-#[derive(Clone)]
 struct Reporter(Post);
 
 impl GateObserver for Reporter {
-    fn side(&self, _: Side) -> Arc<dyn Observer> {
-        Arc::new(self.clone())
-    }
-
     fn round(&self, conversations: usize, so_far: &Comparison) {
         self.0.send(Message::Compare(News::Round(conversations, so_far.clone().into())));
     }

@@ -4,7 +4,7 @@ mod choice;
 mod draw;
 mod input;
 mod jobs;
-mod marks;
+
 mod scores;
 mod sides;
 mod summary;
@@ -13,20 +13,19 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-pub use choice::Choice;
 pub use jobs::{Job, News};
-pub use marks::agent_rows;
 
 use super::action::Action;
-use super::history::archive::{Listing, OpenRun, Play};
-use super::history::slot::Slot;
+use super::message::Choice;
 use super::message::Effect;
 use super::shell::{Shell, Tab};
 use super::view::{Focus, Pane};
 use super::widgets::filtered::Filtered;
 use super::widgets::pager::Pager;
+use super::widgets::slot::Slot;
 use crate::compare::{AgentDiff, Comparison, ScenarioRow, telling_pair};
 use crate::record::Conversation;
+use crate::tui::stored::archive::{Listing, OpenRun, Play};
 use sides::Sides;
 
 /// Two runs and what there is to say about them. Whatever comes in twos has the old side first.

@@ -7,16 +7,16 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use serde_json::Value;
 
-use super::marks::{CHANGED, abridged, marked, reworded};
 use crate::compare::{self, AlignedRow, Alignment, Argument, CallCell, Cell};
 use crate::report::comparison::joined;
 use crate::store::Store;
 use crate::text::excerpt;
 use crate::transcript::{Status, Transcript};
-use crate::tui::history::archive::Play;
 use crate::tui::inspector::{name, verdict};
 use crate::tui::overlay::Page;
+use crate::tui::stored::archive::Play;
 use crate::tui::theme::{BAD, HEADING, MUTED, PLAIN, STRONG, TOOL, WARNING};
+use crate::tui::widgets::marks::{CHANGED, abridged, marked, reworded};
 use crate::tui::widgets::pager::Pager;
 use crate::tui::widgets::values::{brief, in_full};
 use crate::tui::widgets::wrap::{Rows, hanging, labelled, spread, wrap};

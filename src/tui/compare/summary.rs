@@ -4,15 +4,15 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::Pair;
-use super::marks::{abridged, signed};
 use crate::compare::{Comparison, Delta, LineKind, Verdict};
 use crate::record::Origin;
 use crate::report::comparison::diff_lines;
 use crate::report::wording::{changes, comparison_notes, moment, passes, percent, scores};
 use crate::text::{cost, count, duration, some_of};
-use crate::tui::history::archive::Listing;
-use crate::tui::history::tags;
+use crate::tui::stored::archive::Listing;
+use crate::tui::stored::tags;
 use crate::tui::theme::{BAD, GOOD, MUTED, PLAIN, WARNING};
+use crate::tui::widgets::marks::{abridged, signed};
 use crate::tui::widgets::wrap::{Rows, column, dotted, hanging, spread, wrap};
 
 const RECORDED: &str = "Recordings of the example suite, shown until you have two runs of your own.";

@@ -4,7 +4,6 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 
 use super::History;
-use super::archive::{Played, is_shipped};
 use super::input::Level;
 use super::runs::{self, Trend};
 use crate::record::Tally;
@@ -14,6 +13,7 @@ use crate::transcript::Status;
 use crate::tui::action::Action;
 use crate::tui::canvas::{Border, Canvas, padded};
 use crate::tui::shell::Shell;
+use crate::tui::stored::archive::{Played, is_shipped};
 use crate::tui::theme::{self, ACCENT, MUTED, WARNING};
 use crate::tui::view::Pane;
 

@@ -6,19 +6,18 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::archive::{Listing, OpenRun, Play, record_of};
 use super::versions::Version;
 use crate::provider::Preparing;
 use crate::record::{Conversation, RunHeader, Tally};
-use crate::runner::restore::{Restored, restore};
-use crate::runner::{Observer, Plan, RunOptions, Runner};
 use crate::store::Store;
 use crate::suite::{Agent, Suite};
 use crate::transcript::Transcript;
 use crate::tui::action::Action;
 use crate::tui::message::{Intent, Message};
 use crate::tui::shell::Tab;
-use crate::tui::worker::{Obstacle, Post, Worker};
+use crate::tui::stored::archive::{Listing, OpenRun, Play, record_of};
+use crate::tui::worker::{Post, Worker};
+use crate::workflow::{Error, Observer, Plan, Restored, RunOptions, Workflows, restore};
 
 pub enum Job {
     List {
@@ -33,7 +32,7 @@ pub enum Job {
         project: String,
         suite: Option<String>,
     },
-    Promote(Arc<RunHeader>),
+
     Restore(Arc<Suite>, Arc<Agent>),
     Run(Box<RunJob>),
     Wait(Duration, CancellationToken),
@@ -44,7 +43,7 @@ pub struct RunJob {
     pub options: RunOptions,
     /// The id of the run to finish, or `None` for a new one.
     pub resumes: Option<String>,
-    pub may_download: bool,
+
     pub cancel: CancellationToken,
     /// What asked for it, and can ask again.
     pub action: Action,
@@ -56,7 +55,7 @@ pub enum News {
     Transcript(Play, Result<Arc<Transcript>>),
     Records(String, Vec<(String, Vec<Tally>)>),
     Versions(Vec<Version>),
-    Promoted(Arc<RunHeader>),
+
     Restored(String, Restored),
     /// The run with this id is in the store.
     Began(String),
@@ -89,11 +88,10 @@ impl Job {
                     Version::read_all(store, &project, suite.as_deref()).map(News::Versions)
                 });
             }
-            Self::Promote(run) => with_store(worker, move |store| store.promote(&run.id).map(|()| News::Promoted(run))),
             Self::Restore(suite, agent) => with_store(worker, move |store| {
                 Ok(News::Restored(agent.version(), restore(&home, store, &suite, &agent)?))
             }),
-            Self::Run(job) => worker.spawn(job.run(worker.runner.clone(), post)),
+            Self::Run(job) => worker.spawn(job.run(worker.workflows.clone(), post)),
             Self::Wait(pause, clock) => worker.spawn(async move {
                 if clock.run_until_cancelled(tokio::time::sleep(pause)).await.is_some() {
                     post.send(Message::History(News::Waited(clock)));
@@ -104,24 +102,22 @@ impl Job {
 }
 
 fn with_store(worker: &Worker, work: impl FnOnce(&Store) -> Result<News> + Send + 'static) {
-    worker.compute(|runner| work(&runner.store).map(Message::History));
+    worker.compute(|workflows| work(&workflows.store).map(Message::History));
 }
 
 impl RunJob {
-    fn plan(&self, runner: &Runner) -> Result<Plan, Obstacle> {
-        let plan = match &self.resumes {
-            Some(run_id) => runner.resume(&self.suite, run_id, &self.options)?,
-            None => runner.plan(&self.suite, &self.options)?,
-        };
-        Obstacle::check_download(&plan.stage, self.may_download)?;
-        Ok(plan)
+    fn plan(&self, workflows: &Workflows) -> Result<Plan, Error> {
+        match &self.resumes {
+            Some(run_id) => workflows.resume(&self.suite, run_id, &self.options),
+            None => workflows.plan(&self.suite, &self.options),
+        }
     }
 
-    async fn run(self, runner: Runner, post: Post) {
+    async fn run(self, workflows: Workflows, post: Post) {
         let mut header = None;
-        match self.plan(&runner) {
-            Err(obstacle) => post.send(Message::Blocked(obstacle, Intent::Act(Tab::History, self.action))),
-            Ok(plan) => match runner.run(plan, Arc::new(Reporter(post.clone())), &self.cancel).await {
+        match self.plan(&workflows) {
+            Err(error) => post.send(Message::Blocked(error, Intent::Act(Tab::History, self.action))),
+            Ok(plan) => match workflows.play(plan, Arc::new(Reporter(post.clone())), &self.cancel).await {
                 Ok(run) => header = Some(run.header.into()),
                 Err(_) if self.cancel.is_cancelled() => {}
                 Err(error) => post.failure(&error),

@@ -2,14 +2,13 @@
 //!
 //! It reads by degrees: the runs' headers, then the selected run's results, then one transcript.
 
-pub mod archive;
 mod commands;
 mod draw;
 mod input;
 mod jobs;
 mod playback;
 mod runs;
-pub mod slot;
+
 mod versions;
 
 use std::collections::HashMap;
@@ -18,26 +17,24 @@ use std::sync::Arc;
 use ratatui::text::Line;
 use tokio_util::sync::CancellationToken;
 
-pub use commands::promote;
 pub use jobs::{Job, News};
-pub use runs::tags;
 
 use super::inspector::{Inspector, Subject};
 use super::message::Effect;
-use super::practice::announce;
 use super::shell::Shell;
+use super::stored::archive::{Listing, OpenRun, Play, RECENT_RUNS, are_akin, is_shipped};
+use super::stored::{announce, archive, tags};
 use super::theme::{MUTED, WARNING};
 use super::view::{Focus, Pane};
 use super::widgets::filtered::Filtered;
 use super::widgets::pager::{Pager, stamp};
+use super::widgets::slot::Slot;
 use super::widgets::wrap::dotted;
 use crate::record::{Conversation, Origin, RunHeader, Tally};
 use crate::report::wording::{moment, standing};
 use crate::suite::Agent;
 use crate::transcript::{Status, Transcript};
-use archive::{Listing, OpenRun, Play, RECENT_RUNS, are_akin, is_shipped};
 use playback::Playback;
-use slot::Slot;
 use versions::Versions;
 
 /// How far back a scenario's record looks, in runs of its suite.
@@ -128,9 +125,6 @@ impl History {
             }
             News::Records(..) | News::Waited(_) => {}
             News::Versions(versions) => self.versions.take_in(versions, shell),
-            News::Promoted(header) => {
-                shell.tell(Status::Pass, format!("Run {} is now the baseline of {}.", header.id, header.suite));
-            }
             News::Restored(version, restored) => versions::announce(&version, &restored, shell),
             News::Began(run_id) => {
                 self.running.iter_mut().for_each(|running| running.id = Some(run_id.clone()));

@@ -2,30 +2,17 @@
 
 use ratatui::text::{Line, Span};
 
-use super::archive::{Listing, are_akin, is_shipped};
 use crate::record::{Origin, Run, RunHeader};
 use crate::report::wording::{moment, outcome_counts, participants, percent, totals};
 use crate::text::{cost, duration, excerpt};
-use crate::transcript::Status;
+use crate::tui::stored::archive::{Listing, are_akin, is_shipped};
+use crate::tui::stored::tags;
 use crate::tui::theme::{self, ACCENT, BAD, GOOD, MUTED, PLAIN, WARNING};
 
-use crate::tui::widgets::wrap::{Rows, column, dotted, hanging, wrap};
+use crate::tui::widgets::wrap::{Rows, column, hanging, wrap};
 
 const BAR: usize = 6;
 const EIGHTHS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
-
-/// What sets a run apart from an ordinary one, such as "★ baseline · import".
-pub fn tags(header: &RunHeader, listing: &Listing) -> Line<'static> {
-    let origin = if header.origin == Origin::Recording { WARNING } else { MUTED };
-    let tags = [
-        listing.is_baseline(header).then(|| Line::styled("★ baseline", ACCENT)),
-        (header.origin != Origin::Run).then(|| Line::styled(header.origin.name(), origin)),
-        (header.status == Status::Incomplete)
-            .then(|| Line::styled(format!("{} of {}", header.summary.total_conversations, header.planned), WARNING)),
-        (header.is_partial() && !is_shipped(header)).then(|| Line::styled("part", MUTED)),
-    ];
-    dotted(tags.into_iter().flatten())
-}
 
 /// "49/100", or what stands in its place when nothing was decided.
 pub(super) fn passes(header: &RunHeader) -> String {

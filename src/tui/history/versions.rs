@@ -10,23 +10,23 @@ use ratatui::text::{Line, Span};
 use super::{HistoryIntent, Job};
 use crate::compare::AgentDiff;
 use crate::report::wording::moment;
-use crate::runner::restore::Restored;
 use crate::store::{AgentVersion, Scope, Store};
 use crate::suite::{Agent, AgentKind};
 use crate::text::some_of;
 use crate::transcript::Status;
 use crate::tui::action::Action;
 use crate::tui::canvas::{Border, Canvas};
-use crate::tui::compare::agent_rows;
 use crate::tui::message::{Effect, Intent};
 use crate::tui::overlay::Dialog;
 use crate::tui::shell::Shell;
 use crate::tui::theme::{ACCENT, GOOD, MUTED};
 use crate::tui::view::{Focus, Pane, Pointer};
 use crate::tui::widgets::list::List;
+use crate::tui::widgets::marks::agent_rows;
 use crate::tui::widgets::pager::Pager;
 use crate::tui::widgets::wrap::{column, dotted, wrap};
 use crate::tui::workspace::file_name;
+use crate::workflow::Restored;
 
 pub struct Version {
     name: String,

@@ -18,7 +18,7 @@ pub use request::RequestJob;
 
 use super::action::{Action, Context};
 use super::canvas::{Border, Canvas, Hit};
-use super::chat::{ChatIntent, Fork};
+use super::message::Fork;
 use super::message::{Effect, Intent};
 use super::overlay::Viewer;
 use super::shell::Shell;
@@ -110,7 +110,7 @@ impl Inspector {
             Action::Fork | Action::Sample => {
                 let Subject { scenario, agent, transcript, .. } = subject.clone();
                 let fork = Fork { scenario, agent, transcript, turn, samples: action == Action::Sample };
-                shell.intend(Intent::Chat(ChatIntent::Fork(fork)));
+                shell.intend(Intent::Fork(fork));
             }
             Action::Request => {
                 let job = RequestJob::new(subject, turn, shell);

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::Subject;
-use crate::runner::{RunOptions, Runner, Session};
 use crate::suite::{Scenario, Suite};
 use crate::transcript::Transcript;
 use crate::tui::action::Action;
-use crate::tui::chat::setting_of;
+use crate::workflow::{Error, RunOptions, Workflows};
+
 use crate::tui::message::{Intent, Message};
 use crate::tui::overlay::Page;
 use crate::tui::shell::{Shell, Tab};
-use crate::tui::worker::{Obstacle, Post};
+use crate::tui::worker::Post;
 
 pub struct RequestJob {
     suite: Arc<Suite>,
@@ -31,27 +31,30 @@ impl RequestJob {
         }
         Some(Self {
             suite: shell.workspace.suite.clone()?,
-            scenario: setting_of(&subject.scenario).into(),
-            options: RunOptions { agent: Some(subject.agent.clone()), model: None, ..shell.workspace.options() },
+            scenario: subject.scenario.world().into(),
+            // Nothing is sent, so no model has to be downloaded.
+            options: RunOptions {
+                asks_before_download: false,
+                ..shell.workspace.options().for_version(subject.agent.clone())
+            },
             transcript: subject.transcript.clone(),
             turn,
             tab: shell.tab,
         })
     }
 
-    pub async fn run(self, runner: Runner, post: Post) {
-        post.send(match self.pages(&runner).await {
+    pub async fn run(self, workflows: Workflows, post: Post) {
+        post.send(match self.pages(&workflows).await {
             Ok(pages) => Message::Intent(Intent::View(pages)),
-            Err(error) => Message::Blocked(Obstacle::from(error), Intent::Act(self.tab, Action::Request)),
+            Err(error) => Message::Blocked(error, Intent::Act(self.tab, Action::Request)),
         });
     }
 
     /// One for each message of the agent's, or for the one that it never finished.
-    async fn pages(&self, runner: &Runner) -> anyhow::Result<Vec<Page>> {
-        let stage = runner.stage(&self.suite, &self.scenario, &self.options)?;
+    async fn pages(&self, workflows: &Workflows) -> Result<Vec<Page>, Error> {
+        let chat = workflows.chat(&self.suite, self.scenario.clone(), &self.options)?;
         let session =
-            Session::open(stage, self.scenario.clone(), self.transcript.before(self.turn + 1), Box::new(|_| {}))
-                .await?;
+            chat.open(self.transcript.before(self.turn + 1), Box::new(|_| {})).await.map_err(anyhow::Error::from)?;
         let steps = &self.transcript.turns[self.turn].steps;
         let given = steps.iter().take_while(|step| step.frozen).count();
         let page = |step| Page {

@@ -4,7 +4,7 @@ use indicatif::HumanBytes;
 use ratatui::layout::Rect;
 
 use super::picker::{Item, Picker};
-use crate::suite::ModelId;
+use crate::suite::{ModelId, Role};
 use crate::text::cost;
 use crate::tui::action::Action;
 use crate::tui::canvas::Canvas;
@@ -12,8 +12,8 @@ use crate::tui::keymap::Mode;
 use crate::tui::message::{Effect, Intent};
 use crate::tui::shell::Shell;
 use crate::tui::view::{Pane, Pointer, Typed, View};
+use crate::tui::workspace::Workspace;
 use crate::tui::workspace::models::{Job, Offer};
-use crate::tui::workspace::{Role, Workspace};
 
 const GROUPS: [(&str, &[Role]); 4] = [
     ("the agent", &[Role::Agent]),

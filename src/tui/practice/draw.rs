@@ -9,6 +9,7 @@ use ratatui::text::{Line, Span};
 use super::Practice;
 use super::board::Board;
 use super::subject::changed_since;
+use crate::compare::Change;
 use crate::suite::Scenario;
 use crate::text::{cost, count};
 use crate::transcript::Status;
@@ -92,7 +93,11 @@ impl Practice {
             if tally.failed > 0 { BAD } else { GOOD },
         );
         let mut against = Line::from(Span::styled("vs baseline", MUTED));
-        against.extend([theme::change(totals.better as f64), theme::change(-(totals.worse as f64))]);
+        let changes = [(Change::Better, totals.better, GOOD), (Change::Worse, totals.worse, BAD)];
+        let counted = changes.into_iter().filter(|(_, scenarios, _)| *scenarios > 0);
+        against.extend(
+            counted.map(|(change, scenarios, style)| Span::styled(format!(" {}{scenarios}", change.symbol()), style)),
+        );
         against.extend((totals.better + totals.worse == 0).then_some(Span::styled(" =", MUTED)));
         let parts = [
             (totals.unfinished > 0).then(|| Line::styled(format!("{} to go", totals.unfinished), ACCENT)),
@@ -130,8 +135,8 @@ fn row<'a>(scenario: &'a Arc<Scenario>, board: &Board, spinner: &str, shell: &Sh
     right.extend((plays > 1).then(|| format!(" {}/{}", tally.passed, tally.decided()).into()));
     right.extend(tally.mean_score().map(|score| format!(" {score:.0}").into()));
     right.extend(match board.against_baseline(&scenario.id) {
-        Some(Ordering::Greater) => Some(Span::styled(" ▲", GOOD)),
-        Some(Ordering::Less) => Some(Span::styled(" ▼", BAD)),
+        Some(Ordering::Greater) => Some(Span::styled(format!(" {}", Change::Better.symbol()), GOOD)),
+        Some(Ordering::Less) => Some(Span::styled(format!(" {}", Change::Worse.symbol()), BAD)),
         _ => None,
     });
     let fade = if is_stale { MUTED } else { PLAIN };

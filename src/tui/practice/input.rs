@@ -6,18 +6,18 @@ use tokio_util::sync::CancellationToken;
 
 use super::jobs::RunJob;
 use super::{Job, Practice, PracticeIntent};
-use crate::record::Conversation;
-use crate::runner::{RunOptions, is_named};
+use crate::suite::Selection;
 use crate::suite::{Scenario, persona_template, scripted_template};
 use crate::text::count;
-use crate::transcript::Status;
 use crate::tui::action::{Action, Context};
 use crate::tui::canvas::Canvas;
-use crate::tui::compare::Choice;
+use crate::tui::stored::ask_about_verdict;
+use crate::workflow::RunOptions;
+
 use crate::tui::editor::Target;
 use crate::tui::inspector::Inspector;
 use crate::tui::keymap::Mode;
-use crate::tui::message::{Effect, Intent};
+use crate::tui::message::{Choice, Effect, Intent};
 use crate::tui::overlay::{Dialog, Item, Picker};
 use crate::tui::shell::{Shell, Tab};
 use crate::tui::view::{Focus, Pane, Pointer, Screen, Typed, View};
@@ -171,7 +171,7 @@ impl Practice {
         let Some(suite) = shell.playable(Tab::Practice, action) else { return };
         // The scenario that is being edited is the one that the user means, whichever is selected.
         let edited = shell.editor.scenario_at_cursor().filter(|_| action == Action::SaveAndRun).map(str::to_owned);
-        if let Some(id) = edited.as_ref().filter(|id| self.selected().is_none_or(|selected| !is_named(selected, id))) {
+        if let Some(id) = edited.as_ref().filter(|id| self.selected().is_none_or(|selected| !selected.is_named(id))) {
             self.filter = TextBox::default();
             self.relist(Some(id), shell);
         }
@@ -194,14 +194,9 @@ impl Practice {
                 "No scenario is listed."
             });
         }
-        let options = RunOptions { only, repeats: self.repeats, ..shell.workspace.options() };
-        let job = RunJob {
-            suite,
-            options,
-            may_download: shell.workspace.may_download,
-            cancel: CancellationToken::new(),
-            action,
-        };
+        let options =
+            RunOptions { selection: Selection::of_ids(only), repeats: self.repeats, ..shell.workspace.options() };
+        let job = RunJob { suite, options, cancel: CancellationToken::new(), action };
         self.play = None;
         shell.perform(Effect::Practice(Job::Run(job.into())));
     }
@@ -269,22 +264,4 @@ impl Practice {
         let new = self.shown().map(|(entry, ..)| entry.header.clone());
         shell.intend(Intent::Compare(Choice { old: None, new, scenario: self.selected_id().map(Into::into) }));
     }
-}
-
-/// Lets the user mark a stored verdict as right or wrong.
-pub fn ask_about_verdict(run_id: &str, result: &Conversation, shell: &mut Shell) {
-    let Some(passed) = result.outcome.status.passed() else {
-        return shell.inform("Only a pass or a failure can be marked right or wrong.");
-    };
-    let set = |label| Effect::Practice(Job::Label { run_id: run_id.into(), key: result.key.clone(), label }).into();
-    let text = format!(
-        "The verdict is {}. Your marks are stored with the run, and reports say how often verdicts agree with them.",
-        Status::of(passed).name()
-    );
-    let dialog = Dialog::new("Is this verdict right?", text).choice('r', "Right", set(Some(passed))).choice(
-        'w',
-        format!("Wrong: it should {}", Status::of(!passed).name()),
-        set(Some(!passed)),
-    );
-    shell.open(if result.label.is_some() { dialog.choice('c', "Clear my mark", set(None)) } else { dialog });
 }

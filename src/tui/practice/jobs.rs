@@ -6,25 +6,24 @@ use tokio_util::sync::CancellationToken;
 
 use crate::provider::Preparing;
 use crate::record::{Conversation, ConversationKey, Run, RunHeader};
-use crate::runner::{Observer, Plan, RunOptions, Runner};
 use crate::suite::Suite;
 use crate::transcript::{Event, Transcript};
 use crate::tui::action::Action;
 use crate::tui::message::{Intent, Message};
 use crate::tui::shell::Tab;
-use crate::tui::worker::{Obstacle, Post, Worker};
+use crate::tui::worker::{Post, Worker};
+use crate::workflow::{Observer, RunOptions, Workflows};
 
 pub enum Job {
     Run(Box<RunJob>),
     Recall { project: String, suite: String },
     Transcript { run_id: String, key: ConversationKey },
-    Label { run_id: String, key: ConversationKey, label: Option<bool> },
 }
 
 pub struct RunJob {
     pub suite: Arc<Suite>,
     pub options: RunOptions,
-    pub may_download: bool,
+
     pub cancel: CancellationToken,
     /// What asked for it, and can ask again.
     pub action: Action,
@@ -43,14 +42,13 @@ pub enum News {
     /// With no header when it failed before or outside any conversation.
     Ended(Arc<str>, Option<Box<RunHeader>>),
     Transcript(String, ConversationKey, Transcript),
-    Labelled(String, ConversationKey, Option<bool>),
 }
 
 impl Job {
     pub fn start(self, worker: &Worker) {
         match self {
-            Self::Run(job) => worker.spawn(job.run(worker.runner.clone(), worker.post.clone())),
-            Self::Recall { project, suite } => worker.compute(move |Runner { store, .. }| {
+            Self::Run(job) => worker.spawn(job.run(worker.workflows.clone(), worker.post.clone())),
+            Self::Recall { project, suite } => worker.compute(move |Workflows { store, .. }| {
                 let baseline =
                     store.baseline(&project, &suite)?.map(|header| store.run(&header.id).map(Box::new)).transpose()?;
                 Ok(Message::Practice(News::Recalled {
@@ -59,34 +57,24 @@ impl Job {
                     suite,
                 }))
             }),
-            Self::Transcript { run_id, key } => worker.compute(move |runner| {
-                let transcript = runner.store.transcript(&run_id, &key)?;
+            Self::Transcript { run_id, key } => worker.compute(move |workflows| {
+                let transcript = workflows.store.transcript(&run_id, &key)?;
                 Ok(Message::Practice(News::Transcript(run_id, key, transcript)))
-            }),
-            Self::Label { run_id, key, label } => worker.compute(move |runner| {
-                runner.store.set_label(&run_id, &key, label)?;
-                Ok(Message::Practice(News::Labelled(run_id, key, label)))
             }),
         }
     }
 }
 
 impl RunJob {
-    fn plan(&self, runner: &Runner) -> Result<Plan, Obstacle> {
-        let plan = runner.plan(&self.suite, &self.options)?;
-        Obstacle::check_download(&plan.stage, self.may_download)?;
-        Ok(plan)
-    }
-
-    async fn run(self, runner: Runner, post: Post) {
-        let plan = match self.plan(&runner) {
+    async fn run(self, workflows: Workflows, post: Post) {
+        let plan = match workflows.plan(&self.suite, &self.options) {
             Ok(plan) => plan,
-            Err(obstacle) => return post.send(Message::Blocked(obstacle, Intent::Act(Tab::Practice, self.action))),
+            Err(error) => return post.send(Message::Blocked(error, Intent::Act(Tab::Practice, self.action))),
         };
         let run_id: Arc<str> = plan.run.header.id.as_str().into();
         post.send(Message::Practice(News::Planned(plan.run.clone().into(), self.cancel.clone())));
         let ended =
-            runner.run(plan, Arc::new(Reporter { run_id: run_id.clone(), post: post.clone() }), &self.cancel).await;
+            workflows.play(plan, Arc::new(Reporter { run_id: run_id.clone(), post: post.clone() }), &self.cancel).await;
         let header = ended.as_ref().ok().map(|run| run.header.clone().into());
         post.send(Message::Practice(News::Ended(run_id, header)));
         if let Err(error) = ended {

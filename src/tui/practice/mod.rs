@@ -11,22 +11,17 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-pub use input::ask_about_verdict;
 pub use jobs::{Job, News};
 
-use super::action::Action;
 use super::inspector::Inspector;
 use super::message::Effect;
 use super::shell::Shell;
 use super::view::Focus;
 use super::widgets::list::List;
 use super::widgets::text_box::TextBox;
-use crate::record::{ConversationKey, Run, RunHeader};
-use crate::report::wording::outcome_counts;
-use crate::runner::is_named;
+use crate::record::{ConversationKey, Run};
 use crate::suite::{Scenario, Suite};
-use crate::text::duration;
-use crate::transcript::Status;
+use crate::tui::stored::announce;
 use board::{Board, Entry, Play, Totals};
 
 /// What dialogs and other screens can ask of Practice.
@@ -120,14 +115,16 @@ impl Practice {
                 }
                 self.awaited.remove(&(run_id, key));
             }
-            News::Labelled(run_id, key, label) => {
-                if let Some(result) = self.board.play_mut(&run_id, &key).and_then(|play| play.result.as_mut()) {
-                    Arc::make_mut(result).label = label;
-                }
-            }
         }
         self.totals = None;
         self.fetch_transcript(shell);
+    }
+
+    pub fn labelled(&mut self, run_id: &str, key: &ConversationKey, label: Option<bool>) {
+        if let Some(result) = self.board.play_mut(run_id, key).and_then(|play| play.result.as_mut()) {
+            Arc::make_mut(result).label = label;
+        }
+        self.totals = None;
     }
 
     fn begin(&mut self, run: Run, cancel: CancellationToken) {
@@ -164,7 +161,7 @@ impl Practice {
         };
         let passes = |at: &usize| filter.split_whitespace().all(|word| matches(&self.suite.scenarios[*at], word));
         self.listed = (0..self.suite.scenarios.len()).filter(passes).collect();
-        let found = wanted.and_then(|id| self.listed.iter().position(|at| is_named(&self.suite.scenarios[*at], id)));
+        let found = wanted.and_then(|id| self.listed.iter().position(|at| self.suite.scenarios[*at].is_named(id)));
         self.list.cursor = found.unwrap_or(self.list.cursor).min(self.listed.len().saturating_sub(1));
         self.fetch_transcript(shell);
     }
@@ -183,21 +180,5 @@ impl Practice {
                 shell.perform(Effect::Practice(Job::Transcript { run_id, key }));
             }
         }
-    }
-}
-
-/// One line on how a run went, with the key that most likely comes next.
-pub fn announce(header: &RunHeader, shell: &mut Shell) {
-    let counts = outcome_counts(&header.summary);
-    match (header.stopped.as_deref().map(|why| why.trim_end_matches('.')), header.summary.total_conversations) {
-        (Some(why), 0) => shell.warn(format!("Stopped: {why}.")),
-        (Some(why), _) if header.summary.errored > 0 => {
-            shell.warn(format!("Stopped: {why}. {} chooses another model.", shell.keymap.label(Action::Models)));
-        }
-        (Some(why), _) => shell.warn(format!("Stopped: {why}. {counts}.")),
-        (None, _) if header.summary.failed > 0 => {
-            shell.tell(Status::Fail, format!("{counts} in {}.", duration(header.duration_ms)))
-        }
-        (None, _) => shell.tell(header.status, format!("{counts} in {}.", duration(header.duration_ms))),
     }
 }

@@ -3,8 +3,10 @@
 pub mod filtered;
 pub mod list;
 pub mod markdown;
+pub mod marks;
 pub mod pager;
 pub mod search;
+pub mod slot;
 pub mod syntax;
 pub mod text_box;
 pub mod values;

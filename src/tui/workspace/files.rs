@@ -17,6 +17,7 @@ use crate::suite::{self, Found, Loader, Outline, Problem, Scenario, Starter, Sui
 use crate::tui::message::{Intent, Message};
 use crate::tui::widgets::syntax::Syntax;
 use crate::tui::worker::Post;
+use crate::workflow::{RunOptions, Workflows};
 
 /// An editor saves in several steps, and the file is only worth reading after the last.
 const SETTLE: Duration = Duration::from_millis(40);
@@ -57,6 +58,8 @@ pub struct Reading {
     pub suite_files: Vec<PathBuf>,
     pub suite_file: Option<PathBuf>,
     pub suite: Option<Arc<Suite>>,
+    /// What its `candidate_version` names.
+    pub stored_agent: Option<Arc<suite::Agent>>,
     pub problems: Vec<Problem>,
     pub agent_file: Option<PathBuf>,
     pub prompt_file: Option<PathBuf>,
@@ -83,13 +86,14 @@ pub struct FileThread {
 }
 
 impl FileThread {
-    pub fn start(roots: &[PathBuf], home: &Home, post: Post) -> Result<Self> {
+    pub fn start(roots: &[PathBuf], home: &Home, workflows: Workflows, post: Post) -> Result<Self> {
         let (jobs, queue) = mpsc::channel();
         let (touches, roots, state_files) = (jobs.clone(), roots.to_vec(), StateFiles::in_home(home));
         let thread = std::thread::Builder::new().name("files".into()).spawn(move || {
             let watch = Watch::new(move |path| drop(touches.send(Job::Touched(path))));
             let watch = watch.inspect_err(|error| post.failure(error)).ok();
-            Files { roots, state_files, post, watch, open: Open::default(), seen: HashSet::new() }.serve(&queue);
+            Files { roots, state_files, workflows, post, watch, open: Open::default(), seen: HashSet::new() }
+                .serve(&queue);
         })?;
         Ok(Self { jobs, thread })
     }
@@ -124,6 +128,7 @@ struct Files {
     /// Never empty. The first is where a starter is written, and what the session is remembered under.
     roots: Vec<PathBuf>,
     state_files: StateFiles,
+    workflows: Workflows,
     post: Post,
     watch: Option<Watch>,
     open: Open,
@@ -259,6 +264,10 @@ impl Files {
         let named: Vec<PathBuf> = match loaded {
             Some(Ok(mut suite)) => {
                 suite.warnings = located(suite::Problems(suite.warnings));
+                // A version that is not found is reported when it is run.
+                let named =
+                    suite.candidate_version.as_ref().map(|_| self.workflows.agent(&suite, &RunOptions::default()));
+                reading.stored_agent = named.and_then(Result::ok);
                 reading.agent_file = suite.agent.path.as_deref().map(real);
                 reading.prompt_file = suite.agent.prompt_file.as_deref().map(real);
                 reading.suite.insert(suite.into()).files.iter().map(|path| real(path)).collect()

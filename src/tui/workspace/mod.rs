@@ -14,18 +14,8 @@ use state_files::Memory;
 use super::message::Effect;
 use crate::provider::Preparing;
 use crate::record::Fingerprints;
-use crate::runner::RunOptions;
-use crate::suite::{Agent, AgentKind, ModelId, Problem, Suite};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Agent,
-    Caller,
-    Judge,
-}
-
-/// A model for each [`Role`], or none.
-pub type ModelsByRole = [Option<ModelId>; 3];
+use crate::suite::{Agent, AgentKind, ByRole, ModelId, Problem, Role, Suite};
+use crate::workflow::RunOptions;
 
 #[derive(Default)]
 pub struct Workspace {
@@ -53,22 +43,12 @@ pub struct Workspace {
     /// What the command line asks of every run.
     pub given: RunOptions,
     /// In place of the models that the files name.
-    picked: ModelsByRole,
+    picked: ByRole<Option<ModelId>>,
     /// What the files named when the picks were made.
-    named: ModelsByRole,
+    named: ByRole<Option<ModelId>>,
+    /// The version that the suite names, which plays in place of its files.
+    stored_agent: Option<Arc<Agent>>,
     warmed: Vec<ModelId>,
-}
-
-impl Role {
-    pub const ALL: &[Self] = &[Self::Agent, Self::Caller, Self::Judge];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Agent => "agent",
-            Self::Caller => "caller",
-            Self::Judge => "judge",
-        }
-    }
 }
 
 pub fn file_name(path: &Path) -> String {
@@ -108,11 +88,12 @@ impl Workspace {
         (self.is_read, self.suite_files, self.suite_file) = (true, reading.suite_files, reading.suite_file);
         (self.problems, self.project) = (reading.problems, reading.project);
         let Some(suite) = reading.suite else { return };
-        let named = [suite.agent.model().cloned(), suite.caller.model.clone(), suite.judge.model.clone()];
+        let named = ByRole::from_fn(|role| suite.model(role).cloned());
         // Naming another model in the file is a later choice than the pick.
-        for ((picked, before), now) in self.picked.iter_mut().zip(&self.named).zip(&named) {
-            picked.take_if(|_| before != now);
+        for &role in Role::ALL {
+            self.picked[role].take_if(|_| self.named[role] != named[role]);
         }
+        self.stored_agent = reading.stored_agent;
         (self.suite, self.named) = (Some(suite), named);
         (self.agent_file, self.prompt_file) = (reading.agent_file, reading.prompt_file);
         self.pick(&[], None);
@@ -120,38 +101,38 @@ impl Workspace {
 
     /// `None` for a caller or judge that is not named, and for an agent that brings its own.
     pub fn model(&self, role: Role) -> Option<&ModelId> {
-        self.picked[role as usize].as_ref().or(self.named[role as usize].as_ref())
+        self.picked[role].as_ref().or(self.named[role].as_ref())
     }
 
     pub fn is_picked(&self, role: Role) -> bool {
-        self.picked[role as usize].is_some()
+        self.picked[role].is_some()
     }
 
     pub fn pick(&mut self, roles: &[Role], model: Option<ModelId>) {
-        for role in roles.iter().filter(|role| **role != Role::Agent || self.named[0].is_some()) {
-            self.picked[*role as usize] = model.clone().filter(|_| model != self.named[*role as usize]);
+        for role in roles.iter().filter(|role| **role != Role::Agent || self.named[Role::Agent].is_some()) {
+            self.picked[*role] = model.clone().filter(|_| model != self.named[*role]);
         }
         self.agent_version = self.agent().map(|agent| agent.version()).unwrap_or_default();
         if let Some((suite, agent)) = self.suite.as_deref().zip(self.agent()) {
-            let mut cast = Suite { agent, ..suite.clone() };
-            cast.caller.model = self.model(Role::Caller).cloned();
-            cast.judge.model = self.model(Role::Judge).cloned();
-            self.fingerprints = Fingerprints::of_suite(&cast, self.given.live_tools);
+            let mut played = Suite { agent, ..suite.clone() };
+            played.caller.model = self.model(Role::Caller).cloned();
+            played.judge.model = self.model(Role::Judge).cloned();
+            self.fingerprints = Fingerprints::of_suite(&played, self.given.live_tools);
         }
     }
 
     /// The agent that would run now.
     pub fn agent(&self) -> Option<Arc<Agent>> {
-        let mut agent = self.suite.as_ref()?.agent.clone();
-        if let Some(model) = &self.picked[Role::Agent as usize] {
+        let mut agent = self.stored_agent.as_ref().unwrap_or(&self.suite.as_ref()?.agent).clone();
+        if let Some(model) = &self.picked[Role::Agent] {
             Arc::make_mut(&mut agent).kind = AgentKind::Model(model.clone());
         }
         Some(agent)
     }
 
     pub fn options(&self) -> RunOptions {
-        let [model, caller_model, judge_model] = self.picked.clone();
-        RunOptions { model, caller_model, judge_model, project: Some(self.project.clone()), ..self.given.clone() }
+        let (models, project) = (self.picked.clone(), Some(self.project.clone()));
+        RunOptions { models, project, asks_before_download: !self.may_download, ..self.given.clone() }
     }
 
     /// Loads the built-in models that have come into use, so that the first run does not wait for them.

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::ModelsByRole;
 use crate::home::Home;
+use crate::suite::{ByRole, ModelId};
 use crate::text;
 
 /// A file as the editor has it.
@@ -25,8 +25,8 @@ pub struct Edit {
 pub struct Memory {
     pub suite_file: Option<PathBuf>,
     pub scenario: Option<String>,
-    pub picked: ModelsByRole,
-    pub named: ModelsByRole,
+    pub picked: ByRole<Option<ModelId>>,
+    pub named: ByRole<Option<ModelId>>,
 }
 
 pub(super) struct StateFiles(PathBuf);

@@ -11,12 +11,12 @@ use super::web::Web;
 use crate::grade::{ExaminerModel, Grader};
 use crate::provider::{Model, Preparing, ProviderError, Providers};
 use crate::record::Run;
-use crate::suite::{Examiner, Scenario, Suite, Vars};
+use crate::suite::{ByRole, Examiner, Role, Scenario, Suite, Vars};
 use crate::transcript::{Fault, FaultSource};
 
 const DEFAULT_JOBS: usize = 8;
 
-pub struct Stage {
+pub struct Harness {
     pub suite: Arc<Suite>,
     /// The most requests in flight.
     pub jobs: usize,
@@ -32,38 +32,41 @@ pub struct Stage {
     plays: bool,
 }
 
-/// How a stage is to be used.
+/// How a harness is to be used.
 #[derive(Clone, Copy)]
-pub(super) struct Setup {
-    pub(super) jobs: Option<usize>,
-    pub(super) live_tools: bool,
+pub struct Setup<'a> {
+    pub jobs: Option<usize>,
+    pub live_tools: bool,
     /// False when only grading.
-    pub(super) plays: bool,
+    pub plays: bool,
+    /// Another variant's harness, whose request slots this one is to share if it wants as many.
+    pub beside: Option<&'a Harness>,
 }
 
-impl Stage {
+impl Harness {
     /// Connects every model that `suite` names.
-    pub(super) fn new(providers: &Arc<Providers>, suite: Arc<Suite>, setup: Setup) -> Result<Self, ProviderError> {
-        let named = [
-            suite.agent.model().filter(|_| setup.plays),
-            suite.caller.model.as_ref().filter(|_| setup.plays),
-            suite.judge.model.as_ref(),
-        ];
-        let [agent_model, caller, judge] = named.map(|id| id.map(|id| providers.connect(id)).transpose());
-        let (agent_model, caller, judge) = (agent_model?, caller?, judge?);
-        let mut models: Vec<_> = [&agent_model, &caller, &judge].into_iter().flatten().cloned().collect();
+    pub fn new(providers: &Arc<Providers>, suite: Arc<Suite>, setup: Setup) -> Result<Self, ProviderError> {
+        let mut connected = ByRole::<Option<Arc<dyn Model>>>::default();
+        for &role in Role::ALL.iter().filter(|role| setup.plays || **role == Role::Judge) {
+            connected[role] = suite.model(role).map(|id| providers.connect(id)).transpose()?;
+        }
+        let mut models: Vec<_> = connected.values().flatten().cloned().collect();
         models.sort_by(|a, b| a.id().cmp(b.id()));
         models.dedup_by(|a, b| a.id() == b.id());
 
         let usual = if models.iter().any(|model| model.id().is_local()) { 1 } else { DEFAULT_JOBS };
         let jobs = setup.jobs.unwrap_or(usual).clamp(1, Semaphore::MAX_PERMITS);
-        let slots = Arc::new(Semaphore::new(jobs));
+        let shared = setup.beside.filter(|other| other.jobs == jobs).map(|other| other.slots.clone());
+        let slots = shared.unwrap_or_else(|| Arc::new(Semaphore::new(jobs)));
         let in_role = |role, model: Option<Arc<dyn Model>>, settings: &Examiner| {
             model.map(|model| ExaminerModel { role, model, settings: settings.clone(), slots: slots.clone() })
         };
         Ok(Self {
-            caller: in_role(FaultSource::Caller, caller, &suite.caller),
-            grader: Grader::new(suite.clone(), in_role(FaultSource::Judge, judge, &suite.judge)),
+            caller: in_role(FaultSource::Caller, connected[Role::Caller].take(), &suite.caller),
+            grader: Grader::new(
+                suite.clone(),
+                in_role(FaultSource::Judge, connected[Role::Judge].take(), &suite.judge),
+            ),
             toolbox: OnceCell::new(),
             web: Arc::new(Web::new(providers.clone())),
             live_tools: setup.live_tools,
@@ -71,9 +74,14 @@ impl Stage {
             suite,
             jobs,
             slots,
-            agent_model,
+            agent_model: connected[Role::Agent].take(),
             models,
         })
+    }
+
+    /// Whether both can play at once without having more requests in flight than either allows.
+    pub fn can_play_beside(&self, other: &Self) -> bool {
+        self.jobs > 1 && Arc::ptr_eq(&self.slots, &other.slots)
     }
 
     /// The bytes that have to be downloaded before anything can run.

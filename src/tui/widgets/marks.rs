@@ -9,15 +9,15 @@ use crate::tui::theme::{BAD, GOOD, MUTED, PLAIN};
 use crate::tui::widgets::wrap::{Rows, hanging, wrap};
 
 /// What only the old side has, and what only the new.
-pub(super) const CHANGED: [Style; 2] = [BAD, GOOD];
+pub const CHANGED: [Style; 2] = [BAD, GOOD];
 
-pub(super) fn marked(spans: &[compare::Span], same: Style, changed: Style) -> Line<'_> {
+pub fn marked(spans: &[compare::Span], same: Style, changed: Style) -> Line<'_> {
     spans.iter().map(|span| Span::styled(span.text.as_str(), if span.changed { changed } else { same })).collect()
 }
 
 /// A message with its changed words in `style`. A few are bold, so that they are found. Where most have changed, the
 /// "the" and "you" that survive by chance are taken in too, since they would only make it flicker.
-pub(super) fn reworded(spans: &[compare::Span], style: Style) -> Line<'_> {
+pub fn reworded(spans: &[compare::Span], style: Style) -> Line<'_> {
     const CHANCE_BYTES: usize = 16;
     let bytes =
         |changed| spans.iter().filter(|span| span.changed == changed).map(|span| span.text.len()).sum::<usize>();
@@ -31,7 +31,7 @@ pub(super) fn reworded(spans: &[compare::Span], style: Style) -> Line<'_> {
 }
 
 /// A sign, and the line that follows it.
-pub(super) fn signed(kind: LineKind, spans: &[compare::Span]) -> (Span<'static>, Line<'_>) {
+pub fn signed(kind: LineKind, spans: &[compare::Span]) -> (Span<'static>, Line<'_>) {
     let style = match kind {
         LineKind::Removed => CHANGED[0],
         LineKind::Added => CHANGED[1],
@@ -54,7 +54,7 @@ pub fn agent_rows(diff: &AgentDiff, room: usize) -> Rows {
 }
 
 /// The start of `spans` in about `limit` bytes, in which long unchanged stretches give way to what changed.
-pub(super) fn abridged(spans: &[compare::Span], limit: usize) -> Vec<compare::Span> {
+pub fn abridged(spans: &[compare::Span], limit: usize) -> Vec<compare::Span> {
     const CONTEXT: usize = 24;
     let (mut left, mut kept) = (limit, Vec::new());
     for (at, span) in spans.iter().enumerate() {

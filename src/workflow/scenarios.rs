@@ -1,41 +1,104 @@
 //! Turns a conversation that happened into a scenario that can be played again.
 
+use anyhow::{Context, Result, ensure};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use crate::grade::{Pairing, matches, placed_calls, says};
 use crate::record::Conversation;
-use crate::suite::{Agent, Check, Checks, ExpectedCall, MockRule, Scenario, ScriptedTurn, Trajectory, pattern};
+use crate::suite::{Agent, Check, Checks, ExpectedCall, MockRule, Scenario, ScriptedTurn, Suite, Trajectory, pattern};
+use crate::text::{count, some_of};
 use crate::transcript::{Answer, AnswerSource, Speaker, State, Status, ToolCall, Transcript, Turn};
 
-/// Judges a draft about which nothing more exact is known.
+/// Judges a scenario about which nothing more exact is known.
 const GENERAL_OBJECTIVE: &str =
     "Answer the customer correctly and helpfully, and claim nothing that the tools do not show.";
 
-/// A script of the user's messages, with checks proposed from what the agent did. Leading turns of `history` stay so.
-/// `origin` gives the starting state, mocks and variables.
-pub fn from_chat(id: &str, transcript: &Transcript, origin: &Scenario, agent: &Agent) -> Scenario {
-    let given = transcript.turns.iter().take_while(|turn| turn.speaker == Speaker::History).count();
-    let (history, played) = transcript.turns.split_at(given);
-    let mut draft = Scenario { history: frozen(history), ..setting(id, history, origin) };
-    draft.turns =
+/// Continues a stored conversation from the user's message in turn `index`, or else in the last that the agent answered.
+pub fn from_stored(
+    play: &Conversation,
+    transcript: &Transcript,
+    index: Option<usize>,
+    origin: &Scenario,
+    agent: &Agent,
+) -> Result<Scenario> {
+    let turns = &transcript.turns;
+    let index = index.unwrap_or_else(|| turns.iter().rposition(|turn| !turn.steps.is_empty()).unwrap_or(0));
+    let turn = turns
+        .get(index)
+        .with_context(|| format!("that conversation has {}, counted from 1", count(turns.len(), "turn")))?;
+    ensure!(!turn.user.is_empty(), "turn {} has no user message to answer; choose a later one", index + 1);
+    let id = format!("{}-turn-{}", play.key.scenario_id.replace('/', "-"), index + 1);
+    let failed = play.label == Some(false) || play.outcome.status == Status::Fail;
+    Ok(continuing(&id, transcript, index, origin, agent, failed))
+}
+
+/// A chat in the world of `origin`. The turns that a fork kept, `forked_at` of them, become its `history`.
+pub fn from_chat(transcript: &Transcript, forked_at: Option<usize>, origin: &Scenario, agent: &Agent) -> Scenario {
+    let turns = &transcript.turns;
+    let id = match (forked_at, turns.first()) {
+        (Some(_), _) if !origin.id.is_empty() => format!("{}-fork", origin.id.replace('/', "-")),
+        (_, first) => id_from(first.map_or("", |turn| &turn.user)),
+    };
+    let kept = forked_at.unwrap_or(0).min(turns.len());
+    if forked_at.is_some() && turns.len() == kept + 1 {
+        return continuing(&id, transcript, kept, origin, agent, false);
+    }
+    let given = turns[kept..].iter().take_while(|turn| turn.speaker == Speaker::History).count();
+    scripted(&id, turns.split_at(kept + given), origin, agent)
+}
+
+/// Readies a scenario to be added to `suite`, without what the suite gives to every scenario anyway.
+pub fn for_suite(mut scenario: Scenario, suite: &Suite) -> Result<Scenario> {
+    scenario.rubric.retain(|criterion| !suite.defaults.rubric.contains(criterion));
+    scenario.checks = scenario.checks.iter().filter(|check| !suite.defaults.checks.contains(check)).cloned().collect();
+    let given = [&suite.defaults.vars, &suite.vars, &suite.agent.vars];
+    scenario.vars.retain(|name, value| given.iter().find_map(|vars| vars.get(name)) != Some(value));
+
+    // A tool that the agent lacks would make the suite's file unreadable.
+    let checked = scenario.all_checks().flat_map(|checks| checks.tool_names());
+    let named: IndexSet<&str> = scenario.mocks.keys().map(String::as_str).chain(checked).collect();
+    let tools_are_known = !suite.agent.is_outside() && suite.agent.mcp.is_empty();
+    let lacking: Vec<&str> =
+        named.into_iter().filter(|name| tools_are_known && suite.agent.tool(name).is_none()).collect();
+    ensure!(
+        lacking.is_empty(),
+        "this conversation needs tools that the agent of {} lacks ({}). Add them, or open the suite of an agent that has them",
+        suite.name,
+        some_of(&lacking)
+    );
+    Ok(scenario)
+}
+
+/// "where-is-my-order", from the first words of a message.
+fn id_from(message: &str) -> String {
+    let words = message.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(4);
+    let id: String = words.collect::<Vec<_>>().join("-").to_lowercase().chars().take(40).collect();
+    if id.is_empty() { "chat".into() } else { id }
+}
+
+/// A script of the user's messages, with checks proposed from what the agent did.
+fn scripted(id: &str, (history, played): (&[Turn], &[Turn]), origin: &Scenario, agent: &Agent) -> Scenario {
+    let state = origin.state_after(history).clone();
+    let mut scenario = Scenario { id: id.into(), state, history: frozen(history), ..origin.world() };
+    scenario.turns =
         played.iter().map(|turn| ScriptedTurn { user_msg: turn.user.clone(), checks: observed(turn) }).collect();
-    draft.checks = untouched(played, agent);
+    scenario.checks = untouched(played, agent);
     if let Some(last) = played.last() {
-        let changed = last.state.iter().filter(|(key, value)| draft.state.get(*key) != Some(value));
+        let changed = last.state.iter().filter(|(key, value)| scenario.state.get(*key) != Some(value));
         let changed: State = changed.map(|(key, value)| (key.clone(), value.clone())).collect();
         if !changed.is_empty() {
-            draft.checks.add(Check::ExpectedState(changed));
+            scenario.checks.add(Check::ExpectedState(changed));
         }
     }
-    with_something_to_decide(draft)
+    with_something_to_decide(scenario)
 }
 
 /// A scenario whose `history` is everything before turn `index`, and whose first message is that turn's.
 ///
 /// It keeps what `origin` still asks for from there on. An import has no such scenario: its recorded tool results
 /// become mocks, and unless it `failed`, what the agent did next becomes the checks.
-pub fn continuing(
+fn continuing(
     id: &str,
     transcript: &Transcript,
     index: usize,
@@ -47,13 +110,16 @@ pub fn continuing(
     let played_before = before.len().saturating_sub(origin.history.len());
     let mut turns = origin.turns.get(played_before..).unwrap_or_default().to_vec();
     if let Some(next) = after.first() {
-        turns.resize(turns.len().max(1), ScriptedTurn::default());
+        // A message that was history comes before the script, and takes no turn's place.
+        if turns.is_empty() || index < origin.history.len() {
+            turns.insert(0, ScriptedTurn::default());
+        }
         turns[0].user_msg = next.user.clone();
     }
-    let setting = setting(id, before, origin);
-    let mut draft = Scenario {
-        id: setting.id,
-        state: setting.state,
+
+    let mut scenario = Scenario {
+        id: id.into(),
+        state: origin.state_after(before).clone(),
         history: frozen(before),
         max_turns: origin
             .max_turns
@@ -66,40 +132,15 @@ pub fn continuing(
         ..origin.clone()
     };
     for (tool, mut rules) in recorded_rules(before, after, agent) {
-        let known = draft.mocks.entry(tool).or_default();
+        let known = scenario.mocks.entry(tool).or_default();
         rules.append(known);
         *known = rules;
     }
-    if let (Some(next), false) = (after.first(), failed || has_something_to_decide(&draft)) {
-        draft.turns[0].checks = observed(next);
-        draft.checks = untouched(&after[..1], agent);
+    if let (Some(next), false) = (after.first(), failed || has_something_to_decide(&scenario)) {
+        scenario.turns[0].checks = observed(next);
+        scenario.checks = untouched(&after[..1], agent);
     }
-    with_something_to_decide(draft)
-}
-
-/// [`continuing`] for a stored conversation, named after its scenario and the turn.
-pub fn from_stored(
-    play: &Conversation,
-    transcript: &Transcript,
-    index: usize,
-    origin: &Scenario,
-    agent: &Agent,
-) -> Scenario {
-    let id = format!("{}-turn-{}", play.key.scenario_id.replace('/', "-"), index + 1);
-    let failed = play.label == Some(false) || play.outcome.status == Status::Fail;
-    continuing(&id, transcript, index, origin, agent, failed)
-}
-
-/// The index of the last turn that the agent answered, where a draft begins unless the user says otherwise.
-pub fn last_answered(transcript: &Transcript) -> usize {
-    transcript.turns.iter().rposition(|turn| !turn.steps.is_empty()).unwrap_or(0)
-}
-
-/// The world as it stood after `before`.
-fn setting(id: &str, before: &[Turn], origin: &Scenario) -> Scenario {
-    let played = before.iter().rfind(|turn| turn.speaker != Speaker::History);
-    let state = played.map_or(&origin.state, |turn| &turn.state).clone();
-    Scenario { id: id.into(), state, mocks: origin.mocks.clone(), vars: origin.vars.clone(), ..Scenario::default() }
+    with_something_to_decide(scenario)
 }
 
 /// Words and calls only: usage, timings and signed reasoning belong to the conversation that happened.

@@ -9,7 +9,7 @@ use crate::suite::{AgentKind, Check, Program, Scenario, Suite, Target, WebAddres
 
 /// What a suite wants to do that the user has not yet allowed in its folder.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("this suite would:\n  {}\nIf you trust it, run it again with --trust", targets.join("\n  "))]
+#[error("this suite would:\n  {}", targets.join("\n  "))]
 pub struct TrustRequest {
     pub folder: String,
     /// Such as "run `python backend.py`".

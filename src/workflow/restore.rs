@@ -35,7 +35,7 @@ pub fn restore(home: &Home, store: &Store, suite: &Suite, wanted: &Agent) -> Res
     let (suite_file, agent_file) = suite.path.as_ref().zip(current.path.as_ref()).context("this agent has no file")?;
     let text = suite::read_text(agent_file).with_context(|| format!("cannot read {}", agent_file.display()))?;
     let cannot = || format!("version {version} cannot be restored, and nothing was changed");
-    // The version may have come from a report, and --live-tools would start its programs without asking.
+    // The version may have come from a report, and live tools would start its programs without asking.
     let mut wanted = wanted.clone();
     let returning = wanted.tools.iter_mut().filter(|tool| current.tool(&tool.name).is_none());
     let disconnected = returning.filter_map(|tool| tool.live.take().map(|_| tool.name.clone())).collect();

@@ -1,0 +1,69 @@
+//! Chooses the caller and the judge.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{RunOptions, Setting};
+use crate::provider::builtin;
+use crate::record::RunHeader;
+use crate::suite::{ModelId, Role, Suite};
+
+/// The model for `role`. When no one named it, `notes` says where it came from.
+pub(super) fn choose(
+    role: Role,
+    suite: &Suite,
+    options: &RunOptions,
+    baseline: Option<&RunHeader>,
+    notes: &mut Vec<String>,
+) -> Result<ModelId> {
+    let named = options.models[role].as_ref().or(suite.model(role));
+    let of_baseline = baseline.and_then(|header| Some((header.examiner(role)?, header)));
+    let name = role.name();
+    let (model, source) = match (named, of_baseline, suite.agent.model()) {
+        (Some(model), ..) => (model, None),
+        (_, Some((model, header)), _) => {
+            check_stored_model(model, header, suite, options).context("name the suite's caller and judge")?;
+            (model, Some("the baseline's"))
+        }
+        (.., Some(model)) => (model, Some("the model of the suite's own agent")),
+        _ => bail!(
+            "this suite needs a {name}: name its model under `{name}.model`, or choose {}",
+            options.name(Setting::Model(role))
+        ),
+    };
+    notes.extend(source.map(|source| format!("No {name} is named, so it is {source}, {model}.")));
+    if role == Role::Judge && model.is_builtin() {
+        notes.push(
+            "The judge is the small built-in model, whose scores are rough. Name a stronger one to rely on them."
+                .into(),
+        );
+    }
+    Ok(model.clone())
+}
+
+/// `options` with the examiners of a stored run.
+pub(super) fn of_run(run: &RunHeader, suite: &Suite, options: &RunOptions) -> Result<RunOptions> {
+    let mut same = options.clone();
+    for &role in Role::ALL {
+        if let Some(model) = run.examiner(role) {
+            check_stored_model(model, run, suite, options)?;
+            same.models[role] = Some(model.clone());
+        }
+    }
+    Ok(same)
+}
+
+/// A model named by a report file may use only a provider that the suite or the user already uses, and never a
+/// folder of weights of its own choosing. Otherwise an edited baseline could spend a key or read a path.
+pub(super) fn check_stored_model(model: &ModelId, run: &RunHeader, suite: &Suite, options: &RunOptions) -> Result<()> {
+    let named = Role::ALL.iter().filter_map(|role| suite.model(*role));
+    let mut in_use =
+        options.models.values().flatten().chain(named).chain(options.agent.as_ref().and_then(|it| it.model()));
+    let may_be_a_folder = model.is_builtin() && !builtin::catalog().contains(model);
+    ensure!(
+        !run.from_file || in_use.any(|used| used == model || (used.provider == model.provider && !may_be_a_folder)),
+        "run {} comes from a file and names {model}, {} neither the suite nor the command line uses",
+        run.id,
+        if may_be_a_folder { "which" } else { "whose provider" },
+    );
+    Ok(())
+}

@@ -1,0 +1,60 @@
+//! What a user can ask for, whatever the front end: to run, resume, regrade, gate, promote and restore.
+//!
+//! Each is planned first, which calls no model and fails with an [`Error`] that a front end can act on.
+
+/// `anyhow::ensure!` for functions that return an [`Error`].
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err(anyhow::anyhow!($($message)+).into());
+        }
+    };
+}
+
+mod agent;
+mod baselines;
+pub mod calibration;
+mod chat;
+mod error;
+mod examiners;
+mod experiment;
+mod gate;
+mod options;
+mod plan;
+mod regrade;
+mod restore;
+mod resume;
+pub mod scenarios;
+mod series;
+mod trust;
+
+use std::sync::Arc;
+
+pub use crate::runner::{Budget, Observer, Session};
+pub use baselines::{Baselines, check_promotable, promote};
+pub use chat::Chat;
+pub use error::Error;
+pub use gate::{GateObserver, GatePlan, compare_runs};
+pub use options::{Names, RunOptions, Setting};
+pub use plan::Plan;
+pub use restore::{Restored, restore};
+pub use resume::check_resumable;
+pub use series::{Entry, Series};
+pub use trust::{TrustRequest, calling};
+
+use crate::home::Home;
+use crate::provider::Providers;
+use crate::store::Store;
+
+/// One per process, and cheap to clone.
+#[derive(Clone)]
+pub struct Workflows {
+    pub providers: Arc<Providers>,
+    pub store: Store,
+}
+
+impl Workflows {
+    pub fn open(home: &Home) -> anyhow::Result<Self> {
+        Ok(Self { providers: Arc::new(Providers::new(home)?), store: Store::open(home)? })
+    }
+}

@@ -1,0 +1,203 @@
+//! Decides everything about a run before any model is called, and plays it.
+
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use tokio_util::sync::CancellationToken;
+
+use super::trust::TrustRequest;
+use super::{Error, RunOptions, Setting, Workflows, examiners};
+use crate::record::{ConversationKey, Run, RunHeader, Shard};
+use crate::runner::{Batch, Budget, Harness, Job, Observer, Setup, Start};
+use crate::store::Lease;
+use crate::suite::{Program, Role, Scenario, Suite};
+use crate::text;
+
+pub struct Plan {
+    /// With whatever was already played, when resuming.
+    pub run: Run,
+    /// While any clone of it lives, no one else can resume or prune the run.
+    pub lease: Arc<Lease>,
+    pub(super) harness: Arc<Harness>,
+    pub(super) jobs: Vec<Job>,
+    pub(super) budget: Budget,
+}
+
+impl Plan {
+    /// The number that are still to come.
+    pub fn conversations(&self) -> usize {
+        self.jobs.len()
+    }
+
+    /// The bytes that have to be downloaded first.
+    pub fn pending_download(&self) -> Option<u64> {
+        self.harness.pending_download()
+    }
+
+    /// It has one request in flight at a time, as a local model needs.
+    pub fn is_serial(&self) -> bool {
+        self.harness.jobs == 1
+    }
+}
+
+impl Workflows {
+    pub fn plan(&self, suite: &Suite, options: &RunOptions) -> Result<Plan, Error> {
+        self.plan_beside(suite, options, None)
+    }
+
+    /// `beside` is the harness of another variant in the same experiment.
+    pub(super) fn plan_beside(
+        &self,
+        suite: &Suite,
+        options: &RunOptions,
+        beside: Option<&Harness>,
+    ) -> Result<Plan, Error> {
+        let selected = options.selection.within(suite);
+        require!(!selected.is_empty(), "nothing is selected in suite `{}`", suite.name);
+        let partial = selected.len() < suite.scenarios.len();
+        let mut played = Suite { scenarios: selected, agent: self.agent(suite, options)?, ..suite.clone() };
+        if let Some(repeats) = options.repeats {
+            played.repeats = repeats;
+            played.scenarios = played.scenarios.iter().map(|scenario| with_repeats(scenario, None)).collect();
+        }
+        let mut plan = self.begin(played, suite, options, Setup { beside, ..setup(options, true) })?;
+        plan.jobs = jobs(&plan.run.suite, options.shard);
+        plan.run.header = RunHeader { partial, shard: options.shard, planned: plan.jobs.len(), ..plan.run.header };
+        Ok(plan)
+    }
+
+    /// Plays and stores the plan. A run that is cancelled or stopped comes back as incomplete. Its conversations
+    /// come without transcripts, which the observer has seen and the store has.
+    pub async fn play(
+        &self,
+        plan: Plan,
+        observer: Arc<dyn Observer>,
+        cancel: &CancellationToken,
+    ) -> Result<Run, Error> {
+        let Plan { mut run, lease: _lease, harness, jobs, budget } = plan;
+        self.play_batch(Batch { harness, jobs, budget, abreast: 1 }, &mut run, observer, cancel).await?;
+        Ok(run)
+    }
+
+    pub(super) async fn play_batch(
+        &self,
+        batch: Batch,
+        run: &mut Run,
+        observer: Arc<dyn Observer>,
+        cancel: &CancellationToken,
+    ) -> Result<(), Error> {
+        if !batch.jobs.is_empty() {
+            let progress = |progress| observer.preparing(progress);
+            cancel.run_until_cancelled(batch.harness.prepare(&progress)).await.ok_or(Error::Cancelled)??;
+        }
+        Ok(batch.play(run, &self.store, observer, cancel).await?)
+    }
+
+    /// A new run of `played`, which is made from `suite`, with its examiners chosen and no jobs yet.
+    pub(super) fn begin(
+        &self,
+        mut played: Suite,
+        suite: &Suite,
+        options: &RunOptions,
+        setup: Setup,
+    ) -> Result<Plan, Error> {
+        let mut notes = self.choose_examiners(&mut played, suite, options, setup.plays)?;
+        if setup.plays && played.agent.is_outside() {
+            notes.push("This agent runs outside Etude, which cannot sandbox the tools that it runs by itself.".into());
+        }
+        if setup.plays && played.asks_for_live_tools && !options.live_tools {
+            let live_tools = options.name(Setting::LiveTools);
+            notes.push(format!("The suite says `mock_tools: false`, but tools stay mocked without {live_tools}."));
+        }
+        played.backend_digest = played.backend.as_ref().filter(|_| setup.plays).map(files_digest);
+        let played = Arc::new(played);
+        let harness = self.harness(played.clone(), options, setup)?;
+        let mut run = Run::begin(played, options.project_of(suite), options.origin);
+        (run.header.notes, run.header.live_tools) = (notes, options.live_tools);
+        Ok(Plan { lease: self.lease(&run.header.id)?, run, harness, jobs: Vec::new(), budget: options.budget.clone() })
+    }
+
+    /// Gives `played` the examiners that its scenarios need, and no others. Returns notes for the report.
+    pub(super) fn choose_examiners(
+        &self,
+        played: &mut Suite,
+        suite: &Suite,
+        options: &RunOptions,
+        plays: bool,
+    ) -> anyhow::Result<Vec<String>> {
+        let needs_caller = plays && played.scenarios.iter().any(|scenario| scenario.persona.is_some());
+        let needs_judge = played.scenarios.iter().any(|scenario| scenario.is_judged());
+        let baseline = match &options.baseline {
+            None if needs_caller || needs_judge => self.store.baseline(&options.project_of(suite), &suite.name)?,
+            given => given.clone(),
+        };
+        let mut notes = Vec::new();
+        let mut choose = |role| examiners::choose(role, suite, options, baseline.as_ref(), &mut notes);
+        played.caller.model = needs_caller.then(|| choose(Role::Caller)).transpose()?;
+        played.judge.model = needs_judge.then(|| choose(Role::Judge)).transpose()?;
+        Ok(notes)
+    }
+
+    /// Nothing is started, called or downloaded unless the user has agreed to it.
+    pub(super) fn harness(
+        &self,
+        played: Arc<Suite>,
+        options: &RunOptions,
+        setup: Setup,
+    ) -> Result<Arc<Harness>, Error> {
+        if !options.trust
+            && let Some(request) = TrustRequest::of(&played, setup.plays, &self.store)?
+        {
+            return Err(request.into());
+        }
+        let harness = Harness::new(&self.providers, played, setup)?;
+        match harness.pending_download() {
+            Some(bytes) if options.asks_before_download => Err(Error::Download(bytes)),
+            _ => Ok(harness.into()),
+        }
+    }
+
+    pub(super) fn lease(&self, run_id: &str) -> anyhow::Result<Arc<Lease>> {
+        let lease = self.store.lease(run_id)?;
+        lease.map(Arc::new).ok_or_else(|| anyhow!("run {run_id} is still playing; wait for it, or stop it first"))
+    }
+}
+
+/// `plays` is false when only grading.
+pub(super) fn setup(options: &RunOptions, plays: bool) -> Setup<'static> {
+    Setup { jobs: options.jobs, live_tools: options.live_tools, plays, beside: None }
+}
+
+/// Shards take conversations in rotation, so that slow neighbours are spread out.
+pub(super) fn jobs(suite: &Suite, shard: Option<Shard>) -> Vec<Job> {
+    let Shard { index, of } = shard.unwrap_or(Shard { index: 1, of: 1 });
+    let plays = suite
+        .scenarios
+        .iter()
+        .flat_map(|scenario| (0..suite.repeats_of(scenario)).map(move |repeat| (scenario, repeat)));
+    let job = |(scenario, repeat): (&Arc<Scenario>, u32)| Job {
+        key: ConversationKey { scenario_id: scenario.id.clone(), repeat },
+        scenario: scenario.clone(),
+        start: Start::Fresh,
+    };
+    plays.skip(index as usize - 1).step_by(of as usize).map(job).collect()
+}
+
+/// Stands for the files that a command names, such as its script, so that an edit to one is seen.
+fn files_digest(program: &Program) -> String {
+    const LARGEST_SCRIPT: u64 = 1 << 20;
+    let is_script =
+        |path: &std::path::PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.len() <= LARGEST_SCRIPT);
+    let relative = program.argv.iter().filter(|word| std::path::Path::new(word).is_relative());
+    let scripts = relative.map(|word| program.dir.join(word)).filter(is_script);
+    // A checkout on Windows has other line endings.
+    let bytes = scripts.filter_map(|path| std::fs::read(path).ok()).flatten().filter(|byte| *byte != b'\r');
+    text::digest(bytes.collect::<Vec<_>>())[..16].into()
+}
+
+pub(super) fn with_repeats(scenario: &Arc<Scenario>, repeats: Option<u32>) -> Arc<Scenario> {
+    match scenario.repeats == repeats {
+        true => scenario.clone(),
+        false => Arc::new(Scenario { repeats, ..Scenario::clone(scenario) }),
+    }
+}
