@@ -10,7 +10,7 @@ use super::finding::Finding;
 use super::fold::fold;
 use super::matching::state_difference;
 use super::speech::Speech;
-use super::trajectory::Pairing;
+use super::trajectory::{Pairing, unexpected_tools};
 use super::words::{Replies, is_json};
 use crate::formats::write_messages;
 use crate::suite::{Check, Checks, ExpectedCall, Program, Scenario, Suite};
@@ -46,17 +46,14 @@ pub(super) async fn check(suite: &Suite, scenario: &Scenario, transcript: &Trans
             }
             None => Finding::fail(format!("turn {number} has checks but was never reached: {why_short}")),
         };
-        results.push(finding.named("turn", format!("turn {number}")));
+        results.push(finding.named("turn", &format!("turn {number}")));
     }
     results.append(&mut span(None).check(&scenario.checks).await);
     let unplayed = (scenario.history.len() + scenario.turns.len()).saturating_sub(transcript.turns.len());
     if unplayed > 0 && transcript.ending == Some(Ending::Tool) {
         let reason = format!("{} of the script never played: {why_short}", count(unplayed, "turn"));
-        results.push(
-            Finding::new(Status::Ungraded, reason)
-                .at(transcript.turns.len().checked_sub(1))
-                .named("turns", String::new()),
-        );
+        results
+            .push(Finding::new(Status::Ungraded, reason).at(transcript.turns.len().checked_sub(1)).named("turns", ""));
     }
     results
 }
@@ -87,7 +84,7 @@ pub(super) fn broken_reply(suite: &Suite, transcript: &Transcript) -> Option<Che
         },
         _ => return None,
     };
-    Some(Finding::fail(secrets::mask(reason)).at(number.checked_sub(1)).named("reply", String::new()))
+    Some(Finding::fail(secrets::mask(reason)).at(number.checked_sub(1)).named("reply", ""))
 }
 
 /// The turns that one set of checks reads: a single turn, or all.
@@ -108,6 +105,10 @@ impl Span<'_> {
         (self.only_turn.unwrap_or(0)..).zip(self.turns())
     }
 
+    fn calls(&self) -> Vec<PlacedCall<'_>> {
+        placed_calls(self.turns(), self.only_turn.unwrap_or(0), &self.suite.agent)
+    }
+
     fn replies(&self) -> Replies<'_> {
         Replies(
             self.speeches.get_or_init(|| self.numbered_turns().filter_map(|(at, turn)| Speech::of(at, turn)).collect()),
@@ -117,15 +118,33 @@ impl Span<'_> {
     async fn check(&self, checks: &Checks) -> Vec<CheckResult> {
         let mut results = Vec::with_capacity(checks.len());
         for check in checks.iter() {
-            let subject = check.to_string();
-            // Only `defaults` can get here so, when they grade a conversation that no scenario speaks of.
-            let finding = match self.scenario.turns.is_empty().then(|| check.unfilled()).flatten() {
-                Some(name) => Finding::error(format!("`{{{{{name}}}}}` has no value for this conversation")),
-                None => self.decide(check).await,
-            };
-            results.push(finding.named(check.kind().name(), excerpt(&subject, 200)));
+            // A comparison follows each subject apart, so that an old fault cannot hide a new one.
+            match check {
+                Check::ExpectedState(state) => {
+                    for (key, value) in state {
+                        let alone = Check::ExpectedState([(key.clone(), value.clone())].into_iter().collect());
+                        results.push(self.result(&alone, key).await);
+                    }
+                }
+                _ => results.push(self.result(check, &check.to_string()).await),
+            }
+            if let Check::Trajectory(wanted) = check
+                && results.last().is_some_and(|result| result.status == Status::Fail)
+            {
+                let unexpected = unexpected_tools(wanted, &self.calls(), &self.suite.agent).into_iter();
+                results.extend(unexpected.map(|(tool, finding)| finding.named(check.kind().name(), &tool)));
+            }
         }
         results
+    }
+
+    async fn result(&self, check: &Check, subject: &str) -> CheckResult {
+        // Only `defaults` can get here so, when they grade a conversation that no scenario speaks of.
+        let finding = match self.scenario.turns.is_empty().then(|| check.unfilled()).flatten() {
+            Some(name) => Finding::error(format!("`{{{{{name}}}}}` has no value for this conversation")),
+            None => self.decide(check).await,
+        };
+        finding.named(check.kind().name(), subject)
     }
 
     async fn decide(&self, check: &Check) -> Finding {
@@ -175,7 +194,7 @@ impl Span<'_> {
         if self.transcript.hides_calls() {
             return Finding::error(UNSEEN);
         }
-        let made = placed_calls(self.turns(), self.only_turn.unwrap_or(0), &self.suite.agent);
+        let made = self.calls();
         match made.iter().find(|placed| named.iter().any(|call| call.cannot_see(placed))) {
             Some(placed) => {
                 let (name, number) = (&placed.call.name, placed.turn + 1);

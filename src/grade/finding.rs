@@ -1,5 +1,6 @@
 //! What came of one check, before it is given the check's name.
 
+use crate::text::excerpt;
 use crate::transcript::{CheckResult, Status};
 
 pub(super) struct Finding {
@@ -35,7 +36,8 @@ impl Finding {
         Self { turn: turn.into(), ..self }
     }
 
-    pub fn named(self, name: &str, subject: String) -> CheckResult {
+    pub fn named(self, name: &str, subject: &str) -> CheckResult {
+        let subject = excerpt(subject, 200);
         CheckResult { name: name.into(), subject, status: self.status, reason: self.reason, turn: self.turn }
     }
 }

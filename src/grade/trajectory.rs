@@ -1,5 +1,7 @@
 //! Pairs the calls that a trajectory expects with the calls that were made.
 
+use indexmap::IndexMap;
+
 use super::bipartite::Matching;
 use super::calls::{PlacedCall, explain_missing, list_calls};
 use super::finding::Finding;
@@ -84,6 +86,22 @@ impl<'a> Pairing<'a> {
             },
         }
     }
+}
+
+/// A failure for each tool with a call that the trajectory has no room for, in whatever order.
+pub(super) fn unexpected_tools(
+    trajectory: &Trajectory,
+    calls: &[PlacedCall],
+    agent: &Agent,
+) -> IndexMap<String, Finding> {
+    let mut tools = IndexMap::new();
+    let Some(allowed) = trajectory.prohibition() else { return tools };
+    let pairing = Pairing::of(&allowed, calls, agent);
+    for extra in pairing.extras() {
+        let failure = || Finding::fail(format!("{extra} {}", pairing.why_unexpected(&extra))).at(extra.turn);
+        tools.entry(extra.call.name.clone()).or_insert_with(failure);
+    }
+    tools
 }
 
 /// Each message takes as many of the next expected calls as it can, in any order among its own calls.

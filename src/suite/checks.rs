@@ -159,8 +159,7 @@ impl Check {
             | Self::MustNotContain(_)
             | Self::MustNotMatch(_)
             | Self::MaxWords(_) => Some(self.clone()),
-            Self::Trajectory(trajectory) => (!trajectory.mode.allows_extras())
-                .then(|| Self::Trajectory(Trajectory { mode: TrajectoryMode::Subset, ..trajectory.clone() })),
+            Self::Trajectory(trajectory) => trajectory.prohibition().map(Self::Trajectory),
             Self::ExpectedToolCalls(_)
             | Self::MustContain(_)
             | Self::MustContainAny(_)
@@ -262,6 +261,13 @@ impl Only {
             Self::Writes => !agent.is_read_only(tool),
             Self::Tools(names) => names.iter().any(|name| name == tool),
         }
+    }
+}
+
+impl Trajectory {
+    /// The calls that it allows, when it allows no others.
+    pub fn prohibition(&self) -> Option<Self> {
+        (!self.mode.allows_extras()).then(|| Self { mode: TrajectoryMode::Subset, ..self.clone() })
     }
 }
 

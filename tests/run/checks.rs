@@ -195,3 +195,22 @@ fn slips_that_would_let_a_check_pass_for_ever_are_file_errors() {
             .says(message);
     }
 }
+
+#[test]
+fn each_key_of_the_state_and_each_stray_tool_has_a_result_of_its_own() {
+    let server = ModelServer::start(obedient);
+    let body = "scenarios:
+  - {id: state, turns: [refund A-1, note a], expected_state: {refunded: false, noted: true}, mocks: {note: {set_state: {noted: true}}}}
+  - {id: stray, turns: [note a, refund A-1, note b, lookup A-1], trajectory: {mode: strict, calls: [lookup]}}
+  - {id: order, turns: [refund A-1, lookup A-1], trajectory: {mode: strict, calls: [lookup, refund]}}
+  - {id: loose, turns: [refund A-1], trajectory: [lookup]}";
+    let report = report(&project(&server, body), "", 1);
+    let results = |index: usize| -> Value {
+        let checks = report["results"][index]["assertions"].as_array().unwrap();
+        checks.iter().map(|check| json!([check["subject"], check["status"]])).collect()
+    };
+    assert_eq!(results(0), json!([["refunded", "fail"], ["noted", "pass"]]));
+    assert_eq!(results(1), json!([["strict: lookup", "fail"], ["note", "fail"], ["refund", "fail"]]));
+    assert_eq!(results(2), json!([["strict: lookup, refund", "fail"]]));
+    assert_eq!(results(3), json!([["in_order: lookup", "fail"]]));
+}
