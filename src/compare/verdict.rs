@@ -9,19 +9,16 @@ use crate::transcript::Status;
 impl Comparison {
     /// The exit code of a run that is gated by this comparison, and the reason when it is not the verdict's.
     pub fn gate(&self, new: &Run) -> (u8, Option<String>) {
-        let (failed, errored) = (new.must_pass_with(Status::Fail), new.must_pass_with(Status::Error));
         let (code, reason) = if new.header.status == Status::Incomplete {
             (2, "the run is incomplete".into())
-        } else if !failed.is_empty() {
-            (1, format!("must_pass failed: {}", some_of(&failed)))
-        } else if let Some(shortfall) = new.own_rate_shortfall() {
-            (1, shortfall)
+        } else if let Some(failure) = new.own_failure() {
+            (1, failure)
         } else if !self.failing_new.is_empty() {
             (1, format!("new and failing: {}", some_of(&self.failing_new)))
         } else if let Some(errors) = self.excess_errors {
             (2, format!("{} ended in an error", count(errors, "conversation")))
-        } else if !errored.is_empty() && self.verdict != Verdict::Regressed {
-            (2, format!("must_pass could not be decided: {}", some_of(&errored)))
+        } else if let Some(doubt) = new.own_doubt().filter(|_| self.verdict != Verdict::Regressed) {
+            (2, doubt)
         } else {
             return (self.verdict.exit_code(), None);
         };

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::call::{ToolResult, read_call, read_result};
-use super::part::{Part, read_part};
-use super::{field, items, text_of};
+use super::call::{ToolResult, read_calls, read_result};
+use super::part::{Part, read_content, read_part};
+use super::{early_stop, field, items, stray_calls};
 use crate::text::excerpt;
 use crate::transcript::{Speaker, Step, ToolCall, Transcript, Turn, UserPart, thinking};
 
@@ -75,7 +75,7 @@ pub fn is_from_user(message: &Value) -> bool {
 }
 
 fn role(message: &Value) -> Result<Role, String> {
-    let written = field(message, &["role", "type"]).and_then(Value::as_str).map(str::to_ascii_lowercase);
+    let written = field(message, &["role", "type"]).and_then(Value::as_str).map(|it| it.trim().to_ascii_lowercase());
     Ok(match written.as_deref() {
         Some("system" | "developer") => Role::System,
         Some("user" | "human") => Role::User,
@@ -92,17 +92,15 @@ fn role(message: &Value) -> Result<Role, String> {
 fn parts(message: &Value, role: Role) -> Result<Vec<Part>, String> {
     let content = field(message, &["parts", "content"]).unwrap_or(&Value::Null);
     let content = content.get("parts").unwrap_or(content);
-    let listed = || items(content).iter().map(read_part).collect::<Result<Vec<_>, _>>();
     let mut parts = match role {
         Role::Item => return Ok(vec![read_part(message)?]),
         Role::Tool => {
+            let listed = items(content).iter().map(read_part).collect::<Result<Vec<_>, _>>();
             let results =
-                listed().ok().filter(|all| !all.is_empty() && all.iter().all(|it| matches!(it, Part::Result(_))));
+                listed.ok().filter(|all| !all.is_empty() && all.iter().all(|it| matches!(it, Part::Result(_))));
             return Ok(results.unwrap_or_else(|| vec![Part::Result(read_result(message))]));
         }
-        // Data in place of words, such as a structured reply written as YAML, stands as its JSON.
-        _ if content.is_array() || content.is_null() || content["type"] == "text" => listed()?,
-        _ => vec![Part::Text(text_of(Some(content)))],
+        _ => read_content(content)?,
     };
     if role != Role::Assistant {
         return match content.is_null() && !["content", "parts"].iter().any(|key| message.get(key).is_some()) {
@@ -120,16 +118,16 @@ fn parts(message: &Value, role: Role) -> Result<Vec<Part>, String> {
     // LangChain lists a call up to three times: as a part, in its own form, and in the vendor's.
     for holder in [message, &message["additional_kwargs"]] {
         let known: Vec<(String, String)> = parts.iter().filter_map(identity).collect();
-        for call in CALL_KEYS.iter().flat_map(|key| items(&holder[key])) {
-            let call = Part::Call(read_call(call)?);
-            if identity(&call).is_none_or(|identity| !known.contains(&identity)) {
-                parts.push(call);
-            }
+        for key in CALL_KEYS {
+            let calls = read_calls(&holder[key])?.into_iter().map(Part::Call);
+            parts.extend(calls.filter(|call| identity(call).is_none_or(|identity| !known.contains(&identity))));
         }
     }
     parts.extend(RESULT_KEYS.iter().flat_map(|key| items(&message[key])).map(|it| Part::Result(read_result(it))));
-    match message.as_object().into_iter().flatten().find(|(key, value)| may_hold_calls(key, value)) {
-        Some((key, _)) => Err(format!("`{}` may hold tool calls, and is not a key that Etude reads", excerpt(key, 40))),
+    let calls = parts.iter().filter_map(|part| if let Part::Call(call) = part { Some(call) } else { None });
+    let read_keys = [&["content", "parts"][..], &CALL_KEYS, &RESULT_KEYS].concat();
+    match stray_calls(message, &read_keys, &calls.collect::<Vec<_>>()) {
+        Some(path) => Err(format!("`{path}` may hold tool calls, and is not a key that Etude reads")),
         None if parts.is_empty()
             && !["content", "parts"].iter().chain(&CALL_KEYS).any(|key| message.get(key).is_some()) =>
         {
@@ -141,18 +139,6 @@ fn parts(message: &Value, role: Role) -> Result<Vec<Part>, String> {
 
 fn identity(part: &Part) -> Option<(String, String)> {
     if let Part::Call(call) = part { Some((call.id.clone(), call.name.clone())) } else { None }
-}
-
-fn may_hold_calls(key: &str, value: &Value) -> bool {
-    let is_read =
-        CALL_KEYS.iter().chain(&RESULT_KEYS).chain(&["tool_call_chunks", "tool_choice"]).any(|known| *known == key);
-    let is_filled =
-        value.as_array().is_some_and(|list| !list.is_empty()) || value.as_object().is_some_and(|map| !map.is_empty());
-    let key = key.to_lowercase();
-    !is_read
-        && is_filled
-        && key != "available_tools"
-        && ["tool", "function", "calls"].iter().any(|word| key.contains(word))
 }
 
 fn starts_turn(parts: &[Part]) -> bool {
@@ -181,7 +167,13 @@ impl Messages {
                 Ok(())
             }
             Role::User | Role::Tool => self.add_user(parts),
-            Role::Assistant | Role::Item => self.add_agent(parts, role == Role::Assistant),
+            Role::Assistant | Role::Item => {
+                self.add_agent(parts, role == Role::Assistant)?;
+                if let Some(step) = self.transcript.turns.last_mut().and_then(|turn| turn.steps.last_mut()) {
+                    step.stop_reason = early_stop(message).map(Into::into);
+                }
+                Ok(())
+            }
         }
     }
 

@@ -5,12 +5,16 @@ mod messages;
 mod openai;
 mod part;
 mod response;
+mod stop;
+mod stray;
 
 pub use call::read_call;
 pub use messages::{CALL_KEYS, MessageError, Messages, RESULT_KEYS, is_from_user, read_messages, read_unnumbered};
 pub use openai::write_messages;
-pub use response::{cut_of, messages_of};
+pub use response::{is_vendors, messages_of};
 use serde_json::Value;
+pub use stop::{Stop, Unfinished, early_stop};
+pub use stray::stray_calls;
 
 /// The first of `names` that `value` has, other than as null. Vendors spell one thing in several ways.
 fn field<'v>(value: &'v Value, names: &[&str]) -> Option<&'v Value> {

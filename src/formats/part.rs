@@ -116,3 +116,29 @@ fn media(part: &Value, otherwise: &'static str) -> Part {
         _ => Part::Media("image"),
     }
 }
+
+/// The parts of a message's content. Data in place of words, such as a structured reply, stands as its JSON.
+pub(super) fn read_content(content: &Value) -> Result<Vec<Part>, String> {
+    // An export may write the parts as JSON in a string. A call that a model merely prints has no list or id.
+    let could_be_parts = |text: &&str| text.trim_start().starts_with(['[', '{']);
+    let parsed = content.as_str().filter(could_be_parts).and_then(|text| serde_json::from_str::<Value>(text).ok());
+    let is_export = |parsed: &Value| {
+        (parsed.is_array() || field(parsed, &["id", "tool_use_id"]).is_some()) && items(parsed).iter().any(is_of_tool)
+    };
+    let content = parsed.as_ref().filter(|parsed| is_export(parsed)).unwrap_or(content);
+    let is_text =
+        content["type"] == "text" || content.as_object().is_some_and(|it| it.len() == 1 && it.contains_key("text"));
+    match content.is_array() || content.is_null() || is_text || is_of_tool(content) {
+        true => items(content).iter().map(read_part).collect(),
+        false => Ok(vec![Part::Text(text_of(Some(content)))]),
+    }
+}
+
+/// Data may have a `type` such as `phone_call`, so a call needs more than that.
+fn is_of_tool(part: &Value) -> bool {
+    part.is_object()
+        && match read_part(part) {
+            Ok(Part::Call(call)) => !call.args.is_null() || !call.id.is_empty() || part["name"] == call.name,
+            other => matches!(other, Ok(Part::Result(_))),
+        }
+}

@@ -73,9 +73,10 @@ impl ExpectedCall {
         self.name == placed.call.name || (placed.tool.is_none() && last.map(letters) == Some(letters(&self.name)))
     }
 
-    /// The agent reported this tool's call without its arguments, which are asked about.
+    /// The agent reported this tool's call without named arguments, which are asked about.
     pub(super) fn cannot_see(&self, placed: &PlacedCall) -> bool {
-        placed.call.args.is_null()
+        let ran_elsewhere = placed.call.was(AnswerSource::Live) || placed.call.was(AnswerSource::Recorded);
+        (placed.call.args.is_null() || (ran_elsewhere && !placed.call.args.is_object()))
             && self.is_named_by(placed)
             && self.compared_args().is_some_and(|args| !args.is_empty())
     }

@@ -9,6 +9,7 @@ use super::calls::{self, PlacedCall, placed_calls};
 use super::finding::Finding;
 use super::fold::fold;
 use super::matching::state_difference;
+use super::silence::recorded_ending;
 use super::speech::Speech;
 use super::trajectory::{Pairing, unexpected_tools};
 use super::words::{Replies, is_json};
@@ -17,6 +18,9 @@ use crate::suite::{Check, Checks, ExpectedCall, Program, Scenario, Suite};
 use crate::text::{self, count, excerpt};
 use crate::transcript::{AnswerSource, CheckResult, Ending, State, Status, ToolCall, Transcript, Turn, Usage, trace};
 use crate::{process, secrets};
+
+/// The name of the check that every conversation gets.
+pub(super) const REPLY: &str = "reply";
 
 const UNSEEN: &str = "the agent has not shown that it reports its tool calls. Have it answer with `tool_calls`, as an \
     empty list when it makes none, or point `tool_calls_path` at them";
@@ -60,9 +64,20 @@ pub(super) async fn check(suite: &Suite, scenario: &Scenario, transcript: &Trans
 
 /// These fail a conversation whatever the scenario asks for.
 pub(super) fn broken_reply(suite: &Suite, transcript: &Transcript) -> Option<CheckResult> {
-    let number = transcript.turns.len();
-    let reason = match transcript.ending? {
-        Ending::EmptyReply => match transcript.turns.last()?.calls().last() {
+    let mut turns = transcript.turns.iter().enumerate();
+    let (index, turn, ending) = match transcript.ending {
+        Some(ending) => turns.next_back().map(|(index, turn)| (index, turn, Ok(ending)))?,
+        None => {
+            turns.find_map(|(index, turn)| Some((index, turn, recorded_ending(turn, &suite.agent).transpose()?)))?
+        }
+    };
+    let (number, named) = (index + 1, |finding: Finding| Some(finding.at(index).named(REPLY, "")));
+    let ending = match ending {
+        Ok(ending) => ending,
+        Err(unfinished) => return named(Finding::error(format!("in turn {number} the agent's model {unfinished}"))),
+    };
+    let reason = match ending {
+        Ending::EmptyReply => match turn.calls().last() {
             Some(call) => {
                 format!("expected a reply in turn {number}; after calling {} the agent said nothing", call.name)
             }
@@ -72,11 +87,11 @@ pub(super) fn broken_reply(suite: &Suite, transcript: &Transcript) -> Option<Che
             format!("the reply in turn {number} was cut at the model's output limit (`max_tokens` in `params`)")
         }
         Ending::MalformedCall => {
-            let written = transcript.turns.last()?.calls().last().map(|call| excerpt(&call.args_text(), 400));
+            let written = turn.calls().last().map(|call| excerpt(&call.args_text(), 400));
             format!("in turn {number} the agent wrote a tool call that cannot be read: {}", written.unwrap_or_default())
         }
         Ending::Refusal => format!("the model refused to finish its reply in turn {number}"),
-        Ending::ToolLoop => match (transcript.turns.last()?.calls().count(), suite.limits.max_tool_calls as usize) {
+        Ending::ToolLoop => match (turn.calls().count(), suite.limits.max_tool_calls as usize) {
             (made, limit) if made > limit => {
                 format!("the agent made more than {limit} tool calls in turn {number} (`limits.max_tool_calls`)")
             }
@@ -84,7 +99,7 @@ pub(super) fn broken_reply(suite: &Suite, transcript: &Transcript) -> Option<Che
         },
         _ => return None,
     };
-    Some(Finding::fail(secrets::mask(reason)).at(number.checked_sub(1)).named("reply", ""))
+    named(Finding::fail(secrets::mask(reason)))
 }
 
 /// The turns that one set of checks reads: a single turn, or all.
@@ -189,16 +204,32 @@ impl Span<'_> {
         }
     }
 
+    fn why_calls_are_unknown(&self) -> Option<String> {
+        let is_import = self.transcript.ending.is_none();
+        match self.transcript.live_steps().find_map(|(_, step)| step.unread_key.as_ref()) {
+            Some(key) => {
+                let way =
+                    if is_import { "in its `messages`" } else { "in `tool_calls`, or point `tool_calls_path` at them" };
+                Some(format!("`{key}` may hold tool calls that Etude did not read. Put them {way}"))
+            }
+            None if !self.transcript.hides_calls() => None,
+            None if is_import => {
+                Some("no line of the log shows a tool call or `tool_calls: []`, so it may leave calls out".into())
+            }
+            None => Some(UNSEEN.into()),
+        }
+    }
+
     /// Decides only what can be seen. `named` are the calls whose arguments the check may ask about.
     fn of_calls(&self, named: &[ExpectedCall], decide: impl FnOnce(&[PlacedCall]) -> Finding) -> Finding {
-        if self.transcript.hides_calls() {
-            return Finding::error(UNSEEN);
+        if let Some(why) = self.why_calls_are_unknown() {
+            return Finding::error(why);
         }
         let made = self.calls();
         match made.iter().find(|placed| named.iter().any(|call| call.cannot_see(placed))) {
             Some(placed) => {
                 let (name, number) = (&placed.call.name, placed.turn + 1);
-                Finding::error(format!("the call to {name} in turn {number} was reported without its `args`"))
+                Finding::error(format!("the call to {name} in turn {number} was reported without its `args` by name"))
                     .at(placed.turn)
             }
             None => decide(&made),
@@ -207,8 +238,8 @@ impl Span<'_> {
 
     fn has_state(&self, expected: &State) -> Finding {
         // The state follows the calls that the sandbox answers, and it has answered none of such an agent's.
-        if self.transcript.hides_calls() {
-            return Finding::error(UNSEEN);
+        if let Some(why) = self.why_calls_are_unknown() {
+            return Finding::error(why);
         }
         if let Some(call) = self.transcript.calls().find(|call| self.changed_state_unseen(call)) {
             let why = "so the sandbox's state does not show what it did. Have the agent hand the call back, or check the call";

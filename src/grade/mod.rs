@@ -9,6 +9,7 @@ mod fold;
 mod judge;
 mod markup;
 mod matching;
+mod silence;
 mod speech;
 mod trajectory;
 mod words;
@@ -19,6 +20,7 @@ pub use calls::{PlacedCall, placed_calls};
 pub use examiner::{ExaminerModel, Question, fill_prompt, quoted};
 pub use judge::strict_object;
 pub use matching::{Rules, state_difference};
+pub use silence::leaves_user_waiting;
 pub use speech::{is_blank, matches, says};
 pub use trajectory::Pairing;
 
@@ -80,7 +82,7 @@ impl Grader {
         reached.turns.truncate(sound.turns.len().saturating_sub(scenario.history.len()));
         reached.turns.iter_mut().for_each(|turn| turn.checks = prohibitions(&turn.checks));
         let mut checks = checks::check(&self.suite, &reached, &sound).await;
-        checks.retain(|check| check.status == Status::Fail);
+        checks.retain(|check| check.status == Status::Fail && check.name != checks::REPLY);
         checks
     }
 
@@ -91,8 +93,8 @@ impl Grader {
         // A conversation that Etude played to its end has shown that the agent answers, even with no checks.
         let shown = check_with(Status::Pass).is_some() || outcome.judgement.is_some() || transcript.ending.is_some();
         let undecided = check_with(Status::Error).map(|check| {
-            let origin =
-                if check.name == CheckKind::MaxCostCents.name() { FaultSource::Provider } else { FaultSource::Tool };
+            let is_providers = [CheckKind::MaxCostCents.name(), checks::REPLY].contains(&check.name.as_str());
+            let origin = if is_providers { FaultSource::Provider } else { FaultSource::Tool };
             Fault::new(origin, format!("{} could not be decided: {}", check.name, check.reason))
         });
         outcome.error = outcome.error.or(undecided);

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::{Conversation, ConversationKey, Origin, Run};
-use crate::formats::{messages_of, read_messages};
+use crate::formats::{early_stop, is_vendors, messages_of, read_messages, stray_calls};
 use crate::suite::{Agent, Scenario, Suite};
 use crate::text::{count, excerpt, mend_surrogates};
 use crate::transcript::{Outcome, Status, Transcript, Turn};
@@ -30,6 +30,8 @@ pub struct Import {
     /// Logs carry much else. It is passed over, and named in case it mattered.
     unread: IndexSet<String>,
     responses: usize,
+    /// Some line has a call, or a place for one.
+    shows_calls: bool,
 }
 
 #[derive(Default)]
@@ -73,17 +75,28 @@ impl Import {
             .context("in the system prompt")?
             .system;
         let mut read = read_messages(&messages)?;
+        let mut read_key = None;
         // A log of requests keeps the last reply apart from the messages that were sent.
         if read.transcript.turns.last().is_some_and(Turn::awaits_agent)
             && let Some((key, replies)) = RESPONSE.iter().find_map(|key| Some((key, replies_in(line.get(*key)?)?)))
         {
             messages.extend(replies);
             read = read_messages(&messages).with_context(|| format!("with its `{key}`"))?;
-            line.shift_remove(*key);
+            // A vendor's whole response leaves its calls out only when there are none.
+            self.shows_calls |= is_vendors(&line[*key]);
             self.responses += 1;
+            read_key = Some(*key);
         }
+        self.shows_calls |= read.shows_calls;
+        let line = Value::Object(line);
+        let unread_key = stray_calls(&line, &[], &read.transcript.calls().collect::<Vec<_>>());
+        if let Some(last) = read.transcript.turns.iter_mut().flat_map(|turn| &mut turn.steps).last() {
+            last.unread_key = unread_key;
+            last.stop_reason = last.stop_reason.take().or(early_stop(&line).map(Into::into));
+        }
+        let keys = line.as_object().into_iter().flat_map(Map::keys).filter(|key| Some(key.as_str()) != read_key);
         self.unread.extend(
-            line.keys().take(MOST_NAMED.saturating_sub(self.unread.len())).map(|key| format!("`{}`", excerpt(key, 40))),
+            keys.take(MOST_NAMED.saturating_sub(self.unread.len())).map(|key| format!("`{}`", excerpt(key, 40))),
         );
         ensure!(!read.transcript.turns.is_empty(), "it has no user or assistant message");
         if self.prompt.is_empty() {
@@ -123,7 +136,7 @@ impl Import {
             ..Suite::default()
         };
         let mut run = Run::begin(suite.into(), project, Origin::Import);
-        run.header.planned = self.count;
+        (run.header.planned, run.header.calls_unseen) = (self.count, !self.shows_calls);
         if self.responses > 0 {
             let lines = count(self.responses, "conversation");
             run.header.notes.push(format!("The last reply of {lines} was read from `response` or `output`."));

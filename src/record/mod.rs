@@ -54,6 +54,9 @@ pub struct RunHeader {
     pub partial: bool,
     pub shard: Option<Shard>,
     pub live_tools: bool,
+    /// It is an import in which no line has a place for tool calls, so its log may leave them out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub calls_unseen: bool,
     /// The run whose conversations this one grades again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub regrades: Option<String>,

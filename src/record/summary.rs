@@ -234,6 +234,28 @@ pub fn wilson_interval(rate: f64, n: usize) -> [f64; 2] {
     [if rate > 0.0 { low } else { 0.0 }, if rate < 1.0 { high } else { 1.0 }]
 }
 
+/// What a run knows of some scenarios' plays.
+#[derive(Default)]
+struct Plays {
+    tally: Tally,
+    /// They ended in an error, or were not graded.
+    undecided: usize,
+    /// They belong to other shards.
+    elsewhere: usize,
+}
+
+impl Plays {
+    /// The pass rate if the other shards pass everything.
+    fn best_rate(&self) -> Option<f64> {
+        Tally { passed: self.tally.passed + self.elsewhere, ..self.tally }.pass_rate()
+    }
+
+    /// The pass rate here if every undecided play had failed.
+    fn worst_rate(&self) -> Option<f64> {
+        Tally { failed: self.tally.failed + self.undecided, ..self.tally }.pass_rate()
+    }
+}
+
 impl Run {
     /// The conversations that can block this run: all but those of `known_failing` scenarios.
     pub fn blocking(&self) -> Tally {
@@ -242,47 +264,79 @@ impl Run {
         Tally::of(self.conversations.iter().filter(|played| !excused.contains(played.key.scenario_id.as_str())))
     }
 
-    /// The `must_pass` scenarios whose worst conversation has `status`.
-    pub fn must_pass_with(&self, status: Status) -> Vec<&str> {
+    /// The scenarios that can block this run, each with the tally of its plays and their number.
+    fn counted(&self) -> Vec<(&Scenario, Plays)> {
         let groups = self.by_scenario();
-        let required =
-            self.suite.scenarios.iter().filter(|scenario| scenario.must_pass && scenario.known_failing.is_none());
-        required
-            .map(|scenario| scenario.id.as_str())
-            .filter(|id| groups.get(id).is_some_and(|plays| Tally::of(plays.iter().copied()).status() == status))
-            .collect()
+        let plays_of = |scenario: &Scenario| {
+            let played = groups.get(scenario.id.as_str()).map_or(&[][..], Vec::as_slice);
+            let planned = self.header.shard.map_or(0, |_| self.suite.repeats_of(scenario) as usize);
+            let tally = Tally::of(played.iter().copied());
+            Plays { tally, undecided: played.len() - tally.decided(), elsewhere: planned.saturating_sub(played.len()) }
+        };
+        let counted = self.suite.scenarios.iter().filter(|scenario| scenario.known_failing.is_none());
+        counted.map(|scenario| (&**scenario, plays_of(scenario))).collect()
     }
 
-    /// The scenarios that fall short of a `min_pass_rate` of their own, in words.
-    pub fn own_rate_shortfall(&self) -> Option<String> {
-        let groups = self.by_scenario();
-        let shortfall = |scenario: &Scenario| {
-            let needed = scenario.min_pass_rate.filter(|_| scenario.known_failing.is_none())? * 100.0;
-            let tally = Tally::of(groups.get(scenario.id.as_str())?.iter().copied());
-            let is_short = scenario.is_below_its_rate(tally.pass_rate());
-            is_short
-                .then(|| format!("{} passed {}/{} and needs {needed:.0}%", scenario.id, tally.passed, tally.decided()))
-        };
-        let short: Vec<String> = self.suite.scenarios.iter().filter_map(|scenario| shortfall(scenario)).collect();
+    /// Why the scenarios that set a bar of their own fail this run.
+    pub fn own_failure(&self) -> Option<String> {
+        let counted = self.counted();
+        let failed = counted.iter().filter(|(scenario, plays)| scenario.must_pass && plays.tally.failed > 0);
+        let failed: Vec<&str> = failed.map(|(scenario, _)| scenario.id.as_str()).collect();
+        if !failed.is_empty() {
+            return Some(format!("must_pass failed: {}", some_of(&failed)));
+        }
+        let short = counted.iter().filter(|(scenario, plays)| scenario.is_below_its_rate(plays.best_rate()));
+        let short = short.map(|(scenario, Plays { tally, .. })| {
+            let needed = scenario.min_pass_rate.unwrap_or_default() * 100.0;
+            format!("{} passed {}/{} and needs {needed:.0}%", scenario.id, tally.passed, tally.decided())
+        });
+        let short: Vec<String> = short.collect();
         (!short.is_empty()).then(|| format!("below its min_pass_rate: {}", some_of(&short)))
     }
 
-    /// Why the other scenarios together pass too rarely.
-    fn rate_shortfall(&self) -> Option<String> {
-        let scenarios = self.suite.scenarios_by_id();
-        let (mut pooled, mut left_out) = (Vec::new(), "");
-        for (id, plays) in self.by_scenario() {
-            match scenarios.get(id) {
-                Some(scenario) if scenario.known_failing.is_some() => left_out = " without known_failing scenarios",
-                Some(Scenario { min_pass_rate: Some(_), .. }) => {
-                    left_out = " of the scenarios without one of their own"
-                }
-                _ => pooled.extend(plays),
+    /// Which of them were not seen to reach their bar.
+    pub fn own_doubt(&self) -> Option<String> {
+        let counted = self.counted();
+        let doubt = |bar: &str, is_in_doubt: fn(&Scenario, &Plays) -> bool| {
+            let doubted = counted.iter().filter(|(scenario, plays)| is_in_doubt(scenario, plays));
+            let ids: Vec<&str> = doubted.map(|(scenario, _)| scenario.id.as_str()).collect();
+            (!ids.is_empty()).then(|| format!("{bar} could not be decided: {}", some_of(&ids)))
+        };
+        let required = doubt("must_pass", |scenario, plays| {
+            scenario.must_pass && (plays.undecided > 0 || plays.tally.decided() + plays.elsewhere == 0)
+        });
+        let bar = if self.header.shard.is_some() { "in this shard alone, min_pass_rate" } else { "min_pass_rate" };
+        required.or_else(|| doubt(bar, |scenario, plays| scenario.is_below_its_rate(plays.worst_rate())))
+    }
+
+    /// Why the other scenarios together pass too rarely. It is a failure unless other shards could make up for it.
+    fn rate_shortfall(&self) -> Option<(Status, String)> {
+        let (counted, mut pooled) = (self.counted(), Plays::default());
+        let mut left_out =
+            if counted.len() < self.suite.scenarios.len() { " without known_failing scenarios" } else { "" };
+        for (scenario, plays) in counted {
+            if scenario.min_pass_rate.is_some() {
+                left_out = " of the scenarios without one of their own";
+            } else {
+                (pooled.tally, pooled.elsewhere) =
+                    (pooled.tally.plus(&plays.tally), pooled.elsewhere + plays.elsewhere);
             }
         }
-        let rate = Tally::of(pooled).pass_rate().filter(|rate| rate + 1e-9 < self.suite.min_pass_rate)?;
-        let (rate, needed) = (rate * 100.0, self.suite.min_pass_rate * 100.0);
-        Some(format!("the pass rate{left_out} is {rate:.1}% and min_pass_rate asks for {needed:.1}%"))
+        let is_short = |rate: &f64| rate + 1e-9 < self.suite.min_pass_rate;
+        let (rate, needed) = (pooled.tally.pass_rate().filter(is_short)? * 100.0, self.suite.min_pass_rate * 100.0);
+        let reason = format!("the pass rate{left_out} is {rate:.1}% and min_pass_rate asks for {needed:.1}%");
+        Some(match pooled.best_rate().filter(is_short) {
+            Some(_) => (Status::Fail, reason),
+            None => (Status::Error, format!("{reason}, which the other shards may make up for")),
+        })
+    }
+
+    /// How many conversations a regrade could not grade, when they and the errors pass `max_error_rate`.
+    fn excess_ungraded(&self) -> Option<usize> {
+        let (tally, undecided) =
+            (self.blocking(), self.counted().iter().map(|(_, plays)| plays.undecided).sum::<usize>());
+        let is_excess = undecided as f64 > self.suite.max_error_rate * (tally.decided() + undecided) as f64 + 1e-9;
+        (self.header.origin == Origin::Regrade && is_excess).then(|| undecided.saturating_sub(tally.errored))
     }
 
     pub fn has_too_many_errors(&self) -> bool {
@@ -294,20 +348,23 @@ impl Run {
     pub fn verdict(&self) -> (Status, Option<String>) {
         let tally = self.blocking();
         let (played, planned) = (self.conversations.len(), self.header.planned);
-        let (failed, errored) = (self.must_pass_with(Status::Fail), self.must_pass_with(Status::Error));
+        let shortfall = self.rate_shortfall();
         let (status, reason) = if played < planned {
             let why = self.header.stopped.as_deref().unwrap_or("it has not finished");
             (Status::Incomplete, format!("{played} of {} played: {why}", count(planned, "conversation")))
-        } else if !failed.is_empty() {
-            (Status::Fail, format!("must_pass failed: {}", failed.join(", ")))
-        } else if let Some(shortfall) = self.own_rate_shortfall().or_else(|| self.rate_shortfall()) {
-            (Status::Fail, shortfall)
+        } else if let Some(failure) = self.own_failure() {
+            (Status::Fail, failure)
+        } else if let Some(failure @ (Status::Fail, _)) = shortfall.clone() {
+            failure
         } else if self.has_too_many_errors() || (tally.errored > 0 && tally.decided() == 0) {
             (Status::Error, format!("{} ended in an error", count(tally.errored, "conversation")))
-        } else if !errored.is_empty() {
-            (Status::Error, format!("must_pass could not be decided: {}", errored.join(", ")))
         } else if Tally::of(&self.conversations).decided() == 0 {
             (Status::Ungraded, "nothing was graded".into())
+        } else if let Some(doubt) = self.own_doubt().map(|doubt| (Status::Error, doubt)).or(shortfall) {
+            doubt
+        } else if let Some(ungraded) = self.excess_ungraded() {
+            let why = "no check applies or the agent never speaks; `defaults` or `max_error_rate` can cover them";
+            (Status::Ungraded, format!("{ungraded} of {} not graded: {why}", count(played, "conversation")))
         } else {
             return (Status::Pass, None);
         };

@@ -73,6 +73,8 @@ pub struct Facts {
     partial: bool,
     shard: Option<Shard>,
     live_tools: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    calls_unseen: bool,
     stopped: Option<String>,
     notes: Vec<String>,
 }
@@ -128,6 +130,7 @@ impl<'a> RunReport<'a> {
                 partial: header.partial,
                 shard: header.shard,
                 live_tools: header.live_tools,
+                calls_unseen: header.calls_unseen,
                 stopped: header.stopped,
                 notes: header.notes,
             },
@@ -229,6 +232,7 @@ fn read_run(text: &str) -> Result<Run> {
         partial: facts.partial,
         shard: facts.shard,
         live_tools: facts.live_tools,
+        calls_unseen: facts.calls_unseen,
         notes: facts.notes,
         stopped: facts.stopped,
         ..RunHeader::default()

@@ -9,7 +9,7 @@ use super::agent::AgentUnderTest;
 use super::caller;
 use super::harness::Harness;
 use super::sandbox::Sandbox;
-use crate::grade::is_blank;
+use crate::grade::leaves_user_waiting;
 use crate::provider::{Call, Delta, Reply};
 use crate::secrets;
 use crate::suite::Scenario;
@@ -185,26 +185,24 @@ impl Session {
     async fn tool_loop(&mut self, spent: &mut Duration) -> Result<Option<Ending>, Fault> {
         let limits = self.harness.suite.limits;
         let allowed = limits.turn_timeout(&self.harness.suite.agent);
-        let (mut calls_made, mut spoke, mut only_wrote) = (0, false, false);
+        let mut calls_made = 0;
         loop {
             let Reply { step, cut } = self.next_message(allowed, *spent).await?;
             *spent += Duration::from_millis(step.duration_ms);
-            let speaks = !is_blank(&step.text);
-            spoke |= speaks;
             let mut calls = step.calls.clone();
             calls_made += calls.len();
             self.emit(Event::StepFinished(step));
             if cut.is_some() {
                 return Ok(cut);
             } else if calls.is_empty() {
-                // Words and then a last write are an answer. After a lookup or an error, the user is left waiting.
-                return Ok((!(speaks || (spoke && only_wrote))).then_some(Ending::EmptyReply));
+                let turn = self.transcript.turns.last();
+                return Ok(turn
+                    .filter(|turn| leaves_user_waiting(turn, &self.harness.suite.agent))
+                    .map(|_| Ending::EmptyReply));
             } else if calls_made > limits.max_tool_calls as usize {
                 return Ok(Some(Ending::ToolLoop));
             }
             self.answer_calls(&mut calls, allowed, spent).await?;
-            let succeeded = |call: &ToolCall| call.answer.as_ref().is_some_and(|answer| !answer.is_error);
-            only_wrote = calls.iter().all(|call| succeeded(call) && !self.harness.suite.agent.is_read_only(&call.name));
             if calls.iter().any(|call| self.sandbox.is_ended_by(call)) {
                 return Ok(Some(Ending::Tool));
             }

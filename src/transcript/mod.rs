@@ -92,9 +92,15 @@ pub struct Step {
     /// The end of what an agent's own process logged while it made this message.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub stderr: String,
-    /// It came from an outside agent whose answer had no place for tool calls, so it may have made any.
+    /// It came from an answer or a log that had no place for tool calls, so the agent may have made any.
     #[serde(skip_serializing_if = "is_default")]
     pub calls_unseen: bool,
+    /// A key of that answer or log which may hold calls, and was not read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unread_key: Option<String>,
+    /// Why a message from elsewhere stopped early, in its vendor's word.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop_reason: Option<String>,
 }
 
 /// Opaque fields, such as signed reasoning, that go back unchanged to whoever issued them and to no one else.

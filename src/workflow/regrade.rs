@@ -8,6 +8,7 @@ use super::{Error, Plan, RunOptions, Workflows};
 use crate::record::{Conversation, Origin, Run};
 use crate::runner::{Job, Start};
 use crate::suite::{Scenario, Suite};
+use crate::transcript::{Step, Transcript};
 
 impl Workflows {
     /// Grades the transcripts of `old` by the present checks and rubric of `suite`, as a new run.
@@ -20,8 +21,11 @@ impl Workflows {
             Some(&scenario) => scenario.clone(),
             None => Arc::new(Scenario { id: id.into(), ..Scenario::clone(&suite.defaults) }),
         };
+        // A `must_pass` scenario stays in the run without a conversation, so that the verdict misses it.
+        let required = suite.scenarios.iter().filter(|scenario| scenario.must_pass && !old.header.is_partial());
+        let ids = old.by_scenario().into_keys().chain(required.map(|scenario| scenario.id.as_str()));
         let scenarios: indexmap::IndexMap<String, Arc<Scenario>> =
-            old.by_scenario().into_keys().map(|id| (id.into(), scenario_for(id))).collect();
+            ids.map(|id| (id.into(), scenario_for(id))).collect();
         let mut agent = old.suite.agent.clone();
         // `only: writes` has to know the tools, which an import does not record.
         if agent.tools.is_empty() {
@@ -42,12 +46,32 @@ impl Workflows {
         header.regrades = Some(old.header.id.clone());
         header.stopped =
             (old.conversations.len() < header.planned).then(|| format!("run {} is incomplete", old.header.id));
-        let job = |played: Conversation| Job {
-            key: played.key.clone(),
-            scenario: scenarios[&played.key.scenario_id].clone(),
-            start: Start::Played(played.into()),
+        let job = |mut played: Conversation| {
+            let scenario = scenarios[&played.key.scenario_id].clone();
+            if let Some(imported) = played.transcript.as_mut().filter(|transcript| transcript.ending.is_none()) {
+                mark_import(Arc::make_mut(imported), &scenario, old.header.calls_unseen);
+            }
+            Job { key: played.key.clone(), scenario, start: Start::Played(played.into()) }
         };
         plan.jobs = old.conversations.into_iter().map(job).collect();
         Ok(plan)
+    }
+}
+
+/// Says of an import's messages what a run's would say themselves: whether they are the scenario's `history`, and
+/// whether calls may be missing.
+fn mark_import(transcript: &mut Transcript, scenario: &Scenario, calls_unseen: bool) {
+    let is_same = |a: &Step, b: &Step| {
+        a.text.trim() == b.text.trim()
+            && a.calls.iter().map(|it| (&it.name, &it.args)).eq(b.calls.iter().map(|it| (&it.name, &it.args)))
+    };
+    let mut is_history = true;
+    for (index, turn) in transcript.turns.iter_mut().enumerate() {
+        let given = scenario.history.get(index).filter(|given| given.user.trim() == turn.user.trim());
+        for (at, step) in turn.steps.iter_mut().enumerate() {
+            is_history &= given.and_then(|given| given.steps.get(at)).is_some_and(|given| is_same(given, step));
+            step.frozen = is_history;
+            step.calls_unseen |= calls_unseen;
+        }
     }
 }

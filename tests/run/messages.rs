@@ -104,3 +104,87 @@ fn a_history_in_any_form_reaches_the_model_with_its_pictures() {
     let audio = project(&server, &suite("{type: input_audio, input_audio: {data: AAAA}}"));
     audio.etude("check s.yaml").exits(2).says("cannot send this audio");
 }
+
+fn user(text: &str) -> Value {
+    json!({"role": "user", "content": text})
+}
+
+fn said(content: impl Into<Value>) -> Value {
+    json!({"role": "assistant", "content": content.into()})
+}
+
+/// Imports the lines, regrades them by `suite`, and expects this exit code and these words.
+#[track_caller]
+fn assert_regrade(lines: &[Value], suite: &str, code: i32, words: &str) {
+    let (project, _) = imported(&lines.iter().map(|line| format!("{line}\n")).collect::<String>());
+    project.write("s.yaml", suite).etude("regrade latest s.yaml").exits(code).says(words);
+}
+
+#[test]
+fn a_broken_reply_in_any_turn_of_an_import_is_no_pass() {
+    let call = json!({"role": "assistant", "tool_calls": [{"name": "lookup", "args": {}, "result": 1}]});
+    let stopped =
+        |why| json!({"messages": [user("a")], "response": {"choices": [{"message": said("I"), "finish_reason": why}]}});
+    let cut = json!({"role": "assistant", "content": "I", "stop_reason": "max_tokens"});
+    for (line, code, words) in [
+        (json!({"messages": [user("a"), said("")]}), 1, "turn 1; the agent said nothing"),
+        (json!({"messages": [user("a"), said(" "), user("b"), said("Hi")]}), 1, "turn 1; the agent said nothing"),
+        (json!({"messages": [user("a"), call, said("")]}), 1, "after calling lookup"),
+        (json!({"messages": [user("a"), said("One moment"), call]}), 0, "PASS"),
+        (stopped("length"), 1, "output limit"),
+        (stopped("content_filter"), 1, "refused"),
+        (stopped("error"), 2, "broke off"),
+        (json!({"messages": [user("a"), said("I")], "finish_reason": "length"}), 1, "output limit"),
+        (json!({"messages": [user("a"), cut, user("b"), said("Hi")]}), 1, "turn 1 was cut"),
+        (json!({"messages": [user("a"), cut, said("went on")]}), 0, "PASS"),
+    ] {
+        assert_regrade(&[line], "defaults: {must_not_contain: zebra}", code, words);
+    }
+}
+
+#[test]
+fn a_call_in_a_log_is_read_or_keeps_its_check_from_passing() {
+    const FORBIDS: &str = "defaults: {forbidden_tool_calls: refund}";
+    let block = json!({"type": "tool_use", "id": "1", "name": "refund", "input": {}});
+    let line = |reply: Value| json!({"messages": [user("a"), reply, said("Done")]});
+    let in_text = json!({"role": "assistant", "tool_calls": json!([{"name": "refund"}]).to_string()});
+    for reply in [said(block.clone()), said(json!([block]).to_string()), in_text] {
+        assert_regrade(&[line(reply)], FORBIDS, 1, "expected no call to refund");
+    }
+    let (plain, none) = (line(said("Hi")), line(json!({"role": " Assistant ", "content": "Hi", "tool_calls": []})));
+    assert_regrade(std::slice::from_ref(&plain), FORBIDS, 2, "no line of the log shows a tool call");
+    assert_regrade(&[plain.clone(), none.clone()], FORBIDS, 0, "PASS");
+    let beside = |key: &str, value: Value| [json!({"messages": plain["messages"], key: value}), none.clone()];
+    assert_regrade(&beside("tool_calls", json!([{"name": "refund"}])), FORBIDS, 2, "`tool_calls` may hold tool calls");
+    let definition = json!({"type": "function", "function": {"name": "refund", "parameters": {"type": "object"}}});
+    assert_regrade(&beside("tools", json!([definition])), FORBIDS, 0, "PASS");
+
+    for (key, value, words) in [
+        ("metadata", json!({"tool_calls": [{"name": "refund"}]}), "`metadata.tool_calls` may hold tool calls"),
+        ("tool_calls", json!("[{'name': 'refund'}]"), "only text"),
+        ("tool_calls", json!([{"name": ""}]), "without a `name`"),
+    ] {
+        let log = line(json!({"role": "assistant", "content": "OK", key: value})).to_string();
+        Project::new().write("log.jsonl", log).etude("import log.jsonl").exits(2).says(words);
+    }
+}
+
+#[test]
+fn a_regrade_is_green_only_for_what_it_graded() {
+    let lines = [json!({"scenario_id": "a", "messages": [user("a"), said("OK")]}), json!({"messages": [user("a")]})];
+    let checks = "defaults: {must_not_contain: zebra}";
+    assert_regrade(&lines, checks, 2, "1 of 2 conversations not graded");
+    assert_regrade(&lines, &format!("{checks}\nmax_error_rate: 0.5"), 0, "PASS");
+    for id in ["absent", "conversation-2"] {
+        let suite = format!("{checks}\nmax_error_rate: 0.5\nscenarios: [{{id: {id}, turns: a, must_pass: true}}]");
+        assert_regrade(&lines, &suite, 2, &format!("must_pass could not be decided: {id}"));
+    }
+}
+
+#[test]
+fn a_regrade_passes_over_the_history_that_an_import_starts_with() {
+    let line = |first| [json!({"scenario_id": "a", "messages": [user("a"), said(first), user("b"), said("OK")]})];
+    let suite = json!({"scenarios": [{"id": "a", "history": [user("a"), said("zebra")], "turns": "b", "must_not_contain": "zebra"}]});
+    assert_regrade(&line("zebra"), &suite.to_string(), 0, "PASS");
+    assert_regrade(&line("Another zebra"), &suite.to_string(), 1, "zebra");
+}

@@ -205,3 +205,16 @@ fn a_request_body_is_played_on_the_version_that_it_names() {
     assert_ne!(run(&Value::Null).exits(0).json()["agent_version"], old);
     run(&json!("deadbeef")).exits(2).says("no agent version `deadbeef`");
 }
+
+#[test]
+fn a_rate_that_errors_or_other_shards_could_tip_is_undecided() {
+    let server = agreeable();
+    let broken = suite("max_error_rate: 0.5", &["[yes]", "[break], min_pass_rate: 0.8"]);
+    project(&server, &broken).etude("run s.yaml").exits(2).says("min_pass_rate could not be decided: s1");
+
+    for (settings, own) in [("", ", min_pass_rate: 0.5"), ("min_pass_rate: 0.5", "")] {
+        let project = project(&server, &suite(settings, &[&format!("[no], repeats: 4{own}")]));
+        project.etude("run s.yaml --shard 1/2").exits(2).says("shard");
+        project.etude("run s.yaml --shard 1/1").exits(1);
+    }
+}

@@ -4,7 +4,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Text;
-use super::stop::Stop;
+use crate::formats::Stop;
 use crate::provider::failure::Failure;
 use crate::provider::response::too_large;
 use crate::provider::secret::Key;

@@ -1,89 +1,13 @@
-//! Why a model stopped. Gateways pass one vendor's reasons on in another's protocol, so one table reads them all.
+//! Which of the reasons for an unfinished reply are worth another attempt.
 
+use crate::formats::Unfinished;
 use crate::provider::failure::Failure;
-use crate::text::excerpt;
-use crate::transcript::Ending;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::provider) enum Stop {
-    Done,
-    Length,
-    /// By the model itself or by a content filter.
-    Refused,
-    /// The provider could not read the tool call that the model wrote.
-    MalformedCall,
-}
-
-const DONE: &[&str] = &[
-    "stop",
-    "stop_sequence",
-    "stop_token",
-    "end",
-    "end_turn",
-    "end_of_turn",
-    "eos",
-    "eos_token",
-    "complete",
-    "completed",
-    "finished",
-    "normal",
-    "tool_call",
-    "tool_calls",
-    "tool_use",
-    "function_call",
-    "function_calls",
-];
-const LENGTH: &[&str] = &["length", "model_length", "max_tokens", "max_output_tokens", "token_limit"];
-const BROKEN_OFF: &[&str] = &["error", "abort", "cancelled", "pause_turn", "insufficient_system_resource"];
-/// These two are matched as parts, since Gemini writes `function_call_filter: MALFORMED_FUNCTION_CALL`.
-const MALFORMED: &[&str] = &["malformed", "function_call_filter", "unexpected_tool_call"];
-const REFUSED: &[&str] = &[
-    "refusal",
-    "content_filter",
-    "guardrail",
-    "safety",
-    "recitation",
-    "blocklist",
-    "prohibited",
-    "spii",
-    "sensitive",
-    "model_armor",
-    "toxic",
-];
-
-impl Stop {
-    /// A reason that is not known gives an error, because the reply before it may not be whole.
-    pub(super) fn read(written: &str) -> Result<Self, Failure> {
-        let reason = written.to_ascii_lowercase();
-        let has_any = |parts: &[&str]| parts.iter().any(|part| reason.contains(part));
-        match reason.as_str() {
-            reason if DONE.contains(&reason) => Ok(Self::Done),
-            reason if LENGTH.contains(&reason) => Ok(Self::Length),
-            _ if has_any(MALFORMED) => Ok(Self::MalformedCall),
-            _ if has_any(REFUSED) => Ok(Self::Refused),
-            reason if BROKEN_OFF.contains(&reason) || reason.ends_with("_error") => Err(Failure::broke_off(written)),
-            "model_context_window_exceeded" => {
-                Err(Failure::Lasting("ran out of context; shorten the conversation or use a larger model".into()))
-            }
-            _ => Err(Failure::Lasting(format!(
-                "stopped for a reason that Etude does not know (`{}`), so its reply may not be whole",
-                excerpt(written, 200)
-            ))),
-        }
-    }
-
-    /// Whether `reason` says that the message is not whole, and that the model is the cause.
-    pub(super) fn is_cut(reason: &str) -> bool {
-        Self::read(reason).is_ok_and(|stop| stop != Self::Done)
-    }
-
-    /// How it ends the conversation, unless the message is whole.
-    pub(super) fn ending(self) -> Option<Ending> {
-        match self {
-            Self::Done => None,
-            Self::Length => Some(Ending::LengthCut),
-            Self::Refused => Some(Ending::Refusal),
-            Self::MalformedCall => Some(Ending::MalformedCall),
+impl From<Unfinished> for Failure {
+    fn from(unfinished: Unfinished) -> Self {
+        match unfinished {
+            Unfinished::BrokenOff(reason) => Self::broke_off(&reason),
+            lasting => Self::Lasting(lasting.to_string()),
         }
     }
 }

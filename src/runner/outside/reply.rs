@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use serde_json_path::JsonPath;
 
 use super::earlier::{drop_known, found_since_user, has_place};
-use crate::formats::{CALL_KEYS, RESULT_KEYS, cut_of, items, messages_of, read_call, read_unnumbered};
+use crate::formats::{CALL_KEYS, RESULT_KEYS, Stop, early_stop, items, messages_of, read_call, read_unnumbered};
 use crate::secrets;
 use crate::suite::HttpAgent;
 use crate::transcript::{Answer, AnswerSource, Ending, Step, Turn, Usage};
@@ -47,7 +47,8 @@ pub(super) fn read(answer: &Value, context: &Context) -> Result<Said> {
     steps.iter_mut().for_each(|step| step.calls_unseen = !shows_calls);
     steps[0].usage = usage(&answer["usage"]);
     let names = |names: &Vec<Value>| names.iter().filter_map(Value::as_str).map(Into::into).collect();
-    Ok(Said { steps, cut: cut_of(answer), available_tools: answer["available_tools"].as_array().map(names) })
+    let cut = early_stop(answer).map(Stop::read).transpose()?.and_then(Stop::ending);
+    Ok(Said { steps, cut, available_tools: answer["available_tools"].as_array().map(names) })
 }
 
 /// The agent's messages, and whether the answer has a place for its calls.

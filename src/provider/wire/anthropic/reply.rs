@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::formats::Stop;
 use crate::provider::failure::Failure;
 use crate::provider::wire::draft::DraftCall;
-use crate::provider::wire::stop::Stop;
 use crate::provider::wire::{Draft, Text, append, parse, raw_field, string_of, text_of};
 
 #[derive(Deserialize)]

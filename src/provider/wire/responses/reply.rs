@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
+use crate::formats::Stop;
 use crate::provider::failure::Failure;
 use crate::provider::wire::draft::DraftCall;
-use crate::provider::wire::stop::Stop;
 use crate::provider::wire::{Draft, Text, Tokens, items_of, parse, string_of, text_of};
 
 /// Which fields there are, and of what type, depends on `kind`.
