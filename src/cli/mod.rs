@@ -16,6 +16,7 @@ mod init;
 mod lookup;
 mod options;
 mod output;
+mod played;
 mod progress;
 mod regrade;
 mod run;

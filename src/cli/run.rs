@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::compare::Played;
 use super::lookup::{as_file, runs_in_file};
 use super::options::GradingArgs;
 use super::output::Output;
+use super::played::Played;
 use super::trust::asking_for_trust;
 use super::{Exit, UNDECIDED, gate, progress, suites, worst};
 use crate::compare::Comparison;
