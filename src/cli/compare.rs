@@ -79,19 +79,32 @@ pub fn promote(args: &PromoteArgs) -> Result<Exit> {
         run.header.project = project;
         store.save(&run)?;
     }
-    workflow::promote(&store, &run.header.id)?;
-    let header = &run.header;
-    let mut said = format!(
-        "Run {} is the baseline of {}: {}, {} (version {}).\n",
-        header.id,
-        header.suite,
-        wording::outcome_counts(&header.summary),
-        header.agent,
-        header.agent_version
-    );
-    if let Some(path) = &args.output {
+    let mut runs = vec![run];
+    // A folder is run as one, so it is promoted as one.
+    if args.run == "latest" && args.suite.is_none() {
+        for other in workflow::with_its_series(&store, &runs[0].header)? {
+            if runs.iter().all(|run| run.header.suite != other.suite) {
+                runs.push(store.run(&other.id)?);
+            }
+        }
+    }
+    runs.iter().try_for_each(|run| workflow::check_promotable(&run.header))?;
+    let mut said = String::new();
+    for run in runs.into_iter().rev() {
+        let header = &run.header;
+        workflow::promote(&store, &header.id)?;
+        said += &format!(
+            "Run {} is the baseline of {}: {}, {} (version {}).\n",
+            header.id,
+            header.suite,
+            wording::outcome_counts(&header.summary),
+            header.agent,
+            header.agent_version
+        );
         in_file.retain(|other| other.header.suite != header.suite);
         in_file.push(run);
+    }
+    if let Some(path) = &args.output {
         in_file.sort_by(|a, b| a.header.suite.cmp(&b.header.suite));
         suite::save(path, &baseline::file(&in_file)?).with_context(|| format!("cannot write {}", path.display()))?;
         said += &format!("Commit {0}, and gate with `etude run --baseline {0}`.\n", path.display());

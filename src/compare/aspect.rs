@@ -5,10 +5,10 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::Replayed;
-use super::stats::Table;
+use super::stats::{self, Table};
 use crate::record::{Conversation, Tally};
 use crate::text::excerpt;
-use crate::transcript::{FaultSource, Outcome, Status};
+use crate::transcript::{FaultSource, Judgement, Outcome, Status};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -21,8 +21,12 @@ pub enum Aspect {
         subject: String,
     },
     Judge,
-    /// Whether the agent answered within the time limit.
-    Timeout,
+    /// A criterion that has to reach the threshold on its own.
+    Criterion {
+        name: String,
+    },
+    /// Whether the agent got through without a timeout, a crash or a call that nothing answers.
+    Error,
 }
 
 /// One aspect of a scenario in two runs.
@@ -39,14 +43,23 @@ pub struct AspectChange {
 }
 
 impl Aspect {
+    /// What it is pooled with across a suite.
+    pub(super) fn kind(&self) -> Option<Self> {
+        match self {
+            Self::Check { name, .. } => Some(Self::Check { name: name.clone(), subject: String::new() }),
+            Self::Criterion { .. } => Some(self.clone()),
+            Self::Verdict | Self::Judge | Self::Error => None,
+        }
+    }
+
     /// How a play did in this respect: `Ungraded` when it does not say. Some checks are listed only when they fail,
     /// so one that is missing has held, provided that the play `had_this_check`.
     pub(super) fn status(&self, outcome: &Outcome, had_this_check: bool) -> Status {
         let is_decided = outcome.status.passed().is_some();
         match self {
             Self::Verdict => outcome.status,
-            Self::Timeout if is_decided => Status::Pass,
-            Self::Timeout if timed_out(outcome) => Status::Fail,
+            Self::Error if is_decided => Status::Pass,
+            Self::Error if broke_down(outcome) => Status::Fail,
             _ if !is_decided => Status::Ungraded,
             _ if outcome.status == Status::Pass => Status::Pass,
             Self::Check { name, subject } => {
@@ -61,6 +74,12 @@ impl Aspect {
                     status => status,
                 }
             }
+            Self::Criterion { name } => {
+                let reaches = |judged: &Judgement| {
+                    Some(judged.criteria.iter().find(|it| it.key == *name)?.score >= judged.threshold)
+                };
+                outcome.judgement.as_ref().and_then(reaches).map_or(Status::Ungraded, Status::of)
+            }
             _ => outcome.judgement.as_ref().map_or(Status::Ungraded, |judged| Status::of(judged.passed)),
         }
     }
@@ -73,13 +92,14 @@ impl std::fmt::Display for Aspect {
             Self::Check { name, subject } if subject.is_empty() => f.write_str(&excerpt(name, 40)),
             Self::Check { name, subject } => write!(f, "{} {}", excerpt(name, 40), excerpt(subject, 60)),
             Self::Judge => f.write_str("the judge"),
-            Self::Timeout => f.write_str("answering in time"),
+            Self::Criterion { name } => write!(f, "the criterion {}", excerpt(name, 40)),
+            Self::Error => f.write_str("finishing without an error"),
         }
     }
 }
 
 impl AspectChange {
-    /// Each check, the judge and the time limit, if the candidate failed it in any play.
+    /// Each aspect that the candidate failed in any play.
     pub(super) fn all(before: &[&Conversation], after: &[&Conversation], same_checks: bool) -> Vec<Self> {
         // Results of 0.1.0 have no subjects, so their checks can be told apart by name only.
         let lacks_subjects = |name: &str| {
@@ -92,24 +112,30 @@ impl AspectChange {
                 for check in outcome.checks.iter().filter(|check| check.status == Status::Fail) {
                     failed.insert(Aspect::Check { name: check.name.clone(), subject: check.subject.clone() });
                 }
-                failed.extend(outcome.judgement.iter().filter(|judged| !judged.passed).map(|_| Aspect::Judge));
-            } else if timed_out(outcome) {
-                failed.insert(Aspect::Timeout);
+                for judged in outcome.judgement.iter().filter(|judged| !judged.passed) {
+                    failed.insert(Aspect::Judge);
+                    let missed = judged.criteria.iter().filter(|it| it.required && it.score < judged.threshold);
+                    failed.extend(missed.map(|it| Aspect::Criterion { name: it.key.clone() }));
+                }
+            } else if broke_down(outcome) {
+                failed.insert(Aspect::Error);
             }
         }
         let comparable = failed.into_iter().map(|aspect| match aspect {
             Aspect::Check { name, .. } if lacks_subjects(&name) => Aspect::Check { name, subject: String::new() },
             other => other,
         });
-        let change = |aspect: Aspect| {
-            let tally = |plays: &[&Conversation], had_this_check| {
-                let mut tally = Tally::default();
-                plays.iter().for_each(|played| tally.add(aspect.status(&played.outcome, had_this_check), None));
-                tally
-            };
-            Self { old: tally(before, same_checks), new: tally(after, true), replays: None, aspect }
-        };
+        let change = |aspect| Self::of(aspect, before, after, same_checks);
         comparable.collect::<IndexSet<_>>().into_iter().map(change).collect()
+    }
+
+    pub(super) fn of(aspect: Aspect, before: &[&Conversation], after: &[&Conversation], same_checks: bool) -> Self {
+        let tally = |plays: &[&Conversation], had_this_check| {
+            let mut tally = Tally::default();
+            plays.iter().for_each(|played| tally.add(aspect.status(&played.outcome, had_this_check), None));
+            tally
+        };
+        Self { old: tally(before, same_checks), new: tally(after, true), replays: None, aspect }
     }
 
     pub(super) fn table(&self) -> Table {
@@ -118,10 +144,11 @@ impl AspectChange {
 
     /// The fall in its pass rate, or none when a side does not say.
     pub(super) fn drop(&self) -> f64 {
-        self.old.pass_rate().zip(self.new.pass_rate()).map_or(0.0, |(old, new)| old - new)
+        stats::fall(&self.old, &self.new)
     }
 }
 
-fn timed_out(outcome: &Outcome) -> bool {
-    outcome.error.as_ref().is_some_and(|fault| fault.origin == FaultSource::Timeout)
+/// An examiner's error is never the agent's.
+fn broke_down(outcome: &Outcome) -> bool {
+    outcome.error.as_ref().is_some_and(|fault| !matches!(fault.origin, FaultSource::Caller | FaultSource::Judge))
 }

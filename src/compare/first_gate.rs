@@ -88,7 +88,7 @@ fn is_proven(stored: &Comparison, baseline_plays: bool, pairs: &[Pair]) -> bool 
         broken => broken,
     };
     let is_unnoticed = |part: &Part| matches!(part, Part::Backend | Part::McpTools);
-    let like_for_like = stored.scenarios.iter().all(|row| row.edits.0.iter().all(is_unnoticed));
+    let like_for_like = stored.scenarios.iter().all(|row| row.edits.parts().iter().all(is_unnoticed));
     let old = |status| pairs.iter().take(accused.clamp(3, 8)).any(|(_, old, _)| *old == Some(status));
     !baseline_plays || (like_for_like && (old(Status::Pass) || !old(Status::Fail)))
 }

@@ -8,6 +8,7 @@ mod diff;
 mod first_gate;
 mod gate;
 mod notes;
+mod pairing;
 mod row;
 mod settlement;
 mod stats;
@@ -37,6 +38,8 @@ use budget::Budget;
 const SCENARIO_ALPHA: f64 = 0.03;
 /// The chance of finding, in stored results, a slip of the whole suite that is not there.
 const SUITE_ALPHA: f64 = 0.01;
+/// A drop that luck explains this rarely is never waved through.
+const SUSPICIOUS: f64 = 0.05;
 /// A drop that luck explains at least this often is not worth doubting.
 const UNREMARKABLE: f64 = 0.2;
 
@@ -107,6 +110,12 @@ pub struct Comparison {
     /// `Regressed` or `Improved` when the stored results show it for the suite as a whole.
     #[serde(skip)]
     trend: Option<Verdict>,
+    /// The kind of check that slipped across the suite, when its passes did not.
+    #[serde(skip)]
+    slipped_kind: Option<Aspect>,
+    /// How many of the baseline's scenarios a partial run did not play.
+    #[serde(skip)]
+    left_out: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -170,8 +179,10 @@ impl Delta {
 impl Comparison {
     /// From stored results alone, which need no transcripts.
     pub fn of(old: &Run, new: &Run) -> Self {
-        let mut scenarios = rows(old, new);
-        let paired: HashSet<&str> = scenarios.iter().filter(|row| row.is_paired()).map(|row| row.id.as_str()).collect();
+        let mut scenarios = pairing::rows(old, new);
+        let paired = scenarios.iter().filter(|row| row.is_paired());
+        let paired: HashSet<&str> =
+            paired.flat_map(|row| row.former_id.iter().chain([&row.id])).map(String::as_str).collect();
         let [before, after] = [old, new].map(|run| {
             let decided = run.conversations.iter().filter(|played| played.outcome.status.passed().is_some());
             decided.filter(|played| paired.contains(played.key.scenario_id.as_str())).collect::<Vec<_>>()
@@ -183,15 +194,22 @@ impl Comparison {
         let tables: Vec<_> = scenarios.iter().filter(|row| row.counts()).map(ScenarioRow::table).collect();
         let p_value = stats::drop_p_value(&tables);
         let gain_p_value = stats::drop_p_value(&tables.iter().map(|table| table.swapped()).collect::<Vec<_>>());
-        let trend = (p_value <= SUITE_ALPHA).then_some(Verdict::Regressed);
+        let kinds = weigh::Kinds::of(&scenarios, old, new);
+        let slipped_kind = kinds.slipped().filter(|_| p_value > SUITE_ALPHA);
+        let trend = (p_value <= SUITE_ALPHA || slipped_kind.is_some()).then_some(Verdict::Regressed);
         let excess_errors = new.has_too_many_errors().then(|| new.blocking().errored);
         weigh::by_passes(&mut scenarios, p_value);
-        weigh::by_the_rest(&mut scenarios, p_value, excess_errors.is_none());
+        weigh::by_the_rest(&mut scenarios, p_value, &kinds, excess_errors.is_none());
         let gap = if new.header.status == Status::Incomplete {
             Some(format!("run {} is incomplete", new.header.id))
+        } else if !scenarios.iter().any(ScenarioRow::is_paired) {
+            Some("no scenario was decided in both runs".into())
         } else {
-            (!scenarios.iter().any(ScenarioRow::is_paired)).then(|| "no scenario was decided in both runs".into())
+            let is_all_excused =
+                !scenarios.iter().any(ScenarioRow::counts) && scenarios.iter().any(|row| row.is_newly_excused);
+            is_all_excused.then(|| "every scenario is now marked known_failing".into())
         };
+        let compared = scenarios.iter().filter(|row| row.change != Change::New).count();
         let mut comparison = Self {
             verdict: Verdict::Inconclusive,
             reason: String::new(),
@@ -218,6 +236,8 @@ impl Comparison {
             same_agent: old.header.agent_version == new.header.agent_version && old.suite.vars == new.suite.vars,
             gap,
             excess_errors,
+            slipped_kind,
+            left_out: old.suite.scenarios.len().saturating_sub(compared),
             trend: trend.or((gain_p_value <= SUITE_ALPHA).then_some(Verdict::Improved)),
         };
         let timed = [old, new].iter().all(|run| run.suite.agent.kind != AgentKind::Unknown);
@@ -241,27 +261,6 @@ impl Contender {
         let agent_version = (run.suite.agent.kind != AgentKind::Unknown).then(|| header.agent_version.clone());
         Self { run_id: header.id.clone(), agent: header.agent.clone(), agent_version }
     }
-}
-
-/// The candidate's scenarios in its own order, then those that only the baseline has.
-fn rows(old: &Run, new: &Run) -> Vec<ScenarioRow> {
-    let (mut before, after) = (old.by_scenario(), new.by_scenario());
-    let (was, is) = (old.suite.scenarios_by_id(), new.suite.scenarios_by_id());
-    let shared = notes::shared_edits(old, new);
-    let mut rows: Vec<ScenarioRow> = after
-        .iter()
-        .map(|(id, plays)| {
-            let earlier = before.swap_remove(id).unwrap_or_default();
-            ScenarioRow::new(id, (was.get(id).copied(), &earlier), (is.get(id).copied(), plays), &shared)
-        })
-        .collect();
-    // A run of part of a suite says nothing about the rest.
-    let whole = !new.header.is_partial();
-    before.sort_keys();
-    let gone = before.iter().filter(|(id, _)| whole && !is.contains_key(*id));
-    rows.extend(gone.map(|(id, plays)| ScenarioRow::new(id, (was.get(id).copied(), plays), (None, &[]), &shared)));
-    rows.iter_mut().enumerate().for_each(|(position, row)| row.position = position);
-    rows
 }
 
 /// Each scenario counts once, however often it was played, and only if both sides have the figure.

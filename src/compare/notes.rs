@@ -2,22 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use super::pairing::lacks_mcp_tools;
 use super::{Change, ScenarioRow};
-use crate::record::{Edits, Fingerprints, Part, Run};
+use crate::record::{Part, Run};
 use crate::suite::Examiner;
 use crate::text::{count, some_of};
 use crate::transcript::Status;
-
-/// The edits to what all scenarios share. The agent is what is being compared, so it is none of them.
-pub(super) fn shared_edits(old: &Run, new: &Run) -> Edits {
-    let [before, after] = [old, new].map(|run| Fingerprints::of_suite(&run.suite, run.header.live_tools));
-    let mut edits = before.edits(&after);
-    edits.0.remove(&Part::Agent);
-    if lacks_mcp_tools(old) != lacks_mcp_tools(new) {
-        edits.0.insert(Part::McpTools);
-    }
-    edits
-}
 
 pub(super) fn of(old: &Run, new: &Run, rows: &[ScenarioRow]) -> Vec<String> {
     let (before, after) = (&old.suite, &new.suite);
@@ -28,11 +18,16 @@ pub(super) fn of(old: &Run, new: &Run, rows: &[ScenarioRow]) -> Vec<String> {
     if old.header.suite != new.header.suite {
         notes.push(format!("The runs are of different suites: {} and {}.", old.header.suite, new.header.suite));
     }
+    let renamed: Vec<String> =
+        rows.iter().filter_map(|row| Some(format!("{} is now {}", row.former_id.as_ref()?, row.id))).collect();
+    if !renamed.is_empty() {
+        notes.push(format!("Renamed, and otherwise the same: {}.", some_of(&renamed)));
+    }
     let edited = ids(&|row| row.edited);
     if !edited.is_empty() {
         notes.push(format!("The text of {} differs: {}.", count(edited.len(), "scenario"), some_of(&edited)));
     }
-    let parts: BTreeSet<Part> = rows.iter().flat_map(|row| &row.edits.0).copied().collect();
+    let parts: BTreeSet<Part> = rows.iter().flat_map(|row| row.edits.parts()).collect();
     notes.extend(parts.into_iter().filter_map(|part| {
         Some(match part {
             Part::Agent | Part::Scenario | Part::Checks | Part::Rubric => return None,
@@ -61,11 +56,6 @@ pub(super) fn of(old: &Run, new: &Run, rows: &[ScenarioRow]) -> Vec<String> {
         notes.push("Both sides are the same run.".into());
     }
     notes
-}
-
-/// Etude 0.1.0 did not store them.
-fn lacks_mcp_tools(run: &Run) -> bool {
-    run.suite.agent.mcp.iter().any(|server| server.tools.is_none())
 }
 
 fn examiner(role: &str, old: &Examiner, new: &Examiner) -> String {

@@ -41,6 +41,9 @@ pub enum Change {
 pub struct ScenarioRow {
     #[serde(rename = "scenario_id")]
     pub id: String,
+    /// What the baseline calls it, if it has only been renamed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub former_id: Option<String>,
     pub change: Change,
     #[serde(serialize_with = "counts")]
     pub old: Tally,
@@ -65,12 +68,18 @@ pub struct ScenarioRow {
     /// All that differs between its plays in the two runs, besides the agent.
     #[serde(skip)]
     pub(super) edits: Edits,
+    /// Those of its edits that could explain a drop.
+    #[serde(skip)]
+    pub(super) suspects: Edits,
+    /// It is `known_failing`, and was not in the baseline.
+    #[serde(skip)]
+    pub(super) is_newly_excused: bool,
     /// What the stored passes alone say.
     #[serde(skip)]
     pub(super) by_passes: Change,
-    /// Whether it reaches a `min_pass_rate` of its own, if it has one.
+    /// It has a `min_pass_rate` of its own.
     #[serde(skip)]
-    pub(super) meets_its_rate: Option<bool>,
+    has_own_rate: bool,
     /// Its place in the suite.
     #[serde(skip)]
     pub(super) position: usize,
@@ -132,7 +141,6 @@ impl ScenarioRow {
     pub(super) fn new(id: &str, (was, before): Played<'_>, (is, after): Played<'_>, shared: &Edits) -> Self {
         let edits = was.zip(is).map(|(was, is)| shared.for_scenario(was, is)).unwrap_or_default();
         let edited = edits.rewrite_the_scenario();
-        let has_own_rate = is.filter(|scenario| scenario.min_pass_rate.is_some());
         let (old, new) = (Tally::of(before.iter().copied()), Tally::of(after.iter().copied()));
         let blocks = is.is_none_or(|scenario| scenario.known_failing.is_none());
         let change = match (old.pass_rate(), new.pass_rate()) {
@@ -147,6 +155,7 @@ impl ScenarioRow {
         };
         Self {
             id: id.into(),
+            former_id: None,
             change,
             old,
             new,
@@ -157,9 +166,11 @@ impl ScenarioRow {
             replays: None,
             edited,
             blocks,
+            suspects: edits.clone(),
             edits,
+            is_newly_excused: !blocks && was.is_some_and(|was| was.known_failing.is_none()),
             by_passes: change,
-            meets_its_rate: has_own_rate.map(|it| new.decided() > 0 && !it.is_below_its_rate(new.pass_rate())),
+            has_own_rate: is.is_some_and(|scenario| scenario.min_pass_rate.is_some()),
             position: 0,
         }
     }
@@ -209,7 +220,12 @@ impl ScenarioRow {
 
     /// It failed, and has neither a baseline nor a `min_pass_rate` of its own to be held to.
     pub(super) fn is_failing_newcomer(&self) -> bool {
-        self.blocks && self.old.decided() == 0 && self.new.failed > 0 && self.meets_its_rate.is_none()
+        self.blocks && self.old.decided() == 0 && self.new.failed > 0 && !self.has_own_rate
+    }
+
+    /// It is new, and every play of it ended in an error.
+    pub(super) fn is_unplayable_newcomer(&self) -> bool {
+        self.blocks && self.change == Change::New && self.new.decided() == 0 && self.new.errored > 0
     }
 
     /// It is evidence for the verdict.
@@ -223,7 +239,7 @@ impl ScenarioRow {
 
     /// The fall in its pass rate.
     pub(super) fn drop(&self) -> f64 {
-        self.old.pass_rate().zip(self.new.pass_rate()).map_or(0.0, |(old, new)| old - new)
+        stats::fall(&self.old, &self.new)
     }
 
     /// The worst first, among rows of one [`Change`].

@@ -118,6 +118,11 @@ pub(super) fn detectable_drop(tables: &[Table], alpha: f64) -> Option<f64> {
     (1..=100).map(|points| f64::from(points) / 100.0).take_while(|drop| *drop <= room + 1e-9).find(is_found)
 }
 
+/// The fall in a pass rate, or none when a side does not say.
+pub(super) fn fall(old: &Tally, new: &Tally) -> f64 {
+    old.pass_rate().zip(new.pass_rate()).map_or(0.0, |(old, new)| old - new)
+}
+
 pub(super) fn mean(values: &[f64]) -> Option<f64> {
     (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }

@@ -1,8 +1,8 @@
 //! From the rows of a comparison to its verdict, its headline and the exit code of a gated run.
 
 use super::gate::Findings;
-use super::{Change, Comparison, Replays, ScenarioRow, Verdict};
-use crate::record::Run;
+use super::{Change, Comparison, Replays, SUSPICIOUS, ScenarioRow, Verdict};
+use crate::record::{Edits, Run};
 use crate::text::{count, some_of};
 use crate::transcript::Status;
 
@@ -60,10 +60,20 @@ impl Comparison {
         self.removed = removed;
 
         let (verdict, grounds) = self.grounds(&worse, doubt);
-        let removed = (!self.removed.is_empty())
-            .then(|| format!("{} removed: {}", count(self.removed.len(), "scenario"), some_of(&self.removed)));
-        let figures = self.budget.exceeded.iter().chain(&self.budget.large).filter(|clause| **clause != grounds);
-        let remarks: Vec<String> = figures.cloned().chain(removed).collect();
+        let excused: Vec<String> =
+            self.scenarios.iter().filter(|row| row.is_newly_excused).map(|row| row.id.clone()).collect();
+        let failing_new = if self.may_hide_a_break() { &[][..] } else { &self.failing_new };
+        let lists = [
+            (&self.removed[..], "removed"),
+            (&excused, "newly marked known_failing"),
+            (failing_new, "new and failing"),
+        ];
+        let lists = lists.into_iter().filter(|(ids, _)| !ids.is_empty());
+        let lists = lists.map(|(ids, what)| format!("{} {what}: {}", count(ids.len(), "scenario"), some_of(ids)));
+        let left_out = (self.left_out > 0).then(|| format!("the run leaves out {}", count(self.left_out, "scenario")));
+        let figures =
+            self.budget.exceeded.iter().chain(&self.budget.large).filter(|clause| !grounds.starts_with(*clause));
+        let remarks: Vec<String> = figures.cloned().chain(lists).chain(left_out).collect();
         self.verdict = verdict;
         self.reason = match remarks.join("; ") {
             remarks if remarks.is_empty() => grounds,
@@ -81,21 +91,34 @@ impl Comparison {
             [] => String::new(),
             _ => format!("{and} {} got worse", some_of(worse)),
         };
-        let fell_with_edit = self.rows_with(Change::Worse).any(|row| !row.edits.is_empty());
+        // A gain elsewhere does not make up for these.
+        let is_grave = |row: &ScenarioRow| !row.suspects.is_empty() || row.table().p_value() <= SUSPICIOUS + 1e-9;
+        let edits = Edits(self.scenarios.iter().flat_map(|row| &row.suspects.0).cloned().collect());
         if !broken.is_empty() {
             (Verdict::Regressed, format!("{} broke: {}", count(broken.len(), "scenario"), some_of(&broken)))
         } else if self.trend == Some(Verdict::Regressed) {
-            (Verdict::Regressed, "the suite as a whole got worse, by more than luck explains".into())
+            let what = self.slipped_kind.as_ref().map_or("the suite as a whole got worse".into(), |kind| {
+                format!("{kind} fails more often across the suite")
+            });
+            (Verdict::Regressed, format!("{what}, by more than luck explains"))
         } else if let Some(gap) = self.gap.clone() {
             (Verdict::Inconclusive, gap)
         } else if let Some(exceeded) = self.budget.exceeded.first() {
-            (Verdict::Regressed, exceeded.clone())
+            match edits.is_empty() {
+                true => (Verdict::Regressed, exceeded.clone()),
+                false => (Verdict::Inconclusive, format!("{exceeded}, after a change to {}", edits.names())),
+            }
         } else if let Some(doubt) = doubt.or(self.budget.unchecked.first().cloned()) {
             (Verdict::Inconclusive, doubt)
+        } else if self.may_hide_a_break() {
+            (
+                Verdict::Inconclusive,
+                format!("failing, with no result in the baseline to be held to: {}", some_of(&self.failing_new)),
+            )
         } else if let Some(errors) = self.excess_errors {
             let errors = count(errors, "conversation");
             (Verdict::Inconclusive, format!("{errors} ended in an error{}", and_worse(", and")))
-        } else if self.trend == Some(Verdict::Improved) && !fell_with_edit {
+        } else if self.trend == Some(Verdict::Improved) && !self.rows_with(Change::Worse).any(is_grave) {
             (
                 Verdict::Improved,
                 format!("the suite as a whole got better, by more than luck explains{}", and_worse(";")),
@@ -111,6 +134,12 @@ impl Comparison {
         }
     }
 
+    /// What fails as a newcomer may be an old scenario that was rewritten, or that the baseline could not decide.
+    fn may_hide_a_break(&self) -> bool {
+        let is_old = |row: &ScenarioRow| row.change != Change::New && self.failing_new.contains(&row.id);
+        !self.failing_new.is_empty() && (!self.removed.is_empty() || self.scenarios.iter().any(is_old))
+    }
+
     fn all_clear(&self) -> String {
         let got_worse = |row: &ScenarioRow| row.blocks && (row.drop() > 0.0 || row.fails_a_check_more_often());
         if self.rows_with(Change::FailsOnBoth).any(|row| row.old.passed > 0) {
@@ -119,6 +148,8 @@ impl Comparison {
             "what got worse did not hold up in replays".into()
         } else if self.scenarios.iter().any(got_worse) {
             "what got worse is well within luck".into()
+        } else if self.rows_with(Change::Excused).next().is_some() {
+            "what got worse is marked known_failing".into()
         } else if self.budget.large.is_empty() {
             "nothing got worse".into()
         } else {

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::{Map, Value, json};
 
-use crate::suite::{Examiner, Scenario, Suite};
+use crate::suite::{CheckKind, Examiner, Scenario, Suite};
 
 /// Something that can differ between two plays of one scenario.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,10 +26,19 @@ pub enum Part {
     Threshold,
 }
 
-/// A digest for each piece of each part. A piece that only one of two fingerprints has, such as the mocks of a new
-/// tool or a judge that is not named yet, is no difference between them.
+/// What within a part differs, where that tells which plays it can have touched.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Piece {
+    Tool(String),
+    Variable(String),
+    /// The checks with this key.
+    Checks(String),
+    Other(String),
+}
+
+/// A digest for each piece of each part.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Fingerprint(BTreeMap<(Part, String), u64>);
+pub struct Fingerprint(BTreeMap<(Part, Piece), u64>);
 
 /// A play has those of its suite and those of its scenario.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -38,9 +47,9 @@ pub struct Fingerprints {
     pub grading: Fingerprint,
 }
 
-/// The parts that differ, in the order of [`Part`].
+/// The pieces that differ, in the order of [`Part`].
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Edits(pub BTreeSet<Part>);
+pub struct Edits(pub BTreeSet<(Part, Piece)>);
 
 impl Part {
     /// As it reads after "the".
@@ -72,8 +81,12 @@ impl Part {
 
 impl Fingerprint {
     fn add(&mut self, part: Part, piece: &str, value: Value) {
+        self.add_piece(part, Piece::Other(piece.into()), value);
+    }
+
+    fn add_piece(&mut self, part: Part, piece: Piece, value: Value) {
         // The hash of a JSON object does not depend on the order of its keys.
-        self.0.insert((part, piece.into()), BuildHasherDefault::<DefaultHasher>::default().hash_one(value));
+        self.0.insert((part, piece), BuildHasherDefault::<DefaultHasher>::default().hash_one(value));
     }
 
     fn add_examiner(&mut self, part: Part, examiner: &Examiner) {
@@ -83,9 +96,12 @@ impl Fingerprint {
         self.add(part, "settings", json!(Examiner { model: None, timeout_s: None, ..examiner.clone() }));
     }
 
-    fn differences<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Part> + 'a {
-        let differs = |(piece, digest): &(&(Part, String), &u64)| other.0.get(*piece).is_some_and(|it| it != *digest);
-        self.0.iter().filter(differs).map(|((part, _), _)| *part)
+    /// With `lack_counts`, a piece that only one of them has differs too.
+    fn differences<'a>(&'a self, other: &'a Self, lack_counts: bool) -> impl Iterator<Item = (Part, Piece)> + 'a {
+        let differs = move |piece: &&(Part, Piece)| {
+            self.0.get(*piece).zip(other.0.get(*piece)).map_or(lack_counts, |(a, b)| a != b)
+        };
+        self.0.keys().chain(other.0.keys()).filter(differs).cloned()
     }
 }
 
@@ -96,9 +112,9 @@ impl Fingerprints {
         let agent = &suite.agent;
         play.add(Part::Agent, "", json!(agent.written_version()));
         for tool in &agent.tools {
-            play.add(Part::Mocks, &format!("tool {}", tool.name), json!([tool.mock, tool.read_only]));
+            play.add_piece(Part::Mocks, Piece::Tool(tool.name.clone()), json!([tool.mock, tool.read_only]));
             if live_tools {
-                play.add(Part::LiveTools, &format!("tool {}", tool.name), json!(tool.live));
+                play.add_piece(Part::LiveTools, Piece::Tool(tool.name.clone()), json!(tool.live));
             }
         }
         for (at, server) in agent.mcp.iter().enumerate() {
@@ -108,8 +124,14 @@ impl Fingerprints {
             }
         }
         play.add(Part::Backend, "command", json!(suite.backend));
-        if let Some(digest) = &suite.backend_digest {
-            play.add(Part::Backend, "files", json!(digest));
+        if let Some(scripts) = &suite.scripts {
+            play.add(Part::Backend, "files", json!(scripts.backend));
+            play.add(Part::LiveTools, "files", json!(scripts.live_tools));
+            grading.add_piece(
+                Part::Checks,
+                Piece::Checks(CheckKind::CheckCommand.name().into()),
+                json!(scripts.checks),
+            );
         }
         play.add(Part::LiveTools, "", json!(live_tools));
         play.add(Part::Limits, "", json!(suite.limits));
@@ -129,35 +151,63 @@ impl Fingerprints {
         let mut checks = vec![take(&mut fields, "checks")];
         let turns = fields.get_mut("turns").and_then(Value::as_array_mut).into_iter().flatten();
         checks.extend(turns.filter_map(Value::as_object_mut).map(|turn| take(turn, "checks")));
-        // A turn without checks that is added or removed is an edit to the scenario alone.
-        while checks.pop_if(|of_turn| of_turn.is_null()).is_some() {}
         let rubric = ["objective", "success_criteria", "rubric"].map(|key| take(&mut fields, key));
 
         let (mut play, mut grading) = (Fingerprint::default(), Fingerprint::default());
-        grading.add(Part::Checks, "", checks.into());
+        let entries = |value: Value| if let Value::Object(entries) = value { entries } else { Map::new() };
+        let mut by_key: BTreeMap<String, Vec<Value>> = BTreeMap::new();
+        for (place, checks) in checks.into_iter().enumerate() {
+            entries(checks)
+                .into_iter()
+                .for_each(|(key, alike)| by_key.entry(key).or_default().push(json!([place, alike])));
+        }
+        by_key.into_iter().for_each(|(key, alike)| grading.add_piece(Part::Checks, Piece::Checks(key), alike.into()));
         grading.add(Part::Rubric, "", json!(rubric));
-        play.add(Part::Mocks, "", take(&mut fields, "mocks"));
+        for (tool, rules) in entries(take(&mut fields, "mocks")) {
+            play.add_piece(Part::Mocks, Piece::Tool(tool), rules);
+        }
+        for (name, value) in entries(take(&mut fields, "vars")) {
+            play.add_piece(Part::Scenario, Piece::Variable(name), value);
+        }
         play.add(Part::Scenario, "", fields.into());
         Self { play, grading }
     }
 
+    /// Between two suites. A piece that only one has, such as the mocks of a new tool or a judge that is not named yet,
+    /// is no edit.
     pub fn edits(&self, other: &Self) -> Edits {
-        Edits(self.play.differences(&other.play).chain(self.grading.differences(&other.grading)).collect())
+        self.differences(other, false)
+    }
+
+    fn differences(&self, other: &Self, lack_counts: bool) -> Edits {
+        Edits(
+            self.play
+                .differences(&other.play, lack_counts)
+                .chain(self.grading.differences(&other.grading, lack_counts))
+                .collect(),
+        )
     }
 }
 
 impl Edits {
     /// Those of these edits to a suite that bear on one scenario, and the edits to the scenario itself.
     pub fn for_scenario(&self, was: &Scenario, is: &Scenario) -> Self {
-        let mut parts: BTreeSet<Part> = self.0.iter().copied().filter(|part| part.bears_on(is)).collect();
+        let runs_a_check =
+            is.all_checks().flat_map(|checks| checks.iter()).any(|it| it.kind() == CheckKind::CheckCommand);
+        let mut edits = self.clone();
+        edits.0.retain(|(part, _)| part.bears_on(is) && (*part != Part::Checks || runs_a_check));
         if was != is {
-            parts.extend(Fingerprints::of_scenario(was).edits(&Fingerprints::of_scenario(is)).0);
+            edits.0.extend(Fingerprints::of_scenario(was).differences(&Fingerprints::of_scenario(is), true).0);
         }
-        Self(parts)
+        edits
+    }
+
+    pub fn parts(&self) -> BTreeSet<Part> {
+        self.0.iter().map(|(part, _)| *part).collect()
     }
 
     pub fn has(&self, part: Part) -> bool {
-        self.0.contains(&part)
+        self.0.iter().any(|(edited, _)| *edited == part)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -171,7 +221,7 @@ impl Edits {
 
     /// "the mocks, the judge and the threshold".
     pub fn names(&self) -> String {
-        let mut names: Vec<String> = self.0.iter().map(|part| format!("the {}", part.name())).collect();
+        let mut names: Vec<String> = self.parts().iter().map(|part| format!("the {}", part.name())).collect();
         let last = names.pop().unwrap_or_default();
         if names.is_empty() { last } else { format!("{} and {last}", names.join(", ")) }
     }

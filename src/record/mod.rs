@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use fingerprint::{Edits, Fingerprint, Fingerprints, Part};
+pub use fingerprint::{Edits, Fingerprint, Fingerprints, Part, Piece};
 pub use import::Import;
 pub use shards::merge_shards;
 pub use summary::{Agreement, Latency, Spend, Summary, Tally, wilson_interval};
@@ -57,6 +57,9 @@ pub struct RunHeader {
     /// It is an import in which no line has a place for tool calls, so its log may leave them out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub calls_unseen: bool,
+    /// Shared by the runs that one command planned, when there are several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub series: Option<String>,
     /// The run whose conversations this one grades again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub regrades: Option<String>,

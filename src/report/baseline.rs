@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::json::{Detail, RunReport};
 use crate::record::Run;
 
-const KEPT: [&str; 10] = [
+const KEPT: [&str; 11] = [
     "scenario_id",
     "repeat",
     "status",
@@ -17,6 +17,7 @@ const KEPT: [&str; 10] = [
     "criteria",
     "usage",
     "latencies_ms",
+    "tools_invoked",
 ];
 
 /// One run, or an array with one for each suite.

@@ -22,7 +22,7 @@ impl Budget {
         Self(Some(Arc::new(Limit { cents, name, spent: Mutex::default() })))
     }
 
-    pub(super) fn is_limited(&self) -> bool {
+    pub fn is_limited(&self) -> bool {
         self.0.is_some()
     }
 

@@ -11,6 +11,7 @@ pub mod pattern;
 mod problem;
 mod role;
 mod scenario;
+mod scripts;
 mod selection;
 mod shape;
 mod starter;
@@ -38,6 +39,7 @@ pub use model_id::ModelId;
 pub use problem::{Problem, Problems};
 pub use role::{ByRole, Role};
 pub use scenario::{Criterion, Mood, Persona, Scenario, ScriptedTurn};
+pub use scripts::Scripts;
 pub use selection::Selection;
 pub use shape::{ANY, Shape};
 pub use starter::{Starter, is_stub, write_starter};
@@ -73,9 +75,9 @@ pub struct Suite {
     pub vars: Vars,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backend: Option<Program>,
-    /// In a run's snapshot, stands for the files that the back end's command names.
+    /// In a run's snapshot, stands for the files that its programs name.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub backend_digest: Option<String>,
+    pub scripts: Option<Scripts>,
     /// The file says `mock_tools: false`. Only `--live-tools` grants it.
     #[serde(skip_serializing_if = "is_default")]
     pub asks_for_live_tools: bool,
@@ -148,7 +150,7 @@ impl Default for Suite {
             gate: GateLimits::default(),
             vars: Vars::new(),
             backend: None,
-            backend_digest: None,
+            scripts: None,
             asks_for_live_tools: false,
             candidate_version: None,
             defaults: Arc::default(),

@@ -30,6 +30,8 @@ pub(super) struct Experiment<V> {
     variants: IndexMap<V, Variant>,
     /// Why it was cut short.
     pub stopped: Option<String>,
+    /// The variant that cut it short, by being unable to play at all.
+    unplayable: Option<V>,
 }
 
 struct Variant {
@@ -51,6 +53,7 @@ impl<V: Clone + Eq + Hash> Experiment<V> {
             agent_of,
             variants: IndexMap::new(),
             stopped: None,
+            unplayable: None,
         }
     }
 
@@ -102,26 +105,31 @@ impl<V: Clone + Eq + Hash> Experiment<V> {
     }
 
     async fn play_queued(&mut self, observer: &Arc<dyn Observer>, cancel: &CancellationToken) -> Result<(), Error> {
-        let mut plans: Vec<&mut Plan> =
-            self.variants.values_mut().map(|it| &mut it.plan).filter(|plan| !plan.jobs.is_empty()).collect();
-        let are_abreast = plans.iter().all(|plan| plan.harness.can_play_beside(&plans[0].harness));
-        let width = if are_abreast { plans.len().max(1) } else { 1 };
+        let queued = self.variants.iter_mut().filter(|(_, variant)| !variant.plan.jobs.is_empty());
+        let mut plans: Vec<(&V, &mut Plan)> = queued.map(|(name, variant)| (name, &mut variant.plan)).collect();
+        let are_abreast = plans.iter().all(|(_, plan)| plan.harness.can_play_beside(&plans[0].1.harness));
+        // Fewer requests are in flight when a budget runs out if the variants take turns.
+        let width = if are_abreast && !self.options.budget.is_limited() { plans.len().max(1) } else { 1 };
         for together in plans.chunks_mut(width) {
             let abreast = together.len();
-            let plays = together.iter_mut().map(|Plan { run, harness, jobs, budget, .. }| {
+            let plays = together.iter_mut().map(|(_, Plan { run, harness, jobs, budget, .. })| {
                 let batch =
                     Batch { harness: harness.clone(), jobs: std::mem::take(jobs), budget: budget.clone(), abreast };
                 run.header.planned += batch.jobs.len();
                 self.workflows.play_batch(batch, run, observer.clone(), cancel)
             });
-            for (result, plan) in join_all(plays).await.into_iter().zip(&*together) {
-                self.stopped = self.stopped.take().or(match result {
+            for (result, (name, plan)) in join_all(plays).await.into_iter().zip(&*together) {
+                let stopped = match result {
                     Ok(()) => plan.run.header.stopped.clone(),
                     Err(Error::Cancelled) => Some("it was cancelled".into()),
                     // A model that cannot be loaded leaves the question open, and loses nothing that is known.
                     Err(Error::Model(error)) => Some(error.to_string()),
                     Err(error) => return Err(error),
-                });
+                };
+                if self.stopped.is_none() && stopped.is_some() {
+                    let is_its_own_fault = !cancel.is_cancelled() && self.options.budget.refusal().is_none();
+                    (self.stopped, self.unplayable) = (stopped, is_its_own_fault.then(|| V::clone(name)));
+                }
             }
             if self.stopped.is_some() {
                 break;
@@ -144,6 +152,13 @@ impl<V: Clone + Eq + Hash> Experiment<V> {
                 strategy.record(trial, &outcomes);
             }
         }
+    }
+
+    /// If it was `variant` that cut the experiment short, lets the others go on and says what was wrong.
+    pub fn go_on_without(&mut self, variant: &V) -> Option<String> {
+        self.unplayable.take_if(|unplayable| unplayable == variant)?;
+        self.variants.values_mut().for_each(|variant| variant.plan.jobs.clear());
+        self.stopped.take()
     }
 
     /// The bytes that have to be downloaded first.

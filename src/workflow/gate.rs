@@ -31,6 +31,13 @@ pub struct GatePlan {
 }
 
 impl GatePlan {
+    /// Starts over, holding the candidate against the baseline's stored plays.
+    fn do_without_the_baseline(&mut self, why: &str) {
+        self.gate = self.gate.without_the_baseline();
+        self.round = self.gate.next_round();
+        self.notes.push(format!("The baseline's agent was not replayed: {}.", why.trim_end_matches('.')));
+    }
+
     /// Whether settling it will call any model.
     pub fn has_replays(&self) -> bool {
         !self.round.is_empty()
@@ -66,14 +73,10 @@ impl Workflows {
         options: &RunOptions,
         confirm_fixes: bool,
     ) -> Result<GatePlan, Error> {
-        let stored = Comparison::of(old, new);
-        let open = |baseline_plays| {
-            let mut gate = Gate::new(stored.clone(), GateOptions { baseline_plays, confirm_fixes });
-            GatePlan { round: gate.next_round(), gate, experiment: None, notes: Vec::new(), _lease: None }
-        };
         // A program or a service may have changed behind the same name, so only a model's old version can be run.
         let baseline_plays = old.suite.agent.model().is_some();
-        let mut plan = open(baseline_plays);
+        let mut gate = Gate::new(Comparison::of(old, new), GateOptions { baseline_plays, confirm_fixes });
+        let mut plan = GatePlan { round: gate.next_round(), gate, experiment: None, notes: Vec::new(), _lease: None };
         if !plan.has_replays() {
             return Ok(plan);
         }
@@ -83,10 +86,7 @@ impl Workflows {
             match check_stored_agent(old, suite, options).and_then(|()| experiment.add(&Side::Old)) {
                 Ok(()) => {}
                 Err(question @ (Error::Untrusted(_) | Error::Download(_))) => return Err(question),
-                Err(error) => {
-                    plan = open(false);
-                    plan.notes.push(format!("The baseline's agent was not replayed: {error}."));
-                }
+                Err(error) => plan.do_without_the_baseline(&error.to_string()),
             }
         }
         Ok(GatePlan { experiment: Some(experiment), _lease: self.store.lease(&new.header.id)?, ..plan })
@@ -96,16 +96,22 @@ impl Workflows {
     /// comparison inconclusive.
     pub async fn settle(
         &self,
-        plan: GatePlan,
+        mut plan: GatePlan,
         observer: Arc<dyn GateObserver>,
         cancel: &CancellationToken,
     ) -> Result<Comparison, Error> {
-        let GatePlan { mut gate, round, experiment, notes, _lease } = plan;
-        let Some(mut experiment) = experiment else { return Ok(gate.comparison(None, None)) };
+        let Some(mut experiment) = plan.experiment.take() else { return Ok(plan.gate.comparison(None, None)) };
         let before_round = |gate: &Gate, so_far: &Experiment<Side>, conversations| {
             observer.round(conversations, &gate.comparison(replays_of(so_far), None));
         };
-        experiment.play(&mut gate, round, before_round, observer.clone(), cancel).await?;
+        loop {
+            let round = std::mem::take(&mut plan.round);
+            experiment.play(&mut plan.gate, round, &before_round, observer.clone(), cancel).await?;
+            // That its model has been retired shows only when it is called.
+            let Some(why) = experiment.go_on_without(&Side::Old) else { break };
+            plan.do_without_the_baseline(&why);
+        }
+        let GatePlan { gate, notes, .. } = plan;
 
         let mut comparison = gate.comparison(replays_of(&experiment), experiment.stopped.as_deref());
         comparison.notes.extend(notes.iter().cloned());

@@ -39,7 +39,7 @@ pub use options::{Names, RunOptions, Setting};
 pub use plan::Plan;
 pub use restore::{Restored, restore};
 pub use resume::check_resumable;
-pub use series::{Entry, Series};
+pub use series::{Entry, Series, with_its_series};
 pub use trust::{TrustRequest, calling};
 
 use crate::home::Home;

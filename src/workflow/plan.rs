@@ -10,8 +10,7 @@ use super::{Error, RunOptions, Setting, Workflows, examiners};
 use crate::record::{ConversationKey, Run, RunHeader, Shard};
 use crate::runner::{Batch, Budget, Harness, Job, Observer, Setup, Start};
 use crate::store::Lease;
-use crate::suite::{Program, Role, Scenario, Suite};
-use crate::text;
+use crate::suite::{Role, Scenario, Scripts, Suite};
 
 pub struct Plan {
     /// With whatever was already played, when resuming.
@@ -109,7 +108,7 @@ impl Workflows {
             let live_tools = options.name(Setting::LiveTools);
             notes.push(format!("The suite says `mock_tools: false`, but tools stay mocked without {live_tools}."));
         }
-        played.backend_digest = played.backend.as_ref().filter(|_| setup.plays).map(files_digest);
+        played.scripts = Scripts::of(suite, options.live_tools);
         let played = Arc::new(played);
         let harness = self.harness(played.clone(), options, setup)?;
         let mut run = Run::begin(played, options.project_of(suite), options.origin);
@@ -181,18 +180,6 @@ pub(super) fn jobs(suite: &Suite, shard: Option<Shard>) -> Vec<Job> {
         start: Start::Fresh,
     };
     plays.skip(index as usize - 1).step_by(of as usize).map(job).collect()
-}
-
-/// Stands for the files that a command names, such as its script, so that an edit to one is seen.
-fn files_digest(program: &Program) -> String {
-    const LARGEST_SCRIPT: u64 = 1 << 20;
-    let is_script =
-        |path: &std::path::PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.len() <= LARGEST_SCRIPT);
-    let relative = program.argv.iter().filter(|word| std::path::Path::new(word).is_relative());
-    let scripts = relative.map(|word| program.dir.join(word)).filter(is_script);
-    // A checkout on Windows has other line endings.
-    let bytes = scripts.filter_map(|path| std::fs::read(path).ok()).flatten().filter(|byte| *byte != b'\r');
-    text::digest(bytes.collect::<Vec<_>>())[..16].into()
 }
 
 pub(super) fn with_repeats(scenario: &Arc<Scenario>, repeats: Option<u32>) -> Arc<Scenario> {

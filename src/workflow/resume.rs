@@ -44,6 +44,8 @@ impl Workflows {
         run.conversations.retain(|played| played.outcome.status != Status::Error);
         let finished: HashSet<&ConversationKey> = run.conversations.iter().map(|played| &played.key).collect();
         jobs.retain(|job| !finished.contains(&job.key));
+        // The suite may have grown since.
+        run.header.partial |= run.header.origin == Origin::Run && run.suite.scenarios.len() < suite.scenarios.len();
         run.suite = harness.suite.clone();
         (run.header.status, run.header.stopped) = (Status::Incomplete, None);
         Ok(Plan { run, lease, harness, jobs, budget: options.budget.clone() })
@@ -139,7 +141,7 @@ fn as_it_was(run: &Run, mut agent: Arc<Agent>, suite: &Suite, options: &RunOptio
         repeats: stored.repeats,
         threshold: stored.threshold,
         votes: stored.votes,
-        backend_digest: stored.backend_digest.clone(),
+        scripts: stored.scripts.clone(),
         ..suite.clone()
     };
     (played.caller, played.judge) = (stored.caller.clone(), stored.judge.clone());

@@ -1,5 +1,6 @@
 //! The runs of one command: several suites, each played by one or more candidates, or resumed.
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use anyhow::Result;
 
 use super::{Baselines, Error, Plan, RunOptions, Workflows};
 use crate::record::RunHeader;
-use crate::store::Scope;
+use crate::store::{Scope, Store};
 use crate::suite::{Agent, Loader, ModelId, Role, Suite};
 use crate::text::some_of;
 
@@ -18,7 +19,7 @@ pub struct Series<'a> {
     pub agents: &'a [PathBuf],
     pub models: &'a [ModelId],
     pub baselines: &'a Baselines,
-    /// The run to continue. In a folder, `latest` means each suite's latest, so that none of them is passed over.
+    /// The run to continue, with the others of its command. In a folder, `latest` means each suite's latest, so that none of them is passed over.
     pub resume: Option<&'a str>,
     pub options: RunOptions,
 }
@@ -37,18 +38,30 @@ impl Workflows {
         selection.check(suites)?;
         let resumed =
             series.resume.map(|reference| self.runs_to_resume(reference, series)).transpose()?.unwrap_or_default();
+        let series_id = resumed.first().and_then(|header| header.series.clone());
+        // What the command never got to has to be played too, or its verdict would be of the rest alone.
+        let plays_the_rest = series_id.is_some() || series.resume.is_none_or(|reference| reference == "latest");
         let mut entries = Vec::new();
         for suite in suites {
-            let candidates = self.candidates(suite, series)?;
-            if let Some(header) = resumed.iter().find(|header| header.suite == suite.name || suites.len() == 1) {
-                entries.push(self.resumed_entry(suite, &header.id, candidates)?);
-            } else if series.resume.is_none_or(|reference| reference == "latest")
-                && (!selection.within(suite).is_empty() || suites.len() == 1)
-            {
-                for options in candidates {
-                    entries.push(Entry { suite, plan: self.plan(suite, &options)?, options });
-                }
+            let mut candidates: Vec<_> = self.candidates(suite, series)?.into_iter().map(|it| (it, None)).collect();
+            let (of_suite, others): (Vec<_>, Vec<_>) = resumed.iter().partition(|header| header.suite == suite.name);
+            let stands_alone = suites.len() == 1 && of_suite.is_empty();
+            for header in if stands_alone { others } else { of_suite } {
+                self.assign(header, suite, &mut candidates)?;
             }
+            let is_wanted = suites.len() == 1 || !selection.within(suite).is_empty();
+            for (options, resumed) in candidates {
+                let plan = match resumed {
+                    Some(id) => self.resume(suite, id, &options)?,
+                    None if plays_the_rest && is_wanted => self.plan(suite, &options)?,
+                    None => continue,
+                };
+                entries.push(Entry { suite, options, plan });
+            }
+        }
+        if let [first, _, ..] = entries.as_slice() {
+            let id = series_id.unwrap_or_else(|| first.plan.run.header.id.clone());
+            entries.iter_mut().for_each(|entry| entry.plan.run.header.series = Some(id.clone()));
         }
         if let Some(RunHeader { id, suite, .. }) = resumed.first() {
             let names: Vec<&str> = suites.iter().map(|suite| &*suite.name).collect();
@@ -58,38 +71,46 @@ impl Workflows {
         Ok(entries)
     }
 
-    /// Of several candidates, a run is of one.
-    fn resumed_entry<'a>(
+    /// Gives a run to the candidate that played it. If there is none, resuming it will say what has changed.
+    fn assign<'h>(
         &self,
-        suite: &'a Suite,
-        id: &str,
-        mut candidates: Vec<RunOptions>,
-    ) -> Result<Entry<'a>, Error> {
-        let version = self.store.run(id)?.suite.agent.written_version();
+        run: &'h RunHeader,
+        suite: &Suite,
+        candidates: &mut [(RunOptions, Option<&'h str>)],
+    ) -> Result<(), Error> {
+        let (id, version) = (&run.id, self.store.run(&run.id)?.suite.agent.written_version());
         let fits =
             |options: &RunOptions| self.agent(suite, options).is_ok_and(|agent| agent.written_version() == version);
-        let options = candidates.swap_remove(candidates.iter().position(fits).unwrap_or(0));
-        require!(
-            options.baseline.as_ref().is_none_or(|baseline| baseline.id != id),
-            "run {id} cannot be its own baseline"
-        );
-        Ok(Entry { suite, plan: self.resume(suite, id, &options)?, options })
+        let free = candidates.iter_mut().filter(|(_, resumed)| resumed.is_none());
+        if let Some((options, resumed)) = free.min_by_key(|(options, _)| !fits(options)) {
+            require!(
+                options.baseline.as_ref().is_none_or(|baseline| baseline.id != *id),
+                "run {id} cannot be its own baseline"
+            );
+            *resumed = Some(id);
+        }
+        Ok(())
     }
 
+    /// The run that is meant comes first, and then the others of its command.
     fn runs_to_resume(&self, reference: &str, Series { suites, options, .. }: &Series) -> Result<Vec<RunHeader>> {
-        let mut latest = Vec::new();
+        let mut meant = Vec::new();
         for suite in suites.iter().filter(|_| reference == "latest") {
-            latest.extend(
+            meant.extend(
                 self.store.runs(Scope { project: Some(&options.project_of(suite)), suite: Some(&suite.name) }, 1)?,
             );
         }
-        if !latest.is_empty() {
-            return Ok(latest);
+        if meant.is_empty() {
+            let project = options.project_of(&suites[0]);
+            let scope = Scope { project: Some(&project), suite: (suites.len() == 1).then_some(&suites[0].name) };
+            let id = self.store.find(reference, scope)?;
+            meant.extend((reference != "latest").then(|| self.store.header(&id)).transpose()?);
         }
-        let project = options.project_of(&suites[0]);
-        let scope = Scope { project: Some(&project), suite: (suites.len() == 1).then_some(&suites[0].name) };
-        let id = self.store.find(reference, scope)?;
-        Ok(if reference == "latest" { latest } else { vec![self.store.header(&id)?] })
+        meant.sort_by_key(|header| Reverse(header.started_at));
+        match meant.first() {
+            Some(newest) if newest.series.is_some() => with_its_series(&self.store, newest),
+            _ => Ok(meant),
+        }
     }
 
     /// Never empty.
@@ -118,4 +139,15 @@ impl Workflows {
         }
         Ok(self.store.agent_version(&name, Scope { project: Some(project), suite: None })?.agent)
     }
+}
+
+/// A run, and then the others that its command played, the latest first.
+pub fn with_its_series(store: &Store, run: &RunHeader) -> Result<Vec<RunHeader>> {
+    const SEARCHED_RUNS: u32 = 2000;
+    let mut runs = vec![run.clone()];
+    if run.series.is_some() {
+        let recent = store.runs(Scope::default(), SEARCHED_RUNS)?;
+        runs.extend(recent.into_iter().filter(|other| other.series == run.series && other.id != run.id));
+    }
+    Ok(runs)
 }

@@ -148,7 +148,7 @@ fn scenarios_that_now_always_time_out_have_regressed() {
     shop::write(&project, &format!("{ALL} slowly"), "max_error_rate: 0.7\nlimits: {turn_timeout_s: 1}\n");
     let gated = project.etude(&format!("{GATE} --format json")).exits(1).json();
     assert_eq!(gated["comparison"]["regressed"], json!(["shipping", "hours"]));
-    project.etude("compare baseline latest").exits(1).says("hours (answering in time)");
+    project.etude("compare baseline latest").exits(1).says("hours (finishing without an error)");
 }
 
 #[test]
@@ -198,4 +198,183 @@ fn what_has_gone_missing_is_not_passed_over() {
 
     project.write("shop.yaml", project.read("shop.yaml").replace("  - id: hours\n    turns: [hours]\n", ""));
     project.etude("run shop.yaml --baseline ci/baseline.json").exits(0).says("but 1 scenario removed: hours");
+}
+
+/// Answers each scenario's plays in turn: `script` is given the prompt, the scenario's number and the play's.
+fn by_play(script: impl Fn(&Asked, usize, usize) -> Say + Send + Sync + 'static) -> ModelServer {
+    let plays = std::sync::Mutex::new(std::collections::HashMap::<String, usize>::new());
+    ModelServer::start(move |asked| {
+        if asked.tool_result().is_some() {
+            return Say::text("Done, in stock.");
+        }
+        let mut plays = plays.lock().unwrap();
+        let played = plays.entry(format!("{} {}", asked.system(), asked.user())).or_default();
+        *played += 1;
+        script(asked, asked.user()[1..].parse().unwrap(), *played - 1)
+    })
+}
+
+/// Scenario `s0` says `q0`, and so on.
+fn numbered_suite(count: usize, settings: &str) -> String {
+    let scenarios: String = (0..count).map(|at| format!("  - {{id: s{at}, turns: [q{at}]}}\n")).collect();
+    let tools = "[{name: refund, description: Pay., mock: [{returns: paid}]}, {name: look, description: Look., mock: [{returns: seen}]}]";
+    let defaults = "{must_contain: [in stock], forbidden_tool_calls: [refund]}";
+    format!(
+        "name: shop\nagent: {{model: openai/agent, prompt: Keen., tools: {tools}}}\ndefaults: {defaults}\n{settings}\nscenarios:\n{scenarios}"
+    )
+}
+
+fn stock(is_in: bool) -> Say {
+    Say::text(if is_in { "It is in stock." } else { "No idea." })
+}
+
+#[test]
+fn a_fault_that_is_spread_thinly_over_the_suite_is_seen() {
+    let server = by_play(|asked, _, play| match (play % 5, asked.system()) {
+        (0, "Rash.") => Say::call("refund", json!({})),
+        (play, _) => stock(play > 0),
+    });
+    let suite = numbered_suite(12, "repeats: 5");
+    let project = promoted(&server, &suite);
+    project.write("shop.yaml", suite.replace("Keen.", "Rash.")).etude("run shop.yaml");
+    project
+        .etude("compare baseline.json latest")
+        .exits(1)
+        .says("forbidden_tool_calls fails more often across the suite");
+    project.etude("run shop.yaml --baseline baseline.json").exits(1);
+}
+
+#[test]
+fn an_edit_that_cannot_have_caused_a_drop_is_not_blamed_for_it() {
+    for (old, new) in [
+        ("turn_timeout_s: 30", "turn_timeout_s: 60"),
+        ("returns: paid", "returns: unpaid"),
+        ("vars: {}", "vars: {unused: 1}"),
+        ("defaults: {", "defaults: {must_not_contain: [never said], "),
+    ] {
+        // The first scenario passed by luck, once.
+        let server =
+            by_play(|_, scenario, play| if scenario > 0 { Say::call("look", json!({})) } else { stock(play == 0) });
+        let suite = numbered_suite(4, "limits: {turn_timeout_s: 30}\nvars: {}");
+        let project = promoted(&server, &suite);
+        project.write("shop.yaml", suite.replace(old, new));
+        project.etude("run shop.yaml --baseline baseline.json").exits(0).says("fails on the baseline's agent too");
+    }
+}
+
+#[test]
+fn a_drift_that_leaves_some_passes_is_not_luck() {
+    // Too few fall for the runs to prove it, and then enough.
+    for fallen in [5, 8] {
+        let server =
+            by_play(move |_, scenario, play| stock(play == 0 || (play == 1 && scenario >= fallen) || play % 3 == 0));
+        let project = promoted(&server, &numbered_suite(10, ""));
+        project.etude("run shop.yaml --baseline baseline.json -j 1").exits(2).says("replays do not blame the agent");
+    }
+}
+
+#[test]
+fn errors_do_not_hide_a_broken_scenario() {
+    let server = by_play(|asked, scenario, play| match asked.system() == "Rash." && scenario % 4 == 0 && play > 0 {
+        true => Say::Status(400),
+        false => stock(true),
+    });
+    let settings = "repeats: 5\nmax_error_rate: 0.5";
+    let project = promoted(&server, &numbered_suite(4, settings));
+    project.write("shop.yaml", numbered_suite(4, settings).replace("Keen.", "Rash."));
+    project.etude("run shop.yaml --baseline baseline.json").exits(1).says("broke: s0 (finishing without an error)");
+
+    let server = by_play(|_, scenario, _| if scenario == 4 { Say::Status(400) } else { stock(true) });
+    let project = promoted(&server, &numbered_suite(4, settings));
+    project.write("shop.yaml", numbered_suite(5, settings));
+    project.etude("run shop.yaml --baseline baseline.json").exits(2).says("replays ended in errors: s4");
+}
+
+#[test]
+fn a_renamed_scenario_keeps_its_baseline() {
+    let server = by_play(|asked, scenario, _| stock(scenario == 0 || (scenario == 1 && asked.system() == "Keen.")));
+    let suite = numbered_suite(3, "");
+    let project = promoted(&server, &suite);
+    let renamed = suite.replace("id: s1", "id: one").replace("id: s2", "id: two");
+    project.write("shop.yaml", &renamed);
+    project.etude("run shop.yaml --baseline baseline.json").exits(0).says("s1 is now one");
+    project.write("shop.yaml", renamed.replace("Keen.", "Lazy."));
+    project.etude("run shop.yaml --baseline baseline.json").exits(1).says("broke: one");
+
+    project.write("shop.yaml", renamed.replace("[q1]", "[q3]")).etude("run shop.yaml");
+    project.etude("compare baseline.json latest").exits(2).says("no result in the baseline to be held to: one");
+}
+
+#[test]
+fn a_required_criterion_is_compared_by_itself() {
+    let server = ModelServer::start(|asked| {
+        if asked.model() != "judge" {
+            return Say::text(asked.system());
+        }
+        let mut grades = asked.grades(90);
+        grades["tone"]["score"] = 10.into();
+        grades["privacy"]["score"] = if asked.mentions("Lazy.") { 0 } else { 90 }.into();
+        Say::text(grades)
+    });
+    let rubric = "[{key: tone, label: Polite, required: true}, {key: privacy, label: Discreet, required: true}]";
+    let suite = clerks_suite(1, &format!("objective: Help., rubric: {rubric}"), "judge: {model: openai/judge}");
+    let project = promoted(&server, &suite);
+    project.write("shop.yaml", suite.replace("Keen.", "Lazy."));
+    project.etude("run shop.yaml --baseline baseline.json").exits(1).says("broke: s0 (the criterion privacy)");
+}
+
+#[cfg(unix)]
+#[test]
+fn an_edit_to_a_checks_script_is_an_edit() {
+    let server = ModelServer::start(clerk);
+    let project = Project::using(&server);
+    project.write("shop.yaml", clerks_suite(1, "check_command: [sh, check.sh]", ""));
+    let check = |passes: bool| format!("cat > /dev/null; echo '{{\"pass\": {passes}}}'");
+    project.write("check.sh", check(true)).etude("run shop.yaml --trust").exits(0);
+    project.write("check.sh", check(false));
+    project.etude("run shop.yaml --trust --baseline latest").exits(1).says("new and failing: s0");
+}
+
+#[test]
+fn excusing_a_collapse_is_said_and_excusing_everything_decides_nothing() {
+    let server = by_play(|asked, scenario, _| stock(scenario == 0 || asked.system() == "Keen."));
+    let suite = numbered_suite(2, "");
+    let project = promoted(&server, &suite);
+    let broken = suite.replace("Keen.", "Lazy.").replace("id: s1,", "id: s1, known_failing: later,");
+    project.write("shop.yaml", &broken);
+    project.etude("run shop.yaml --baseline baseline.json").exits(0).says("newly marked known_failing: s1");
+    project.write("shop.yaml", broken.replace("id: s0,", "id: s0, known_failing: later,"));
+    project.etude("run shop.yaml --baseline baseline.json").exits(2).says("every scenario is now marked");
+}
+
+#[test]
+fn a_folder_is_promoted_and_resumed_as_one() {
+    let (server, outage) = switched(|asked, _| (asked.user() == "hours").then_some(Say::Status(400)));
+    let project = Project::using(&server);
+    let write = |name: &str, prompt: &str| {
+        let scenarios = json!([{"id": "only", "turns": [name], "must_contain": ["answer"]}]);
+        let suite = json!({"agent": {"model": "openai/agent", "prompt": prompt}, "scenarios": scenarios});
+        project.write(format!("scenarios/{name}.yaml"), suite.to_string());
+    };
+    ["hours", "refunds"].into_iter().for_each(|name| write(name, name));
+    project.etude("run scenarios").exits(0);
+    project.etude("promote -o b.json").exits(0).says("baseline of hours").says("baseline of refunds");
+
+    write("refunds", "nothing");
+    outage.store(true, SeqCst);
+    let first = project.etude("run scenarios --baseline b.json").exits(1);
+    let advice = first.stderr.lines().find_map(|line| line.strip_prefix("To retry the errors: etude ")).unwrap();
+    outage.store(false, SeqCst);
+    project.etude(advice).exits(1).says("broke: only");
+}
+
+#[test]
+fn a_baseline_whose_model_is_retired_still_serves() {
+    let (server, retired) = switched(|asked, _| (asked.model() == "agent").then_some(Say::Status(404)));
+    let project = Project::using(&server);
+    shop::write(&project, ALL, "");
+    project.etude("run shop.yaml --repeats 10").exits(0);
+    project.etude("promote").exits(0);
+    retired.store(true, SeqCst);
+    project.etude(&format!("{GATE} --model openai/weak")).exits(1).says("broke: refunds").says("was not replayed");
 }

@@ -35,9 +35,11 @@ struct Setting {
     baseline_plays: bool,
     /// Scenarios that the baseline lacks.
     added: usize,
+    /// The candidate's rates are the provider's doing, so the baseline's agent has them too in replays.
+    drifts: bool,
 }
 
-const USUAL: Setting = Setting { scenarios: 50, repeats: [1, 1], baseline_plays: true, added: 0 };
+const USUAL: Setting = Setting { scenarios: 50, repeats: [1, 1], baseline_plays: true, added: 0, drifts: false };
 
 impl Figures {
     fn blocked(&self) -> f64 {
@@ -76,8 +78,8 @@ fn blank_run(prompt: &str, scenarios: usize, repeats: usize) -> Run {
 
 /// `rates` gives a scenario's true pass rate for the baseline and for the candidate.
 fn simulate(name: &str, setting: Setting, rates: impl Fn(usize, &mut Rng) -> [f64; 2]) -> Figures {
-    let Setting { scenarios, repeats, baseline_plays, added } = setting;
-    let trials: usize = std::env::var("TRIALS").map_or(400, |trials| trials.parse().unwrap());
+    let Setting { scenarios, repeats, baseline_plays, added, drifts } = setting;
+    let trials: usize = std::env::var("TRIALS").map_or(1000, |trials| trials.parse().unwrap());
     // Larger suites take longer, and so get fewer.
     let trials = trials / (scenarios as f64 / 50.0).sqrt().max(1.0) as usize;
     let (mut rng, mut figures, share) = (Rng::with_seed(5), Figures::default(), 1.0 / trials as f64);
@@ -94,7 +96,8 @@ fn simulate(name: &str, setting: Setting, rates: impl Fn(usize, &mut Rng) -> [f6
         let mut gate = Gate::new(stored, GateOptions { baseline_plays, confirm_fixes: false });
         while let round @ [_, ..] = gate.next_round().as_slice() {
             for ask in round {
-                let [old, new] = rates[ask.scenario_id[1..].parse::<usize>().unwrap()].map(|rate| play(rate, &mut rng));
+                let [then, now] = rates[ask.scenario_id[1..].parse::<usize>().unwrap()];
+                let [old, new] = [if drifts { now } else { then }, now].map(|rate| play(rate, &mut rng));
                 gate.record(ask, &[&new, &old][..ask.variants.len()]);
                 figures.replays += share * ask.variants.len() as f64;
             }
@@ -122,15 +125,15 @@ fn one_falls_to(rate: f64) -> impl Fn(usize, &mut Rng) -> [f64; 2] {
 
 #[test]
 fn an_unchanged_agent_is_rarely_blocked() {
-    for figures in [
-        simulate("unchanged, 8 noisy", sized(8), unchanged),
-        simulate("unchanged, 50 noisy", USUAL, unchanged),
-        simulate("unchanged, 50 noisy, 5 repeats", Setting { repeats: [5, 5], ..USUAL }, unchanged),
-        simulate("unchanged, 8 at 95%", sized(8), |_, _| [0.95; 2]),
-        simulate("unchanged, 50 at 95%", USUAL, |_, _| [0.95; 2]),
-        simulate("unchanged, 20 at 90% and 5 added", Setting { added: 5, ..sized(25) }, |_, _| [0.9; 2]),
+    for (figures, ceiling) in [
+        (simulate("unchanged, 8 noisy", sized(8), unchanged), 0.02),
+        (simulate("unchanged, 50 noisy", USUAL, unchanged), 0.03),
+        (simulate("unchanged, 50 noisy, 5 repeats", Setting { repeats: [5, 5], ..USUAL }, unchanged), 0.04),
+        (simulate("unchanged, 8 at 95%", sized(8), |_, _| [0.95; 2]), 0.01),
+        (simulate("unchanged, 50 at 95%", USUAL, |_, _| [0.95; 2]), 0.01),
+        (simulate("unchanged, 20 at 90% and 5 added", Setting { added: 5, ..sized(25) }, |_, _| [0.9; 2]), 0.02),
     ] {
-        assert!(figures.blocked() <= 0.04, "{figures:?}");
+        assert!(figures.blocked() <= ceiling, "{figures:?}");
     }
 }
 
@@ -153,7 +156,7 @@ fn coin_tosses_are_rarely_blocked_at_any_size() {
 #[test]
 fn one_broken_scenario_is_named_cheaply() {
     let figures = simulate("one falls from 95% to 5%", USUAL, one_falls_to(0.05));
-    assert!(figures.named >= 0.87 && figures.named_another <= 0.03, "{figures:?}");
+    assert!(figures.named >= 0.88 && figures.named_another <= 0.03, "{figures:?}");
     assert!(50.0 + figures.replays <= 120.0, "{figures:?}");
 }
 
@@ -178,4 +181,12 @@ fn an_outside_agent_is_held_against_stored_repeats() {
     let broken = simulate("outside, one falls", outside, one_falls_to(0.05));
     assert!(same.blocked() <= 0.02, "{same:?}");
     assert!(broken.named >= 0.88, "{broken:?}");
+}
+
+#[test]
+fn a_drift_that_strikes_both_agents_is_blocked() {
+    let drifting = |scenarios| Setting { drifts: true, ..sized(scenarios) };
+    let few = simulate("drift, all 10 fall to 50%", drifting(10), |_, _| [0.95, 0.5]);
+    let many = simulate("drift, all 50 fall to 75%", drifting(50), |_, _| [0.95, 0.75]);
+    assert!(few.blocked() >= 0.52 && many.blocked() >= 0.82, "{few:?} {many:?}");
 }

@@ -1,5 +1,6 @@
 //! One scenario before the gate: what is asked about it, and what its replays have shown.
 
+use super::drift::Recheck;
 use super::evidence::{self, Evidence};
 use crate::compare::stats::Table;
 use crate::compare::{Aspect, AspectChange, Change, Replayed, SCENARIO_ALPHA, ScenarioRow, UNREMARKABLE};
@@ -47,6 +48,7 @@ pub(super) struct Case {
     pub pairs: usize,
     /// Pairs that said nothing.
     pub errors: usize,
+    pub recheck: Recheck,
     strands: Vec<Strand>,
     terms: Terms,
 }
@@ -60,7 +62,7 @@ struct Strand {
 
 impl Question {
     pub(super) fn about(row: &ScenarioRow, options: super::GateOptions) -> Option<Self> {
-        let is_unseen = |check: &AspectChange| check.old.decided() == 0 && check.aspect != Aspect::Timeout;
+        let is_unseen = |check: &AspectChange| check.old.decided() == 0 && check.aspect != Aspect::Error;
         match row.change {
             Change::Regressed | Change::Worse => Some(Self::Broken),
             Change::Better if options.confirm_fixes => Some(Self::Fixed),
@@ -96,13 +98,24 @@ impl Case {
         let strand = |stored| Strand { stored, fresh: Replayed::default(), evidence: Evidence::new(bets) };
         let strands = aspects.into_iter().map(strand).collect();
         let fresh = Replayed::default();
-        let mut case = Self { row, question, answer: None, evidence: 1.0, fresh, pairs: 0, errors: 0, strands, terms };
+        let mut case = Self {
+            row,
+            question,
+            answer: None,
+            evidence: 1.0,
+            fresh,
+            pairs: 0,
+            errors: 0,
+            recheck: Recheck::default(),
+            strands,
+            terms,
+        };
         match question {
             Some(Question::Failing) => case.weigh(),
             Some(Question::Broken) if !terms.baseline_plays && case.row.change == Change::Regressed => {
                 case.answer = Some(true);
             }
-            Some(Question::Broken) if !terms.baseline_plays && case.row.edits.is_empty() => {
+            Some(Question::Broken) if !terms.baseline_plays && case.row.suspects.is_empty() => {
                 let strands = std::mem::take(&mut case.strands);
                 case.strands = strands.into_iter().filter(|strand| !case.is_nothing_new(&strand.stored)).collect();
                 case.answer = case.strands.is_empty().then_some(false);
@@ -127,7 +140,7 @@ impl Case {
                 Some(Question::Fixed) => strand.evidence.add(Some(after), before),
                 _ => strand.evidence.add(before, Some(after)),
             }
-            // When both sides run out of time, the provider is slow and nothing has been learnt.
+            // When both sides end in errors, the provider is at fault and nothing has been learnt.
             is_telling |= before != Some(false) || after;
         }
         if !is_telling {
@@ -177,7 +190,7 @@ impl Case {
             Question::Failing => self.evidence < CLEARED || (is_spent && strength < DOUBTED),
             // Only an error put it in question, so this play stands in for the one that was lost.
             Question::Broken if self.row.new.decided() == 0 && self.pairs == 1 && self.fresh.new.passed == 1 => true,
-            Question::Broken if self.pairs < FEW_PAIRS && !self.row.edits.is_empty() => false,
+            Question::Broken if self.pairs < FEW_PAIRS && !self.row.suspects.is_empty() => false,
             Question::Broken if same_agent => self.pairs >= FEW_PAIRS,
             Question::Broken if is_spent && baseline_plays => strength < DOUBTED,
             // Stored repeats that could never prove a break cannot show that there is none.
@@ -300,5 +313,5 @@ impl Strand {
 
 /// It never failed before, and a drop that luck explains well is also what failing half of the time can look like.
 fn may_be_half_broken(row: &ScenarioRow) -> bool {
-    row.old.failed == 0 && row.meets_its_rate.is_none() && evidence::of_half_break(&row.new) >= CLEARED
+    row.old.failed == 0 && evidence::of_half_break(&row.new) >= CLEARED
 }

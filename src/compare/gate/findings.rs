@@ -7,15 +7,12 @@ use statrs::distribution::{Binomial, DiscreteCDF};
 
 use super::case::{Case, FEW_PAIRS, Question};
 use super::{Gate, LONGEST_SWEEP, SUITE_DOUBTED};
-use crate::compare::{Aspect, Change, Replayed, SCENARIO_ALPHA, SUITE_ALPHA, Verdict};
+use crate::compare::{Aspect, Change, Replayed, SCENARIO_ALPHA, SUITE_ALPHA, SUSPICIOUS, Verdict};
 use crate::record::Edits;
 use crate::text::some_of;
 
 /// At no pass rate is a pass followed by seven failures more often than this.
 const LAPSE_BY_LUCK: f64 = 0.05;
-/// A drop of the whole suite that luck explains this rarely is believed when most of it lasts.
-const SUSPICIOUS: f64 = 0.05;
-
 /// All that replays add to a comparison of stored results. It is stored, so new fields need defaults.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -46,7 +43,7 @@ impl Gate {
         });
         let is_failing_new = |case: &Case| {
             // An edit that both agents fail has made it a new test.
-            let is_rewritten = case.row.edited && case.row.drop() > 0.0 && case.has_lapsed();
+            let is_rewritten = case.row.suspects.rewrite_the_scenario() && case.row.drop() > 0.0 && case.has_lapsed();
             case.is(Question::Failing, Some(true)) || is_rewritten
         };
         Findings {
@@ -67,9 +64,11 @@ impl Gate {
             (_, Some(true)) => Change::Regressed,
             _ if case.has_lapsed() => Change::FailsOnBoth,
             _ if case.pairs == 0 && case.answer.is_none() => row.change,
-            // After an edit, the runs are no proof against the candidate.
-            _ if row.change == Change::Regressed && row.edits.is_empty() => Change::Regressed,
-            _ if row.change == Change::Regressed || (!row.edits.is_empty() && case.stays_down()) => Change::Worse,
+            // After an edit, or between runs of one agent, the runs are no proof against the candidate.
+            _ if row.change == Change::Regressed && row.suspects.is_empty() && !self.is_same_agent() => {
+                Change::Regressed
+            }
+            _ if row.change == Change::Regressed || (!row.suspects.is_empty() && case.stays_down()) => Change::Worse,
             (_, None) if !(self.is_blocked() && case.pairs >= FEW_PAIRS && is_level) => Change::Worse,
             (_, Some(false)) if self.has_slipped() && !is_level => Change::Worse,
             _ if row.by_passes == Change::FailsOnBoth => Change::FailsOnBoth,
@@ -82,40 +81,46 @@ impl Gate {
     fn trend(&self) -> Option<Verdict> {
         // Where most of the fall lasts on both agents or follows an edit, the runs do not accuse the candidate.
         let was_replayed = |case: &Case| case.row.drop() > 0.0 && case.pairs >= FEW_PAIRS;
-        let has_another_cause = |case: &Case| was_replayed(case) && (case.has_lapsed() || !case.row.edits.is_empty());
+        let has_another_cause =
+            |case: &Case| was_replayed(case) && (case.has_lapsed() || !case.row.suspects.is_empty());
         let lies_elsewhere = 2 * self.ids(has_another_cause).len() > self.ids(was_replayed).len();
         match self.stored.trend {
             _ if self.has_slipped() => Some(Verdict::Regressed),
-            Some(Verdict::Regressed) if lies_elsewhere => None,
+            Some(Verdict::Regressed) if lies_elsewhere || self.is_same_agent() => None,
             None if self.are_fixes_known() => Some(Verdict::Improved),
             trend => trend,
         }
     }
 
     /// A drop that is real, although replays do not show that the candidate is its cause.
-    fn unexplained_drop(&self) -> Option<String> {
+    pub(super) fn unexplained_drop(&self) -> Option<String> {
         let is_proven = |case: &Case| case.row.change == Change::Regressed;
-        let has_slipped = self.stored.trend == Some(Verdict::Regressed);
+        let has_drifted = self.has_drifted();
+        let has_slipped = self.stored.trend == Some(Verdict::Regressed) || has_drifted;
         let fell_with_edit = |case: &Case| {
             let fell = case.stays_down() || is_proven(case) || (has_slipped && case.row.drop() > 0.0);
-            fell && !case.row.edits.is_empty()
+            fell && !case.row.suspects.is_empty()
         };
         let edited = self.ids(fell_with_edit);
         if !edited.is_empty() {
-            let edits = self.questioned().filter(|case| fell_with_edit(case)).flat_map(|case| &case.row.edits.0);
-            let (edits, ids) = (Edits(edits.copied().collect()).names(), some_of(&edited));
+            let edits = self.questioned().filter(|case| fell_with_edit(case)).flat_map(|case| &case.row.suspects.0);
+            let (edits, ids) = (Edits(edits.cloned().collect()).names(), some_of(&edited));
             return Some(format!(
                 "{ids} got worse after a change to {edits}; undo that, or promote this run to accept it"
             ));
         }
+        const ELSEWHERE: &str = "so the provider's model or a service may have changed";
         let lapsed = self.ids(Case::has_lapsed);
-        (!lapsed.is_empty() && (has_slipped || self.are_lapses_more_than_luck())).then(|| {
-            format!(
-                "{} got worse by more than luck, on the baseline's agent too, so the provider's model or a service may \
-                 have changed",
+        if !lapsed.is_empty() && (has_slipped || self.are_lapses_more_than_luck()) {
+            return Some(format!(
+                "{} got worse by more than luck, on the baseline's agent too, {ELSEWHERE}",
                 some_of(&lapsed)
-            )
-        })
+            ));
+        }
+        let is_proven = has_slipped || self.questioned().any(is_proven);
+        let fallen = some_of(&self.ids(|case| case.row.drop() > 0.0 || case.row.fails_a_check_more_often()));
+        (has_drifted || (is_proven && self.is_same_agent()))
+            .then(|| format!("{fallen} got worse by more than luck, and replays do not blame the agent, {ELSEWHERE}"))
     }
 
     fn are_lapses_more_than_luck(&self) -> bool {
@@ -137,7 +142,9 @@ impl Gate {
         let stuck = self.ids(|case| is_open(case) && case.is_stuck());
         let unprovable = self.ids(|case| case.is(Question::Broken, None) && !case.is_provable());
         Some(match stopped {
-            Some(why) if !open.is_empty() || self.leans_down() => format!("the replays stopped early: {why}"),
+            Some(why) if !open.is_empty() || self.leans_down() || !self.rechecks().is_empty() => {
+                format!("the replays stopped early: {why}")
+            }
             _ if !stuck.is_empty() => format!("replays ended in errors: {}", some_of(&stuck)),
             _ if !unprovable.is_empty() => format!(
                 "{} got worse, but the baseline's agent cannot be replayed and has too few stored repeats to be sure; \

@@ -4,6 +4,7 @@
 //! baseline nor a new judge can accuse it. A drop that the runs prove is never cleared: replays only find its cause.
 
 mod case;
+mod drift;
 mod evidence;
 mod findings;
 
@@ -58,11 +59,18 @@ pub struct Gate {
     asked: usize,
     asked_for_names: usize,
     swept: usize,
+    /// Every question about the candidate is closed, and only the one about drift is left.
+    is_rechecking: bool,
 }
 
 impl Gate {
     pub fn new(stored: Comparison, options: GateOptions) -> Self {
-        let question = |row| Question::about(row, options).filter(|_| stored.gap.is_none());
+        let question = |row: &ScenarioRow| {
+            let is_unplayable = row.is_unplayable_newcomer() && stored.excess_errors.is_none();
+            Question::about(row, options)
+                .or(is_unplayable.then_some(Question::Failing))
+                .filter(|_| stored.gap.is_none())
+        };
         let mut rows: Vec<(&ScenarioRow, _)> = stored.scenarios.iter().map(|row| (row, question(row))).collect();
         rows.retain(|(row, question)| row.counts() || question.is_some());
         rows.sort_by_key(|(_, question)| question.is_none());
@@ -101,6 +109,7 @@ impl Gate {
             asked: 0,
             asked_for_names: 0,
             swept: 0,
+            is_rechecking: false,
         }
     }
 
@@ -109,8 +118,18 @@ impl Gate {
         self.stored.clone().with(self.findings(stopped), replays)
     }
 
+    /// A new gate on the same runs, for when the baseline's agent cannot play.
+    pub fn without_the_baseline(&self) -> Self {
+        Self::new(self.stored.clone(), GateOptions { baseline_plays: false, ..self.options })
+    }
+
     pub(super) fn stored(&self) -> &Comparison {
         &self.stored
+    }
+
+    /// Both sides of a pair are then played by one agent.
+    fn is_same_agent(&self) -> bool {
+        self.options.baseline_plays && self.stored.same_agent
     }
 
     fn questioned(&self) -> impl Iterator<Item = &Case> {
@@ -177,7 +196,7 @@ impl Strategy for Gate {
             _ if !is_blocked => true,
             _ if self.asked_for_names >= NAMING_PAIRS => false,
             // The runs have named it, and a few pairs have shown whether the candidate is the cause.
-            _ if case.row.change == Change::Regressed && case.row.edits.is_empty() => case.pairs < FEW_PAIRS,
+            _ if case.row.change == Change::Regressed && case.row.suspects.is_empty() => case.pairs < FEW_PAIRS,
             _ => case.pairs < FEW_PAIRS || case.evidence >= PROMISING,
         };
         let mut round: Vec<usize> =
@@ -191,6 +210,12 @@ impl Strategy for Gate {
             round = self.sweep();
         } else {
             round.truncate(FIRST_ROUND.max(self.asked / 2));
+        }
+        if round.is_empty() {
+            let recheck =
+                |at: usize| Trial { scenario_id: self.cases[at].row.id.clone(), variants: vec![Side::New], tag: at };
+            self.is_rechecking = true;
+            return self.rechecks().into_iter().map(recheck).collect();
         }
         self.asked += round.len();
         let trial = |at: usize| {
@@ -206,6 +231,12 @@ impl Strategy for Gate {
         let (new, old) = (outcomes[0], outcomes.get(1).copied());
         let can_differ = !self.stored.same_agent;
         let case = &mut self.cases[trial.tag];
+        if case.recheck.plays < drift::PLAYS {
+            case.recheck.add(new.status);
+        }
+        if self.is_rechecking {
+            return;
+        }
         case.record(old, new);
         let pair = old.and_then(|old| old.status.passed()).zip(new.status.passed());
         let Some((old, new)) = pair.filter(|_| can_differ && case.row.blocks) else { return };

@@ -23,7 +23,7 @@ use super::view::{Focus, Pane};
 use super::widgets::filtered::Filtered;
 use super::widgets::pager::Pager;
 use super::widgets::slot::Slot;
-use crate::compare::{AgentDiff, Comparison, ScenarioRow, telling_pair};
+use crate::compare::{AgentDiff, Change, Comparison, ScenarioRow, telling_pair};
 use crate::record::Conversation;
 use crate::tui::stored::archive::{Listing, OpenRun, Play};
 use sides::Sides;
@@ -113,6 +113,10 @@ impl Compare {
                     shell.tell(comparison.verdict.status(), summary::outcome(&comparison));
                     self.pair.iter_mut().for_each(|pair| pair.replays = replays.clone());
                     self.revise(comparison);
+                    // What was luck is no longer worth reading.
+                    if self.row().is_some_and(|row| row.change == Change::Noise) {
+                        self.sift(self.pair.as_ref().map(|pair| pair.comparison.scenarios[0].id.clone()).as_deref());
+                    }
                 }
             }
             News::NothingToReplay => shell.inform("Nothing here is in doubt that replays could settle."),
@@ -169,9 +173,11 @@ impl Compare {
 
     /// Each side's plays of the selected scenario: its run's, and then any replays.
     fn plays(&self) -> Option<[Vec<Play>; 2]> {
-        let (pair, id) = (self.pair.as_ref()?, &self.row()?.id);
+        let (pair, row) = (self.pair.as_ref()?, self.row()?);
+        let ids = [row.former_id.as_ref().unwrap_or(&row.id), &row.id];
         Some([0, 1].map(|side| {
-            [&pair.runs[side]].into_iter().chain(&pair.replays[side]).flat_map(|run| run.plays(id)).collect()
+            let replays = pair.replays[side].iter().flat_map(|run| run.plays(&row.id));
+            pair.runs[side].plays(ids[side]).into_iter().chain(replays).collect()
         }))
     }
 

@@ -28,7 +28,7 @@ pub(super) fn outcome(comparison: &Comparison) -> String {
     let rates: Vec<String> =
         changed.map(|(row, fresh)| format!("{} {}", row.id, passes(&fresh.old, &fresh.new))).collect();
     let rates = if rates.is_empty() { String::new() } else { format!(" In replays: {}.", some_of(&rates)) };
-    format!("{}: {}.{rates}", title(comparison.verdict), comparison.reason)
+    format!("{}.{rates}", title(comparison.verdict))
 }
 
 /// Everything but the agents' diff.

@@ -50,7 +50,7 @@ impl Practice {
         }
         let repeat =
             (entry.plays.len() > 1).then(|| Line::from(format!("repeat {} of {}", position + 1, entry.plays.len())));
-        let age = match changed_since(entry, scenario, shell).0.first() {
+        let age = match changed_since(entry, scenario, shell).parts().first() {
             _ if is_live => None,
             Some(part) => {
                 let has = if part.name().ends_with('s') { "have" } else { "has" };
