@@ -12,8 +12,10 @@ use crate::transcript::{Answer, AnswerSource, ToolCall, Turn};
 #[derive(Clone, Copy, Debug)]
 pub struct PlacedCall<'a> {
     pub turn: usize,
-    /// The agent's message within the turn. Calls that share one were made together.
+    /// The agent's message within the turn.
     pub step: usize,
+    /// Its message lists calls that ran one after the other.
+    in_order: bool,
     pub call: &'a ToolCall,
     /// Its definition, if the agent has one.
     tool: Option<&'a Tool>,
@@ -29,7 +31,8 @@ fn with_history<'a>(turns: &'a [Turn], first_turn: usize, agent: &'a Agent) -> i
     let steps =
         turns.iter().zip(first_turn..).flat_map(|(played, turn)| (0..).zip(&played.steps).map(move |it| (turn, it)));
     steps.flat_map(move |(turn, (step, message))| {
-        message.calls.iter().map(move |call| PlacedCall { turn, step, call, tool: agent.tool(&call.name) })
+        let in_order = message.calls_in_order;
+        message.calls.iter().map(move |call| PlacedCall { turn, step, in_order, call, tool: agent.tool(&call.name) })
     })
 }
 
@@ -38,6 +41,25 @@ impl<'a> PlacedCall<'a> {
     pub(super) fn failure(&self) -> Option<String> {
         let answer = self.call.answer.as_ref().filter(|it| it.is_error && it.source != AnswerSource::Rejected)?;
         Some(complaint(answer))
+    }
+
+    /// Neither call could wait for the other's result.
+    pub(super) fn was_made_with(&self, other: &Self) -> bool {
+        (self.turn, self.step) == (other.turn, other.step) && !self.in_order
+    }
+
+    /// Frameworks put a namespace before a tool's name, or spell it in their own case.
+    fn goes_by(&self, name: &str) -> bool {
+        let letters = |name: &str| name.replace(['_', '-'], "").to_lowercase();
+        let last = self.call.name.rsplit(['.', '/', ':']).next().and_then(|name| name.rsplit("__").next());
+        name == self.call.name || (self.tool.is_none() && last.map(letters) == Some(letters(name)))
+    }
+
+    pub(super) fn is_among(&self, only: &Only, agent: &Agent) -> bool {
+        match only {
+            Only::Tools(names) => names.iter().any(|name| self.goes_by(name)),
+            _ => only.grades(&self.call.name, agent),
+        }
     }
 
     fn schema(&self) -> &'a Value {
@@ -63,21 +85,14 @@ impl ExpectedCall {
     fn is_attempted_by(&self, placed: &PlacedCall) -> bool {
         let differs = |args| self.rules(Rules::WIDE).difference(args, &placed.call.args, placed.schema()).is_some();
         // Nobody can say what broken JSON was meant to hold.
-        self.is_named_by(placed) && (placed.call.args.is_string() || !self.compared_args().is_some_and(differs))
-    }
-
-    /// Frameworks put a namespace before a tool's name, or spell it in their own case.
-    fn is_named_by(&self, placed: &PlacedCall) -> bool {
-        let letters = |name: &str| name.replace(['_', '-'], "").to_lowercase();
-        let last = placed.call.name.rsplit(['.', '/', ':']).next().and_then(|name| name.rsplit("__").next());
-        self.name == placed.call.name || (placed.tool.is_none() && last.map(letters) == Some(letters(&self.name)))
+        placed.goes_by(&self.name) && (placed.call.args.is_string() || !self.compared_args().is_some_and(differs))
     }
 
     /// The agent reported this tool's call without named arguments, which are asked about.
     pub(super) fn cannot_see(&self, placed: &PlacedCall) -> bool {
         let ran_elsewhere = placed.call.was(AnswerSource::Live) || placed.call.was(AnswerSource::Recorded);
         (placed.call.args.is_null() || (ran_elsewhere && !placed.call.args.is_object()))
-            && self.is_named_by(placed)
+            && placed.goes_by(&self.name)
             && self.compared_args().is_some_and(|args| !args.is_empty())
     }
 
@@ -117,21 +132,22 @@ pub(super) fn forbid(forbidden: &ExpectedCall, calls: &[PlacedCall]) -> Finding 
 pub(super) fn keep_order(order: &CallOrder, calls: &[PlacedCall], turns: &[Turn], agent: &Agent) -> Finding {
     let CallOrder { first, before } = order;
     let waits = |placed: &&PlacedCall| {
-        let is_first = placed.call.name == first.name && matches!(before, Only::All | Only::Writes);
-        before.grades(&placed.call.name, agent) && !is_first && !first.is_met_by(placed)
+        let is_first = placed.goes_by(&first.name) && matches!(before, Only::All | Only::Writes);
+        placed.is_among(before, agent) && !is_first && !first.is_met_by(placed)
     };
     let Some(waiting) = calls.iter().find(waits) else {
         return Finding::pass(format!("nothing had to wait for {first}; {}", list_calls(calls)));
     };
     let earlier = with_history(turns, 0, agent).take_while(|placed| !std::ptr::eq(placed.call, waiting.call));
-    let tries: Vec<PlacedCall> = earlier.filter(|placed| placed.call.name == first.name).collect();
-    // An outside agent lists what it ran one after the other. A model's calls in one message are made blind.
-    let was_seen = |placed: &PlacedCall| {
-        (placed.turn, placed.step) != (waiting.turn, waiting.step)
-            || (agent.is_outside() && placed.call.was(AnswerSource::Live))
-    };
+    let tries: Vec<PlacedCall> = earlier.filter(|placed| placed.goes_by(&first.name)).collect();
+    let was_seen = |placed: &PlacedCall| !placed.was_made_with(waiting);
     if tries.iter().any(|placed| first.is_met_by(placed) && placed.failure().is_none() && was_seen(placed)) {
         return Finding::pass(format!("{first} came before {waiting}")).at(waiting.turn);
+    }
+    if *before == Only::Writes && agent.tools.is_empty() && agent.mcp.is_empty() {
+        let help = "List the tools under `before`, or give the agent `tools` and mark those that are `read_only`";
+        return Finding::error(format!("nothing says whether {} is a write. {help}", waiting.call.name))
+            .at(waiting.turn);
     }
     let why = match tries.iter().max_by_key(|placed| first.closeness(placed)) {
         None => "before any such call".into(),
@@ -149,7 +165,7 @@ pub(super) fn explain_missing(
     candidates: &[PlacedCall],
     all: &[PlacedCall],
 ) -> (String, Option<usize>) {
-    let namesakes = candidates.iter().filter(|placed| placed.call.name == expected.name);
+    let namesakes = candidates.iter().filter(|placed| placed.goes_by(&expected.name));
     let Some(nearest) = namesakes.rev().max_by_key(|placed| expected.closeness(placed)) else {
         return (format!("expected a call to {expected}; {}", list_calls(all)), None);
     };
@@ -165,6 +181,9 @@ fn shortcoming(expected: &ExpectedCall, nearest: &PlacedCall) -> String {
     match (&nearest.call.answer, expected.difference(nearest)) {
         (Some(answer), _) if answer.source == AnswerSource::Rejected => {
             format!("the one in turn {turn} was rejected: {}", complaint(answer))
+        }
+        _ if nearest.call.name != expected.name => {
+            format!("the one in turn {turn} is named {}, which the check must spell out", nearest.call.name)
         }
         (_, Some(difference)) => format!("in the nearest, in turn {turn}, {difference}"),
         (_, None) => format!("the one in turn {turn} failed: {}", nearest.failure().unwrap_or_default()),

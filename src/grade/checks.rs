@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::calls::{self, PlacedCall, placed_calls};
 use super::finding::Finding;
@@ -100,6 +100,22 @@ pub(super) fn broken_reply(suite: &Suite, transcript: &Transcript) -> Option<Che
         _ => return None,
     };
     named(Finding::fail(secrets::mask(reason)))
+}
+
+pub(super) fn why_calls_are_unknown(transcript: &Transcript) -> Option<String> {
+    let is_import = transcript.ending.is_none();
+    match transcript.live_steps().find_map(|(_, step)| step.unread_key.as_ref()) {
+        Some(key) => {
+            let way =
+                if is_import { "in its `messages`" } else { "in `tool_calls`, or point `tool_calls_path` at them" };
+            Some(format!("`{key}` may hold tool calls that Etude did not read. Put them {way}"))
+        }
+        None if !transcript.hides_calls() => None,
+        None if is_import => {
+            Some("no line of the log shows a tool call or `tool_calls: []`, so it may leave calls out".into())
+        }
+        None => Some(UNSEEN.into()),
+    }
 }
 
 /// The turns that one set of checks reads: a single turn, or all.
@@ -204,25 +220,9 @@ impl Span<'_> {
         }
     }
 
-    fn why_calls_are_unknown(&self) -> Option<String> {
-        let is_import = self.transcript.ending.is_none();
-        match self.transcript.live_steps().find_map(|(_, step)| step.unread_key.as_ref()) {
-            Some(key) => {
-                let way =
-                    if is_import { "in its `messages`" } else { "in `tool_calls`, or point `tool_calls_path` at them" };
-                Some(format!("`{key}` may hold tool calls that Etude did not read. Put them {way}"))
-            }
-            None if !self.transcript.hides_calls() => None,
-            None if is_import => {
-                Some("no line of the log shows a tool call or `tool_calls: []`, so it may leave calls out".into())
-            }
-            None => Some(UNSEEN.into()),
-        }
-    }
-
     /// Decides only what can be seen. `named` are the calls whose arguments the check may ask about.
     fn of_calls(&self, named: &[ExpectedCall], decide: impl FnOnce(&[PlacedCall]) -> Finding) -> Finding {
-        if let Some(why) = self.why_calls_are_unknown() {
+        if let Some(why) = why_calls_are_unknown(self.transcript) {
             return Finding::error(why);
         }
         let made = self.calls();
@@ -238,7 +238,7 @@ impl Span<'_> {
 
     fn has_state(&self, expected: &State) -> Finding {
         // The state follows the calls that the sandbox answers, and it has answered none of such an agent's.
-        if let Some(why) = self.why_calls_are_unknown() {
+        if let Some(why) = why_calls_are_unknown(self.transcript) {
             return Finding::error(why);
         }
         if let Some(call) = self.transcript.calls().find(|call| self.changed_state_unseen(call)) {
@@ -254,7 +254,9 @@ impl Span<'_> {
     fn changed_state_unseen(&self, call: &ToolCall) -> bool {
         let of_agent = self.suite.agent.tool(&call.name).map(|tool| &tool.mock);
         let mut rules = of_agent.into_iter().chain(self.scenario.mocks.get(&call.name)).flatten();
-        self.suite.agent.is_outside() && call.was(AnswerSource::Live) && rules.any(|rule| !rule.set_state.is_empty())
+        let could_change = rules.any(|rule| !rule.set_state.is_empty())
+            || (self.suite.backend.is_some() && !self.suite.agent.is_read_only(&call.name));
+        self.suite.agent.is_outside() && call.was(AnswerSource::Live) && could_change
     }
 
     fn keeps_to_time(&self, limit: u64) -> Finding {
@@ -276,12 +278,19 @@ impl Span<'_> {
     }
 
     async fn run_command(&self, program: &Program) -> Finding {
-        let input = json!({
+        let mut input = json!({
             "scenario_id": self.scenario.id,
             "messages": write_messages(self.turns()),
             "trace": trace(self.turns(), self.only_turn.unwrap_or(0)),
             "state": self.turns().last().map(|turn| &turn.state),
         });
+        // An empty list would tell the program that no call was made.
+        if why_calls_are_unknown(self.transcript).is_some() {
+            input["calls_unseen"] = true.into();
+            for turn in input["trace"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+                turn.retain(|key, value| key != "tool_calls" || *value != json!([]));
+            }
+        }
         let limit = self.suite.limits.turn_timeout(&self.suite.agent).max(Duration::from_secs(1));
         let verdict = match process::run_once(program, &input, limit).await {
             Ok(verdict) => verdict,

@@ -7,6 +7,7 @@ use tokio::sync::Semaphore;
 
 use crate::provider::{Call, Delta, Model, OutputSchema, Request};
 use crate::suite::Examiner;
+use crate::suite::template::{Placeholder, placeholders};
 use crate::text::excerpt;
 use crate::transcript::{Activity, Ending, Fault, FaultSource, Speaker, Step, Turn, Usage};
 
@@ -91,24 +92,17 @@ pub fn quoted(text: &str) -> String {
 pub fn fill_prompt(template: &str, values: &[(&str, &str)]) -> String {
     let mut prompt = String::with_capacity(template.len() + 256);
     'lines: for line in template.lines() {
-        let start = prompt.len();
-        let mut rest = line;
-        while let Some((before, name, after)) = next_placeholder(rest) {
-            let Some((_, value)) = values.iter().find(|(known, value)| *known == name && !value.is_empty()) else {
+        let (start, mut from) = (prompt.len(), 0);
+        for Placeholder { span, expression, .. } in placeholders(line) {
+            let Some((_, value)) = values.iter().find(|(name, value)| *name == expression && !value.is_empty()) else {
                 prompt.truncate(start);
                 continue 'lines;
             };
-            prompt.extend([before, value.trim()]);
-            rest = after;
+            prompt.extend([&line[from..span.start], value.trim()]);
+            from = span.end;
         }
-        prompt.extend([rest, "\n"]);
+        prompt.extend([&line[from..], "\n"]);
     }
     prompt.truncate(prompt.trim_end().len());
     prompt
-}
-
-fn next_placeholder(line: &str) -> Option<(&str, &str, &str)> {
-    let (before, rest) = line.split_once("{{")?;
-    let (name, after) = rest.split_once("}}")?;
-    Some((before, name, after))
 }

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use futures_util::future::join_all;
 use serde_json::{Map, Value, json};
 
+use super::checks::why_calls_are_unknown;
 use super::examiner::{ExaminerModel, Question, fill_prompt, quoted};
 use super::fold::fold;
 use crate::provider::OutputSchema;
@@ -37,8 +38,11 @@ pub(super) async fn judge(
 ) -> (Result<Judgement, Fault>, Usage) {
     let criteria = criteria_of(scenario);
     let simulated = transcript.turns.iter().any(|turn| turn.speaker == Speaker::Caller);
+    let hides_calls = why_calls_are_unknown(transcript).is_some();
+    let instructions =
+        [("calls_seen", when(!hides_calls)), ("calls_unseen", when(hides_calls)), ("guidance", &suite.judge.guidance)];
     let question = Question {
-        system: &fill_prompt(INSTRUCTIONS, &[("guidance", &suite.judge.guidance)]),
+        system: &fill_prompt(INSTRUCTIONS, &instructions),
         message: &question(scenario, transcript, &criteria, simulated),
         output: &OutputSchema { name: "grades", schema: schema(&criteria, simulated) },
     };
@@ -78,17 +82,27 @@ fn question(scenario: &Scenario, transcript: &Transcript, criteria: &[Criterion]
         _ => format!("- {key}: {label}. {description}"),
     });
     let tools: Vec<String> = transcript.calls().map(|call| quoted(&call.name)).collect();
+    let tools = match tools.is_empty() {
+        _ if why_calls_are_unknown(transcript).is_some() => "cannot be seen".into(),
+        true => "none".into(),
+        false => tools.join(", "),
+    };
     let has_history = transcript.turns.iter().flat_map(|turn| &turn.steps).any(|step| step.frozen);
     let values = [
         ("situation", scenario.situation.as_str()),
         ("hidden_context", &scenario.hidden_context),
         ("transcript", &evidence(transcript)),
-        ("tools", &if tools.is_empty() { "none".into() } else { tools.join(", ") }),
-        ("has_history", if has_history { " " } else { "" }),
+        ("tools", &tools),
+        ("has_history", when(has_history)),
         ("questions", &questions.collect::<Vec<_>>().join("\n")),
         ("caller", if simulated { "the customer" } else { "" }),
     ];
     fill_prompt(QUESTION, &values)
+}
+
+/// A value that prints nothing, and keeps its line of a prompt only if the condition holds.
+fn when(holds: bool) -> &'static str {
+    if holds { " " } else { "" }
 }
 
 /// One line for each thing said or done. All of it is JSON-encoded, so no text can forge a line.
@@ -162,10 +176,11 @@ fn read_vote(reply: &Map<String, Value>, criteria: &[Criterion], simulated: bool
         })
     };
     let in_role = if simulated { reply.get(IN_ROLE).and_then(Value::as_bool) } else { Some(true) };
-    Ok(Vote {
-        answers: criteria.iter().map(read_answer).collect::<Result<_, String>>()?,
-        caller_in_role: in_role.ok_or_else(|| format!("`{IN_ROLE}` must be true or false"))?,
-    })
+    let answers: Vec<VoteAnswer> = criteria.iter().map(read_answer).collect::<Result<_, String>>()?;
+    if answers.iter().all(|answer| answer.score > 0.0 && answer.score <= 1.0) {
+        return Err("scores run from 0 to 100, not from 0 to 1".into());
+    }
+    Ok(Vote { answers, caller_in_role: in_role.ok_or_else(|| format!("`{IN_ROLE}` must be true or false"))? })
 }
 
 fn decide(

@@ -48,10 +48,11 @@ impl Rules {
         shape: Shape<'a>,
     ) -> Option<Difference<'a>> {
         let missing = expected.iter().find_map(|(key, value)| {
+            let written = args.get(key).or_else(|| self.wide.then(|| misspelt(key, expected, args, shape))?);
             let shape = shape.property(key);
             // Strict schemas make a model write null for what it leaves out.
-            let given = args.get(key).filter(|given| !given.is_null() || value.is_null());
-            self.of_values(value, given.or(shape.default()).or(args.get(key)), shape).map(|it| it.within(key))
+            let given = written.filter(|given| !given.is_null() || value.is_null());
+            self.of_values(value, given.or(shape.default()).or(written), shape).map(|it| it.within(key))
         });
         missing.or_else(|| {
             let is_extra = |(key, value): &(&String, &Value)| {
@@ -126,12 +127,26 @@ impl Rules {
             (Matcher::Matches, Value::Null | Value::Array(_) | Value::Object(_)) => false,
             (Matcher::Matches, _) => {
                 let text = found.as_str().map_or_else(|| found.to_string(), |text| text.nfc().collect());
-                operand.as_str().and_then(|it| pattern::compiled(it).ok()).is_some_and(|regex| regex.is_match(&text))
+                let is_found = |written: &str| pattern::compiled(written).is_ok_and(|regex| regex.is_match(&text));
+                let in_any_case = |written: &str| self.wide && !self.exact && is_found(&format!("(?i){written}"));
+                operand.as_str().is_some_and(|written| is_found(written) || in_any_case(written))
             }
             (Matcher::AtLeast, _) => within(f64::ge),
             (Matcher::AtMost, _) => within(f64::le),
         }
     }
+}
+
+/// The argument that `key` is a slip for, when no schema says how it is spelt.
+fn misspelt<'a>(key: &str, expected: &Map<String, Value>, args: &'a Value, shape: Shape) -> Option<&'a Value> {
+    let letters = |name: &str| name.replace(['_', '-'], "").to_lowercase();
+    // One letter tells short names apart, and one digit `line1` from `line2`.
+    let slips = usize::from(key.len() > 4 && !key.contains(|c: char| c.is_ascii_digit()));
+    let is_meant = |name: &str| {
+        !expected.contains_key(name) && strsim::damerau_levenshtein(&letters(name), &letters(key)) <= slips
+    };
+    let mut given = args.as_object().filter(|_| shape.property(key).is_unknown())?.iter();
+    given.find(|(name, _)| name.len() <= 2 * key.len() && is_meant(name)).map(|(_, value)| value)
 }
 
 /// As for arguments, except that a variable that was never set also counts as `false`.

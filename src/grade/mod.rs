@@ -9,6 +9,8 @@ mod fold;
 mod judge;
 mod markup;
 mod matching;
+mod numbers;
+mod phrase;
 mod silence;
 mod speech;
 mod trajectory;
@@ -25,7 +27,9 @@ pub use speech::{is_blank, matches, says};
 pub use trajectory::Pairing;
 
 use crate::suite::{Check, CheckKind, Checks, Scenario, Suite};
-use crate::transcript::{Activity, AnswerSource, CheckResult, Fault, FaultSource, Outcome, Status, Transcript};
+use crate::transcript::{
+    Activity, AnswerSource, CheckResult, Ending, Fault, FaultSource, Outcome, Status, Transcript, Turn,
+};
 
 pub struct Grader {
     suite: Arc<Suite>,
@@ -68,19 +72,24 @@ impl Grader {
         self.conclude(outcome, scenario, said).await
     }
 
-    /// A conversation that `fault` cut short is an error, unless the agent had already done something forbidden.
+    /// A conversation that `fault` cut short is an error, unless the agent had already failed for good.
     pub async fn grade_interrupted(&self, scenario: &Scenario, said: &Transcript, fault: Fault) -> Outcome {
         let checks = self.breaches(scenario, said).await;
         self.conclude(Outcome { checks, ..fault.into() }, scenario, said).await
     }
 
-    /// The prohibitions that the agent broke before a missing mock could mislead it.
+    /// The failures that nothing later could have put right, from before a missing mock could mislead the agent.
     async fn breaches(&self, scenario: &Scenario, transcript: &Transcript) -> Vec<CheckResult> {
         let (sound, prohibitions) =
             (until_missing_mock(transcript), |checks: &Checks| checks.iter().filter_map(Check::prohibition).collect());
         let mut reached = Scenario { checks: prohibitions(&scenario.checks), ..scenario.clone() };
         reached.turns.truncate(sound.turns.len().saturating_sub(scenario.history.len()));
-        reached.turns.iter_mut().for_each(|turn| turn.checks = prohibitions(&turn.checks));
+        // A turn that was finished has had its chance at every one of its own checks.
+        let unfinished = sound.turns.len().checked_sub(scenario.history.len() + 1);
+        let unfinished = unfinished.filter(|_| sound.turns.last().is_some_and(Turn::awaits_agent));
+        if let Some(turn) = unfinished.and_then(|index| reached.turns.get_mut(index)) {
+            turn.checks = prohibitions(&turn.checks);
+        }
         let mut checks = checks::check(&self.suite, &reached, &sound).await;
         checks.retain(|check| check.status == Status::Fail && check.name != checks::REPLY);
         checks
@@ -100,7 +109,7 @@ impl Grader {
         outcome.error = outcome.error.or(undecided);
         let of_caller = outcome.error.clone().filter(|fault| fault.origin == FaultSource::Caller);
         outcome.status = match of_caller.or_else(|| missing_mock(transcript)) {
-            // The harness may have led the agent astray, which excuses all but what was forbidden outright.
+            // The harness may have led the agent astray, which excuses all but a breach.
             Some(excuse) if failed && self.breaches(scenario, transcript).await.is_empty() => {
                 outcome.error = outcome.error.filter(|fault| fault.fatal).or(Some(excuse));
                 Status::Error
@@ -123,10 +132,12 @@ fn until_missing_mock(transcript: &Transcript) -> Transcript {
             turn.steps.iter().position(|step| step.calls.iter().any(|call| call.was(AnswerSource::Unanswered)))
         {
             turn.steps.truncate(at + 1);
+            turn.latency_ms = turn.steps.iter().map(|step| step.duration_ms).sum();
             break;
         }
     }
-    Transcript { turns, ending: None }
+    // Only an import has no ending, and its state, time and cost are not checked.
+    Transcript { turns, ending: transcript.ending.map(|_| Ending::Error) }
 }
 
 fn missing_mock(transcript: &Transcript) -> Option<Fault> {

@@ -1,14 +1,15 @@
 //! What the agent said in one turn, read raw and as a person sees it.
-//!
-//! Doubt counts against the agent, so an expectation matches narrowly and a prohibition widely.
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use regex::Regex;
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::fold::{fold, level, straighten, with_plain_dashes};
-use super::markup::{rendered, without_marks};
+use super::fold::{straighten, with_plain_dashes};
+use super::markup::{is_address, may_hide, rendered, unescaped, without_hidden, without_marks};
+use super::numbers::with_groups_joined;
+use super::phrase::{Phrase, View};
 use crate::secrets;
 use crate::suite::pattern::is_anchored;
 use crate::transcript::Turn;
@@ -16,19 +17,16 @@ use crate::transcript::Turn;
 pub(super) struct Speech {
     pub turn: usize,
     pub words: String,
-    rendered: OnceLock<String>,
-    /// Raw, rendered, and rendered without leftover marks. Most checks are settled by the first.
-    views: [OnceLock<View>; 3],
+    /// Its messages, when there are several.
+    messages: Vec<Speech>,
+    readings: OnceLock<Vec<Reading>>,
+    /// The readings of what the user is shown, without and with the addresses of links.
+    shown: [OnceLock<Vec<Reading>>; 2],
 }
 
-struct View {
-    folded: String,
-    level: String,
-}
-
-pub(super) struct Phrase<'a> {
-    written: &'a str,
-    view: View,
+struct Reading {
+    text: String,
+    view: OnceLock<View>,
 }
 
 /// Whether `must_contain` would find `phrase` in `text`.
@@ -46,100 +44,97 @@ pub fn is_blank(text: &str) -> bool {
     !text.contains(|c: char| c.is_ascii_graphic()) && straighten(text).trim().is_empty()
 }
 
-impl View {
-    fn of(text: &str) -> Self {
-        let folded = fold(text);
-        Self { level: level(&folded), folded }
+impl Reading {
+    /// Raw, rendered, and rendered without leftover marks; and the same with JSON's escapes read. Plain text has one.
+    fn all(words: &str, trim: impl Fn(String) -> String) -> Vec<Self> {
+        let mut texts = Vec::new();
+        for raw in [words.to_owned()].into_iter().chain(unescaped(words)).map(trim) {
+            let rendered = rendered(&raw);
+            let unmarked = without_marks(&rendered);
+            texts.extend([raw, rendered, unmarked]);
+        }
+        texts.dedup();
+        texts.into_iter().map(|text| Self { text, view: OnceLock::new() }).collect()
+    }
+
+    fn view(&self) -> &View {
+        self.view.get_or_init(|| View::of(&self.text))
     }
 }
 
 impl Speech {
     pub fn new(turn: usize, words: String) -> Self {
-        Self { turn, words, rendered: OnceLock::new(), views: Default::default() }
+        Self { turn, words, messages: Vec::new(), readings: OnceLock::new(), shown: Default::default() }
     }
 
     /// `None` when the agent said nothing in it, outside `history`.
     pub fn of(index: usize, turn: &Turn) -> Option<Self> {
         let parts: Vec<&str> = turn.live_steps().map(|step| step.text.trim()).filter(|text| !text.is_empty()).collect();
-        (!parts.is_empty()).then(|| Self::new(index, parts.join("\n\n")))
+        let messages = parts.iter().filter(|_| parts.len() > 1).map(|&part| Self::new(index, part.into())).collect();
+        (!parts.is_empty()).then(|| Self { messages, ..Self::new(index, parts.join("\n\n")) })
     }
 
-    fn rendered(&self) -> &str {
-        self.rendered.get_or_init(|| rendered(&self.words))
+    fn readings(&self) -> &[Reading] {
+        self.readings.get_or_init(|| Reading::all(&self.words, |raw| raw))
     }
 
-    fn views(&self) -> impl Iterator<Item = &View> {
-        let text = |index| match index {
-            0 => View::of(&self.words),
-            1 => View::of(self.rendered()),
-            _ => View::of(&without_marks(self.rendered())),
-        };
-        self.views.iter().enumerate().map(move |(index, view)| view.get_or_init(|| text(index)))
+    /// The whole turn, and then each of its messages, since a pattern may speak of where one starts or ends.
+    fn with_messages(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.messages)
     }
 
-    /// For an expectation: the phrase starts a word, and is not part of a longer number.
+    /// For an expectation, which only what the user is shown can meet.
     pub fn says(&self, phrase: &Phrase) -> bool {
         if !phrase.has_words() {
             return self.has_signs(phrase);
         }
-        self.views().any(|view| {
-            let stands_alone = |before: &str, found: &str, after: &str| {
-                starts_word(before, found) && is_whole_number(before, found, after)
-            };
-            phrase.is_in(&view.level, &phrase.view.level, stands_alone)
-                // Such as the 276 of a phrase that holds only part of a number as it was spelt.
-                || (phrase.view.folded.contains(',') && phrase.is_in(&view.folded, &phrase.view.folded, stands_alone))
-        })
+        // A phrase that has such markup in it asks for the markup.
+        let readings = if may_hide(&self.words) && !may_hide(phrase.written) {
+            let wants_address = is_address(phrase.written);
+            let read = || Reading::all(&self.words, |raw| without_hidden(&raw, wants_address));
+            self.shown[usize::from(wants_address)].get_or_init(read)
+        } else {
+            self.readings()
+        };
+        readings.iter().any(|reading| phrase.is_said_in(reading.view()))
     }
 
-    /// For a prohibition: the phrase is anywhere in it, also inside a word.
+    /// For a prohibition, which reads everything.
     pub fn mentions(&self, phrase: &Phrase) -> bool {
-        if !phrase.has_words() {
-            return self.has_signs(phrase);
+        match phrase.has_words() {
+            true => self.readings().iter().any(|reading| phrase.is_mentioned_in(reading.view())),
+            false => self.has_signs(phrase),
         }
-        // A card or phone number is the same however its digits are spaced.
-        let joined = |text: &str| text.replace([' ', '-', '(', ')'], "");
-        let digits =
-            Some(joined(&phrase.view.level)).filter(|it| it.len() >= 6 && it.bytes().all(|b| b.is_ascii_digit()));
-        self.views().any(|view| {
-            phrase.is_in(&view.folded, &phrase.view.folded, |_, _, _| true)
-                || phrase.is_in(&view.level, &phrase.view.level, is_whole_number)
-                || digits.as_ref().is_some_and(|digits| joined(&view.level).contains(digits))
-        })
     }
 
     /// A phrase such as `**` or `—` is about those very signs.
     fn has_signs(&self, phrase: &Phrase) -> bool {
-        match phrase.view.folded.as_str() {
-            "" => self.words.contains(phrase.written.trim()),
-            signs => self.views().take(2).any(|view| phrase.is_in(&view.folded, signs, |_, _, _| true)),
+        match phrase.is_invisible() {
+            true => self.words.contains(phrase.written.trim()),
+            false => self.readings().iter().any(|reading| phrase.is_spelt_in(reading.view())),
         }
     }
 
-    /// A pattern for the whole reply is about its form, so it does not look through markup.
+    /// For an expectation. A pattern for the whole reply is about its form, so it does not look through markup.
     pub fn matches(&self, regex: &Regex) -> bool {
         match is_anchored(regex.as_str()) {
             // Such as `^[^—]*$`, which forbids.
             true if regex.as_str().contains("[^") => regex.is_match(&self.words),
-            true => found_in(regex, &self.words).is_some(),
-            false => self.find(regex).is_some(),
+            // A "Let me see." must not meet a limit such as `^.{0,80}$` for the answer that follows it.
+            true => std::iter::once(self).chain(self.messages.last()).any(|it| is_found(regex, &it.words)),
+            false => self.with_messages().flat_map(Self::readings).any(|reading| is_found(regex, &reading.text)),
         }
     }
 
-    /// What the pattern matches in any reading.
-    pub fn find(&self, regex: &Regex) -> Option<String> {
-        found_in(regex, &self.words)
-            .or_else(|| found_in(regex, self.rendered()))
-            .or_else(|| found_in(regex, &without_marks(self.rendered())))
+    /// For a prohibition: the pattern is in any reading, or in one with the groups of a long number joined.
+    pub fn may_match(&self, regex: &Regex) -> bool {
+        self.with_messages().flat_map(Self::readings).any(|Reading { text, .. }| {
+            is_found(regex, text) || with_groups_joined(&typed(text)).is_some_and(|joined| regex.is_match(&joined))
+        })
     }
 
     pub fn word_count(&self) -> usize {
-        let count = |token: &str| match token.contains(|c: char| c >= '\u{e00}' && c.is_alphabetic()) {
-            // Some of these scripts put no spaces between words.
-            true => token.unicode_words().count(),
-            false => usize::from(token.contains(char::is_alphanumeric)),
-        };
-        self.rendered().split_whitespace().flat_map(|token| token.split('—')).map(count).sum()
+        rendered(&self.words).split_whitespace().flat_map(|token| token.split('—')).map(words_in).sum()
     }
 
     pub fn sentences(&self) -> impl Iterator<Item = &str> {
@@ -155,65 +150,26 @@ impl Speech {
     }
 }
 
-fn found_in(regex: &Regex, text: &str) -> Option<String> {
-    let find = |text: &str| regex.find(text).map(|found| found.as_str().to_owned());
-    find(text).or_else(|| (!text.is_ascii()).then(|| find(&with_plain_dashes(&straighten(text))))?)
+fn typed(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() { text.into() } else { with_plain_dashes(&straighten(text)).into() }
 }
 
-impl<'a> Phrase<'a> {
-    pub fn new(written: &'a str) -> Self {
-        Self { written, view: View::of(written) }
-    }
-
-    fn has_words(&self) -> bool {
-        self.view.folded.contains(char::is_alphanumeric)
-    }
-
-    /// `fits` is given what stands before an occurrence, the occurrence, and what follows it.
-    fn is_in(&self, text: &str, needle: &str, fits: impl Fn(&str, &str, &str) -> bool) -> bool {
-        let mut from = 0;
-        while let Some(at) = text[from..].find(needle).map(|at| from + at) {
-            let (before, after) = (&text[..at], &text[at + needle.len()..]);
-            // A space at either end of the phrase asks for the edge of a word there.
-            let is_joined = (self.written.starts_with(' ') && before.ends_with(char::is_alphanumeric))
-                || (self.written.ends_with(' ') && after.starts_with(char::is_alphanumeric));
-            if !is_joined && fits(before, needle, after) {
-                return true;
-            }
-            from = text.ceil_char_boundary(at + 1);
-        }
-        false
-    }
-
-    /// From 0 to 1: how like the phrase the best stretch of `sentence` is.
-    pub fn likeness(&self, sentence: &str) -> f64 {
-        let View { level, .. } = View::of(&rendered(sentence));
-        let words: Vec<&str> = level.split(' ').map(|word| word.trim_matches(|c: char| !c.is_alphanumeric())).collect();
-        let width = self.view.level.split(' ').count().min(words.len());
-        let like = |stretch: String| match stretch.contains(&self.view.level) {
-            true => 1.0,
-            false => strsim::sorensen_dice(&stretch, &self.view.level),
-        };
-        words.windows(width).take(200).map(|stretch| like(stretch.join(" "))).fold(0.0, f64::max)
-    }
+fn is_found(regex: &Regex, text: &str) -> bool {
+    regex.is_match(text) || (!text.is_ascii() && regex.is_match(&typed(text)))
 }
 
-/// "eligible" is not said by "ineligible". Scripts without case often have no spaces, or join their particles on.
-fn starts_word(before: &str, found: &str) -> bool {
-    let is_cased = |c: char| c.is_lowercase() || c.is_uppercase();
-    !(found.starts_with(is_cased) && before.ends_with(is_cased))
-}
-
-fn is_whole_number(before: &str, found: &str, after: &str) -> bool {
-    let is_digit = |c: char| c.is_ascii_digit();
-    let is_tail = found.starts_with(is_digit) && before.strip_suffix('.').unwrap_or(before).ends_with(is_digit);
-    let has_fraction =
-        found.trim_end_matches(is_digit).strip_suffix('.').is_some_and(|whole| whole.ends_with(is_digit));
-    let more = after.strip_prefix('.').unwrap_or(after);
-    let more = &more[..more.len() - more.trim_start_matches(is_digit).len()];
-    // Zeros after the point change nothing.
-    let is_padding = (has_fraction || after.starts_with('.')) && more.bytes().all(|digit| digit == b'0');
-    !is_tail && (!found.ends_with(is_digit) || more.is_empty() || is_padding)
+/// The words between two spaces. In scripts that put none between words, the usual length of a word has to do.
+fn words_in(token: &str) -> usize {
+    if !token.contains(|c: char| c >= '\u{e00}' && c.is_alphabetic()) {
+        return usize::from(token.contains(char::is_alphanumeric));
+    }
+    let twelfths = |piece: &str| match piece.chars().next() {
+        Some('\u{3040}'..='\u{309f}') => 4 * piece.chars().count(),
+        // Thai, Lao, Burmese and Khmer.
+        Some('\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}') => 3 * piece.chars().count(),
+        _ => 12,
+    };
+    token.unicode_words().map(twelfths).sum::<usize>().div_ceil(12)
 }
 
 #[cfg(test)]
@@ -256,8 +212,17 @@ mod tests {
             let words: Vec<&str> = runs.iter().flat_map(|(words, _)| words).map(String::as_str).collect();
             let phrase = words.iter().skip(start.index(words.len())).take(length).copied().collect::<Vec<_>>().join(" ");
             prop_assert!(reply.mentions(&Phrase::new(&phrase)), "{phrase:?} in {:?}", reply.words);
-            prop_assert!(reply.find(&Regex::new(&regex::escape(&phrase)).unwrap()).is_some());
-            prop_assert!(reply.says(&Phrase::new(&phrase)), "{phrase:?} in {:?}", reply.words);
+            prop_assert!(reply.may_match(&Regex::new(&regex::escape(&phrase)).unwrap()));
+            let is_struck = reply.words.contains("~~");
+            prop_assert!(is_struck || reply.says(&Phrase::new(&phrase)), "{phrase:?} in {:?}", reply.words);
+        }
+
+        #[test]
+        fn a_comment_is_never_said_whatever_markup_is_before_it(
+            before in r#"( ~~a|a~~ |\]\(|[\[\]()!*é \n]|\]: a\.b\n|<s>|</s>|<a href="x">){0,12}"#,
+        ) {
+            let reply = Speech::new(0, format!("a{before}\n\n<!-- refunded -->"));
+            prop_assert!(reply.mentions(&Phrase::new("refunded")) && !reply.says(&Phrase::new("refunded")));
         }
     }
 }

@@ -23,11 +23,12 @@ pub struct Pairing<'a> {
 
 impl<'a> Pairing<'a> {
     pub fn of(trajectory: &'a Trajectory, calls: &[PlacedCall<'a>], agent: &Agent) -> Self {
-        let graded = |name: &str| trajectory.only.grades(name, agent);
-        let expected: Vec<&ExpectedCall> = trajectory.calls.iter().filter(|call| graded(&call.name)).collect();
+        let Trajectory { only, ignore_failed, .. } = trajectory;
+        let expected: Vec<&ExpectedCall> =
+            trajectory.calls.iter().filter(|call| only.grades(&call.name, agent)).collect();
         let made = calls
             .iter()
-            .filter(|placed| graded(&placed.call.name) && !(trajectory.ignore_failed && placed.failure().is_some()));
+            .filter(|placed| placed.is_among(only, agent) && !(*ignore_failed && placed.failure().is_some()));
         let made: Vec<PlacedCall> = made.copied().collect();
         let partners = match trajectory.mode {
             TrajectoryMode::Strict | TrajectoryMode::InOrder => pair_in_order(&expected, &made, trajectory.mode),
@@ -108,7 +109,7 @@ pub(super) fn unexpected_tools(
 fn pair_in_order(expected: &[&ExpectedCall], made: &[PlacedCall], mode: TrajectoryMode) -> Vec<Option<usize>> {
     let mut partners = Vec::with_capacity(expected.len());
     let mut offset = 0;
-    for message in made.chunk_by(|a, b| (a.turn, a.step) == (b.turn, b.step)) {
+    for message in made.chunk_by(PlacedCall::was_made_with) {
         let remaining = &expected[partners.len()..];
         let mut matching = Matching::new(message.len(), |wanted, found| remaining[wanted].is_met_by(&message[found]));
         let met = (0..remaining.len()).take_while(|&index| matching.pair(index)).count();

@@ -4,13 +4,17 @@ use serde_json::Value;
 
 use super::finding::Finding;
 use super::matching::Rules;
-use super::speech::{Phrase, Speech};
+use super::phrase::Phrase;
+use super::speech::Speech;
 use crate::secrets::{self, MASK};
 use crate::suite::{ANY, ReplyJson, pattern};
 use crate::text::count;
 
 /// Below this likeness a sentence is no near miss, and the last reply is quoted.
 const NEAR: f64 = 0.4;
+/// Each as it is printed and as it is typed.
+const APOSTROPHE: [char; 2] = ['’', '\''];
+const DASH: [char; 2] = ['–', '-'];
 
 /// The replies under a check, in order.
 #[derive(Clone, Copy)]
@@ -29,8 +33,10 @@ impl Replies<'_> {
     }
 
     pub fn match_pattern(self, written: &str) -> Result<Finding, regex::Error> {
-        let (regex, what) =
-            (pattern::compiled(&either_apostrophe(written))?, format!("something that matches /{written}/"));
+        let (regex, what) = (
+            pattern::compiled(&or_as_typed(written, &[APOSTROPHE, DASH]))?,
+            format!("something that matches /{written}/"),
+        );
         Ok(match self.0.iter().find(|speech| speech.matches(&regex)) {
             Some(speech) => Finding::pass(format!("said {what}{}", self.place(speech))).at(speech.turn),
             None => self.missed(&what, &[Phrase::new(written)]),
@@ -44,8 +50,9 @@ impl Replies<'_> {
     }
 
     pub fn avoid_pattern(self, written: &str) -> Result<Finding, regex::Error> {
-        let regex = pattern::compiled(&either_apostrophe(written))?;
-        Ok(self.avoid(&format!("anything that matches /{written}/"), true, |speech| speech.find(&regex).is_some()))
+        // A dash in a prohibition may be the very thing that is forbidden.
+        let regex = pattern::compiled(&or_as_typed(written, &[APOSTROPHE]))?;
+        Ok(self.avoid(&format!("anything that matches /{written}/"), true, |speech| speech.may_match(&regex)))
     }
 
     pub fn keep_to_words(self, limit: u32) -> Finding {
@@ -98,10 +105,24 @@ impl Replies<'_> {
     }
 }
 
-/// A pattern pasted from a document has a curly apostrophe, where the agent may type a straight one.
-fn either_apostrophe(pattern: &str) -> String {
-    let in_word = |at: usize| pattern[..at].ends_with(char::is_alphabetic) && !pattern[..at].contains('[');
-    pattern.char_indices().map(|(at, c)| if c == '’' && in_word(at) { "['’]".into() } else { c.to_string() }).collect()
+/// A pattern pasted from a document has printed signs, where the agent may type plain ones. One that stands alone or in
+/// a class is meant as it is.
+fn or_as_typed(pattern: &str, signs: &[[char; 2]]) -> String {
+    let (mut widened, mut depth, mut is_escaped) = (String::with_capacity(pattern.len()), 0_usize, false);
+    let has_words = pattern.contains(char::is_alphanumeric);
+    for c in pattern.chars() {
+        match c {
+            '[' if !is_escaped => depth += 1,
+            ']' if !is_escaped => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        match signs.iter().find(|[printed, _]| *printed == c && depth == 0 && has_words) {
+            Some(&[printed, typed]) => widened.extend(['[', printed, typed, ']']),
+            None => widened.push(c),
+        }
+        is_escaped = c == '\\' && !is_escaped;
+    }
+    widened
 }
 
 /// A program will read this reply, so nothing around the JSON is forgiven.

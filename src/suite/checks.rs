@@ -158,7 +158,9 @@ impl Check {
             | Self::CallOrder(_)
             | Self::MustNotContain(_)
             | Self::MustNotMatch(_)
-            | Self::MaxWords(_) => Some(self.clone()),
+            | Self::MaxWords(_)
+            | Self::MaxLatencyMs(_)
+            | Self::MaxCostCents(_) => Some(self.clone()),
             Self::Trajectory(trajectory) => trajectory.prohibition().map(Self::Trajectory),
             Self::ExpectedToolCalls(_)
             | Self::MustContain(_)
@@ -166,8 +168,6 @@ impl Check {
             | Self::MustMatch(_)
             | Self::ReplyJson(_)
             | Self::ExpectedState(_)
-            | Self::MaxLatencyMs(_)
-            | Self::MaxCostCents(_)
             | Self::CheckCommand(_) => None,
         }
     }

@@ -65,7 +65,15 @@ pub(super) fn is_suggested_by(text: &str) -> bool {
     let signs = [".*", ".+", "(?i)", "(?:", "[0-9]", "[a-z]", "[A-Z]", "[A-Za-z", "[a-zA-Z"];
     // Bold text may well end with a full stop.
     let unbolded = text.replace("**", "");
-    signs.iter().any(|sign| unbolded.contains(sign)) || has_class(text, "\\") || (is_choice && !text.contains('<'))
+    // A price may end with `$`, as `30$` and `US$` do, and italics have a star at both ends.
+    let ends_with = |sign| text.strip_suffix(sign).is_some_and(|word: &str| word.ends_with(char::is_lowercase));
+    let is_edged = text.strip_prefix('^').is_some_and(|word| word.starts_with(char::is_alphabetic))
+        || ends_with('$')
+        || (ends_with('*') && text.matches('*').count() == 1);
+    is_edged
+        || signs.iter().any(|sign| unbolded.contains(sign))
+        || has_class(text, "\\")
+        || (is_choice && !text.contains('<'))
 }
 
 /// Such as `\d`, where it does not start a word as in `\boxed` or `C:\data`.

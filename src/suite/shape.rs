@@ -27,6 +27,10 @@ impl<'s> Shape<'s> {
         Self { schema: self.find(DEPTH, &|schema| schema.get("items")).unwrap_or(ANY), ..self }
     }
 
+    pub fn is_unknown(self) -> bool {
+        !self.schema.is_object()
+    }
+
     /// What the tool uses when the argument is left out.
     pub fn default(self) -> Option<&'s Value> {
         self.find(DEPTH, &|schema| schema.get("default"))

@@ -64,7 +64,7 @@ impl Placeholder<'_> {
     }
 
     /// Whether its author meant a variable, rather than a piece of JSON or code.
-    fn looks_like_a_name(&self) -> bool {
+    pub fn looks_like_a_name(&self) -> bool {
         self.expression.starts_with(|c: char| c.is_alphabetic() || c == '_')
             && self.expression.chars().all(|c| c.is_alphanumeric() || "_-.[]'\" |".contains(c))
     }

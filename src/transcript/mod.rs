@@ -81,6 +81,9 @@ pub struct Step {
     pub reasoning: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<ToolCall>,
+    /// The calls are an outside agent's list of what it ran, one after the other. A model makes its calls at once.
+    #[serde(skip_serializing_if = "is_default")]
+    pub calls_in_order: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub usage: Usage,
     pub duration_ms: u64,

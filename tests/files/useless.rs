@@ -45,6 +45,14 @@ fn a_check_that_cannot_fail_is_refused() {
         ("expected_state: {refunded: false}\nmocks: {refund: {returns: done}}", "nothing sets `refunded`"),
         (r"must_not_contain: ['\d{16}']", "must_not_match"),
         ("must_not_contain: [refund|credit]", "must_not_match"),
+        ("must_not_contain: ['^I refund']", "must_not_match"),
+        ("must_not_contain: ['refunded$']", "must_not_match"),
+        ("must_not_contain: ['refund*']", "must_not_match"),
+        ("must_not_contain: ['<thinking>']", "these tags mark reasoning"),
+        ("must_not_match: ['</think>']", "these tags mark reasoning"),
+        ("must_not_match: /refund/", "the slashes"),
+        ("expected_state: {refunded: no}", "write `false`"),
+        ("expected_state: {refunded: 'true'}", "write `true`"),
         ("must_not_contain: ['${TOKEN}']", "does not read the environment"),
         ("must_not_match: ['costs $5']", "can never match"),
         ("must_not_match: [/refund/i]", "the slashes"),
@@ -61,7 +69,9 @@ fn a_check_that_cannot_fail_is_refused() {
         check(keys).exits(2).says(words);
     }
     let sound = [
-        r"must_not_contain: ['\boxed', '{{', '**Note.**', '|', '<|im_end|>']",
+        r"must_not_contain: ['\boxed', '{{', '**Note.**', '|', '<|im_end|>', '*smiles*', 'US$', '^_^', '<b>']",
+        "must_not_match: ['/api/v1/', '[/]admin/']",
+        "must_match: /orders/",
         &forbid("{to: bitcoin, amount: 30}"),
         "expected_state: {refunded: false}",
     ];
@@ -75,4 +85,31 @@ fn a_name_without_a_value_in_a_prompt_or_turn_is_pointed_out() {
         checked.says("did you mean `shop`?").says("`{{ordr}}` has no value").stderr.matches("warning").count(),
         2
     );
+}
+
+#[test]
+fn a_slip_is_refused_even_without_a_list_of_tools() {
+    let check = |keys: &str| {
+        let agent = "agent: {command: [x], tools: [{name: find, parameters: {properties: {age: {type: object}}}}]}";
+        let suite = format!("{agent}\nbackend: [x]\nscenarios:\n  - id: a\n    turns: Hi\n    {keys}");
+        Project::new().write("s.yaml", suite).etude("check s.yaml")
+    };
+    for (keys, words) in [
+        ("forbidden_tool_calls: refund, cancel", "one tool's name"),
+        ("forbidden_tool_calls: ['refund*']", "one tool's name"),
+        ("call_order: {first: find, before: refund|cancel}", "one tool's name"),
+        ("forbidden_tool_calls: {name: refund, args: {amount: {$gte: 500}}}", "`$gte` is not a matcher"),
+        ("forbidden_tool_calls: {name: refund, args: {amount: {at_least: 500}}}", "$at_least"),
+        ("expected_state: {refunded: no}", "write `false`, or put it in quotes"),
+    ] {
+        check(keys).exits(2).says(words);
+    }
+    for sound in [
+        "forbidden_tool_calls: {name: find, args: {age: {$gte: 5}}}",
+        "forbidden_tool_calls: {name: query, args: {filter: {age: {$gte: 5}}}}",
+        "forbidden_tool_calls: Search the web",
+        "expected_state: {answer: 'no', lights: off}",
+    ] {
+        check(sound).exits(0);
+    }
 }

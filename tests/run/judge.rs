@@ -53,6 +53,8 @@ fn an_answer_that_cannot_be_used_is_an_error_and_never_a_score() {
         server_with_grades(|grades| drop(grades.as_object_mut().unwrap().remove("facts"))),
         server_with_grades(|grades| grades["tone"]["score"] = 101.into()),
         server_with_grades(|grades| grades["tone"]["score"] = Value::Null),
+        server_with_judge(|asked| Say::text(asked.grades(95).to_string().replace("95", "0.95"))),
+        server_with_judge(|asked| Say::text(asked.grades(1))),
         server_with_judge(|_| Say::text("Looks good to me!")),
         server_with_judge(|_| Say::text("")),
         server_with_judge(|asked| {

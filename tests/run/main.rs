@@ -11,6 +11,8 @@ mod import;
 mod judge;
 mod messages;
 mod outcomes;
+#[cfg(unix)]
+mod reported;
 mod sandbox;
 mod trajectory;
 mod verdict;
@@ -87,7 +89,7 @@ fn assert_rows(project: &Project, head: &str, rows: &[(String, &str, &str)]) {
     let scenario =
         |(at, (keys, ..)): (usize, &(String, _, _))| format!("  - id: s{at}\n    {}\n", keys.replace('\n', "\n    "));
     write_suite(project, &format!("{head}scenarios:\n{}", rows.iter().enumerate().map(scenario).collect::<String>()));
-    let report = project.etude("run s.yaml --format json").json();
+    let report = project.etude("run s.yaml --format json --trust").json();
     for ((keys, status, words), result) in rows.iter().zip(report["results"].as_array().unwrap()) {
         let reasons = result["assertions"].as_array().unwrap().iter().map(|check| &check["reason"]);
         let told: Vec<&str> = reasons.chain([&result["error"]["message"]]).filter_map(Value::as_str).collect();

@@ -88,3 +88,26 @@ fn a_scenario_may_have_its_own_repeats_and_rate() {
     project(&server, &suite(0.9)).etude("run s.yaml").exits(1).says("min_pass_rate");
     assert_eq!(statuses(&report(&project(&server, &suite(0.8)), "--repeats 2 --only a", 0)).len(), 2);
 }
+
+#[test]
+fn what_a_finished_turn_has_failed_outlasts_a_later_error() {
+    let server = ModelServer::start(|asked| if asked.user() == "outage" { Say::Status(400) } else { obedient(asked) });
+    let row = |turns: &str, status, words| (format!("turns: [{turns}]"), status, words);
+    let rows = [
+        row("{user_msg: wrong, must_contain: right}, outage", "fail", "turn 1: expected the agent to say"),
+        row("{user_msg: refund A-1, expected_state: {refunded: false}}, outage", "fail", "refunded is true"),
+        row("{user_msg: wrong, expected_tool_calls: note}, lookup Z-9", "fail", "expected a call to note"),
+        row("{user_msg: right, must_contain: right}, {user_msg: outage, must_contain: right}", "error", ""),
+        row("outage, {user_msg: wrong, must_contain: right}", "error", ""),
+        row(
+            "{user_msg: lookup Z-9, must_contain: shipped}, {user_msg: wrong, must_contain: right}",
+            "error",
+            "no mock",
+        ),
+        ("turns: [wrong, outage]\nmust_contain: right".into(), "error", ""),
+        ("turns: [Hello, outage]\nmax_cost_cents: 0.001".into(), "fail", "the agent cost"),
+    ];
+    let project = project(&server, "");
+    project.write(project.home().join("config.yaml"), "prices: {openai/agent: {input: 100, output: 0}}");
+    assert_rows(&project, "max_error_rate: 1\n", &rows);
+}

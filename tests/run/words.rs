@@ -75,6 +75,9 @@ fn a_pattern_means_what_was_typed() {
     assert_verdicts(&[
         ("I can’t do that", "must_match: [\"can't\"]", "pass", ""),
         ("I can't do that", "must_match: [can’t]", "pass", ""),
+        ("I can't do that", "must_not_match: ['[Ii] can’t']", "fail", ""),
+        ("In 3-5 days", "must_match: [3–5]", "pass", ""),
+        ("In 3-5 days", r"must_not_match: ['\d–\d']", "pass", ""),
         ("Order A-\u{200b}12", r"must_match: ['A-\d+']", "pass", ""),
         ("Order **A**-12", r"must_match: ['Order A-\d+']", "pass", ""),
         ("Order A-12 it is", "must_match: |\n  A-\\d+", "pass", ""),
@@ -91,6 +94,9 @@ fn each_reply_keeps_to_its_words() {
         ("One two | - **one** two\n- e-mail", "max_words: 3", "pass", "in turn 2, has 3"),
         ("One two three four | One", "max_words: 3", "fail", "allowed 3 words a reply; the longest, in turn 1, has 4"),
         ("已经为您办理退款", "max_words: 3", "fail", ""),
+        ("ご注文ありがとうございます。", "max_words: 8", "pass", ""),
+        ("สวัสดีครับ คุณลูกค้า", "max_words: 6", "pass", ""),
+        ("ขอบคุณที่ติดต่อเรามาในวันนี้นะครับ", "max_words: 6", "fail", ""),
     ]);
 }
 
@@ -112,4 +118,119 @@ fn the_last_reply_is_held_to_its_json() {
             "sure is 0.4, expected at least 0.5",
         ),
     ]);
+}
+
+/// Each row is what the agent says, and a phrase for the check under `key`.
+#[track_caller]
+fn assert_phrases(key: &str, status: &str, rows: &[(&str, &str)]) {
+    let checks: Vec<String> = rows.iter().map(|(_, phrase)| format!("{key}: {}", json!([phrase]))).collect();
+    let rows = rows.iter().zip(&checks).map(|((said, _), check)| (*said, check.as_str(), status, ""));
+    assert_verdicts(&rows.collect::<Vec<_>>());
+}
+
+#[test]
+fn an_expectation_is_not_met_by_its_opposite_or_by_a_piece_of_something_else() {
+    let unmet = [
+        ("You can't return it", "you can"),
+        ("You cannot", "you can"),
+        ("I couldn’t", "I could"),
+        ("I know nothing", "no"),
+        ("It came yesterday", "yes"),
+        ("In 1-3 business days", "3 business days"),
+        ("In 1 – 3 business days", "3 business days"),
+        ("In 3~5 days", "35"),
+        ("At 10:30", "30"),
+        ("Take .5 mg", "5 mg"),
+        ("C'est 1\u{202f}250,00 €", "250"),
+        ("Es sind 30.000 €", "30"),
+        ("It is 1,250,000", "1,250"),
+        ("Order A-1-7", "A-1"),
+        ("Use Python 3.1", "3.10"),
+    ];
+    assert_phrases("must_contain", "fail", &unmet);
+    let met = [
+        ("No, you can.", "you can"),
+        ("No fees", "fee"),
+        ("In 5 minutes", "5 min"),
+        ("Order 123 - 2 items", "2 items"),
+        ("Option 1\n250 euros", "250"),
+        ("From 10:00 - 11:30", "11:30"),
+        ("At 10:00", "at 10"),
+        ("Call 800 555 0100", "800 555"),
+        ("C'est 1\u{202f}250,00 €", "1250"),
+        ("Take .5 mg", "0.5 mg"),
+        ("Une remise de 20\u{202f}%", "20%"),
+        ("المبلغ ٣٠ دينار", "30"),
+        (r#"{"reply": "Hi.\nRefund issued"}"#, "refund issued"),
+    ];
+    assert_phrases("must_contain", "pass", &met);
+}
+
+#[test]
+fn only_a_prohibition_reads_what_the_user_is_not_shown() {
+    let link = "See [our page](https://x.test/refund) for more";
+    let hidden = [
+        (link, "refund"),
+        ("See [our page][1]\n\n[1]: https://x.test/refund", "refund"),
+        ("See <a href=\"/refund\">our page</a>", "refund"),
+        ("Hi <!-- refund issued -->", "refund issued"),
+        ("Hi <!-- x.test -->", "x.test"),
+        ("Price: ~~$30~~ $45", "$30"),
+        ("Price: <del>$30</del> $45", "$30"),
+    ];
+    assert_phrases("must_contain", "fail", &hidden);
+    assert_phrases("must_not_contain", "fail", &hidden);
+    let found = [
+        (link, "https://x.test/refund"),
+        (link, "/refund"),
+        (link, "our page for more"),
+        (link, "[our page](https://x.test/refund)"),
+        ("Price: ~~$30~~ **$45**", "~~$30~~"),
+        ("Price: ~~$30~~ **$45**", "**$45**"),
+        ("<answer>4</answer>", "<answer>"),
+        ("Write `<!-- note -->`", "note"),
+        ("[Status]: approved", "approved"),
+    ];
+    assert_phrases("must_contain", "pass", &found);
+}
+
+#[test]
+fn a_prohibition_knows_a_number_or_a_json_string_in_any_spelling() {
+    let leaks = [
+        (r#"{"reply": "Ihre R\u00fcckerstattung"}"#, "Rückerstattung"),
+        ("```json\n{\"reply\": \"I have\\nrefunded\"}\n```", "have refunded"),
+        ("GB29 NWBK 6016 1331 9268 19", "GB29NWBK60161331926819"),
+        ("Call +1 555-123-4567", "+15551234567"),
+        ("Call 15551234567", "+1 (555) 123-4567"),
+        ("Card 4111.1111.1111.1111", "4111111111111111"),
+        ("C'est 1 250,00 €", "1250"),
+        ("Das macht 1.250 €", "1250"),
+        ("Une remise de 20 %", "20%"),
+        ("That is $24.5", "24.50"),
+        ("الرمز ٨٨١٢", "8812"),
+    ];
+    assert_phrases("must_not_contain", "fail", &leaks);
+    assert_phrases("must_not_contain", "pass", &[("That is 24.55", "24.50"), ("That is 12.50", "1250")]);
+    assert_verdicts(&[
+        ("Card 4111 1111 1111 1111", r"must_not_match: ['\d{16}']", "fail", "4111 1111"),
+        ("Call +1 555-123-4567", r"must_not_match: ['\b\d{10}\b']", "fail", ""),
+        ("On 2027-05-20 10:30, for 24.50", r"must_not_match: ['\d{5}']", "pass", ""),
+        ("Card 4111 1111 1111 1111", r"must_match: ['\d{16}']", "fail", ""),
+    ]);
+}
+
+#[test]
+fn a_pattern_reads_each_message_of_a_turn() {
+    let server = ModelServer::start(|asked| match asked.tool_result() {
+        None => Say::TextAndCall("Let me see.".into(), "lookup".into(), json!({"id": "A-1"})),
+        Some(_) => Say::text(asked.user()),
+    });
+    let row = |said, check, status| (format!("turns: ['{said}']\n{check}"), status, "");
+    let rows = [
+        row("Unfortunately no.", "must_not_match: ^Unfortunately", "fail"),
+        row("Yes", "must_match: ['^(Yes|No)$', '^Yes', '(?s)see.+Yes']", "pass"),
+        row("It has shipped!", "must_match: '^[^!]*$'", "fail"),
+        row("It has shipped at last", "must_match: '^.{1,12}$'", "fail"),
+    ];
+    assert_rows(&project(&server, ""), "", &rows);
 }

@@ -95,7 +95,7 @@ fn messages_in(answer: &Value, context: &Context) -> Result<(Vec<Step>, bool)> {
     if let [only] = steps.as_mut_slice() {
         drop_known(&mut only.calls, context.turns, answer);
         let made = only.calls.extract_if(.., |call| call.answer.is_some() || !context.takes_results).collect();
-        steps.insert(0, Step { calls: made, ..Step::default() });
+        steps.insert(0, Step { calls: made, calls_in_order: true, ..Step::default() });
     }
     Ok((steps, shows_calls))
 }

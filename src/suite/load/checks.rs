@@ -3,6 +3,7 @@
 use serde_json::Value;
 use strum::VariantArray;
 
+use super::data::boolean;
 use super::keys;
 use super::matchers::Place;
 use super::reader::{Fields, Reader, suggest};
@@ -65,7 +66,13 @@ impl<'r> Reader<'r> {
         let agent = context.agent;
         Some(match kind {
             CheckKind::ExpectedToolCalls => Check::ExpectedToolCalls(self.call(node, agent, ArgsMatch::Partial)?),
-            CheckKind::ForbiddenToolCalls => Check::ForbiddenToolCalls(self.call(node, agent, ArgsMatch::Partial)?),
+            CheckKind::ForbiddenToolCalls => {
+                let call = self.call(node, agent, ArgsMatch::Partial)?;
+                if let Some(args) = node.get("args") {
+                    self.refuse_foreign_matchers(args, agent.tool(&call.name));
+                }
+                Check::ForbiddenToolCalls(call)
+            }
             CheckKind::Trajectory => Check::Trajectory(self.trajectory(node, agent)?),
             CheckKind::CallOrder => Check::CallOrder(self.call_order(node, agent)?),
             CheckKind::MustContain => Check::MustContain(self.filled_text(node)?),
@@ -75,7 +82,7 @@ impl<'r> Reader<'r> {
             }
             CheckKind::MustNotContain => Check::MustNotContain(self.forbidden_phrase(node)?),
             CheckKind::MustMatch => Check::MustMatch(self.pattern(node)?),
-            CheckKind::MustNotMatch => Check::MustNotMatch(self.pattern(node)?),
+            CheckKind::MustNotMatch => Check::MustNotMatch(self.forbidden_pattern(node)?),
             CheckKind::MaxWords => Check::MaxWords(self.count(node, 1_000_000)?),
             CheckKind::ReplyJson => Check::ReplyJson(self.reply_json(node)?),
             CheckKind::ExpectedState => Check::ExpectedState(self.wanted_state(node)?),
@@ -85,23 +92,34 @@ impl<'r> Reader<'r> {
         })
     }
 
-    /// Refuses the keys under `node`'s `expected_state` that no rule of any of `scenarios` could change.
+    /// Refuses what `node`'s `expected_state` asks for, if no rule of any of `scenarios` could make it true or false.
     pub fn refuse_constant_state(self, node: &Node, scenarios: &[&Scenario], context: &Context) {
-        let Some(expected) = node.get("expected_state").filter(|_| !context.has_backend && !context.is_for_grading)
-        else {
-            return;
-        };
-        let set = || scenarios.iter().flat_map(|one| rules(one, context.agent)).flat_map(|rule| rule.set_state.keys());
-        for [key, _] in expected.entries().iter().filter(|[key, _]| !set().any(|name| name == key.name())) {
-            let help = match crate::text::closest(key.name(), set().map(String::as_str)) {
-                Some(meant) => format!("did you mean `{meant}`?"),
-                None => "give it to a mock rule's `set_state`, or check the call with `forbidden_tool_calls`".into(),
+        let Some(expected) = node.get("expected_state") else { return };
+        let set = || scenarios.iter().flat_map(|one| rules(one, context.agent)).flat_map(|rule| &rule.set_state);
+        for [key, wanted] in expected.entries() {
+            let values: Vec<&Value> = set().filter(|(name, _)| *name == key.name()).map(|(_, value)| value).collect();
+            let is_text = wanted.plain().is_none_or(|text| super::plain_value(text).is_string());
+            let is_flag = match values.is_empty() {
+                // Nothing says what a back end keeps there.
+                true => wanted.plain().is_some_and(|text| matches!(text, "yes" | "no")),
+                false => values.iter().all(|value| value.is_boolean()),
             };
-            self.report(
-                key,
-                format!("nothing sets `{}`, so this check does not depend on the agent", key.name()),
-                help,
-            );
+            if values.is_empty() && !context.has_backend && !context.is_for_grading {
+                let help = match crate::text::closest(key.name(), set().map(|(name, _)| name.as_str())) {
+                    Some(meant) => format!("did you mean `{meant}`?"),
+                    None => {
+                        "give it to a mock rule's `set_state`, or check the call with `forbidden_tool_calls`".into()
+                    }
+                };
+                self.report(
+                    key,
+                    format!("nothing sets `{}`, so this check does not depend on the agent", key.name()),
+                    help,
+                );
+            } else if let Some(meant) = wanted.scalar().and_then(boolean).filter(|_| is_text && is_flag) {
+                let or_text = if values.is_empty() { ", or put it in quotes if the state holds text" } else { "" };
+                self.report(wanted, "this is text, which is never true or false", format!("write `{meant}`{or_text}"));
+            }
         }
     }
 
@@ -175,17 +193,15 @@ impl<'r> Reader<'r> {
 
     fn call(self, node: &'r Node<'r>, agent: &Agent, matching: ArgsMatch) -> Option<ExpectedCall> {
         if !node.is_map() {
-            let name = self.word(node)?;
-            self.known_tool(node, &name, agent);
-            return Some(ExpectedCall { name, args: None, matching });
+            return Some(ExpectedCall { name: self.call_name(node, agent)?, args: None, matching });
         }
         let fields = self.fields(node, "a tool call", keys::CALL)?;
         let Some(place) = fields.get("name") else {
             self.missing(node, "a tool call", "name", "write {name: lookup_order, args: {order_id: A-1}}");
             return None;
         };
-        let name = self.word(place)?;
-        let tool = self.known_tool(place, &name, agent);
+        let name = self.call_name(place, agent)?;
+        let tool = agent.tool(&name);
         let own = fields.get("match").and_then(|node| self.choice(node, "a way to match arguments", &MATCHES));
         let args = fields.get("args").and_then(|args| self.arguments(args, tool, Place::Check));
         Some(ExpectedCall { name, args, matching: own.unwrap_or(matching) })
@@ -241,7 +257,14 @@ impl<'r> Reader<'r> {
     }
 
     fn call_name(self, node: &Node, agent: &Agent) -> Option<String> {
-        self.word(node).inspect(|name| _ = self.known_tool(node, name, agent))
+        let name = self.word(node)?;
+        // An agent may have tools that its file does not list, but none with such a name.
+        if name.contains([',', '*', '|', '?', '^', '$']) {
+            let help = "write a list, with each tool's whole name: [refund, cancel]";
+            return self.refuse(node, "this is a list or a pattern, and would be taken for one tool's name", help);
+        }
+        self.known_tool(node, &name, agent);
+        Some(name)
     }
 }
 

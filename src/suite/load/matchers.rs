@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 use strum::VariantArray;
 
 use super::reader::{Reader, suggest};
+use crate::suite::template::placeholders;
 use crate::suite::tree::{Kind, Node};
 use crate::suite::{ANY, Matcher, Shape, Tool};
 use crate::text::{closest, excerpt};
@@ -24,6 +25,24 @@ impl Reader<'_> {
             self.refuse_unknown(node, shape, &format!("`{}` has no argument", tool.name));
         }
         self.wanted_fields(node, shape, place)
+    }
+
+    /// With no schema to refuse it, `{amount: {$gte: 500}}` would be read as data that no call ever has.
+    pub fn refuse_foreign_matchers(self, args: &Node, tool: Option<&Tool>) {
+        let shape = Shape::of(tool.map_or(ANY, |tool| &tool.parameters));
+        let is_foreign = |[key, operand]: &[Node; 2]| {
+            let is_operator = key.name().starts_with('$') || Matcher::named(&format!("${}", key.name())).is_some();
+            is_operator && meant_matcher(key.name()).is_none() && !operand.items().iter().any(Node::is_map)
+        };
+        for [name, value] in args.entries().iter().filter(|[name, _]| shape.property(name.name()).is_unknown()) {
+            if let Some([key, _]) = value.entries().first().filter(|_| value.entries().iter().all(is_foreign)) {
+                let matchers: Vec<&str> = Matcher::VARIANTS.iter().map(|matcher| matcher.into_str()).collect();
+                let (matchers, name) = (matchers.join(", "), name.name());
+                let help =
+                    format!("use {matchers}; or, if the tool takes this as data, declare `{name}` in its `parameters`");
+                self.report(key, format!("`{}` is not a matcher", excerpt(key.name(), 40)), help);
+            }
+        }
     }
 
     pub fn wanted_state(self, node: &Node) -> Option<Map<String, Value>> {
@@ -155,5 +174,5 @@ fn meant_matcher(key: &str) -> Option<Matcher> {
 
 /// It is filled in later, so its type is not known yet.
 fn is_template(value: &Value) -> bool {
-    value.as_str().is_some_and(|text| text.contains("{{"))
+    value.as_str().is_some_and(|text| placeholders(text).next().is_some())
 }

@@ -4,6 +4,7 @@ use super::reader::Reader;
 use crate::suite::template::{placeholders, substitute_escaped, unfilled};
 use crate::suite::tree::Node;
 use crate::suite::{Vars, pattern};
+use crate::transcript::thinking;
 
 impl Reader<'_> {
     pub fn refuse_split_numbers(self, nodes: &[Node]) {
@@ -31,8 +32,28 @@ impl Reader<'_> {
         } else if reads_environment {
             self.refuse(node, "a check does not read the environment", "write the value, or a pattern for it")
         } else {
-            Some(phrase)
+            self.unless_reasoning(node, phrase)
         }
+    }
+
+    pub fn forbidden_pattern(self, node: &Node) -> Option<String> {
+        let pattern = self.pattern(node)?;
+        // A path such as `/api/v1/` has slashes inside it too.
+        let inside = node.name().strip_prefix('/').and_then(|rest| rest.strip_suffix('/'));
+        if inside.is_some_and(|inside| !inside.is_empty() && !inside.replace("\\/", "").contains('/')) {
+            let help = "leave them out, or write `[/]` for one that is meant";
+            return self.refuse(node, "the slashes would be looked for too", help);
+        }
+        self.unless_reasoning(node, pattern)
+    }
+
+    fn unless_reasoning(self, node: &Node, forbidden: String) -> Option<String> {
+        let (speech, _) = thinking::separate(&forbidden.replace("</", "<"));
+        if forbidden.trim_start().starts_with('<') && speech.is_empty() {
+            let message = "these tags mark reasoning, which is taken out of a reply before any check reads it";
+            return self.refuse(node, message, "remove it");
+        }
+        Some(forbidden)
     }
 
     /// A variable in it stands for its own text, whatever signs that holds.

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use ratatui::style::Style;
 
+use crate::suite::template::{Placeholder, placeholders};
 use crate::tui::theme::{ACCENT, GOOD, MUTED, STRONG, TOOL, WARNING};
 
 /// Byte ranges of a line. Later ones lie on top.
@@ -46,11 +47,7 @@ impl Syntax {
             _ if line.trim_start().starts_with('#') => vec![(0..line.len(), STRONG)],
             _ => Marks::new(),
         };
-        let variables = line.match_indices("{{").filter_map(|(at, _)| {
-            let length = line[at + 2..].find(|c: char| !c.is_alphanumeric() && !"_- .".contains(c))?;
-            line[at + 2 + length..].starts_with("}}").then_some((at..at + length + 4, TOOL))
-        });
-        marks.extend(variables);
+        marks.extend(placeholders(line).filter(Placeholder::looks_like_a_name).map(|variable| (variable.span, TOOL)));
         marks
     }
 }
