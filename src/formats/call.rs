@@ -31,7 +31,7 @@ pub(super) struct ToolResult {
 }
 
 /// One call or a list of them, which an export may have written as JSON in a string.
-pub fn read_calls(calls: &Value) -> Result<Vec<ToolCall>, String> {
+pub(super) fn read_calls(calls: &Value) -> Result<Vec<ToolCall>, String> {
     match calls.as_str().map(|text| (text.trim(), serde_json::from_str(text))) {
         Some(("", _)) => Ok(Vec::new()),
         Some((_, Ok(parsed @ (Value::Array(_) | Value::Object(_) | Value::Null)))) => read_calls(&parsed),
@@ -40,7 +40,7 @@ pub fn read_calls(calls: &Value) -> Result<Vec<ToolCall>, String> {
 }
 
 /// It has an answer when the same object says what came of it.
-pub fn read_call(call: &Value) -> Result<ToolCall, String> {
+pub(super) fn read_call(call: &Value) -> Result<ToolCall, String> {
     let function = field(call, &["function", "custom"]).filter(|inner| inner.is_object()).unwrap_or(call);
     let name = field(function, &NAME).or(field(call, &["function"])).unwrap_or(call);
     let name = name.as_str().map(str::trim).filter(|name| !name.is_empty());

@@ -9,9 +9,9 @@ use crate::text::excerpt;
 use crate::transcript::{Speaker, Step, ToolCall, Transcript, Turn, UserPart, thinking};
 
 /// Where a message keeps calls that are not among its parts.
-pub const CALL_KEYS: [&str; 6] =
+pub(super) const CALL_KEYS: [&str; 6] =
     ["tool_calls", "toolCalls", "function_call", "functionCall", "toolInvocations", "invalid_tool_calls"];
-pub const RESULT_KEYS: [&str; 2] = ["tool_results", "toolResults"];
+pub(super) const RESULT_KEYS: [&str; 2] = ["tool_results", "toolResults"];
 
 /// What is wrong with message `index`.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -55,7 +55,7 @@ pub fn read_messages(messages: &[Value]) -> Result<Messages, MessageError> {
 }
 
 /// For part of a conversation. A call that came without an id is given none.
-pub fn read_unnumbered(messages: &[Value]) -> Result<Messages, MessageError> {
+pub(super) fn read_unnumbered(messages: &[Value]) -> Result<Messages, MessageError> {
     let mut read = Messages::default();
     for (index, message) in messages.iter().enumerate() {
         read.index = index;
@@ -69,9 +69,13 @@ pub fn read_unnumbered(messages: &[Value]) -> Result<Messages, MessageError> {
     Ok(read)
 }
 
-/// Whether this is a message in which the user speaks, rather than one that carries tool results.
-pub fn is_from_user(message: &Value) -> bool {
-    role(message) == Ok(Role::User) && parts(message, Role::User).is_ok_and(|parts| starts_turn(&parts))
+/// What the user says in this message, unless it is another's or only carries tool results.
+pub(super) fn user_text(message: &Value) -> Option<String> {
+    role(message).ok().filter(|role| *role == Role::User)?;
+    let parts = parts(message, Role::User).ok().filter(|parts| starts_turn(parts))?;
+    let mut read = Messages::default();
+    read.add_user(parts.into_iter().filter(|part| !matches!(part, Part::Result(_))).collect()).ok()?;
+    Some(read.transcript.turns.pop()?.user)
 }
 
 fn role(message: &Value) -> Result<Role, String> {

@@ -1,17 +1,20 @@
 //! Other people's messages, read into transcripts. What is not understood is refused, never passed over.
 
+mod answer;
 mod call;
 mod messages;
 mod openai;
 mod part;
 mod response;
+mod retold;
 mod stop;
 mod stray;
 
-pub use call::read_call;
-pub use messages::{CALL_KEYS, MessageError, Messages, RESULT_KEYS, is_from_user, read_messages, read_unnumbered};
+pub use answer::{Found, Question, is_envelope, read_answer};
+pub use messages::{MessageError, Messages, read_messages};
 pub use openai::write_messages;
 pub use response::{is_vendors, messages_of};
+pub use retold::turn_start;
 use serde_json::Value;
 pub use stop::{Stop, Unfinished, early_stop};
 pub use stray::stray_calls;
@@ -22,7 +25,7 @@ fn field<'v>(value: &'v Value, names: &[&str]) -> Option<&'v Value> {
 }
 
 /// A list's items. Any other value is a list of one.
-pub fn items(value: &Value) -> &[Value] {
+fn items(value: &Value) -> &[Value] {
     match value {
         Value::Null => &[],
         Value::Array(items) => items,

@@ -126,12 +126,17 @@ pub(super) fn read_content(content: &Value) -> Result<Vec<Part>, String> {
         (parsed.is_array() || field(parsed, &["id", "tool_use_id"]).is_some()) && items(parsed).iter().any(is_of_tool)
     };
     let content = parsed.as_ref().filter(|parsed| is_export(parsed)).unwrap_or(content);
-    let is_text =
-        content["type"] == "text" || content.as_object().is_some_and(|it| it.len() == 1 && it.contains_key("text"));
-    match content.is_array() || content.is_null() || is_text || is_of_tool(content) {
-        true => items(content).iter().map(read_part).collect(),
-        false => Ok(vec![Part::Text(text_of(Some(content)))]),
+    match is_data(content) {
+        true => Ok(vec![Part::Text(text_of(Some(content)))]),
+        false => items(content).iter().map(read_part).collect(),
     }
+}
+
+/// Whether this is a value of its own, and neither a part nor a list.
+pub(super) fn is_data(content: &Value) -> bool {
+    let is_text = ["text", "input_text", "output_text"].iter().any(|kind| content["type"] == *kind)
+        || content.as_object().is_some_and(|it| it.len() == 1 && it.contains_key("text"));
+    !(content.is_array() || content.is_null() || is_text || is_of_tool(content))
 }
 
 /// Data may have a `type` such as `phone_call`, so a call needs more than that.

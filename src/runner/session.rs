@@ -245,6 +245,8 @@ impl Session {
             if call.answer.is_some() {
                 continue;
             }
+            // The transcript keeps that the agent gave no arguments, so that no check takes them for different ones.
+            call.assume_no_args();
             let started = Instant::now();
             let answer = self.sandbox.answer(call, allowed.saturating_sub(*spent)).await?;
             *spent += started.elapsed();

@@ -17,7 +17,7 @@ pub fn answering(answers: &[Value], agent_keys: &str, scenario: &str) -> Project
     project
 }
 
-fn sent(project: &Project) -> Vec<Value> {
+pub fn sent(project: &Project) -> Vec<Value> {
     project.read("sent").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
@@ -103,7 +103,7 @@ fn silence_is_a_failure_but_an_unreadable_answer_is_an_error() {
     }
     for (answer, words) in [
         (json!({"answer": "Hello"}), "without `content`"),
-        (json!({"content": {"a": 1}}), "other than text"),
+        (json!({"content": [{"a": 1}]}), "other than text"),
         (json!({"content": null, "error": "no database"}), "no database"),
         (json!({"tool_calls": [{"args": {}}]}), "without a `name`"),
         (json!({"messages": []}), "no new assistant message"),

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod addresses;
+mod answers;
 mod command_agent;
 mod mcp;
 mod processes;

@@ -11,7 +11,7 @@ use crate::{assert_error, assert_never_stored, results};
 const FORBIDS: &str = "turns: [Hi], forbidden_tool_calls: [{name: delete_room, args: {room: R-7}}]";
 
 /// A URL agent that gives these answers, one for each turn.
-fn served(answers: &[Value], agent_keys: &str, scenario: &str) -> (Site, Project) {
+pub fn served(answers: &[Value], agent_keys: &str, scenario: &str) -> (Site, Project) {
     let answers = answers.to_vec();
     let site = Site::start(move |_, body| json_response(200, answers[body["q"].as_str().unwrap().len() - 1].clone()));
     let project = Project::new();

@@ -1,6 +1,6 @@
 //! An agent that lives in someone's own code, behind a URL or a command.
 
-mod earlier;
+mod paths;
 mod reply;
 mod request;
 
@@ -16,9 +16,10 @@ use serde_json::Value;
 use super::agent::AgentUnderTest;
 use super::toolbox::Toolbox;
 use super::web::{Unreachable, WebReply};
+use crate::formats::is_envelope;
 use crate::process::{self, Blamed, Child};
 use crate::provider::{Call, Delta, Reply};
-use crate::suite::{AgentKind, HttpAgent, Program, Scenario, Vars};
+use crate::suite::{AgentKind, Check, HttpAgent, Program, Scenario, Vars};
 use crate::transcript::{Ending, Fault, FaultSource, Step, Turn};
 use reply::Said;
 use request::Asking;
@@ -78,7 +79,9 @@ impl OutsideAgent {
             drop(permit);
             let wait = reply.retry_after.unwrap_or(Duration::from_secs(1 << refusals));
             if reply.status != StatusCode::TOO_MANY_REQUESTS || refusals == RETRIES || wait > LONGEST_WAIT {
-                return Ok(self.read(&answer_in(reply)?, agent, turns)?.took(started.elapsed()));
+                return Ok(self
+                    .read(&answer_in(reply, self.wants_json() && agent.reply_path.is_none())?, agent, turns)?
+                    .took(started.elapsed()));
             }
             (call.on_delta)(Delta::Retrying { reason: "the agent is rate limited", wait });
             tokio::time::sleep(wait).await;
@@ -105,7 +108,12 @@ impl OutsideAgent {
 
     fn read(&self, answer: &Value, paths: &HttpAgent, turns: &[Turn]) -> Result<Said> {
         let ends = |name: &str| self.toolbox.tool(name).is_some_and(|tool| tool.ends_conversation);
-        reply::read(answer, &reply::Context { paths, turns, takes_results: self.asking.sends_messages(), ends: &ends })
+        let (takes_results, wants_json) = (self.asking.sends_messages(), self.wants_json());
+        reply::read(answer, &reply::Context { paths, turns, takes_results, wants_json, ends: &ends })
+    }
+
+    fn wants_json(&self) -> bool {
+        self.scenario.all_checks().flat_map(|checks| checks.iter()).any(|check| matches!(check, Check::ReplyJson(_)))
     }
 }
 
@@ -126,11 +134,14 @@ impl AgentUnderTest for OutsideAgent {
     }
 }
 
-fn answer_in(reply: WebReply) -> Result<Value> {
+fn answer_in(reply: WebReply, wants_json: bool) -> Result<Value> {
     match &reply.body {
         _ if !reply.status.is_success() => Err(reply.complaint()),
         // A reply of `42` is words too.
         Ok(scalar @ (Value::Number(_) | Value::Bool(_))) if reply.is_plain_text => Ok(scalar.to_string().into()),
+        Ok(data) if reply.is_plain_text && wants_json && !data.is_string() && !is_envelope(data) => {
+            Ok(data.to_string().into())
+        }
         Err(_) if !reply.is_plain_text => {
             Err(anyhow!("{}. It must be one JSON value, or text/plain", reply.complaint()))
         }

@@ -1,0 +1,324 @@
+//! Reads an outside agent's answer. Every place that holds words or calls is read, and what they share counts once.
+
+use serde_json::{Value, json};
+
+use super::call::read_call;
+use super::messages::{CALL_KEYS, RESULT_KEYS, read_unnumbered, user_text};
+use super::part::is_data;
+use super::retold::{drop_old_calls, new_steps, turn_start};
+use super::{early_stop, field, is_vendors, items, messages_of, stray_calls, text_of};
+use crate::transcript::{Step, ToolCall, Turn};
+
+/// Where an answer has its own words.
+const WORDS: [&str; 4] = ["content", "reply", "text", "parts"];
+/// What else of an answer, or of one of Vercel's steps, belongs to its message.
+const OF_MESSAGE: [&str; 6] = ["refusal", "audio", "additional_kwargs", "reasoning", "reasoning_content", "thinking"];
+
+/// What the agent was asked, and what its file says about its answers.
+#[derive(Default)]
+pub struct Question<'a> {
+    pub turns: &'a [Turn],
+    /// Tool results can be sent to it, so that it can hand calls back.
+    pub takes_results: bool,
+    /// The scenario checks for a reply in JSON, so a list is data and not several messages.
+    pub wants_json: bool,
+    /// What `reply_path` found. No other words are read then.
+    pub words: Option<Found<'a>>,
+    /// What `tool_calls_path` found.
+    pub calls: Option<Found<'a>>,
+}
+
+pub struct Found<'a> {
+    pub values: Vec<&'a Value>,
+    /// The path leads somewhere, if only to an empty list.
+    pub has_place: bool,
+    /// Values of earlier turns were left out, so the rest are of this one.
+    pub is_cut: bool,
+}
+
+/// The steps are never empty, and the last has any reason for an early stop. Errors continue a sentence that starts
+/// with the agent's name.
+pub fn read_answer(answer: &Value, question: &Question) -> Result<Vec<Step>, String> {
+    let mut reader =
+        Reader { answer, question, steps: Vec::new(), read_keys: Vec::new(), shows_calls: false, stop: None };
+    reader.read_chat()?;
+    reader.read_steps()?;
+    reader.read_response()?;
+    reader.read_own_keys()?;
+    reader.read_paths()?;
+    reader.check_other_messages()?;
+    reader.finish()
+}
+
+/// Whether this is an answer around a reply, rather than a reply in JSON.
+pub fn is_envelope(value: &Value) -> bool {
+    is_vendors(value)
+        || ["content", "reply", "messages", "error"].iter().chain(&CALL_KEYS).any(|key| value.get(key).is_some())
+}
+
+struct Reader<'a> {
+    answer: &'a Value,
+    question: &'a Question<'a>,
+    steps: Vec<Step>,
+    /// Any other key is searched for calls.
+    read_keys: Vec<&'static str>,
+    shows_calls: bool,
+    stop: Option<String>,
+}
+
+impl Reader<'_> {
+    /// New chat messages, or the whole conversation with them at its end.
+    fn read_chat(&mut self) -> Result<(), String> {
+        for (key, list) in [("messages", &self.answer["messages"]), ("response", &self.answer["response"]["messages"])]
+        {
+            let Some(list) = list.as_array().filter(|list| is_chat(list)) else { continue };
+            let start = turn_start(list, self.question.turns);
+            let Some(turns) = self.read_place(&[key], list)? else { continue };
+            // Each of the user's messages begins a turn.
+            let users_since = start.map(|start| list[start..].iter().filter_map(user_text).count());
+            let earlier = turns.len().saturating_sub(users_since.unwrap_or(turns.len()));
+            let mut steps: Vec<Step> = turns.into_iter().skip(earlier).flat_map(|turn| turn.steps).collect();
+            if let Some(present) = start.and(self.question.turns.last()) {
+                steps = new_steps(steps, present);
+            }
+            self.shows_calls |= !steps.is_empty();
+            self.add_beside_path(steps, true);
+        }
+        Ok(())
+    }
+
+    /// Vercel's `steps`, each of which is shaped like an answer.
+    fn read_steps(&mut self) -> Result<(), String> {
+        let is_step = |step: &Value| field(step, &["finishReason", "toolCalls"]).is_some();
+        let steps = items(&self.answer["steps"]);
+        if steps.is_empty() || !steps.iter().all(is_step) || self.question.calls.is_some() {
+            return Ok(());
+        }
+        let messages: Vec<Value> = steps.iter().map(|step| message_of(step, field(step, &WORDS).cloned())).collect();
+        if let Some(turns) = self.read_place(&["steps"], &messages)? {
+            self.shows_calls = true;
+            self.add_beside_path(turns.into_iter().flat_map(|turn| turn.steps).collect(), true);
+        }
+        Ok(())
+    }
+
+    /// A vendor's response, whose messages stand inside it.
+    fn read_response(&mut self) -> Result<(), String> {
+        let answer = self.answer;
+        let is_message = answer.get("role").is_some() || answer["type"] == "ai";
+        let is_meant =
+            is_vendors(answer) || field(answer, &WORDS).is_none() || answer["message"]["role"] == "assistant";
+        let Some(messages) = messages_of(answer).filter(|_| is_meant && !is_message) else { return Ok(()) };
+        if let Some(turns) = self.read_place(&["choices", "candidates", "output", "message"], &messages)? {
+            self.shows_calls |= is_vendors(answer) || messages.iter().any(has_call_key);
+            self.add_beside_path(agents_steps(turns)?, false);
+        }
+        Ok(())
+    }
+
+    /// The answer as one message, with each of its keys for words.
+    fn read_own_keys(&mut self) -> Result<(), String> {
+        let answer = self.answer;
+        let mut words: Vec<&Value> = WORDS.iter().filter_map(|key| answer.get(key)).collect();
+        // Responses has its settings under `text`.
+        words.retain(|words| !(words.is_object() && is_vendors(answer)));
+        words.extend(answer.is_string().then_some(answer));
+        // Beside the reply, another of these keys may echo the question.
+        let sent = self.question.turns.last().map_or("", |turn| &turn.user);
+        if words.iter().any(|words| **words != sent && !words.is_null()) {
+            words.retain(|words| **words != sent && !words.is_null());
+        }
+        if self.question.words.is_some() {
+            words.retain(|words| words.is_array() && is_vendors(answer));
+        }
+        self.read_keys.extend(WORDS.iter().filter(|key| words.contains(&&answer[key])));
+        self.read_keys.extend(CALL_KEYS.iter().chain(&RESULT_KEYS));
+        self.shows_calls |= has_call_key(answer) || (is_vendors(answer) && answer.get("role").is_some());
+
+        let first = words.first().map(|words| self.content_of(&[words]));
+        let mut message = message_of(answer, first);
+        if let Some(role) = field(answer, &["role"]).filter(|_| self.question.words.is_none()) {
+            message["role"] = role.clone();
+        }
+        let mut steps = read_message(message)?;
+        drop_old_calls(&mut steps, self.question.turns, answer);
+        if !words.is_empty() || steps.iter().any(|step| !step.calls.is_empty() || !step.text.is_empty()) {
+            self.add_beside_path(steps, false);
+        }
+        for more in words.iter().skip(1) {
+            self.add(read_message(message_of(&Value::Null, Some(self.content_of(&[more]))))?);
+        }
+        Ok(())
+    }
+
+    fn read_paths(&mut self) -> Result<(), String> {
+        let mut said = match self.question.words.as_ref().filter(|found| found.has_place) {
+            Some(found) => read_message(message_of(&Value::Null, Some(self.content_of(&found.values))))?,
+            None => Vec::new(),
+        };
+        if let Some(found) = &self.question.calls {
+            let calls = found.values.iter().flat_map(|value| items(value)).map(read_call).collect::<Result<_, _>>();
+            let calls = calls.map_err(|problem| format!("sent an unreadable call at `tool_calls_path`: {problem}"))?;
+            let mut listed = [Step { calls, ..Step::default() }];
+            let turns = self.question.turns;
+            let told = if found.is_cut { &turns[turns.len().saturating_sub(1)..] } else { turns };
+            drop_old_calls(&mut listed, told, self.answer);
+            said.splice(..0, listed.into_iter().filter(|step| !step.calls.is_empty()));
+        }
+        said.into_iter().for_each(|step| self.add(vec![step]));
+        Ok(())
+    }
+
+    /// A `messages` without roles cannot be told from the user's, so it may only repeat what is known.
+    fn check_other_messages(&self) -> Result<(), String> {
+        let (turns, messages) =
+            (self.question.turns, self.answer["messages"].as_array().map_or(&[][..], Vec::as_slice));
+        let steps = turns.iter().flat_map(|turn| &turn.steps).chain(&self.steps);
+        let known = squeezed(steps.map(|step| &step.text).chain(turns.iter().map(|turn| &turn.user)));
+        let is_known =
+            |message: &Value| known.contains(&squeezed([&text_of(field(message, &WORDS).or(Some(message)))]));
+        match self.question.words.is_some() || is_chat(messages) || messages.iter().all(is_known) {
+            true => Ok(()),
+            false => {
+                Err("sent `messages` without a `role` (for a URL, `reply_path` can say where the words are)".into())
+            }
+        }
+    }
+
+    fn finish(mut self) -> Result<Vec<Step>, String> {
+        let has_calls = self.steps.iter().any(|step| !step.calls.is_empty());
+        match &self.question.words {
+            Some(found) if !found.has_place && !has_calls => return Err("answered with nothing at `reply_path`".into()),
+            _ if !self.steps.is_empty() => {}
+            _ if self.answer["messages"].is_array() => return Err("sent no new assistant message in `messages`".into()),
+            _ => return Err("answered without `content` (for a URL, `reply_path` can say where the words are)".into()),
+        }
+        let shows_calls = has_calls || self.question.calls.as_ref().map_or(self.shows_calls, |found| found.has_place);
+        let steps = self.question.turns.iter().flat_map(|turn| &turn.steps).chain(&self.steps);
+        let unread_key =
+            stray_calls(self.answer, &self.read_keys, &steps.flat_map(|step| &step.calls).collect::<Vec<_>>());
+        let stop_reason = early_stop(self.answer).map(Into::into).or(self.stop);
+        for step in &mut self.steps {
+            (step.calls_unseen, step.stop_reason) = (!shows_calls, None);
+        }
+        self.steps[0].unread_key = unread_key;
+        self.steps.last_mut().into_iter().for_each(|last| last.stop_reason.clone_from(&stop_reason));
+        Ok(self.steps)
+    }
+
+    /// An answer that needs `reply_path` may use these keys in a way of its own, and they are then left unread.
+    fn read_place(&mut self, keys: &[&'static str], messages: &[Value]) -> Result<Option<Vec<Turn>>, String> {
+        match read_unnumbered(messages) {
+            Ok(read) => {
+                self.read_keys.extend(keys);
+                Ok(Some(read.transcript.turns))
+            }
+            Err(_) if self.question.words.is_some() => Ok(None),
+            Err(error) if keys.len() == 1 => Err(format!("sent unreadable `{}`: {error}", keys[0])),
+            Err(error) => Err(format!("sent an unreadable answer: {}", error.problem)),
+        }
+    }
+
+    /// Makes one message's content of these values.
+    fn content_of(&self, values: &[&Value]) -> Value {
+        let parts = |value: &Value| {
+            let value = if value["role"] == "assistant" { field(value, &WORDS).unwrap_or(value) } else { value };
+            let is_list_of_data =
+                self.question.wants_json && value.as_array().is_some_and(|list| list.iter().all(is_data));
+            if is_data(value) || is_list_of_data { vec![text_of(Some(value)).into()] } else { items(value).to_vec() }
+        };
+        match values {
+            [text @ Value::String(_)] => (*text).clone(),
+            _ => values.iter().flat_map(|value| parts(value)).collect(),
+        }
+    }
+
+    /// Adds a place that `reply_path` does not name. The first to tell things `in_order` gives the order.
+    fn add_beside_path(&mut self, mut steps: Vec<Step>, in_order: bool) {
+        if self.question.words.is_some() {
+            steps.iter_mut().for_each(|step| step.text.clear());
+        }
+        self.stop = self.stop.take().or_else(|| steps.last()?.stop_reason.clone());
+        if self.steps.is_empty() && (in_order || steps.len() > 1) {
+            self.steps = steps;
+        } else if !steps.is_empty() {
+            self.add(steps);
+        }
+    }
+
+    /// Adds what is new in another place. Calls that have been made come before the last words.
+    fn add(&mut self, place: Vec<Step>) {
+        let mut unclaimed: Vec<&mut ToolCall> = self.steps.iter_mut().flat_map(|step| &mut step.calls).collect();
+        let calls = place.iter().flat_map(|step| &step.calls).filter(|call| !claim(&mut unclaimed, call));
+        let takes_results = self.question.takes_results;
+        let waits = |call: &ToolCall| takes_results && call.answer.is_none();
+        let (waiting, made): (Vec<ToolCall>, Vec<ToolCall>) = calls.cloned().partition(waits);
+
+        let is_open = |last: &mut Step| last.calls.is_empty() || last.calls.iter().any(waits);
+        let mut last = self.steps.pop_if(is_open).unwrap_or_default();
+        self.steps.extend((!made.is_empty()).then(|| Step { calls: made, calls_in_order: true, ..Step::default() }));
+        last.calls.extend(waiting);
+        for Step { text, reasoning, .. } in place {
+            let so_far = || self.steps.iter().chain([&last]);
+            let has_text = squeezed(so_far().map(|step| &step.text)).contains(&squeezed([&text]));
+            if !so_far().any(|step| step.reasoning.contains(&reasoning)) {
+                last.reasoning += &reasoning;
+            }
+            if !has_text {
+                // The reply may be the last message with something added.
+                let is_longer = squeezed([&text]).contains(&squeezed([&last.text]));
+                last.text = if is_longer { text } else { format!("{}\n\n{text}", last.text) };
+            }
+        }
+        self.steps.push(last);
+    }
+}
+
+/// Takes the call that `told` tells of again out of `unclaimed`, and adds what it lacked.
+fn claim(unclaimed: &mut Vec<&mut ToolCall>, told: &ToolCall) -> bool {
+    let is_same = |call: &ToolCall| {
+        call.name == told.name && (call.args == told.args || call.args.is_null() || told.args.is_null())
+    };
+    let Some(at) = unclaimed.iter().position(|call| is_same(call)) else { return false };
+    let call = unclaimed.remove(at);
+    if call.args.is_null() {
+        (call.args, call.long_integers) = (told.args.clone(), told.long_integers.clone());
+    }
+    if call.answer.is_none() || told.answer.as_ref().is_some_and(|answer| answer.is_error) {
+        call.answer.clone_from(&told.answer);
+    }
+    true
+}
+
+fn is_chat(messages: &[Value]) -> bool {
+    messages.iter().any(|message| field(message, &["role", "type"]).is_some())
+}
+
+fn has_call_key(holder: &Value) -> bool {
+    CALL_KEYS.iter().any(|key| holder.get(key).is_some())
+}
+
+fn message_of(holder: &Value, content: Option<Value>) -> Value {
+    let mut message = json!({"role": "assistant", "content": content, "finish_reason": early_stop(holder)});
+    for key in OF_MESSAGE.iter().chain(&CALL_KEYS).chain(&RESULT_KEYS) {
+        field(holder, &[key]).into_iter().for_each(|value| message[key] = value.clone());
+    }
+    message
+}
+
+fn read_message(message: Value) -> Result<Vec<Step>, String> {
+    let read = read_unnumbered(&[message]).map_err(|error| format!("sent an unreadable answer: {}", error.problem))?;
+    agents_steps(read.transcript.turns)
+}
+
+fn agents_steps(turns: Vec<Turn>) -> Result<Vec<Step>, String> {
+    match turns.iter().all(|turn| turn.user.is_empty()) {
+        true => Ok(turns.into_iter().flat_map(|turn| turn.steps).collect()),
+        false => Err("answered with a message of the user's".into()),
+    }
+}
+
+/// Places join the same words with different spaces.
+fn squeezed<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
+    texts.into_iter().flat_map(|text| text.split_whitespace()).collect()
+}
