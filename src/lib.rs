@@ -31,6 +31,8 @@ pub mod transcript;
 
 pub mod process;
 
+mod log;
+
 pub mod secrets;
 
 pub mod home;

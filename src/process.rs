@@ -1,6 +1,7 @@
 //! The one way in which Etude runs a child process: no shell, bounded time and output, and nothing left behind.
 
 use std::collections::VecDeque;
+use std::fmt::Display;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
@@ -23,9 +24,37 @@ const KEPT_STDERR_BYTES: usize = 8 << 10;
 /// How long a process that closed its output gets to exit, so that the error can say how it did.
 const LAST_WORDS: Duration = Duration::from_secs(1);
 
+/// What a program or URL did wrong. The message continues a sentence about it, until [`Failure::of`] begins that.
 #[derive(Debug, thiserror::Error)]
-#[error("gave no answer within {} (`limits.turn_timeout_s` allows more)", text::duration(.0.as_millis() as u64))]
-pub struct TooSlow(pub Duration);
+#[error("{message}")]
+pub struct Failure {
+    pub kind: FailureKind,
+    message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FailureKind {
+    TooSlow,
+    /// No request left this machine, or no server took it.
+    Unreachable,
+    Other,
+}
+
+impl Failure {
+    pub fn unreachable(cause: impl Display) -> Self {
+        Self { kind: FailureKind::Unreachable, message: format!("cannot be called: {cause:#}") }
+    }
+
+    pub fn of(self, who: impl Display) -> Self {
+        Self { message: format!("{who} {}", self.message), ..self }
+    }
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self { kind: FailureKind::Other, message: format!("{error:#}") }
+    }
+}
 
 /// A running program. Dropping it kills the program and everything that it started.
 pub struct Process {
@@ -45,7 +74,7 @@ pub struct Child {
 
 /// Gives `input` to a new process and returns all that it prints, as JSON or else as a string.
 /// Any exit code but 0 is an error.
-pub async fn run_once(program: &Program, input: &impl Serialize, limit: Duration) -> Result<Value> {
+pub async fn run_once(program: &Program, input: &impl Serialize, limit: Duration) -> Result<Value, Failure> {
     let (mut process, mut stdin, stdout) = Process::spawn(program)?;
     let write = async move { send(&mut stdin, input).await };
     let read = async {
@@ -57,7 +86,7 @@ pub async fn run_once(program: &Program, input: &impl Serialize, limit: Duration
     let run = async {
         let ((), printed, status) = tokio::try_join!(write, read, process.wait())?;
         ensure!(status.success(), "failed ({status})");
-        Ok(masked_output(&printed))
+        Ok(output_for_models(output(&printed)))
     };
     let result = within(limit, run).await;
     process.explain(result).await
@@ -71,31 +100,27 @@ pub fn output(bytes: &[u8]) -> Result<Value, String> {
 }
 
 /// For what goes on to a model, such as a tool's result.
-pub fn masked_output(bytes: &[u8]) -> Value {
-    secrets::mask_json(output(bytes).unwrap_or_else(Value::String))
+pub fn output_for_models(output: Result<Value, String>) -> Value {
+    secrets::for_models(&output.unwrap_or_else(Value::String)).into_owned()
 }
 
-/// Fails with [`TooSlow`].
-pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout(limit, work).await.unwrap_or_else(|_| Err(TooSlow(limit).into()))
-}
-
-/// Words `error` as a sentence about `who`, and keeps a [`TooSlow`] recognisable.
-pub fn blame(who: &str, error: &anyhow::Error, postscript: &str) -> Blamed {
-    Blamed { message: secrets::mask(format!("{who} {error:#}{postscript}")), too_slow: error.is::<TooSlow>() }
-}
-
-/// What a program or URL did wrong.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Blamed {
-    message: String,
-    pub too_slow: bool,
+pub async fn within<T, E: Into<Failure>>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T, Failure> {
+    let too_slow = |_| {
+        let limit = text::duration(limit.as_millis() as u64);
+        let message = format!("gave no answer within {limit} (`limits.turn_timeout_s` allows more)");
+        Failure { kind: FailureKind::TooSlow, message }
+    };
+    timeout(limit, work).await.map_err(too_slow)?.map_err(Into::into)
 }
 
 impl Process {
     pub fn spawn(program: &Program) -> Result<(Self, ChildStdin, ChildStdout)> {
-        let (name, args) = program.argv.split_first().context("the command is empty")?;
+        let argv = program.argv.iter().map(|word| secrets::expand(word, secrets::read_variable));
+        let argv: Vec<String> = argv.collect::<Result<_>>().with_context(|| format!("cannot start `{program}`"))?;
+        let (name, args) = argv.split_first().context("the command is empty")?;
         let dir = std::path::absolute(program.dir.join("."))?;
         // A bare name is looked up on PATH; anything else is relative to the file that holds it.
         let is_path = Path::new(name).components().count() > 1;
@@ -129,14 +154,16 @@ impl Process {
     }
 
     /// Names the program in an error, and adds its stderr.
-    pub async fn explain<T>(&self, result: Result<T>) -> Result<T> {
-        let error = match result {
+    pub async fn explain<T>(&self, result: Result<T, impl Into<Failure>>) -> Result<T, Failure> {
+        let mut failure = match result {
             Ok(value) => return Ok(value),
-            Err(error) => error,
+            Err(error) => error.into().of(&self.name),
         };
         let stderr = self.take_stderr().await;
-        let postscript = if stderr.is_empty() { stderr } else { format!(". Its stderr ends:\n{stderr}") };
-        Err(blame(&self.name, &error, &postscript).into())
+        if !stderr.is_empty() {
+            failure.message += &format!(". Its stderr ends:\n{stderr}");
+        }
+        Err(failure)
     }
 
     /// Ends what it leaves running too, which would otherwise hold its pipes open.
@@ -154,7 +181,7 @@ impl Child {
     }
 
     /// Sends one line and reads one back, unmasked. After an error, or if cancelled, the child is of no further use.
-    pub async fn ask(&mut self, message: &impl Serialize, limit: Duration) -> Result<Value> {
+    pub async fn ask(&mut self, message: &impl Serialize, limit: Duration) -> Result<Value, Failure> {
         let result = within(limit, self.exchange(message)).await;
         self.process.explain(result).await
     }

@@ -1,6 +1,7 @@
 //! Small helpers for wording messages and for showing text that Etude did not write.
 
 use std::borrow::Cow;
+use std::io::{self, Write};
 use std::ops::Range;
 
 use sha2::{Digest, Sha256};
@@ -9,7 +10,6 @@ use unicode_segmentation::UnicodeSegmentation;
 /// Makes text safe for a terminal: control characters become visible symbols, tabs become spaces,
 /// and characters that reorder a line are dropped. Line feeds stay.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.chars().any(|c| (c.is_control() && c != '\n') || reorders(c)) {
         return Cow::Borrowed(text);
     }
@@ -24,6 +24,95 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         }
     }
     Cow::Owned(safe)
+}
+
+fn reorders(c: char) -> bool {
+    matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// What a piece of output is written in, which decides how a character of it can be disarmed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Notation {
+    /// Its parts are [`printable`] already.
+    Text,
+    Json,
+    /// HTML or XML.
+    Markup,
+}
+
+/// Whole lines of output, made so that neither a terminal nor a CI service obeys them. Such a service takes a line
+/// that starts with `::`, and `##[` or `##vso[` anywhere, for a command. JSON and markup still say the same.
+pub fn inert(lines: &str, notation: Notation) -> Cow<'_, str> {
+    let is_hidden = |c: char| {
+        matches!(c, '\u{7f}'..='\u{9f}' | '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}' | '\u{2029}') || reorders(c)
+    };
+    let may_hide = notation != Notation::Text && (!lines.is_ascii() || lines.contains('\u{7f}'));
+    if !(lines.contains("::") || lines.contains("##") || (may_hide && lines.contains(is_hidden))) {
+        return Cow::Borrowed(lines);
+    }
+    let mut safe = String::with_capacity(lines.len());
+    for (at, c) in lines.char_indices() {
+        let before = &lines[..at];
+        let is_live = match c {
+            ':' => before.strip_suffix(':').is_some_and(|lead| {
+                let lead = lead.trim_end_matches(|c: char| c.is_whitespace() && !matches!(c, '\n' | '\r'));
+                lead.is_empty() || lead.ends_with(['\n', '\r'])
+            }),
+            '[' => before.trim_end_matches(|c: char| c.is_ascii_alphabetic()).ends_with("##"),
+            _ => may_hide && is_hidden(c),
+        };
+        match notation {
+            _ if !is_live => safe.push(c),
+            Notation::Text => safe.extend([' ', c]),
+            Notation::Json => safe += &format!("\\u{:04x}", c as u32),
+            Notation::Markup => safe += &format!("&#{};", c as u32),
+        }
+    }
+    Cow::Owned(safe)
+}
+
+/// Writes a line to stderr. A reader who has gone, such as `head`, is no reason to panic.
+pub fn tell(line: &str) {
+    let _ = io::stderr().write_all(inert(&format!("{line}\n"), Notation::Text).as_bytes());
+}
+
+/// Applies [`inert`] to all that is written through it. Flush it only at the end, since that ends a line.
+pub struct Inert<W> {
+    out: W,
+    notation: Notation,
+    waiting: Vec<u8>,
+}
+
+impl<W: Write> Inert<W> {
+    pub fn new(out: W, notation: Notation) -> Self {
+        Self { out, notation, waiting: Vec::new() }
+    }
+
+    fn pass_on(&mut self, length: usize) -> io::Result<()> {
+        let lines = String::from_utf8_lossy(&self.waiting[..length]);
+        self.out.write_all(inert(&lines, self.notation).as_bytes())?;
+        self.waiting.drain(..length);
+        Ok(())
+    }
+}
+
+impl<W: Write> Write for Inert<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const BATCH_BYTES: usize = 32 << 10;
+        let earlier = self.waiting.len();
+        self.waiting.extend_from_slice(bytes);
+        if self.waiting.len() >= BATCH_BYTES
+            && let Some(feed) = bytes.iter().rposition(|&byte| byte == b'\n')
+        {
+            self.pass_on(earlier + feed + 1)?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.pass_on(self.waiting.len())?;
+        self.out.flush()
+    }
 }
 
 /// The start of `text` on one line, at most `limit` characters long.
@@ -164,6 +253,15 @@ mod tests {
     #[test]
     fn escape_codes_become_visible_text() {
         assert_eq!(printable("a\x1b[2Jb\r\n\u{9b}\u{202e}c"), "a␛[2Jb\n\u{fffd}c");
+    }
+
+    #[test]
+    fn commands_are_disarmed_however_the_output_is_split() {
+        let said = "::error::a\n \u{a0}::b x::y\n## [c] ##[d] ###vso[e] é\n".repeat(2000);
+        let mut out = Inert::new(Vec::new(), Notation::Text);
+        said.as_bytes().chunks(7).for_each(|piece| out.write_all(piece).unwrap());
+        out.flush().unwrap();
+        assert!(out.out == ": :error::a\n \u{a0}: :b x::y\n## [c] ## [d] ###vso [e] é\n".repeat(2000).as_bytes());
     }
 
     #[test]

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 
 use super::suites::{self, Wanted};
 use super::{Exit, output};
-use crate::suite::{self, Loader, Problems, Suite};
+use crate::suite::{self, Loader, Problem, Problems, Suite};
 use crate::text::{count, printable};
 
 #[derive(clap::Args)]
@@ -26,12 +26,10 @@ pub fn check(args: &Args) -> Result<Exit> {
     let (mut problems, mut warnings, mut names) = (IndexSet::new(), IndexSet::new(), Vec::new());
     for file in found.suites.iter().chain(&found.agents) {
         match describe(&loader, file) {
-            Ok((about, suite)) => {
+            Ok((about, name, found)) => {
                 output::print(printable(&format!("ok  {}: {about}\n", file.display())).as_bytes())?;
-                if let Some(suite) = suite {
-                    names.push((file, suite.name));
-                    warnings.extend(suite.warnings);
-                }
+                names.extend(name.map(|name| (file, name)));
+                warnings.extend(found);
             }
             // An agent's problems come up once for each suite that uses it.
             Err(found) => problems.extend(found.0),
@@ -46,17 +44,17 @@ pub fn check(args: &Args) -> Result<Exit> {
     suites::check_names(names.iter().map(|(file, name)| (*file, name.as_str()))).map(|()| 0)
 }
 
-/// What the file holds, and the suite if it is one that can be run.
-fn describe(loader: &Loader, file: &Path) -> Result<(String, Option<Suite>), Problems> {
+/// What the file holds, its name if it is a suite that can be run, and its warnings.
+fn describe(loader: &Loader, file: &Path) -> Result<(String, Option<String>, Vec<Problem>), Problems> {
     if suite::is_agent_file(file) {
-        let agent = loader.agent(file)?;
-        return Ok((format!("{} with {}", agent.label(), count(agent.tools.len(), "tool")), None));
+        let Suite { agent, warnings, .. } = loader.agent_alone(file)?;
+        return Ok((format!("{} with {}", agent.label(), count(agent.tools.len(), "tool")), None, warnings));
     }
     match loader.suite(file) {
-        Ok(suite) => Ok((count(suite.scenarios.len(), "scenario"), Some(suite))),
+        Ok(suite) => Ok((count(suite.scenarios.len(), "scenario"), Some(suite.name), suite.warnings)),
         Err(problems) => match loader.for_grading(file) {
             Ok(suite) if suite.scenarios.is_empty() && suite.agent.path.is_none() => {
-                Ok(("defaults for `etude regrade`".into(), None))
+                Ok(("defaults for `etude regrade`".into(), None, suite.warnings))
             }
             _ => Err(problems),
         },

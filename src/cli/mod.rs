@@ -1,9 +1,9 @@
 //! The command line. Results go to stdout and progress to stderr.
 
-/// `eprintln!`, except that a reader who has gone, such as `head`, is no reason to panic.
+/// In place of `eprintln!`: see [`crate::text::tell`].
 macro_rules! tell {
     ($($line:tt)*) => {
-        drop(std::io::Write::write_all(&mut std::io::stderr(), (format!($($line)*) + "\n").as_bytes()))
+        crate::text::tell(&format!($($line)*))
     };
 }
 
@@ -32,8 +32,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::home::Home;
 use crate::text::{closest, printable};
 use crate::workflow::RunOptions;
+use crate::{log, secrets};
 
 /// Exit codes: 0 passed, 1 failed or regressed, 2 could not decide.
 type Exit = u8;
@@ -94,6 +96,10 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    secrets::remember_environment();
+    if let Ok(home) = Home::from_env() {
+        log::start(&home);
+    }
     let exit = dispatch(Cli::parse()).unwrap_or_else(|error| {
         tell_error(&error);
         UNDECIDED
@@ -102,7 +108,9 @@ pub fn main() -> ExitCode {
 }
 
 fn tell_error(error: &anyhow::Error) {
-    let message = format!("{error:#}");
+    let message = secrets::mask(format!("{error:#}"));
+    // Further lines quote the user's files.
+    tracing::error!("{}", message.lines().next().unwrap_or_default());
     // File problems come rendered, with their own heading.
     let heading = if message.starts_with("error") { "" } else { "error: " };
     tell!("{heading}{}", printable(&message));

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::diff::{Differ, Line, WordDiff};
-use crate::suite::{Agent, AgentKind, Target, Tool};
+use crate::suite::{Agent, AgentKind, Target, Tool, shown_params, shown_vars};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct AgentDiff {
@@ -58,8 +58,8 @@ fn settings(agent: &Agent, other: &Agent) -> IndexMap<String, String> {
         AgentKind::Url(http) => add("url", serde_json::to_value(http).unwrap_or_default()),
         AgentKind::Unknown => {}
     }
-    agent.params.iter().for_each(|(name, value)| add(&format!("params.{name}"), value.clone()));
-    agent.vars.iter().for_each(|(name, value)| add(&format!("vars.{name}"), value.clone()));
+    shown_params(&agent.params).iter().for_each(|(name, value)| add(&format!("params.{name}"), value.clone()));
+    shown_vars(&agent.vars).iter().for_each(|(name, value)| add(&format!("vars.{name}"), value.clone()));
     for tool in &agent.tools {
         let name = format!("tools.{}", tool.name);
         if other.tool(&tool.name).is_none() {

@@ -30,7 +30,7 @@ pub use settlement::Settlement;
 pub use strategy::{Strategy, Trial};
 
 use crate::record::{Conversation, Latency, Run, Tally};
-use crate::suite::AgentKind;
+use crate::suite::{AgentKind, shown_vars};
 use crate::transcript::{Status, Usage};
 use budget::Budget;
 
@@ -233,7 +233,8 @@ impl Comparison {
             failing_new: scenarios.iter().filter(|row| row.is_failing_newcomer()).map(|row| row.id.clone()).collect(),
             budget: Budget::default(),
             scenarios,
-            same_agent: old.header.agent_version == new.header.agent_version && old.suite.vars == new.suite.vars,
+            same_agent: old.header.agent_version == new.header.agent_version
+                && shown_vars(&old.suite.vars) == shown_vars(&new.suite.vars),
             gap,
             excess_errors,
             slipped_kind,

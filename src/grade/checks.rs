@@ -87,7 +87,7 @@ pub(super) fn broken_reply(suite: &Suite, transcript: &Transcript) -> Option<Che
             format!("the reply in turn {number} was cut at the model's output limit (`max_tokens` in `params`)")
         }
         Ending::MalformedCall => {
-            let written = turn.calls().last().map(|call| excerpt(&call.args_text(), 400));
+            let written = turn.calls().last().map(|call| secrets::excerpt(&call.args_text(), 400));
             format!("in turn {number} the agent wrote a tool call that cannot be read: {}", written.unwrap_or_default())
         }
         Ending::Refusal => format!("the model refused to finish its reply in turn {number}"),
@@ -99,7 +99,7 @@ pub(super) fn broken_reply(suite: &Suite, transcript: &Transcript) -> Option<Che
         },
         _ => return None,
     };
-    named(Finding::fail(secrets::mask(reason)))
+    named(Finding::fail(reason))
 }
 
 pub(super) fn why_calls_are_unknown(transcript: &Transcript) -> Option<String> {
@@ -300,7 +300,7 @@ impl Span<'_> {
             (Some(passed), Some(reason)) => Finding::of(passed, reason),
             (Some(passed), None) => Finding::of(passed, format!("`{program}` gave no reason")),
             (None, _) => {
-                let printed = excerpt(&verdict.as_str().map_or_else(|| verdict.to_string(), Into::into), 200);
+                let printed = secrets::excerpt(&verdict.as_str().map_or_else(|| verdict.to_string(), Into::into), 200);
                 Finding::error(format!(
                     "`{program}` must print {{\"pass\": true, \"reason\": \"…\"}}; it printed \"{printed}\""
                 ))

@@ -6,10 +6,10 @@ use serde_json::{Map, Value};
 use tokio::sync::Semaphore;
 
 use crate::provider::{Call, Delta, Model, OutputSchema, Request};
+use crate::secrets;
 use crate::suite::Examiner;
 use crate::suite::template::{Placeholder, placeholders};
-use crate::text::excerpt;
-use crate::transcript::{Activity, Ending, Fault, FaultSource, Speaker, Step, Turn, Usage};
+use crate::transcript::{Activity, Ending, Fault, FaultSource, Speaker, Step, Turn, UnusableAnswer, Usage};
 
 const ATTEMPTS: usize = 3;
 
@@ -39,13 +39,14 @@ impl ExaminerModel {
     ) -> Result<T, Fault> {
         let (role, time_limit) = (self.role.name(), self.settings.timeout());
         let mut turns = [Turn::from_user(question.message, Speaker::Script)];
-        let mut problem = String::new();
+        let mut unusable_answers = Vec::new();
         for _ in 0..ATTEMPTS {
             let params = &self.settings.params;
             let request =
                 Request { system: question.system, turns: &turns, tools: &[], params, output: Some(question.output) };
             let on_delta = &mut |delta: Delta<'_>| {
                 if let Delta::Retrying { reason, wait } = delta {
+                    tracing::info!("the {role} is asked again: {reason}");
                     on_activity(Activity::Waiting { reason: reason.into(), ms: wait.as_millis() as u64 });
                 }
             };
@@ -54,7 +55,7 @@ impl ExaminerModel {
                 let fault =
                     error.into_fault(self.role, &format!("the {role}"), time_limit, &format!("{role}.timeout_s"));
                 // The gate holds timeouts against the agent, and this one is not its own.
-                Fault { origin: self.role, ..fault }
+                Fault { origin: self.role, unusable_answers: unusable_answers.clone(), ..fault }
             })?;
             *usage += reply.step.usage;
             let Step { text, calls, .. } = reply.step;
@@ -69,12 +70,16 @@ impl ExaminerModel {
                     Err(complaint) => complaint,
                 },
             };
-            problem = format!("{complaint}. It said \"{}\"", excerpt(&said, 160));
+            tracing::warn!("an answer of the {role} could not be used: {complaint}\n{said}");
             // The bad answer itself is left out, since a small model would only give it again.
             turns[0].user = format!("{}\n\nAn earlier answer could not be used: {complaint}.", question.message);
+            unusable_answers.push(UnusableAnswer { problem: complaint, text: secrets::mask(said) });
         }
+        let UnusableAnswer { problem, text } = &unusable_answers[ATTEMPTS - 1];
+        let problem = format!("{problem}. It said \"{}\"", secrets::excerpt(text, 160));
         let model = self.model.id();
-        Err(Fault::new(self.role, format!("the {role} ({model}) gave no usable answer in {ATTEMPTS} tries: {problem}")))
+        let message = format!("the {role} ({model}) gave no usable answer in {ATTEMPTS} tries: {problem}");
+        Err(Fault { unusable_answers, ..Fault::new(self.role, message) })
     }
 }
 

@@ -42,7 +42,7 @@ impl Grader {
         Self { suite, judge }
     }
 
-    /// The checks read what was `said`, and the judge what is `shown`, in which secrets are masked.
+    /// The checks read what was `said`, and the judge what it may be `shown`, which lacks the keys that no model gets.
     pub async fn grade(
         &self,
         scenario: &Scenario,
@@ -119,7 +119,7 @@ impl Grader {
             _ if shown => Status::Pass,
             _ => Status::Ungraded,
         };
-        outcome
+        outcome.masked()
     }
 }
 
@@ -147,5 +147,5 @@ fn missing_mock(transcript: &Transcript) -> Option<Fault> {
         "no mock answered {}, so the failure may not be the agent's. Add a rule to its `mock`: {rule}",
         call.name
     );
-    Some(Fault::new(FaultSource::Tool, crate::secrets::mask(message)))
+    Some(Fault::new(FaultSource::Tool, message))
 }

@@ -12,6 +12,7 @@ use super::limiter::Limiter;
 use super::presets::{Preset, Vendor};
 use super::secret::Key;
 use crate::config::{NamedEndpoint, Protocol};
+use crate::secrets::{self, Typed};
 
 /// The version that still takes sampling parameters, and that compatible servers know.
 const ANTHROPIC_VERSION: &str = "2023-06-01";
@@ -31,6 +32,8 @@ pub(super) struct Endpoint {
     pub key: Option<Key>,
     pub limiter: Limiter,
     headers: HeaderMap,
+    /// Its key, and whatever else it sends that may be a credential.
+    credentials: Vec<String>,
     client: OnceCell<Client>,
     has_answered: AtomicBool,
 }
@@ -82,6 +85,10 @@ impl Endpoint {
         let mut endpoint = Self::new(name, vendor, named.protocol, base, setting("url"), setting("key_env"))?;
         for (header, value) in &named.headers {
             endpoint.set_header(header, value)?;
+            let mut typed = Typed::default();
+            typed.header(header, value);
+            typed.found.iter().for_each(|credential| secrets::guard(credential));
+            endpoint.credentials.push(value.clone());
         }
         if let Some(variable) = &named.key_env {
             // Many keys would pass for a variable's name, so one that does not look like a name is not repeated.
@@ -103,6 +110,9 @@ impl Endpoint {
         url_setting: String,
         key_setting: String,
     ) -> Result<Self, String> {
+        let mut typed = Typed::default();
+        typed.url(base.as_str());
+        typed.found.iter().for_each(|credential| secrets::guard(credential));
         let mut endpoint = Self {
             name: name.into(),
             vendor,
@@ -113,6 +123,7 @@ impl Endpoint {
             key: None,
             limiter: Limiter::default(),
             headers: HeaderMap::new(),
+            credentials: typed.found,
             client: OnceCell::new(),
             has_answered: AtomicBool::new(false),
         };
@@ -131,6 +142,7 @@ impl Endpoint {
             Some(header) => self.set_header(header, key.expose())?,
             None => self.set_header("authorization", &format!("Bearer {}", key.expose()))?,
         }
+        self.credentials.push(key.expose().into());
         self.key = Some(key);
         Ok(())
     }
@@ -185,7 +197,7 @@ impl Endpoint {
     }
 
     pub fn mask(&self, message: &str) -> String {
-        self.key.as_ref().map_or_else(|| message.into(), |key| key.mask_message(message))
+        secrets::mask_complaint(message, &self.credentials)
     }
 }
 

@@ -116,7 +116,7 @@ impl RemoteModel {
             cause if error.is_connect() && !cause.contains("reset") => Failure::Unreachable(cause),
             cause => Failure::Passing(format!("dropped the connection ({cause})")),
         })?;
-        let mut draft = Draft::new(on_delta, self.endpoint.key.as_ref());
+        let mut draft = Draft::new(on_delta);
         read_reply(response, self.wire, &mut draft).await?;
         let (tokens, echo) = (draft.counted_tokens(), (self.wire.echo)(&mut draft));
         let is_ollama = is_ollama || draft.is_from_ollama;
@@ -143,8 +143,7 @@ impl Model for RemoteModel {
     fn show_request(&self, request: &Request<'_>) -> String {
         let body = (self.wire.body)(&self.prompt(request, *self.quirks()));
         let json: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
-        let text = format!("POST {}\n\n{json:#}", shown(&self.url));
-        self.endpoint.key.as_ref().map_or_else(|| text.clone(), |key| key.mask(&text).into_owned())
+        crate::secrets::mask(format!("POST {}\n\n{json:#}", shown(&self.url)))
     }
 
     async fn complete(&self, request: &Request<'_>, call: Call<'_>) -> Result<Reply, ProviderError> {

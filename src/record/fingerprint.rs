@@ -144,7 +144,8 @@ impl Fingerprints {
 
     /// Any field that is not named here counts as shaping the play, so that a new one is never overlooked.
     pub fn of_scenario(scenario: &Scenario) -> Self {
-        const LABELS: [&str; 7] = ["id", "title", "tags", "repeats", "min_pass_rate", "must_pass", "known_failing"];
+        const LABELS: [&str; 8] =
+            ["id", "written_id", "title", "tags", "repeats", "min_pass_rate", "must_pass", "known_failing"];
         let Ok(Value::Object(mut fields)) = serde_json::to_value(scenario) else { return Self::default() };
         let take = |fields: &mut Map<String, Value>, key: &str| fields.remove(key).unwrap_or_default();
         fields.retain(|key, _| !LABELS.contains(&key.as_str()));

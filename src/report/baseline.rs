@@ -44,6 +44,7 @@ fn slim(run: &Run) -> Result<Value> {
         if let Some(message) = result["error"].get_mut("message") {
             *message = "".into();
         }
+        result["error"].as_object_mut().into_iter().for_each(|error| _ = error.shift_remove("unusable_answers"));
         keep(result, &KEPT);
         // Roles that made no request.
         let usage = result["usage"].as_object_mut().into_iter();

@@ -225,6 +225,10 @@ pub(super) fn whole_conversation(
         let name = format!("{} error:", fault.origin.name());
         let _ =
             writeln!(out, "    {} {} {}", pen.symbol(Status::Error), pen.dim(&name), indented(&fault.message, 6, pen));
+        for (answer, number) in fault.unusable_answers.iter().zip(1..) {
+            let title = pen.dim(&format!("answer {number} ({}):", answer.problem));
+            let _ = writeln!(out, "      {title}\n        {}", indented(&answer.text, 8, pen));
+        }
     }
     out.push('\n');
 }

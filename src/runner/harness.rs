@@ -46,6 +46,7 @@ pub struct Setup<'a> {
 impl Harness {
     /// Connects every model that `suite` names.
     pub fn new(providers: &Arc<Providers>, suite: Arc<Suite>, setup: Setup) -> Result<Self, ProviderError> {
+        suite.remember_credentials();
         let mut connected = ByRole::<Option<Arc<dyn Model>>>::default();
         for &role in Role::ALL.iter().filter(|role| setup.plays || **role == Role::Judge) {
             connected[role] = suite.model(role).map(|id| providers.connect(id)).transpose()?;

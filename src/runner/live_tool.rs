@@ -18,17 +18,17 @@ pub(super) async fn call(target: &Target, call: &ToolCall, web: &Web, vars: &Var
     };
     let sent = process::within(limit, web.post(&address.on_server(vars), vars, &call.exact_args())).await;
     let answer = sent.and_then(|reply| match reply.status {
-        status if status.is_success() => Ok(Answer::ok(reply.masked(), AnswerSource::Live)),
+        status if status.is_success() => Ok(Answer::ok(process::output_for_models(reply.body), AnswerSource::Live)),
         // "No such order" is an answer that the agent has to deal with.
         status if status.is_client_error() => {
-            let mut said = reply.masked();
+            let mut said = process::output_for_models(reply.body);
             let mut error = said.get_mut("error").map(serde_json::Value::take).unwrap_or(said);
             if error == "" {
                 error = status.to_string().into();
             }
             Ok(Answer::error(error, AnswerSource::Live))
         }
-        _ => Err(reply.complaint()),
+        _ => Err(reply.complaint().into()),
     });
-    Ok(answer.map_err(|error| process::blame(&address.to_string(), &error, ""))?)
+    Ok(answer.map_err(|failure| failure.of(address))?)
 }

@@ -11,11 +11,11 @@ use rmcp::{RoleClient, ServiceError, ServiceExt};
 use serde_json::Value;
 
 use super::web::Web;
-use crate::process::{self, Process};
+use crate::process::{self, Failure, Process};
 use crate::provider::root_cause;
+use crate::secrets;
 use crate::suite::{Target, Tool, Vars, standard_schema};
 use crate::transcript::{Answer, AnswerSource, ToolCall};
-use crate::{secrets, text};
 
 const MAX_TOOLS: usize = 1000;
 
@@ -43,7 +43,7 @@ impl Connection {
                     let (url, client) = web.client(address, vars).await?;
                     let config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                     let transport = StreamableHttpClientTransport::with_client(client, config);
-                    ().serve(transport).await.map_err(failed_handshake)
+                    ().serve(transport).await.map_err(|error| Failure::from(failed_handshake(error)))
                 };
                 (Peer::Url(address.to_string()), process::within(limit, handshake).await)
             }
@@ -60,12 +60,13 @@ impl Connection {
         };
         let listed = self.peer.explain(process::within(limit, listing).await).await?;
         let definition = |tool: rmcp::model::Tool| Tool {
-            name: secrets::mask(tool.name),
-            description: secrets::mask(tool.description.unwrap_or_default()),
-            parameters: standard_schema(secrets::mask_json(Value::Object(tool.input_schema.as_ref().clone()))),
+            name: tool.name.into(),
+            description: tool.description.unwrap_or_default().into(),
+            parameters: standard_schema(Value::Object(tool.input_schema.as_ref().clone())),
             ..Tool::default()
         };
-        Ok(listed.into_iter().map(definition).collect())
+        // The list is stored as a part of the agent, whose replays have to be sent the same.
+        Ok(secrets::masked(&listed.into_iter().map(definition).collect::<Vec<_>>()).into_owned())
     }
 
     pub async fn call(&self, call: &ToolCall, limit: Duration) -> Result<Answer> {
@@ -76,20 +77,20 @@ impl Connection {
         let parts = result.content.iter().map(|part| part.as_text().map_or("[not text]", |part| &part.text));
         let words = parts.collect::<Vec<_>>().join("\n");
         // The text is what MCP clients give a model.
-        let value = match result.structured_content {
-            Some(structured) if words.is_empty() => secrets::mask_json(structured),
-            _ => process::masked_output(words.as_bytes()),
-        };
+        let value = process::output_for_models(match result.structured_content {
+            Some(structured) if words.is_empty() => Ok(structured),
+            _ => process::output(words.as_bytes()),
+        });
         let source = AnswerSource::Live;
         Ok(if result.is_error == Some(true) { Answer::error(value, source) } else { Answer::ok(value, source) })
     }
 }
 
 impl Peer {
-    async fn explain<T>(&self, result: Result<T>) -> Result<T> {
+    async fn explain<T>(&self, result: Result<T, Failure>) -> Result<T, Failure> {
         match self {
             Self::Process(process) => process.explain(result).await,
-            Self::Url(url) => Ok(result.map_err(|error| process::blame(url, &error, ""))?),
+            Self::Url(url) => result.map_err(|failure| failure.of(url)),
         }
     }
 }
@@ -103,12 +104,12 @@ fn failed_handshake(error: ClientInitializeError) -> anyhow::Error {
         ClientInitializeError::ConnectionClosed(_) => "it closed the connection".into(),
         other => other.to_string(),
     };
-    anyhow!("did not answer as an MCP server: {}", text::excerpt(&secrets::mask(cause), 400))
+    anyhow!("did not answer as an MCP server: {}", secrets::excerpt(&cause, 400))
 }
 
 fn failed_request(error: ServiceError) -> anyhow::Error {
     match error {
         ServiceError::TransportClosed => anyhow!("ended without answering"),
-        other => anyhow!("failed: {}", text::excerpt(&secrets::mask(root_cause(&other)), 400)),
+        other => anyhow!("failed: {}", secrets::excerpt(&root_cause(&other), 400)),
     }
 }

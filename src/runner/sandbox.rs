@@ -128,8 +128,8 @@ impl Sandbox {
         );
         self.backend = Some(backend);
         let answer = match reply["error"].take() {
-            Value::Null => Answer::ok(secrets::mask_json(reply["result"].take()), AnswerSource::Mocked),
-            error => Answer::error(secrets::mask_json(error), AnswerSource::Mocked),
+            Value::Null => Answer::ok(secrets::for_models(&reply["result"]).into_owned(), AnswerSource::Mocked),
+            error => Answer::error(secrets::for_models(&error).into_owned(), AnswerSource::Mocked),
         };
         Ok(match reply["state"].take() {
             Value::Object(state) => Answer { state_changes: self.replace_state(state), ..answer },

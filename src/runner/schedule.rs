@@ -242,6 +242,9 @@ async fn finish(shared: &Shared, conversation: Conversation, stored_turns: usize
     if fatal.is_some_and(|fault| shared.fatal.set(fault.message.clone()).is_err()) {
         return Ok(None);
     }
+    if let Some(fault) = &conversation.outcome.error {
+        tracing::warn!("scenario {}: {} error: {fault}", conversation.key.scenario_id, fault.origin.name());
+    }
     shared.budget.spend(conversation.outcome.judge_usage);
     let transcript = conversation.transcript.clone().unwrap_or_default();
     shared.recorder.progress(&conversation.key, &transcript, stored_turns, Some(&conversation)).await?;

@@ -2,6 +2,7 @@
 //!
 //! Dropping a future here cancels the turn and leaves it half played: open a new session from the turns before it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -24,9 +25,9 @@ pub struct Session {
     scenario: Arc<Scenario>,
     agent: Box<dyn AgentUnderTest>,
     sandbox: Sandbox,
-    /// As it is shown, stored and sent to the examiners, with secrets masked.
+    /// As it is shown and stored, with secrets masked.
     transcript: Transcript,
-    /// As it happened, for the checks and the agent itself. It is kept only once it differs.
+    /// As it happened, for the agent and for grading. It is kept only once it differs.
     unmasked: Option<Transcript>,
     listener: Listener,
 }
@@ -44,9 +45,11 @@ impl Session {
         let state = scenario.state_after(&transcript.turns).clone();
         let (toolbox, vars) = (harness.toolbox().await?, harness.suite.vars_of(&scenario));
         let agent = harness.agent(&toolbox, &scenario, &vars);
-        listener(&Event::Opened(transcript.clone()));
         let sandbox = Sandbox::new(toolbox, scenario.clone(), vars, state);
-        Ok(Self { harness, scenario, agent, sandbox, transcript, unmasked: None, listener })
+        let mut session =
+            Self { harness, scenario, agent, sandbox, transcript: Transcript::default(), unmasked: None, listener };
+        session.emit(Event::Opened(transcript));
+        Ok(session)
     }
 
     pub fn transcript(&self) -> &Transcript {
@@ -89,7 +92,7 @@ impl Session {
                     model,
                     &self.scenario,
                     persona,
-                    &self.transcript.turns,
+                    &self.for_examiners().turns,
                     &mut caller_usage,
                     &on_activity,
                 )
@@ -112,7 +115,7 @@ impl Session {
 
     pub async fn grade(&self) -> Outcome {
         let on_activity = |activity| (self.listener)(&Event::Activity(activity));
-        self.harness.grader.grade(&self.scenario, [self.as_said(), &self.transcript], &on_activity).await
+        self.harness.grader.grade(&self.scenario, [self.as_said(), &self.for_examiners()], &on_activity).await
     }
 
     pub async fn grade_interrupted(&self, fault: Fault) -> Outcome {
@@ -123,13 +126,17 @@ impl Session {
         self.unmasked.as_ref().unwrap_or(&self.transcript)
     }
 
+    fn for_examiners(&self) -> Cow<'_, Transcript> {
+        self.unmasked.as_ref().map_or(Cow::Borrowed(&self.transcript), secrets::for_models)
+    }
+
     /// The request behind message `step` of turn `turn`.
     pub fn show_request(&self, turn: usize, step: usize) -> String {
         let mut before = self.transcript.before(turn + 1).turns;
         if let Some(last) = before.last_mut() {
             last.steps.truncate(step);
         }
-        self.agent.show_request(&before)
+        secrets::mask(self.agent.show_request(&before))
     }
 
     fn awaits_agent(&self) -> bool {
@@ -177,7 +184,7 @@ impl Session {
     /// The turn has made one call several times over, and got the same answer each time.
     fn is_going_in_circles(&self) -> bool {
         const REPEATS: usize = 4;
-        let calls: Vec<&ToolCall> = self.transcript.turns.last().into_iter().flat_map(Turn::calls).collect();
+        let calls: Vec<&ToolCall> = self.as_said().turns.last().into_iter().flat_map(Turn::calls).collect();
         let is_same = |a: &ToolCall, b: &ToolCall| (&a.name, &a.args, &a.answer) == (&b.name, &b.args, &b.answer);
         calls.last().is_some_and(|last| calls.iter().filter(|call| is_same(call, last)).count() >= REPEATS)
     }
@@ -214,10 +221,13 @@ impl Session {
         listener(&Event::Activity(Activity::Agent));
         listener(&Event::StepStarted);
         // Deltas go to the listener alone: the finished message replaces them anyway.
+        let (mut speech, mut reasoning) = <(secrets::Stream, secrets::Stream)>::default();
         let on_delta = &mut |delta: Delta<'_>| match delta {
-            Delta::Text(text) => listener(&Event::Text(text.into())),
-            Delta::Reasoning(text) => listener(&Event::Reasoning(text.into())),
+            Delta::Text(text) => listener(&Event::Text(speech.next(text))),
+            Delta::Reasoning(text) => listener(&Event::Reasoning(reasoning.next(text))),
             Delta::Retrying { reason, wait } => {
+                tracing::info!("the agent is asked again: {reason}");
+                (speech, reasoning) = Default::default();
                 listener(&Event::StepRestarted);
                 listener(&Event::Activity(Activity::Waiting { reason: reason.into(), ms: wait.as_millis() as u64 }));
             }
@@ -257,14 +267,17 @@ impl Session {
     }
 
     fn emit(&mut self, event: Event) {
-        // A provider masks its own key, so only the user's own code can bring a secret in.
-        let suite = &self.harness.suite;
-        let masked = (suite.agent.is_outside() || suite.backend.is_some()).then(|| secrets::masked(&event)).flatten();
-        if masked.is_some() || self.unmasked.is_some() {
-            self.unmasked.get_or_insert_with(|| self.transcript.clone()).apply(event.clone());
-        }
-        let event = masked.unwrap_or(event);
-        (self.listener)(&event);
-        self.transcript.apply(event);
+        let shown = match event.masked() {
+            Some(masked) => {
+                self.unmasked.get_or_insert_with(|| self.transcript.clone()).apply(event);
+                masked
+            }
+            None => {
+                self.unmasked.iter_mut().for_each(|unmasked| unmasked.apply(event.clone()));
+                event
+            }
+        };
+        (self.listener)(&shown);
+        self.transcript.apply(shown);
     }
 }

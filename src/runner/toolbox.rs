@@ -10,8 +10,8 @@ use jsonschema::Validator;
 use super::mcp::Connection;
 use super::web::Web;
 use crate::suite::{McpServer, Scenario, Suite, Tool};
-use crate::text;
 use crate::transcript::{Fault, FaultSource, ToolCall};
+use crate::{secrets, text};
 
 pub(super) struct Toolbox {
     pub suite: Arc<Suite>,
@@ -82,7 +82,7 @@ impl Toolbox {
             path => format!("{}: {error}", &path[1..]),
         });
         let problems = problems.collect::<Vec<_>>().join("; ");
-        (!problems.is_empty()).then(|| format!("Invalid arguments: {}", text::excerpt(&problems, 600)))
+        (!problems.is_empty()).then(|| format!("Invalid arguments: {}", secrets::excerpt(&problems, 600)))
     }
 
     fn add(&mut self, index: usize) -> Result<()> {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::envelope::{ApiError, Code};
 use super::scan::Scan;
+use crate::secrets::Typed;
 use crate::store::Store;
 use crate::suite::{self, Suite, Target};
 use crate::workflow::{Error, TrustRequest};
@@ -97,7 +98,8 @@ impl Catalog {
             let ids = text::excerpt(&scan.agents.keys().cloned().collect::<Vec<_>>().join(", "), 400);
             ApiError::new(Code::NotFound, format!("there is no agent `{}`; there are: {ids}", text::excerpt(id, 60)))
         })?;
-        found.clone().map_err(|problem| ApiError::new(Code::AgentUnavailable, problem))
+        // The problem quotes a line of the agent's files.
+        found.clone().map_err(|problem| ApiError::new(Code::AgentUnavailable, Typed::default().words(&problem)))
     }
 
     /// What the suite starts or calls, other than what the store already trusts.

@@ -1,20 +1,17 @@
-//! The API's request and response bodies. Their schemas are published, and requests are held to them.
+//! The API's request and response bodies. Their schemas are published.
 //!
-//! A request's meaning is read by the suite loader, which also takes the other keys of a scenario.
+//! The types of requests only describe them: the suite loader is what reads and validates one.
 
 use std::borrow::Cow;
 use std::num::NonZeroU32;
-use std::sync::LazyLock;
 
-use jsonschema::Validator;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use strum::VariantArray;
 
-use super::envelope::ApiError;
 use crate::report::json::ResultReport;
-use crate::suite::{ArgsMatch, CheckKind, Mood, TrajectoryMode};
+use crate::suite::{ArgsMatch, CheckKind, Mood, RequestKind, TrajectoryMode};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Endpoint {
@@ -241,21 +238,10 @@ impl Endpoint {
         format!("/api/v1/agents/{{id}}/{}", self.name())
     }
 
-    /// Holds a body to the published schema, which is stricter than a file's reader.
-    pub fn validate(self, body: &Value) -> Result<(), ApiError> {
-        static DRY_RUN: LazyLock<Validator> = LazyLock::new(validator::<DryRunRequest>);
-        static SIMULATION: LazyLock<Validator> = LazyLock::new(validator::<SimulationRequest>);
-        let validator = if self == Self::DryRun { &DRY_RUN } else { &SIMULATION };
-        validator.validate(body).map_err(|error| {
-            let pointer = error.instance_path().to_string();
-            let step =
-                |step: &str| if step.parse::<usize>().is_ok() { format!("[{step}]") } else { format!(".{step}") };
-            let field: String = pointer.split('/').skip(1).map(step).collect();
-            ApiError::invalid(field.trim_start_matches('.'), format!("{}; see /openapi.json", error.masked()))
-        })
+    pub fn takes(self) -> RequestKind {
+        match self {
+            Self::DryRun => RequestKind::DryRun,
+            Self::Simulation => RequestKind::Simulation,
+        }
     }
-}
-
-fn validator<T: JsonSchema>() -> Validator {
-    jsonschema::validator_for(schemars::schema_for!(T).as_value()).expect("a derived schema is valid")
 }

@@ -5,7 +5,9 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::secrets;
 use crate::suite::Problems;
+use crate::text::{Notation, inert};
 
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "{T}Response")]
@@ -137,7 +139,8 @@ impl From<Problems> for ApiError {
 
 impl From<anyhow::Error> for ApiError {
     fn from(error: anyhow::Error) -> Self {
-        Self::new(Code::InternalError, format!("{error:#}"))
+        tracing::error!("a request failed: {error:#}");
+        Self::new(Code::InternalError, secrets::mask(format!("{error:#}")))
     }
 }
 
@@ -172,6 +175,8 @@ impl Envelope {
 impl Sealed {
     fn new(status: u16, body: &impl Serialize) -> Self {
         let body = serde_json::to_string(body).expect("responses have string keys only");
+        // It is often printed as it comes, by curl in a terminal or a CI job.
+        let body = inert(&body, Notation::Json).into_owned();
         Self { status, body, retry_after: None, is_replay: false }
     }
 }

@@ -1,9 +1,9 @@
 //! The server's lines on stderr. If no one reads them they are dropped, so that a full pipe stalls no request.
 
-use std::io::Write;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
-use crate::text::printable;
+use crate::secrets;
+use crate::text::{printable, tell};
 
 #[derive(Clone)]
 pub struct Log(SyncSender<String>);
@@ -11,9 +11,7 @@ pub struct Log(SyncSender<String>);
 impl Log {
     pub fn to_stderr() -> Self {
         let (sender, lines) = sync_channel::<String>(1024);
-        std::thread::spawn(move || {
-            lines.iter().try_for_each(|line| std::io::stderr().write_all(format!("{}\n", printable(&line)).as_bytes()))
-        });
+        std::thread::spawn(move || lines.iter().for_each(|line| tell(&printable(&secrets::mask(line)))));
         Self(sender)
     }
 

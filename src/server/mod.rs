@@ -58,7 +58,7 @@ pub struct Server {
 impl Server {
     /// Cancelling `abort` cuts running requests short.
     pub fn new(workflows: Workflows, catalog: Catalog, settings: Settings, log: Log, abort: CancellationToken) -> Self {
-        secrets::remember(&settings.key);
+        secrets::guard(&settings.key);
         Self {
             key_digest: text::digest(&settings.key),
             limits: limits::Limits::new(&settings),

@@ -57,23 +57,15 @@ impl Server {
         let base = self.catalog.suite_for(&incoming.agent_id)?;
         let text = str::from_utf8(&incoming.body).map_err(|_| ApiError::invalid("", "the body is not UTF-8"))?;
         let text = text.trim_start_matches('\u{feff}');
-        let body: Value = serde_json::from_str(text)
-            .map_err(|error| ApiError::invalid("", format!("the body is not JSON: {error}")))?;
+        // The loader says what is wrong with a body that is not JSON.
+        let body: Value = serde_json::from_str(text).unwrap_or_default();
         let version = ["candidate_version", "candidateVersion"].iter().find_map(|key| body[key].as_str());
         let project = self.catalog.project();
         // The request's tools are checked against the version that it names.
         let candidate =
             version.map(|version| self.workflows.version_of(&base.agent, version, project)).transpose()?.flatten();
-        let asked =
-            Loader::default().request(text, candidate.as_ref().unwrap_or(&base.agent).clone(), base.backend.clone())?;
-        incoming.endpoint.validate(&body)?;
-        if incoming.endpoint == Endpoint::DryRun && (asked.conversations() > 1 || asked.scenarios[0].persona.is_some())
-        {
-            return Err(ApiError::invalid(
-                "scenario",
-                "a dry run is one scripted conversation: no persona, cases or repeats",
-            ));
-        }
+        let agent = candidate.as_ref().unwrap_or(&base.agent).clone();
+        let asked = Loader::default().request(incoming.endpoint.takes(), text, agent, base.backend.clone())?;
         let needs_examiners = asked.scenarios.iter().any(|scenario| scenario.is_judged());
         let options = RunOptions {
             agent: candidate,

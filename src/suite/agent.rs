@@ -6,7 +6,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::credentials::{self, shown_params, shown_vars};
 use super::{ModelId, Params, Vars, WebAddress};
+use crate::secrets::Typed;
 use crate::text;
 use crate::transcript::{State, is_default};
 
@@ -19,13 +21,13 @@ pub struct Agent {
     pub kind: AgentKind,
     /// With its `{{variables}}` still in place, since scenarios can set them.
     pub prompt: String,
-    #[serde(skip_serializing_if = "Map::is_empty")]
+    #[serde(skip_serializing_if = "Map::is_empty", serialize_with = "credentials::serialize_params")]
     pub params: Params,
     pub tools: Vec<Tool>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mcp: Vec<McpServer>,
     /// Values for variables that neither the suite nor the scenario sets.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", serialize_with = "credentials::serialize_vars")]
     pub vars: Vars,
     /// The file that defines it: the suite's own for an inline agent.
     #[serde(skip)]
@@ -51,6 +53,7 @@ pub enum AgentKind {
 pub struct HttpAgent {
     pub address: WebAddress,
     /// A template for the request body, in place of OpenAI-style messages.
+    #[serde(serialize_with = "credentials::serialize_body")]
     pub body: Option<Value>,
     /// JSON paths into the response.
     pub reply_path: Option<String>,
@@ -59,7 +62,8 @@ pub struct HttpAgent {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Program {
-    /// The program and its arguments, never empty. No shell reads them.
+    /// The program and its arguments, never empty. No shell reads them, and `${VARIABLES}` are still in place.
+    #[serde(serialize_with = "credentials::serialize_argv")]
     pub argv: Vec<String>,
     /// The folder of the file that names it, where it runs.
     #[serde(skip)]
@@ -77,7 +81,7 @@ pub enum Target {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct McpServer {
     pub target: Target,
-    /// The only tools of this server that `--live-tools` may run, whatever the server claims.
+    /// The only tools of this server that may run for real, whatever the server claims.
     #[serde(default)]
     pub read_only: Vec<String>,
     /// Tool name to rules.
@@ -174,7 +178,9 @@ impl Agent {
             .iter()
             .map(|tool| json!([tool.name, tool.description, tool.parameters, tool.strict, tool.ends_conversation]));
         let servers: Vec<&Target> = self.mcp.iter().map(|server| &server.target).collect();
-        let identity = json!([self.kind, self.prompt, self.params, Value::from_iter(tools), servers, self.vars]);
+        // Credentials are left out, so that a stored agent has the version of its files.
+        let (params, vars) = (shown_params(&self.params), shown_vars(&self.vars));
+        let identity = json!([self.kind, self.prompt, params, Value::from_iter(tools), servers, vars]);
         text::digest(identity.to_string())[..10].into()
     }
 }
@@ -182,11 +188,30 @@ impl Agent {
 impl HttpAgent {
     /// The variables that Etude itself gives a value in each request.
     pub const OWN_NAMES: [&str; 6] = ["conversation_id", "message", "user_msg", "messages", "tools", "prompt"];
+
+    /// The texts of `body` that are filled in, its keys among them.
+    pub fn body_templates(&self) -> Vec<&str> {
+        fn texts(value: &Value) -> Vec<&str> {
+            match value {
+                Value::String(text) => vec![text],
+                Value::Array(items) => items.iter().flat_map(texts).collect(),
+                Value::Object(fields) => {
+                    fields.keys().map(String::as_str).chain(fields.values().flat_map(texts)).collect()
+                }
+                _ => Vec::new(),
+            }
+        }
+        self.body.iter().flat_map(texts).collect()
+    }
 }
 
 impl Target {
     pub fn address(&self) -> Option<&WebAddress> {
         if let Self::Url(address) = self { Some(address) } else { None }
+    }
+
+    pub fn program(&self) -> Option<&Program> {
+        if let Self::Command(program) = self { Some(program) } else { None }
     }
 }
 
@@ -207,6 +232,6 @@ impl McpServer {
 
 impl std::fmt::Display for Program {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&shell_words::join(&self.argv))
+        f.write_str(&shell_words::join(Typed::default().command(&self.argv)))
     }
 }

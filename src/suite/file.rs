@@ -11,12 +11,38 @@ pub const MAX_FILE_BYTES: u64 = 32 << 20;
 
 /// Reads UTF-8, or UTF-16 with a byte-order mark.
 pub fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
+    refuse_special(path.as_ref())?;
     read_text_up_to(path, MAX_FILE_BYTES)
 }
 
-/// [`read_text`] with another limit, in bytes.
+/// Reading a pipe or a device may never end.
+fn refuse_special(path: &Path) -> io::Result<()> {
+    match fs::metadata(path)? {
+        found if found.is_file() || found.is_dir() => Ok(()),
+        _ => Err(io::Error::new(io::ErrorKind::InvalidInput, "it is a pipe or a device, and not a regular file")),
+    }
+}
+
+/// Opens data that may also come through a pipe. A pipe that no one writes to reads as empty, and is not waited for.
+pub fn open_input(path: impl AsRef<Path>) -> io::Result<File> {
+    #[cfg(unix)]
+    {
+        use std::os::fd::AsRawFd;
+        use std::os::unix::fs::OpenOptionsExt;
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+        // SAFETY: the descriptor is open, and `F_SETFL` takes no pointer.
+        match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, 0) } {
+            -1 => Err(io::Error::last_os_error()),
+            _ => Ok(file),
+        }
+    }
+    #[cfg(not(unix))]
+    File::open(path)
+}
+
+/// [`read_text`] for data, with another limit in bytes. See [`open_input`].
 pub fn read_text_up_to(path: impl AsRef<Path>, limit: u64) -> io::Result<String> {
-    let file = File::open(path)?;
+    let file = open_input(path)?;
     let size = file.metadata()?.len();
     let mut bytes = Vec::new();
     if size > limit || file.take(limit.saturating_add(1)).read_to_end(&mut bytes)? as u64 > limit {
@@ -26,18 +52,24 @@ pub fn read_text_up_to(path: impl AsRef<Path>, limit: u64) -> io::Result<String>
         ));
     }
     let (text, _, malformed) = UTF_8.decode(&bytes);
-    if malformed || text.contains('\0') {
-        let line = super::problem::line_number(&text, text.find(['\0', char::REPLACEMENT_CHARACTER]).unwrap_or(0));
-        return Err(io::Error::new(io::ErrorKind::InvalidData, format!("line {line} is not UTF-8; save it as UTF-8")));
+    let (stray, what) = match malformed {
+        true => (text.find(char::REPLACEMENT_CHARACTER).or(Some(0)), "is not UTF-8; save it as UTF-8"),
+        false => (text.find('\0'), "holds a NUL character; remove it, or save the file as UTF-8 if it is UTF-16"),
+    };
+    match stray.map(|at| super::problem::line_number(&text, at)) {
+        Some(line) => Err(io::Error::new(io::ErrorKind::InvalidData, format!("line {line} {what}"))),
+        None => Ok(text.into_owned()),
     }
-    Ok(text.into_owned())
 }
 
 /// Replaces a file in one step. It keeps its permissions, line endings and encoding, and a link to it stays a link.
 pub fn save(path: impl AsRef<Path>, text: &str) -> io::Result<()> {
     let path = path.as_ref();
     let (path, old) = match fs::canonicalize(path) {
-        Ok(real) => (real.clone(), fs::read(real)?),
+        Ok(real) => {
+            refuse_special(&real)?;
+            (real.clone(), fs::read(real)?)
+        }
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             // Creating it first gives the usual permissions, and follows a link that points nowhere yet.
             File::options().append(true).create(true).open(path)?;

@@ -2,6 +2,7 @@
 
 mod agent;
 mod checks;
+mod credentials;
 mod dialects;
 mod discover;
 mod file;
@@ -14,6 +15,7 @@ mod scenario;
 mod scripts;
 mod selection;
 mod shape;
+mod size;
 mod starter;
 pub mod template;
 mod tree;
@@ -31,10 +33,11 @@ pub use agent::{Agent, AgentKind, HttpAgent, McpServer, MockRule, Program, Targe
 pub use checks::{
     ArgsMatch, CallOrder, Check, CheckKind, Checks, ExpectedCall, Matcher, Only, ReplyJson, Trajectory, TrajectoryMode,
 };
+pub use credentials::{shown_params, shown_vars, unmasked_vars};
 pub use dialects::standard_schema;
 pub use discover::{Found, discover, discover_in, identity};
-pub use file::{read_text, read_text_up_to, save};
-pub use load::{Loader, agent_schema, file_stem, is_agent_file, suite_schema};
+pub use file::{open_input, read_text, read_text_up_to, save};
+pub use load::{Loader, RequestKind, agent_schema, file_stem, is_agent_file, suite_schema};
 pub use model_id::ModelId;
 pub use problem::{Problem, Problems};
 pub use role::{ByRole, Role};
@@ -46,8 +49,8 @@ pub use starter::{Starter, is_stub, write_starter};
 pub use template::{Vars, substitute, substitute_json};
 pub use web_address::WebAddress;
 pub use write::{
-    EditError, Outline, append_scenario, delete_scenario, duplicate_scenario, outline, persona_template, restore_agent,
-    scenario_yaml, scripted_template, set_agent_value,
+    EditError, Outline, append_scenario, delete_scenario, duplicate_scenario, inline_tools, outline, persona_template,
+    restore_agent, scenario_yaml, scripted_template, set_agent_value,
 };
 
 use crate::transcript::is_default;
@@ -71,14 +74,14 @@ pub struct Suite {
     pub limits: Limits,
     #[serde(skip_serializing_if = "is_default")]
     pub gate: GateLimits,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", serialize_with = "credentials::serialize_vars")]
     pub vars: Vars,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backend: Option<Program>,
     /// In a run's snapshot, stands for the files that its programs name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scripts: Option<Scripts>,
-    /// The file says `mock_tools: false`. Only `--live-tools` grants it.
+    /// The file says `mock_tools: false`. Only the user can grant it.
     #[serde(skip_serializing_if = "is_default")]
     pub asks_for_live_tools: bool,
     /// A request body asks for this stored version of its agent.
@@ -107,7 +110,7 @@ pub struct Examiner {
     /// The suite's own addition to the built-in prompt.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub guidance: String,
-    #[serde(skip_serializing_if = "Map::is_empty")]
+    #[serde(skip_serializing_if = "Map::is_empty", serialize_with = "credentials::serialize_params")]
     pub params: Params,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_s: Option<f64>,

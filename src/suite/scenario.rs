@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Checks, MockRule, Vars};
+use super::{Checks, MockRule, Vars, credentials};
 use crate::transcript::{State, Turn, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -11,6 +11,10 @@ use crate::transcript::{State, Turn, is_default};
 pub struct Scenario {
     /// `id/name` for a case.
     pub id: String,
+    /// The `id` in the file, kept when `id` has a slash, to tell a case from a scenario of its own. Imports and what
+    /// 0.1.0 stored have none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub written_id: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub title: String,
     #[serde(skip_serializing_if = "is_default")]
@@ -44,7 +48,7 @@ pub struct Scenario {
     #[serde(skip_serializing_if = "is_default")]
     pub mocks: IndexMap<String, Vec<MockRule>>,
     /// The suite's, the scenario's and the case's variables, for the agent's prompt and mocks.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", serialize_with = "credentials::serialize_vars")]
     pub vars: Vars,
     /// In place of the suite's.
     #[serde(skip_serializing_if = "is_default")]
@@ -110,10 +114,17 @@ impl Criterion {
 }
 
 impl Scenario {
+    /// The id of the scenario that this is a case of.
+    pub fn case_of(&self) -> Option<&str> {
+        self.written_id
+            .as_deref()
+            .filter(|written| self.id.strip_prefix(written).is_some_and(|case| case.starts_with('/')))
+    }
+
     /// What a conversation needs in order to go on freely: its state, mocks and variables, and no script or grading.
     pub fn world(&self) -> Self {
-        let (id, state, mocks, vars) = (self.id.clone(), self.state.clone(), self.mocks.clone(), self.vars.clone());
-        Self { id, state, mocks, vars, ..Self::default() }
+        let vars = credentials::unmasked_vars(&self.vars);
+        Self { id: self.id.clone(), state: self.state.clone(), mocks: self.mocks.clone(), vars, ..Self::default() }
     }
 
     /// The state that `turns` leave behind. Given history carries none.

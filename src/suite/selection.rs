@@ -18,11 +18,13 @@ pub struct Selection {
 impl Scenario {
     /// Whether `name` is its id, or that of the scenario that it is a case of.
     pub fn is_named(&self, name: &str) -> bool {
-        self.names().any(|own| own == name)
+        self.id == name || self.case_of() == Some(name)
     }
 
-    fn names(&self) -> impl Iterator<Item = &str> {
-        self.id.match_indices('/').map(|(slash, _)| &self.id[..slash]).chain([self.id.as_str()])
+    /// The scenarios that it may be a case of, when nothing says.
+    fn guessed_names(&self) -> impl Iterator<Item = &str> {
+        let id = if self.written_id.is_none() { self.id.as_str() } else { "" };
+        id.match_indices('/').map(|(slash, _)| &id[..slash])
     }
 }
 
@@ -38,8 +40,16 @@ impl Selection {
     /// In the suite's order.
     pub fn within(&self, suite: &Suite) -> Vec<Arc<Scenario>> {
         let ids: HashSet<&str> = self.ids.iter().map(String::as_str).collect();
+        // A scenario with cases is played only as those, so an id that is played itself has none.
+        let mut with_cases = ids.clone();
+        suite.scenarios.iter().for_each(|scenario| _ = with_cases.remove(scenario.id.as_str()));
+        let is_named = |scenario: &Scenario| {
+            ids.contains(scenario.id.as_str())
+                || scenario.case_of().is_some_and(|name| ids.contains(name))
+                || scenario.guessed_names().any(|name| with_cases.contains(name))
+        };
         let is_selected = |scenario: &&Arc<Scenario>| {
-            (ids.is_empty() || scenario.names().any(|name| ids.contains(name)))
+            (ids.is_empty() || is_named(scenario))
                 && (self.tags.is_empty() || scenario.tags.iter().any(|tag| self.tags.contains(tag)))
         };
         suite.scenarios.iter().filter(is_selected).cloned().collect()
@@ -49,7 +59,8 @@ impl Selection {
     pub fn check(&self, suites: &[Suite]) -> Result<()> {
         let scenarios = || suites.iter().flat_map(|suite| &suite.scenarios);
         let hint = |closest: Option<&str>| closest.map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
-        if let Some(id) = self.ids.iter().find(|id| !scenarios().any(|scenario| scenario.is_named(id))) {
+        let has = |id: &str| scenarios().any(|it| it.is_named(id) || it.guessed_names().any(|name| name == id));
+        if let Some(id) = self.ids.iter().find(|id| !has(id)) {
             bail!(
                 "no scenario has the id `{id}`{}",
                 hint(text::closest(id, scenarios().map(|scenario| scenario.id.as_str())))

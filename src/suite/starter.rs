@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
@@ -113,10 +113,10 @@ fn path_from(dir: &Path, file: &Path) -> Result<String> {
     let existing = dir.ancestors().find(|part| part.exists()).unwrap_or(&dir);
     let dir = existing.canonicalize()?.join(dir.strip_prefix(existing)?);
     let file = file.canonicalize().with_context(|| format!("cannot find {}", file.display()))?;
-    let shared = dir.components().zip(file.components()).take_while(|(a, b)| a == b).count();
-    if shared <= 1 {
-        return Ok(file.to_string_lossy().into());
-    }
-    let steps = dir.components().skip(shared).map(|_| Component::ParentDir).chain(file.components().skip(shared));
-    Ok(steps.map(|step| step.as_os_str().to_string_lossy()).collect::<Vec<_>>().join("/"))
+    // A way that leads through the root is no shorter than the path itself, and breaks when the project moves.
+    let shares_a_folder = dir.components().take(2).eq(file.components().take(2));
+    Ok(match pathdiff::diff_paths(&file, &dir).filter(|_| shares_a_folder) {
+        Some(way) => way.iter().map(|step| step.to_string_lossy()).collect::<Vec<_>>().join("/"),
+        None => file.to_string_lossy().into(),
+    })
 }

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
+use heck::ToLowerCamelCase;
 use serde_saphyr::granit_parser::{self, ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, StructureStyle};
 
 use super::Problem;
@@ -110,13 +111,10 @@ impl<'a> Node<'a> {
 
 /// Whether `written` is this key in snake_case or camelCase.
 pub fn spells(written: &str, snake_case: &str) -> bool {
-    written == snake_case || (written.len() < snake_case.len() && written.chars().eq(camel_case(snake_case)))
-}
-
-pub fn camel_case(snake_case: &str) -> impl Iterator<Item = char> {
-    let previous = std::iter::once(' ').chain(snake_case.chars());
-    let letters = snake_case.chars().zip(previous).filter(|&(c, _)| c != '_');
-    letters.map(|(c, previous)| if previous == '_' { c.to_ascii_uppercase() } else { c })
+    // Most keys are told apart without spelling anything out.
+    let may_be = written.len() < snake_case.len() && written.bytes().next() == snake_case.bytes().next();
+    written == snake_case
+        || (may_be && written.contains(char::is_uppercase) && written == snake_case.to_lower_camel_case())
 }
 
 /// An empty file gives a null node.

@@ -2,26 +2,29 @@
 
 use std::fmt;
 
+use anyhow::Result;
 use indexmap::IndexMap;
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{CONTROLS, utf8_percent_encode};
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::template::{Vars, substitute, substitute_escaped};
-use crate::secrets::MASK;
-
-/// All but the characters that mean nothing anywhere in a URL.
-const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+use crate::secrets::{self, IN_URL, Typed};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct WebAddress {
+    /// As written, like the headers: `${VARIABLES}` are expanded only when a request is sent.
     pub url: String,
-    /// As written: `${VARIABLES}` are expanded only when a request is sent.
     pub headers: IndexMap<String, String>,
 }
 
 impl WebAddress {
+    /// `None` unless it is an http:// or https:// address.
+    pub fn parse(url: &str) -> Option<reqwest::Url> {
+        reqwest::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+    }
+
     /// The texts that may hold variables.
     pub fn templates(&self) -> impl Iterator<Item = &str> {
         std::iter::once(&self.url).chain(self.headers.values()).map(String::as_str)
@@ -39,10 +42,18 @@ impl WebAddress {
         Self { url: format!("{}{path}", substitute(server, declared)), headers: self.headers.clone() }
     }
 
-    /// The URL to call, with the variables in its path and query escaped.
-    pub fn filled_url(&self, vars: &Vars) -> String {
-        let (server, path) = self.server_and_path();
-        format!("{server}{}", substitute_escaped(path, vars, |value| utf8_percent_encode(value, IN_URL).to_string()))
+    /// The URL to call, with each value escaped for its place. `read` is given the name of an environment variable,
+    /// and whether it only says where the server is.
+    pub fn filled_url(&self, vars: &Vars, read: impl Fn(&str, bool) -> Result<String>) -> Result<String> {
+        let escape = |value: &str| utf8_percent_encode(value, IN_URL).to_string();
+        let escaped = |text| secrets::expand(text, |name| Ok(escape(&read(name, false)?)));
+        let (server, rest) = self.server_and_path();
+        let (login, host) = server.split_at(server.rfind('@').unwrap_or(0));
+        let (path, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
+        let server = escaped(login)? + &secrets::expand(host, |name| read(name, true))?;
+        // The environment comes first, so that a variable's value cannot name a part of it.
+        let rest = secrets::expand(path, |name| read(name, false))? + &escaped(query)?;
+        Ok(server + &substitute_escaped(&rest, vars, escape))
     }
 
     /// A header is one line of ASCII, whatever a variable holds.
@@ -50,30 +61,22 @@ impl WebAddress {
         substitute_escaped(template, vars, |value| utf8_percent_encode(value, CONTROLS).to_string()).into_owned()
     }
 
-    pub fn shown_headers(&self) -> IndexMap<&str, &str> {
-        let is_safe = |name: &str, value: &str| value.contains("${") || !names_a_credential(name);
-        self.headers.iter().map(|(name, value)| (&**name, if is_safe(name, value) { value } else { MASK })).collect()
+    pub fn shown_headers(&self) -> IndexMap<&str, String> {
+        self.headers.iter().map(|(name, value)| (name.as_str(), Typed::default().header(name, value))).collect()
     }
-}
 
-fn names_a_credential(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    ["auth", "code", "cookie", "key", "pass", "secret", "sig", "token"].iter().any(|word| name.contains(word))
+    /// Those that were typed into it, which may hold `{{variables}}`.
+    pub fn credentials(&self) -> Vec<String> {
+        let mut typed = Typed::default();
+        typed.url(&self.url);
+        self.headers.iter().for_each(|(name, value)| _ = typed.header(name, value));
+        typed.found
+    }
 }
 
 impl fmt::Display for WebAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (place, query) = self.url.split_once('?').unwrap_or((&self.url, ""));
-        let login = place.split('/').nth(2).and_then(|authority| authority.rsplit_once('@'));
-        f.write_str(&login.map_or_else(|| place.into(), |(login, _)| place.replacen(&format!("{login}@"), "", 1)))?;
-        for (at, pair) in query.split_terminator('&').enumerate() {
-            f.write_str(if at == 0 { "?" } else { "&" })?;
-            match pair.split_once('=') {
-                Some((name, _)) if names_a_credential(name) => write!(f, "{name}={MASK}")?,
-                _ => f.write_str(pair)?,
-            }
-        }
-        Ok(())
+        f.write_str(&Typed::default().url(&self.url))
     }
 }
 

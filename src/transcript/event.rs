@@ -1,10 +1,12 @@
 //! The events of one conversation. The runner, the live view and playback all fold them with [`Transcript::apply`].
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, Ending, State, Step, Transcript, Turn, Usage};
+use crate::secrets;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -54,6 +56,18 @@ pub enum Activity {
 
 /// How long playback lingers on what has no recorded duration.
 const BEAT: Duration = Duration::from_millis(600);
+
+impl Event {
+    /// A masked copy, if it holds a secret.
+    pub fn masked(&self) -> Option<Self> {
+        let Cow::Owned(mut masked) = secrets::masked(self) else { return None };
+        if let (Self::StepFinished(said), Self::StepFinished(shown)) = (self, &mut masked) {
+            // Masking breaks the signature of what goes back to a provider.
+            shown.echo.take_if(|echo| said.echo.as_ref() != Some(echo));
+        }
+        Some(masked)
+    }
+}
 
 impl Transcript {
     pub fn apply(&mut self, event: Event) {

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 
 pub use call::{Answer, AnswerSource, ToolCall};
 pub use event::{Activity, Event};
-pub use outcome::{CheckResult, CriterionScore, Fault, FaultSource, Judgement, Outcome, Quote, Status};
+pub use outcome::{CheckResult, CriterionScore, Fault, FaultSource, Judgement, Outcome, Quote, Status, UnusableAnswer};
 pub use trace::{TraceCall, TraceTurn, trace};
 pub use usage::Usage;
 

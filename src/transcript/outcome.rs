@@ -1,9 +1,12 @@
 //! How a conversation was graded.
 
+use std::borrow::Cow;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Usage, is_default};
+use crate::secrets;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -43,9 +46,19 @@ pub struct Fault {
     #[serde(rename = "source")]
     pub origin: FaultSource,
     pub message: String,
+    /// What the caller or judge said in each try, whole.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unusable_answers: Vec<UnusableAnswer>,
     /// Every other conversation would meet it too (a bad key, an unknown model), so the run stops.
     #[serde(skip)]
     pub fatal: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct UnusableAnswer {
+    /// Why it could not be used.
+    pub problem: String,
+    pub text: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -150,6 +163,15 @@ impl Status {
 }
 
 impl Outcome {
+    /// As it may be stored and shown.
+    pub fn masked(self) -> Self {
+        let Cow::Owned(mut masked) = secrets::masked(&self) else { return self };
+        if let Some((shown, fault)) = masked.error.as_mut().zip(self.error) {
+            shown.fatal = fault.fatal;
+        }
+        masked
+    }
+
     pub fn score(&self) -> Option<f64> {
         self.judgement.as_ref().map(|judgement| judgement.score)
     }
@@ -173,8 +195,9 @@ impl From<Fault> for Outcome {
 }
 
 impl Fault {
+    /// The message is masked, since it may quote any program or server.
     pub fn new(origin: FaultSource, message: impl Into<String>) -> Self {
-        Self { origin, message: message.into(), fatal: false }
+        Self { origin, message: secrets::mask(message), unusable_answers: Vec::new(), fatal: false }
     }
 }
 

@@ -272,14 +272,7 @@ impl Action {
 
     /// Its name under `keys` in `config.yaml`, such as `run_all`.
     pub fn name(self) -> String {
-        let mut name = String::new();
-        for c in format!("{self:?}").chars() {
-            if c.is_uppercase() && !name.is_empty() {
-                name.push('_');
-            }
-            name.push(c.to_ascii_lowercase());
-        }
-        name
+        heck::AsSnakeCase(format!("{self:?}")).to_string()
     }
 }
 

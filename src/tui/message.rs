@@ -24,6 +24,7 @@ pub enum Message {
     /// The intent is what to try again once the user has dealt with the error.
     Blocked(Error, Intent),
     Failed(String),
+    Panicked(String),
     Intent(Intent),
     Stored(stored::News),
     Practice(practice::News),

@@ -42,6 +42,7 @@ pub struct Studio {
     drawn_at: Instant,
     /// When the next frame is owed.
     due: Option<Instant>,
+    panics: Vec<String>,
 }
 
 impl Studio {
@@ -56,7 +57,17 @@ impl Studio {
         let path = paths.first().context("there is no path to open")?.clone();
         let (worker, inbox) = Worker::start(workflows, paths, home)?;
         let (app, now) = (App::new(Shell::new(keymap, Workspace::at(path))), Instant::now());
-        Ok(Self { app, worker, inbox, palette, uses_mouse: config.mouse, opened_at: now, drawn_at: now, due: None })
+        Ok(Self {
+            app,
+            worker,
+            inbox,
+            palette,
+            uses_mouse: config.mouse,
+            opened_at: now,
+            drawn_at: now,
+            due: None,
+            panics: Vec::new(),
+        })
     }
 
     /// Applies to every run and chat. The models are the picker's to choose.
@@ -90,7 +101,12 @@ impl Studio {
                 () = tokio::time::sleep_until(self.due.unwrap_or(self.drawn_at)), if self.due.is_some() => changed = true,
                 Some(first) = self.inbox.recv() => {
                     let rest = std::iter::from_fn(|| self.inbox.try_recv().ok()).take(BATCH);
-                    [first].into_iter().chain(rest).for_each(|message| self.app.hear(message));
+                    for message in [first].into_iter().chain(rest) {
+                        if let Message::Panicked(report) = &message {
+                            self.panics.push(report.clone());
+                        }
+                        self.app.hear(message);
+                    }
                     self.due = Some(if self.app.is_busy() { self.drawn_at + FRAME } else { self.drawn_at + FRAME / 5 });
                 }
             }
@@ -111,6 +127,11 @@ impl Studio {
         Ok(())
     }
 
+    /// Every panic in the background that the user has been told of.
+    pub fn panics(&self) -> &[String] {
+        &self.panics
+    }
+
     /// Tells the user of something that went wrong outside the studio's own loop.
     pub(super) fn report(&mut self, error: &anyhow::Error) {
         self.app.hear(Message::Failed(format!("{error:#}")));
@@ -125,5 +146,47 @@ impl Studio {
 
     fn hand_out(&mut self) -> Vec<Handoff> {
         self.app.effects().into_iter().filter_map(|effect| self.worker.take(effect)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ratatui::backend::TestBackend;
+
+    use super::*;
+    use crate::tui::message::Effect;
+    use crate::tui::workspace::files::{Amendment, Job};
+
+    async fn see(studio: &mut Studio, words: &str) {
+        let mut terminal = Terminal::new(TestBackend::new(80, 24)).unwrap();
+        while !terminal.backend().to_string().contains(words) {
+            let mut no_keys = futures_util::stream::pending();
+            let news = tokio::time::timeout(Duration::from_secs(30), studio.wait(&mut no_keys)).await;
+            assert!(news.is_ok(), "waited in vain for `{words}`:\n{}", terminal.backend());
+            studio.draw(&mut terminal).unwrap();
+        }
+    }
+
+    /// No key is known to cause a panic, so this test gives the file thread a job that does.
+    #[tokio::test]
+    async fn a_panic_in_the_file_thread_is_shown_and_logged_and_saves_go_on() {
+        let folder = tempfile::tempdir().unwrap();
+        let (home, suite) = (Home::at(folder.path().join("home")), folder.path().join("shop.yaml"));
+        let scenarios = "scenarios:\n  - {id: greets, turns: [Hi], must_contain: hello}\n";
+        std::fs::write(&suite, format!("agent: {{model: openai/a}}\n{scenarios}")).unwrap();
+        crate::log::start(&home);
+        crate::secrets::remember("sk-panic-0004");
+        let mut studio = Studio::open(std::slice::from_ref(&suite), &home, |_| None).unwrap();
+        see(&mut studio, "greets").await;
+
+        let amend = |amendment| Effect::Files(Job::Amend(amendment));
+        studio.worker.take(amend(Amendment::FromTemplate(|_| panic!("no room for sk-panic-0004"))));
+        see(&mut studio, "Etude has met a bug").await;
+        assert!(studio.panics()[0].contains("no room for [key]"));
+        assert!(std::fs::read_to_string(home.data.join("etude.log")).unwrap().contains("no room for [key]"));
+
+        studio.worker.take(amend(Amendment::Duplicate("greets".into())));
+        studio.close().await;
+        assert!(std::fs::read_to_string(suite).unwrap().contains("greets-2"));
     }
 }

@@ -30,15 +30,13 @@ impl Console {
     pub fn enter(with_mouse: bool) -> Result<Self> {
         static HOOK: std::sync::Once = std::sync::Once::new();
         HOOK.call_once(|| {
-            let (print, owner) = (std::panic::take_hook(), std::thread::current().id());
+            let (report, owner) = (std::panic::take_hook(), std::thread::current().id());
             std::panic::set_hook(Box::new(move |panic| {
                 // A task that panics is reported on the screen, and the studio goes on.
                 if std::thread::current().id() == owner {
                     restore();
                 }
-                if !TAKEN.load(Ordering::SeqCst) {
-                    print(panic);
-                }
+                report(panic);
             }));
         });
         let console = Self(Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(1 << 16, stdout())))?);

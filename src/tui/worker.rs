@@ -1,7 +1,7 @@
 //! Carries out effects away from the drawing thread, and posts what comes of them.
 
 use std::path::PathBuf;
-
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,7 +11,8 @@ use tokio_util::task::TaskTracker;
 use super::message::{Effect, Handoff, Message};
 use super::workspace::files::FileThread;
 use crate::home::Home;
-
+use crate::log::{self, PanicWatcher};
+use crate::secrets;
 use crate::workflow::Workflows;
 
 /// How long stopped runs get to record themselves when the studio closes.
@@ -28,7 +29,9 @@ impl Post {
     }
 
     pub fn failure(&self, error: &impl std::fmt::Display) {
-        self.send(Message::Failed(format!("{error:#}")));
+        let message = secrets::mask(format!("{error:#}"));
+        tracing::warn!("{}", message.lines().next().unwrap_or_default());
+        self.send(Message::Failed(message));
     }
 }
 
@@ -38,6 +41,7 @@ pub struct Worker {
     pub home: Home,
     files: FileThread,
     tasks: TaskTracker,
+    _panics: PanicWatcher,
 }
 
 impl Worker {
@@ -48,8 +52,11 @@ impl Worker {
     ) -> Result<(Self, mpsc::UnboundedReceiver<Message>)> {
         let (sender, inbox) = mpsc::unbounded_channel();
         let post = Post(sender);
+        let witness = post.clone();
+        let _panics: PanicWatcher = Arc::new(move |report| witness.send(Message::Panicked(report.into())));
+        log::watch_panics(&_panics);
         let files = FileThread::start(roots, home, workflows.clone(), post.clone())?;
-        Ok((Self { workflows, post, home: home.clone(), files, tasks: TaskTracker::new() }, inbox))
+        Ok((Self { workflows, post, home: home.clone(), files, tasks: TaskTracker::new(), _panics }, inbox))
     }
 
     /// Starts the effect, or gives it back if it is the terminal's.
@@ -75,22 +82,15 @@ impl Worker {
     /// For work that blocks, such as reading the store. An error becomes a notice.
     pub fn compute(&self, work: impl FnOnce(&Workflows) -> Result<Message> + Send + 'static) {
         let (workflows, post) = (self.workflows.clone(), self.post.clone());
-        self.spawn(async move {
-            match tokio::task::spawn_blocking(move || work(&workflows)).await.map_err(Into::into).flatten() {
-                Ok(message) => post.send(message),
-                Err(error) => post.failure(&error),
-            }
+        self.tasks.spawn_blocking(move || match work(&workflows) {
+            Ok(message) => post.send(message),
+            Err(error) => post.failure(&error),
         });
     }
 
     /// For work that ends soon after it is stopped, which closing the studio waits for.
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        let (task, post) = (tokio::spawn(work), self.post.clone());
-        self.tasks.spawn(async move {
-            if let Err(panic) = task.await {
-                post.failure(&panic);
-            }
-        });
+        self.tasks.spawn(work);
     }
 
     pub async fn finish(self) {

@@ -69,6 +69,7 @@ fn with_present_tools(other: &Agent, own: &Agent) -> Result<Agent> {
             );
             agent.kind = own.kind.clone();
         }
+        agent.take_credentials(own)?;
         with_present_servers(&mut agent, &own.mcp);
     }
     for tool in &mut agent.tools {

@@ -11,7 +11,7 @@ use crate::compare::{Comparison, Gate, GateOptions, Replays, Settlement, Side, S
 use crate::record::Run;
 use crate::runner::Observer;
 use crate::store::{Lease, Store};
-use crate::suite::{Agent, Selection, Suite, substitute};
+use crate::suite::{Agent, Selection, Suite, substitute, unmasked_vars};
 
 /// Hears the gate at work: the conversations of both sides, and a `started` for each side in each round.
 pub trait GateObserver: Observer {
@@ -156,7 +156,7 @@ fn as_stored(run: &Run) -> Arc<Agent> {
 /// One that scenarios set for themselves is part of the test.
 fn with_its_own_vars(mut agent: Arc<Agent>, then: &Suite, now: &Suite) -> Arc<Agent> {
     let is_shared = |name: &String| now.scenarios.iter().all(|scenario| scenario.vars.get(name) == now.vars.get(name));
-    let mut vars = then.vars.clone();
+    let mut vars = unmasked_vars(&then.vars);
     vars.retain(|name, value| now.vars.get(name) != Some(&*value) && is_shared(name));
     Arc::make_mut(&mut agent).prompt = substitute(&agent.prompt, &vars).into();
     agent

@@ -144,6 +144,9 @@ impl Workflows {
         options: &RunOptions,
         setup: Setup,
     ) -> Result<Arc<Harness>, Error> {
+        if setup.plays {
+            played.check_size().map_err(anyhow::Error::from)?;
+        }
         if !options.trust
             && let Some(request) = TrustRequest::of(&played, setup.plays, &self.store)?
         {

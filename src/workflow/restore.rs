@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use crate::compare::AgentDiff;
 use crate::home::{self, Home};
 use crate::store::Store;
-use crate::suite::{self, Agent, AgentKind, Loader, Suite};
+use crate::suite::{self, Agent, AgentKind, Loader, Suite, Tool};
 
 pub struct Restored {
     /// Those that were written: none when the agent was that version already.
@@ -21,7 +21,7 @@ pub struct Restored {
     pub copies: PathBuf,
 }
 
-/// Comments and mocks stay. Nothing is written unless the suite would then load, with exactly that agent.
+/// Only what differs is changed. Nothing is written unless the suite would then load, with exactly that agent.
 /// `suite` must be as it is on disk, so an editor saves first.
 pub fn restore(home: &Home, store: &Store, suite: &Suite, wanted: &Agent) -> Result<Restored> {
     let (current, version) = (&suite.agent, wanted.version());
@@ -39,15 +39,18 @@ pub fn restore(home: &Home, store: &Store, suite: &Suite, wanted: &Agent) -> Res
     let mut wanted = wanted.clone();
     let returning = wanted.tools.iter_mut().filter(|tool| current.tool(&tool.name).is_none());
     let disconnected = returning.filter_map(|tool| tool.live.take().map(|_| tool.name.clone())).collect();
-    let edited = suite::restore_agent(&text, current, &wanted).with_context(cannot)?;
+    wanted.take_credentials(current).with_context(cannot)?;
 
-    let mut changes = Vec::from_iter((edited != text).then(|| (agent_file.clone(), edited)));
     let prompt_file = current.prompt_file.clone().filter(|_| current.prompt != wanted.prompt);
-    changes.extend(prompt_file.map(|file| (file, wanted.prompt.clone())));
-    let loader = Loader { agent: Some(agent_file.clone()), unsaved: HashMap::from_iter(changes.clone()) };
-    let result = loader.suite(suite_file).with_context(cannot)?;
-    let left = AgentDiff::of(&result.agent, &wanted);
-    ensure!(left.is_empty(), "{}: its {} would have to be edited by hand", cannot(), left.summary());
+    let changes_from = |start: &str| {
+        let edited = suite::restore_agent(start, current, &wanted)?;
+        let mut changes = Vec::from_iter((edited != text).then(|| (agent_file.clone(), edited)));
+        changes.extend(prompt_file.clone().map(|file| (file, wanted.prompt.clone())));
+        let loader = Loader { agent: Some(agent_file.clone()), unsaved: HashMap::from_iter(changes.clone()) };
+        check_result(&loader.suite(suite_file)?.agent, current, &wanted).map(|()| changes)
+    };
+    let changes = changes_from(&text).or_else(|_| changes_from(&suite::inline_tools(&text, current)?));
+    let changes = changes.with_context(cannot)?;
 
     store.keep_agent(&home::project_of(&suite.dir()), &suite.name, current)?;
     for (file, _) in &changes {
@@ -61,4 +64,17 @@ pub fn restore(home: &Home, store: &Store, suite: &Suite, wanted: &Agent) -> Res
         })?;
     }
     Ok(Restored { files: changes.into_iter().map(|(file, _)| file).collect(), disconnected, previous_version, copies })
+}
+
+/// `result` has to be `wanted`, with the tests and addresses that its tools have now.
+fn check_result(result: &Agent, current: &Agent, wanted: &Agent) -> Result<()> {
+    let left = AgentDiff::of(result, wanted);
+    ensure!(left.is_empty(), "its {} would have to be edited by hand", left.summary());
+    let is_in_order = result.tools.iter().map(|tool| &tool.name).eq(wanted.tools.iter().map(|tool| &tool.name));
+    let is_as_it_was = |tool: &Tool| {
+        let now = current.tool(&tool.name);
+        now.is_none_or(|now| now.mock == tool.mock && now.live == tool.live && now.read_only == tool.read_only)
+    };
+    ensure!(is_in_order && result.tools.iter().all(is_as_it_was), "its tools would have to be edited by hand");
+    Ok(())
 }

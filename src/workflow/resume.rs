@@ -9,7 +9,7 @@ use super::plan::{jobs, setup, with_repeats};
 use super::{Error, Plan, RunOptions, Setting, Workflows, examiners};
 use crate::record::{ConversationKey, Edits, Origin, Run, RunHeader};
 use crate::runner::{Harness, Job, Start};
-use crate::suite::{Agent, Role, Scenario, Suite};
+use crate::suite::{Agent, Role, Scenario, Suite, shown_vars};
 use crate::transcript::{Ending, FaultSource, Status, Transcript, Turn};
 
 /// Whether a run is of a kind that can be resumed.
@@ -97,7 +97,7 @@ impl Workflows {
         let suite = Suite {
             threshold: run.suite.threshold,
             votes: run.suite.votes,
-            judge: run.suite.judge.clone(),
+            judge: run.suite.judge.with_credentials_of(&suite.judge)?,
             ..suite.clone()
         };
         let plan = self.regrade(self.store.run_with_transcripts(graded)?, &suite, &options)?;
@@ -110,7 +110,8 @@ impl Workflows {
 fn as_it_was(run: &Run, mut agent: Arc<Agent>, suite: &Suite, options: &RunOptions) -> Result<Suite> {
     let (RunHeader { id, live_tools, .. }, stored) = (&run.header, &run.suite);
     ensure!(
-        agent.written_version() == stored.agent.written_version() && suite.vars == stored.vars,
+        agent.written_version() == stored.agent.written_version()
+            && shown_vars(&suite.vars) == shown_vars(&stored.vars),
         "the agent has changed since run {id} began on version {} ({}). Restore it and choose the same agent and model, \
          or start a new run",
         run.header.agent_version,
@@ -144,7 +145,8 @@ fn as_it_was(run: &Run, mut agent: Arc<Agent>, suite: &Suite, options: &RunOptio
         scripts: stored.scripts.clone(),
         ..suite.clone()
     };
-    (played.caller, played.judge) = (stored.caller.clone(), stored.judge.clone());
+    played.caller = stored.caller.with_credentials_of(&suite.caller)?;
+    played.judge = stored.judge.with_credentials_of(&suite.judge)?;
     (played.caller.timeout_s, played.judge.timeout_s) = (suite.caller.timeout_s, suite.judge.timeout_s);
     Ok(played)
 }

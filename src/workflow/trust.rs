@@ -1,11 +1,13 @@
 //! A suite may start a program or call a URL only once the user has seen which and agreed.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 
+use crate::secrets::{self, Typed};
 use crate::store::Store;
-use crate::suite::{AgentKind, Check, Program, Scenario, Suite, Target, WebAddress};
+use crate::suite::{AgentKind, Check, HttpAgent, Program, Scenario, Suite, Target, WebAddress};
+use crate::text;
 
 /// What a suite wants to do that the user has not yet allowed in its folder.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -14,12 +16,14 @@ pub struct TrustRequest {
     pub folder: String,
     /// Such as "run `python backend.py`".
     pub targets: Vec<String>,
+    /// What the store keeps of each.
+    records: Vec<String>,
 }
 
 impl TrustRequest {
     /// `plays` is false when only grading, which starts nothing but checks.
     pub fn of(suite: &Suite, plays: bool, store: &Store) -> Result<Option<Self>> {
-        let mut wanted = BTreeSet::new();
+        let mut calls = Vec::new();
         let checks = suite.scenarios.iter().chain([&suite.defaults]).flat_map(|scenario| scenario.all_checks());
         let mut programs: Vec<&Program> = checks
             .flat_map(|checks| checks.iter())
@@ -29,37 +33,48 @@ impl TrustRequest {
             programs.extend(&suite.backend);
             match &suite.agent.kind {
                 AgentKind::Command(program) => programs.push(program),
-                AgentKind::Url(agent) => wanted.extend(calls_of(&agent.address, suite)),
+                AgentKind::Url(agent) => {
+                    calls.extend(calls_of(&agent.address, suite).into_iter().map(|call| call + &in_body(agent)));
+                }
                 AgentKind::Model(_) | AgentKind::Unknown => {}
             }
             for server in &suite.agent.mcp {
                 match &server.target {
                     Target::Command(program) => programs.push(program),
-                    Target::Url(address) => wanted.extend(calls_of(address, suite)),
+                    Target::Url(address) => calls.extend(calls_of(address, suite)),
                 }
             }
         }
-        if programs.is_empty() && wanted.is_empty() {
+        if programs.is_empty() && calls.is_empty() {
             return Ok(None);
         }
         programs.dedup();
         let folder = canonical(&suite.dir());
-        wanted.extend(programs.into_iter().map(|program| match canonical(&program.dir) {
-            dir if dir == folder => format!("run `{program}`"),
-            dir => format!("run `{program}` in {dir}"),
-        }));
-        let mut targets = Vec::new();
-        for target in wanted {
-            if !store.trusts(&folder, &target)? {
-                targets.push(target);
+        let mut wanted: BTreeMap<String, String> = calls.into_iter().map(|call| (call.clone(), call)).collect();
+        for program in programs {
+            let target = match canonical(&program.dir) {
+                dir if dir == folder => format!("run `{program}`"),
+                dir => format!("run `{program}` in {dir}"),
+            };
+            // A masked argument is a part of what was agreed to, so a change to it is asked about as well.
+            let mut typed = Typed::default();
+            typed.command(&program.argv);
+            let masked = (!typed.found.is_empty()).then(|| format!(" {}", text::digest(program.argv.join("\0"))));
+            wanted.insert(target.clone() + &masked.unwrap_or_default(), target);
+        }
+        let mut request = Self { folder, targets: Vec::new(), records: Vec::new() };
+        for (record, target) in wanted {
+            if !store.trusts(&request.folder, &record)? {
+                request.targets.push(target);
+                request.records.push(record);
             }
         }
-        Ok((!targets.is_empty()).then_some(Self { folder, targets }))
+        Ok((!request.targets.is_empty()).then_some(request))
     }
 
     /// Remembers the user's yes.
     pub fn grant(&self, store: &Store) -> Result<()> {
-        store.trust(&self.folder, &self.targets)
+        store.trust(&self.folder, &self.records)
     }
 }
 
@@ -78,6 +93,12 @@ fn calls_of(address: &WebAddress, suite: &Suite) -> Vec<String> {
 pub fn calling(address: &WebAddress) -> String {
     let headers = address.shown_headers().into_iter().map(|(name, value)| format!(" with `{name}: {value}`"));
     format!("call {address}{}", headers.collect::<String>())
+}
+
+/// A body can carry them away too.
+fn in_body(agent: &HttpAgent) -> String {
+    let names = agent.body_templates().into_iter().flat_map(secrets::variables_in);
+    names.map(|name| format!(" with `${{{name}}}` in its body")).collect()
 }
 
 fn canonical(dir: &std::path::Path) -> String {

@@ -1,6 +1,7 @@
 //! The HTTP API, through the real binary.
 
 mod agents;
+mod contract;
 mod endpoints;
 mod guards;
 mod retries;

@@ -1,7 +1,7 @@
 //! `etude versions`.
 
 use crate::shop::{self, ALL, answer};
-use crate::support::ModelServer;
+use crate::support::{ModelServer, Project};
 
 #[test]
 fn versions_are_listed_shown_diffed_and_rerun() {
@@ -47,4 +47,85 @@ fn a_tool_comes_back_without_its_program() {
     project.etude("versions restore latest shop.yaml").exits(0).says("these tools again: look");
     let agent = project.read("shop.agent.yaml");
     assert!(agent.contains("seen") && !agent.contains("look.sh"), "{agent}");
+}
+
+/// Runs the agent as `then`, and restores that version over `now`.
+fn restored(then: &[(&str, &str)], now: &[(&str, &str)]) -> Project {
+    let server = ModelServer::start(answer);
+    let project = shop::with_baseline(&server, ALL);
+    project.write("shop.md", format!("You know {ALL}"));
+    then.iter().for_each(|(file, text)| _ = project.write(file, text));
+    project.etude("run shop.yaml").exits(0);
+    now.iter().for_each(|(file, text)| _ = project.write(file, text));
+    project.etude("versions restore latest shop.yaml").exits(0).says("Restored");
+    project.etude("versions restore latest shop.yaml").exits(0).says("already");
+    project
+}
+
+const EQUIPPED: &str = "\
+model: openai/agent
+prompt_file: shop.md
+params:
+  temperature: 0.2  # steady
+  api_key: typed-key-0001
+  seed: 7
+tools:
+  # Reads only.
+  - description: Look.  # short
+    name: look
+    parameters:
+      type: object
+      properties:
+        id: {type: string}  # as printed
+        full: {type: boolean}
+    url: https://me:pw@shop.example/look?token=typed-key-0002
+    headers: {X-Api-Key: typed-key-0003}
+    mock: [{returns_file: seen.txt}]
+  - type: function
+    function: {name: note, description: Note.}
+  # The last resort.
+  - {name: hand_off, ends_conversation: true}
+";
+
+#[test]
+fn restoring_changes_only_what_differs() {
+    let (note, resort) = ("  - type: function\n", "  # The last resort.\n");
+    let tail = &EQUIPPED[EQUIPPED.find(resort).unwrap()..];
+    for now in [
+        EQUIPPED.replace("Look.", "Look twice.").replace("Note.", "Jot."),
+        EQUIPPED.replace("0.2", "1").replace("  seed: 7\n", "  top_p: 1\n"),
+        EQUIPPED.replace("id: {type: string}", "id: {type: integer, minimum: 1}"),
+        EQUIPPED.replace("        full: {type: boolean}\n", "").replace(", ends_conversation: true", ""),
+        EQUIPPED.replace(note, &format!("  # New.\n  - name: extra\n    description: More.\n{note}")),
+        EQUIPPED.replace(tail, "").replace("tools:\n", &format!("tools:\n{tail}")),
+        EQUIPPED.replace("  - description: Look.", "  - strict: true\n    description: Look."),
+    ] {
+        let project = restored(&[("shop.agent.yaml", EQUIPPED), ("seen.txt", "Seen")], &[("shop.agent.yaml", &now)]);
+        assert_eq!(project.read("shop.agent.yaml"), EQUIPPED, "from:\n{now}");
+    }
+}
+
+#[test]
+fn restoring_leaves_a_tools_file_as_it_was_exported() {
+    let own = "tools:\n  - name: look  # ours\n    mock: [{returns_file: shop.md}]\n";
+    let agent = format!("model: openai/agent\nprompt_file: shop.md\ntools_file: tools.json\n{own}");
+    let then = r#"[{"name": "look", "description": "Look."}, {"name": "note", "description": "Note."}]"#;
+    for (now, keeps_file) in [(then.replace('.', "!"), true), (then.replace('[', r#"[{"name": "extra"}, "#), false)] {
+        let project = restored(&[("shop.agent.yaml", &agent), ("tools.json", then)], &[("tools.json", &now)]);
+        let agent = project.read("shop.agent.yaml");
+        assert!(agent.contains(own) && agent.contains("tools_file") == keeps_file, "{agent}");
+        assert_eq!(project.read("tools.json"), now);
+    }
+}
+
+#[test]
+fn a_version_whose_key_is_gone_is_not_restored() {
+    let server = ModelServer::start(answer);
+    let project = shop::with_baseline(&server, ALL);
+    project.write("shop.md", format!("You know {ALL}"));
+    project.write("shop.agent.yaml", EQUIPPED).write("seen.txt", "Seen").etude("run shop.yaml").exits(0);
+    let now = EQUIPPED.replace("  api_key: typed-key-0001\n", "");
+    project.write("shop.agent.yaml", &now);
+    project.etude("versions restore latest shop.yaml").exits(2).says("`params.api_key` held a credential");
+    assert_eq!(project.read("shop.agent.yaml"), now);
 }

@@ -50,7 +50,7 @@ fn an_appended_scenario_loads_back_equal_in_every_layout() {
 fn the_manuals_scenarios_survive_being_written_out() {
     for (_, text) in &examples()[1..] {
         for scenario in &loaded(text).scenarios {
-            let copy = Scenario { id: "copy".into(), ..(**scenario).clone() };
+            let copy = Scenario { id: "copy".into(), written_id: None, ..(**scenario).clone() };
             let edited = append_scenario(text, &scenario_yaml(&copy)).unwrap();
             assert_eq!(**loaded(&edited).scenario("copy").unwrap(), copy);
         }
@@ -80,7 +80,8 @@ fn an_anchor_in_use_is_not_deleted() {
 #[test]
 fn the_outline_finds_a_case_by_its_scenario() {
     let found = outline(LAYOUTS[0]);
-    assert_eq!((found.scenario("a/case"), found.scenario_at(9)), (Some(2..6), Some("b")));
+    assert_eq!((found.scenario("a/case"), found.scenario_at(9)), (None, Some("b")));
+    assert_eq!(outline(&format!("{}\ndefaults: {{cases: {{case: {{}}}}}}", LAYOUTS[0])).scenario("a/case"), Some(2..6));
 }
 
 #[test]

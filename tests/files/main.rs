@@ -4,6 +4,7 @@ mod commands;
 mod editing;
 mod folders;
 mod reading;
+mod refusals;
 mod schemas;
 #[path = "../support/mod.rs"]
 mod support;

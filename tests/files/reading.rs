@@ -1,6 +1,6 @@
 //! Files as people write them mean what was meant, or get a message that names the cause.
 
-use etude::suite::{Loader, outline};
+use etude::suite::{Loader, RequestKind, outline};
 use serde_json::json;
 
 use super::{examples, load, loaded};
@@ -79,7 +79,9 @@ fn each_slip_is_named_on_its_line() {
 fn a_request_reaches_nothing_beyond_itself() {
     let mut agent = (*loaded(examples()[1].1).agent).clone();
     agent.vars.insert("secret".into(), "hidden".into());
-    let request = |body: serde_json::Value| Loader::default().request(&body.to_string(), agent.clone().into(), None);
+    let request = |body: serde_json::Value| {
+        Loader::default().request(RequestKind::DryRun, &body.to_string(), agent.clone().into(), None)
+    };
     let suite = request(json!({"vars": {"shop": "x"}, "scenario": {"turns": [{"user_msg": "{{secret}}"}]}})).unwrap();
     assert_eq!(suite.scenarios[0].turns[0].user_msg, "{{secret}}");
     assert!(suite.scenarios[0].vars.is_empty() && suite.files.is_empty());

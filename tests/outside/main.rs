@@ -6,6 +6,7 @@ mod answers;
 mod command_agent;
 mod mcp;
 mod processes;
+mod secrets;
 mod site;
 #[path = "../support/mod.rs"]
 mod support;

@@ -204,3 +204,14 @@ async fn a_back_end_gets_a_long_integer_as_a_number() {
     let suite = format!("{GREETING}backend: {}", json!(["sh", "-c", backend]));
     play("openai/m", &suite, calling(r#"{"id": 12345678901234567890123}"#)).await.0.exits(0).says("\"exact\"");
 }
+
+#[tokio::test]
+async fn a_key_that_a_reply_repeats_in_pieces_is_masked() {
+    for model in PROTOCOLS {
+        let halves = pieces(&[&KEY[..9], &KEY[9..]]);
+        let said = Said { reasoning: halves.clone(), text: halves, calls: vec![vec![json!({"k": [KEY]}).to_string()]] };
+        let script = move |request: &Received| if request.number == 0 { said.to(request) } else { hi(request) };
+        let (outcome, _) = play(model, GREETING, script).await;
+        assert!(!outcome.says("[key]").stdout.contains(KEY));
+    }
+}

@@ -9,6 +9,7 @@ mod checks;
 mod durability;
 mod import;
 mod judge;
+mod log;
 mod messages;
 mod outcomes;
 #[cfg(unix)]

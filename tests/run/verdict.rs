@@ -218,3 +218,27 @@ fn a_rate_that_errors_or_other_shards_could_tip_is_undecided() {
         project.etude("run s.yaml --shard 1/1").exits(1);
     }
 }
+
+#[test]
+fn an_id_with_a_slash_is_no_case_of_the_id_before_it() {
+    let server = agreeable();
+    let scenario = |id: &str| format!("{{id: {id}, turns: [yes], must_contain: yes}}");
+    let ids = ["billing", "billing/refund", "ship, cases: {a: {n: 1}, b/c: {n: 2}}", "ship/b"];
+    let project = project(&server, &format!("scenarios: [{}]", ids.map(scenario).join(", ")));
+    let selected = |command: &str| -> Vec<String> {
+        let report = project.etude(&format!("{command} --format json")).exits(0).json();
+        report["results"].as_array().unwrap().iter().map(|it| it["scenario_id"].as_str().unwrap().into()).collect()
+    };
+    let whole = project.etude("run s.yaml --format json").exits(0).stdout;
+    let id = serde_json::from_str::<serde_json::Value>(&whole).unwrap()["run_id"].take();
+    for command in ["run s.yaml".into(), format!("show {id}")] {
+        assert_eq!(selected(&format!("{command} --only billing")), ["billing"]);
+        assert_eq!(selected(&format!("{command} --only ship")), ["ship/a", "ship/b/c"]);
+        assert_eq!(selected(&format!("{command} --only ship/b")), ["ship/b"]);
+    }
+    // Etude 0.1.0 did not store which ids are cases.
+    project.write("old.json", whole.replace("written_id", "unknown"));
+    assert_eq!(selected("show old.json --only billing"), ["billing"]);
+    assert_eq!(selected("show old.json --only ship"), ["ship/a", "ship/b/c", "ship/b"]);
+    assert!(!project.etude(&format!("compare old.json {id}")).exits(0).stdout.contains("edit"));
+}

@@ -42,6 +42,7 @@ impl Driver {
         let waited =
             self.runtime.block_on(async { tokio::time::timeout(patience, self.studio.wait(&mut input)).await });
         let Ok(handoffs) = waited else { return false };
+        assert!(self.studio.panics().is_empty(), "{:?}", self.studio.panics());
         self.handoffs.extend(handoffs.unwrap());
         self.studio.draw(&mut self.terminal).unwrap();
         true

@@ -221,7 +221,7 @@ fn a_scenarios_own_repeats_and_rate_are_shown_and_decide_its_mark() {
         let first = std::sync::atomic::AtomicBool::new(true);
         move |asked| match asked.tool_result().is_some() && first.swap(false, std::sync::atomic::Ordering::SeqCst) {
             true => crate::support::Say::text("Some day."),
-            false => crate::shop::script(asked),
+            false => script(asked),
         }
     });
     shop.write("shop.yaml", &SUITE.replace("tags: [smoke]", "repeats: 4\n    min_pass_rate: 0.75"));
@@ -240,4 +240,40 @@ fn the_version_that_a_suite_names_is_the_one_that_plays() {
     shop.open().press("R").sees("1/3 passed in").lacks("~");
     let versions: Vec<String> = shop.stored_runs().into_iter().map(|run| run.agent_version).collect();
     assert_eq!(versions, [first.clone(), first]);
+}
+
+#[test]
+fn a_judges_unusable_answers_can_be_read_whole() {
+    let shop = Shop::with(|asked| match asked.model() {
+        "judge" => Say::text(format!("{}The very end.", "I would rather not. ".repeat(12))),
+        _ => crate::shop::script(asked),
+    });
+    shop.open().resize(160, 48).press("end r").sees("answer 1 it is not one JSON object").sees("very end.");
+}
+
+#[test]
+fn a_key_is_masked_while_it_streams() {
+    let shop = Shop::with(|_| Say::Stall("Use sk-test-0123456789 or else sk-test-01234".into()));
+    let mut studio = shop.open();
+    assert!(!studio.press("r").sees("Use [key] or else").screen().contains("sk-test"));
+}
+
+#[cfg(unix)]
+#[test]
+fn an_outside_agents_stderr_is_shown() {
+    let shop = Shop::new();
+    shop.write("agent.sh", r#"read -r line; echo "cache miss" >&2; echo '{"content": "Hello"}'"#);
+    shop.write("shop.yaml", "agent: {command: sh agent.sh}\nscenarios: [{id: a, turns: [Hi], must_contain: Hello}]");
+    shop.open().press("r").sees("Trust this suite?").press("y").sees("stderr cache miss").sees("Agent  Hello");
+}
+
+#[test]
+fn deleting_tells_a_case_from_a_scenario_with_a_slash() {
+    let shop = Shop::new();
+    let head = "agent: shop.agent.yaml\ndefaults: {turns: [Hi], must_contain: Hello}\nscenarios:\n";
+    let (whole, own) = ("  - {id: bill, cases: {refund/late: {n: 1}}}\n", "  - {id: bill/refund}\n");
+    shop.write("shop.yaml", &format!("{head}{whole}{own}"));
+    let mut studio = shop.open();
+    studio.press("end d").sees("Delete bill/refund from").press("esc home d").sees("Delete bill, with all its cases");
+    studio.press("y").until("the file to change", |_| shop.read("shop.yaml") == format!("{head}{own}"));
 }

@@ -7,7 +7,6 @@ use super::Text;
 use crate::formats::Stop;
 use crate::provider::failure::Failure;
 use crate::provider::response::too_large;
-use crate::provider::secret::Key;
 use crate::provider::{Delta, Reply};
 use crate::transcript::thinking::{self, Piece, Separator};
 use crate::transcript::{Echo, Step, ToolCall};
@@ -38,11 +37,7 @@ pub(in crate::provider) struct Draft<'a> {
 struct Words<'a> {
     text: String,
     reasoning: String,
-    /// In bytes, as is `reasoning_shown`.
-    text_shown: usize,
-    reasoning_shown: usize,
     on_delta: &'a mut (dyn FnMut(Delta<'_>) + Send),
-    key: Option<&'a Key>,
 }
 
 #[derive(Default)]
@@ -69,16 +64,9 @@ pub(in crate::provider) struct Tokens {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(on_delta: &'a mut (dyn FnMut(Delta<'_>) + Send), key: Option<&'a Key>) -> Self {
+    pub fn new(on_delta: &'a mut (dyn FnMut(Delta<'_>) + Send)) -> Self {
         Self {
-            words: Words {
-                text: String::new(),
-                reasoning: String::new(),
-                text_shown: 0,
-                reasoning_shown: 0,
-                on_delta,
-                key,
-            },
+            words: Words { text: String::new(), reasoning: String::new(), on_delta },
             separator: Separator::default(),
             calls: Vec::new(),
             parts: Vec::new(),
@@ -164,15 +152,11 @@ impl<'a> Draft<'a> {
     pub fn finish(mut self, echo: Option<Echo>) -> Result<Reply, Failure> {
         let stop = self.stop.ok_or_else(Failure::cut)?;
         self.separator.finish(&mut |piece| self.words.add(piece));
-        self.words.show(true);
-        let Words { text, reasoning, key, .. } = self.words;
+        let Words { text, reasoning, .. } = self.words;
         let (text, reasoning) = thinking::separate_unopened(text, reasoning);
         let malformed = self.calls.pop_if(|_| stop == Stop::MalformedCall).map(DraftCall::finish_unread);
         let calls = self.calls.into_iter().map(DraftCall::finish).chain(malformed).collect();
-        let mut step = Step { text, reasoning, calls, echo, ..Step::default() };
-        if let Some(key) = key {
-            key.mask_step(&mut step);
-        }
+        let step = Step { text, reasoning, calls, echo, ..Step::default() };
         Ok(Reply { step, cut: stop.ending() })
     }
 }
@@ -180,28 +164,16 @@ impl<'a> Draft<'a> {
 impl Words<'_> {
     fn add(&mut self, piece: Piece<'_>) {
         match piece {
-            Piece::Speech(words) => self.text.push_str(words),
-            Piece::Reasoning(words) => self.reasoning.push_str(words),
+            Piece::Speech("") | Piece::Reasoning("") => {}
+            Piece::Speech(words) => {
+                self.text.push_str(words);
+                (self.on_delta)(Delta::Text(words));
+            }
+            Piece::Reasoning(words) => {
+                self.reasoning.push_str(words);
+                (self.on_delta)(Delta::Reasoning(words));
+            }
         }
-        self.show(false);
-    }
-
-    /// Passes on what is new. A key may come in pieces, so until the end its possible start is held back.
-    fn show(&mut self, at_end: bool) {
-        let key = self.key;
-        let mut show = |all: &str, shown: &mut usize, as_delta: fn(&str) -> Delta<'_>| {
-            if *shown == all.len() {
-                return;
-            }
-            let new = &all[*shown..];
-            let new = &new[..new.len() - key.filter(|_| !at_end).map_or(0, |key| key.started_in(new))];
-            *shown += new.len();
-            if !new.is_empty() {
-                (self.on_delta)(as_delta(&key.map_or(new.into(), |key| key.mask(new))));
-            }
-        };
-        show(&self.reasoning, &mut self.reasoning_shown, |piece| Delta::Reasoning(piece));
-        show(&self.text, &mut self.text_shown, |piece| Delta::Text(piece));
     }
 }
 

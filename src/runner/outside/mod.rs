@@ -15,9 +15,9 @@ use serde_json::Value;
 
 use super::agent::AgentUnderTest;
 use super::toolbox::Toolbox;
-use super::web::{Unreachable, WebReply};
+use super::web::WebReply;
 use crate::formats::is_envelope;
-use crate::process::{self, Blamed, Child};
+use crate::process::{self, Child, Failure, FailureKind};
 use crate::provider::{Call, Delta, Reply};
 use crate::suite::{AgentKind, Check, HttpAgent, Program, Scenario, Vars};
 use crate::transcript::{Ending, Fault, FaultSource, Step, Turn};
@@ -48,7 +48,7 @@ impl OutsideAgent {
     }
 
     async fn ask(&mut self, turns: &[Turn], call: Call<'_>) -> Result<Said, Fault> {
-        let (toolbox, body) = (self.toolbox.clone(), self.asking.body(turns));
+        let toolbox = self.toolbox.clone();
         let is_continuing =
             turns.len() > 1 || turns.iter().any(|turn| !turn.steps.is_empty() || !turn.parts.is_empty());
         if !std::mem::replace(&mut self.was_asked, true) && is_continuing && !self.asking.sends_messages() {
@@ -56,13 +56,13 @@ impl OutsideAgent {
             return Err(Fault::new(FaultSource::Provider, problem));
         }
         let said = match &toolbox.suite.agent.kind {
-            AgentKind::Url(agent) => self.ask_url(agent, &body, turns, call).await.map_err(|error| {
-                let blamed = process::blame(&agent.address.to_string(), &error, "");
+            AgentKind::Url(agent) => self.ask_url(agent, turns, call).await.map_err(|failure| {
                 // A server that has been up may be back for the next conversation.
-                Fault { fatal: error.is::<Unreachable>() && !toolbox.web.has_answered(), ..fault(&blamed.into()) }
+                let fatal = failure.kind == FailureKind::Unreachable && !toolbox.web.has_answered();
+                Fault { fatal, ..fault(failure.of(&agent.address)) }
             }),
-            AgentKind::Command(program) => self.ask_program(program, &body, turns, call).await,
-            AgentKind::Model(_) | AgentKind::Unknown => Err(fatal(&anyhow!("this agent cannot be run"))),
+            AgentKind::Command(program) => self.ask_program(program, &self.asking.body(turns), turns, call).await,
+            AgentKind::Model(_) | AgentKind::Unknown => Err(fatal(anyhow!("this agent cannot be run"))),
         }?;
         if let Some(available) = &said.available_tools {
             toolbox.check_names(&self.scenario, &available.iter().map(String::as_str).collect::<Vec<_>>())?;
@@ -70,11 +70,12 @@ impl OutsideAgent {
         Ok(said)
     }
 
-    async fn ask_url(&self, agent: &HttpAgent, body: &Value, turns: &[Turn], call: Call<'_>) -> Result<Said> {
+    async fn ask_url(&self, agent: &HttpAgent, turns: &[Turn], call: Call<'_>) -> Result<Said, Failure> {
+        let body = &self.asking.body_to_send(turns, &self.toolbox.web).map_err(Failure::unreachable)?;
         let (address, vars, mut refusals) =
             (agent.address.on_server(self.asking.declared()), self.asking.vars(turns), 0);
         loop {
-            let (permit, started) = (call.slots.acquire().await?, Instant::now());
+            let (permit, started) = (call.slots.acquire().await, Instant::now());
             let reply = process::within(call.time_limit, self.toolbox.web.post(&address, &vars, body)).await?;
             drop(permit);
             let wait = reply.retry_after.unwrap_or(Duration::from_secs(1 << refusals));
@@ -97,10 +98,10 @@ impl OutsideAgent {
         call: Call<'_>,
     ) -> Result<Said, Fault> {
         let (_permit, started) = (call.slots.acquire().await, Instant::now());
-        let mut child = self.child.take().map_or_else(|| Child::spawn(program), Ok).map_err(|error| fatal(&error))?;
-        let answer = child.ask(body, call.time_limit).await.map_err(|error| fault(&error))?;
+        let mut child = self.child.take().map_or_else(|| Child::spawn(program), Ok).map_err(fatal)?;
+        let answer = child.ask(body, call.time_limit).await.map_err(fault)?;
         let said = child.process.explain(self.read(&answer, &HttpAgent::default(), turns)).await;
-        let mut said = said.map_err(|error| fault(&error))?.took(started.elapsed());
+        let mut said = said.map_err(fault)?.took(started.elapsed());
         said.steps[0].stderr = child.process.take_stderr().await;
         self.child = Some(child);
         Ok(said)
@@ -167,11 +168,11 @@ fn is_framed(text: &str) -> bool {
     is_vercel || is_event || is_json
 }
 
-fn fault(error: &anyhow::Error) -> Fault {
-    let too_slow = error.downcast_ref::<Blamed>().is_some_and(|blamed| blamed.too_slow);
-    Fault::new(if too_slow { FaultSource::Timeout } else { FaultSource::Provider }, format!("{error:#}"))
+fn fault(failure: Failure) -> Fault {
+    let origin = if failure.kind == FailureKind::TooSlow { FaultSource::Timeout } else { FaultSource::Provider };
+    Fault::new(origin, failure.to_string())
 }
 
-fn fatal(error: &anyhow::Error) -> Fault {
-    Fault { fatal: true, ..fault(error) }
+fn fatal(error: anyhow::Error) -> Fault {
+    Fault { fatal: true, ..fault(error.into()) }
 }

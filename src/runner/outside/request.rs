@@ -1,8 +1,12 @@
 //! What an outside agent is sent: OpenAI-style messages, or the user's own template filled in.
 
+use std::convert::Infallible;
+
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use crate::formats::write_messages;
+use crate::runner::web::Web;
 use crate::suite::{Agent, AgentKind, HttpAgent, Params, Tool, Vars, substitute, substitute_json};
 use crate::transcript::Turn;
 
@@ -23,7 +27,8 @@ impl Asking {
             json!({"type": "function", "function": substitute_json(&function, vars)})
         };
         Self {
-            conversation_id: random_uuid(),
+            // Many applications accept nothing but a UUID as an id.
+            conversation_id: uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid().to_string(),
             prompt: substitute(&agent.prompt, vars).into_owned(),
             tools: tools.iter().map(definition).collect(),
             params: agent.params.clone(),
@@ -56,9 +61,18 @@ impl Asking {
         &self.vars
     }
 
+    pub fn body_to_send(&self, turns: &[Turn], web: &Web) -> Result<Value> {
+        match &self.template {
+            Some(template) => fill(template, &self.vars(turns), &|text| web.expand(text)).context("in its `body`"),
+            None => Ok(self.body(turns)),
+        }
+    }
+
+    /// With a template's `${VARIABLES}` left as they are.
     pub fn body(&self, turns: &[Turn]) -> Value {
         if let Some(template) = &self.template {
-            return substitute_json(template, &self.vars(turns));
+            let Ok(body) = fill::<Infallible>(template, &self.vars(turns), &|text| Ok(text.into()));
+            return body;
         }
         let mut body = json!({"conversation_id": self.conversation_id, "messages": self.messages(turns)});
         if !self.tools.is_empty() {
@@ -77,8 +91,14 @@ impl Asking {
     }
 }
 
-/// Many applications accept nothing else as an id.
-fn random_uuid() -> String {
-    let hex = format!("{:032x}", fastrand::u128(..));
-    format!("{}-{}-4{}-a{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
+/// Fills a template's keys and strings: first by `expand`, so that a variable's value cannot name the environment.
+fn fill<E>(template: &Value, vars: &Vars, expand: &impl Fn(&str) -> Result<String, E>) -> Result<Value, E> {
+    let field =
+        |(key, value): (&String, _)| Ok((substitute(&expand(key)?, vars).into_owned(), fill(value, vars, expand)?));
+    match template {
+        Value::String(text) => Ok(substitute_json(&expand(text)?.into(), vars)),
+        Value::Array(items) => items.iter().map(|item| fill(item, vars, expand)).collect(),
+        Value::Object(fields) => fields.iter().map(field).collect(),
+        other => Ok(other.clone()),
+    }
 }

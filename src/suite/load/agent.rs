@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::data::ANY;
 use super::keys;
 use super::reader::{Fields, Reader};
-use super::unfilled::is_web_address;
+use super::unfilled::may_be_web_address;
 use crate::suite::tree::{self, Node};
-use crate::suite::{Agent, AgentKind, HttpAgent, McpServer, ModelId, Params, Program, Target, WebAddress};
+use crate::suite::{Agent, AgentKind, HttpAgent, McpServer, ModelId, Params, Problem, Program, Target, WebAddress};
 use crate::text::excerpt;
 
 impl<'r> Reader<'r> {
@@ -25,7 +25,11 @@ impl<'r> Reader<'r> {
         let mut agent = Agent { name, path: Some(self.path.into()), ..Agent::default() };
         agent.kind = self.kind(&fields).unwrap_or_default();
         self.at_most_one(&fields, &["prompt", "prompt_file"]);
-        if let Some((path, text)) = fields.get("prompt_file").and_then(|file| self.named_file(file)) {
+        if let Some((file, (path, text))) = fields.get("prompt_file").and_then(|it| Some((it, self.named_file(it)?))) {
+            if text.trim().is_empty() {
+                let message = "this file is empty, so the agent has no prompt";
+                self.load.warn(|| Problem::at(self.path, self.source, file.span.clone(), message));
+            }
             (agent.prompt_file, agent.prompt) = (Some(path), text.to_string());
         } else if let Some(prompt) = fields.get("prompt") {
             agent.prompt = self.text(prompt).unwrap_or_default();
@@ -127,7 +131,7 @@ impl<'r> Reader<'r> {
         let node = fields.get("url")?;
         let address = WebAddress { url: self.word(node)?, ..WebAddress::default() };
         // A server that variables choose is checked with the suite that gives them.
-        if !address.server_and_path().0.contains("{{") && !is_web_address(&address.url) {
+        if !address.server_and_path().0.contains("{{") && !may_be_web_address(&address) {
             return self.expected(node, "an address that starts with http:// or https://", "");
         }
         let headers = fields.get("headers").map_or(&[][..], |headers| self.entries(headers, "headers"));
@@ -153,6 +157,10 @@ impl<'r> Reader<'r> {
         self.local_only(node)?;
         let argv: Vec<String> = match node.scalar() {
             None => node.items().iter().map(|argument| self.text(argument)).collect::<Option<_>>()?,
+            Some(line) if loses_a_backslash(line) => {
+                let help = "write `/` between folders, or put the argument in single quotes to keep its `\\`";
+                return self.refuse(node, "a `\\` in this command would be dropped", help);
+            }
             // Split first, so that a variable stays one argument whatever it holds.
             Some(line) => match shell_words::split(line) {
                 Ok(words) if words.iter().any(|word| matches!(word.as_str(), "|" | "&&" | "||" | ">" | "<" | ";")) => {
@@ -168,4 +176,19 @@ impl<'r> Reader<'r> {
         let dir = Path::new(".").join(self.dir());
         Some(Program { argv, dir: std::path::absolute(&dir).unwrap_or(dir) })
     }
+}
+
+/// Outside quotes a backslash escapes what follows. Before anything that needs no escaping, it was meant as itself.
+fn loses_a_backslash(line: &str) -> bool {
+    let (mut letters, mut quote) = (line.chars(), None);
+    while let Some(letter) = letters.next() {
+        match (letter, quote) {
+            ('\\', None) if letters.next().is_some_and(|next| !" \t\n'\"\\#".contains(next)) => return true,
+            ('\\', Some('"')) => _ = letters.next(),
+            ('\'' | '"', None) => quote = Some(letter),
+            _ if quote == Some(letter) => quote = None,
+            _ => {}
+        }
+    }
+    false
 }

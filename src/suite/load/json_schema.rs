@@ -1,9 +1,9 @@
 //! JSON Schemas that give editors completion and help. They check shapes; the loader checks the rest.
 
+use heck::ToLowerCamelCase;
 use serde_json::{Map, Value, json};
 
 use super::keys::{Holds, Key, MAPPINGS};
-use crate::suite::tree::camel_case;
 
 pub fn suite_schema() -> Value {
     document("suite")
@@ -38,7 +38,9 @@ fn define(kind: &str, definitions: &mut Map<String, Value>) {
         schema["description"] = (*about).into();
         properties.insert((*name).into(), schema);
         let alias = json!({"$ref": format!("#/definitions/{kind}/properties/{name}")});
-        properties.entry(camel_case(name).collect::<String>()).or_insert(alias);
+        if !name.starts_with('_') {
+            properties.entry(name.to_lower_camel_case()).or_insert(alias);
+        }
     }
     definitions[kind] = json!({"type": "object", "properties": properties, "additionalProperties": false});
 }

@@ -8,6 +8,7 @@ mod keys;
 mod matchers;
 mod phrases;
 mod reader;
+mod request;
 mod scenario;
 mod tool_schema;
 mod tools;
@@ -21,6 +22,7 @@ pub(super) use data::{plain_value, weight};
 pub use json_schema::{agent_schema, suite_schema};
 pub(super) use reader::cannot_read;
 use reader::{Fields, Load, Reader};
+pub use request::RequestKind;
 use scenario::Context;
 
 use super::tree::Node;
@@ -44,7 +46,7 @@ enum Purpose {
     Run,
     Grade,
     /// With the agent that it is for, and the back end of that agent's suite.
-    Request(Arc<Agent>, Option<Program>),
+    Request(RequestKind, Arc<Agent>, Option<Program>),
 }
 
 impl Loader {
@@ -70,24 +72,37 @@ impl Loader {
             agent,
             path: Some(path.into()),
             files: load.files.take(),
+            warnings: load.warnings.take(),
             ..Suite::default()
         })
     }
 
     /// A request body of the HTTP API. It reads no file, and can name no agent, file, command, address or model.
-    pub fn request(&self, body: &str, agent: Arc<Agent>, backend: Option<Program>) -> Result<Suite, Problems> {
+    /// This is the API's one validator.
+    pub fn request(
+        &self,
+        kind: RequestKind,
+        body: &str,
+        agent: Arc<Agent>,
+        backend: Option<Program>,
+    ) -> Result<Suite, Problems> {
         let (load, path) = (Load::new(self, true), Path::new("request"));
-        if let Err(error) = serde_json::from_str::<serde::de::IgnoredAny>(body) {
+        if let Err(error) = serde_json::from_str::<serde_json::Value>(body) {
             return Err(Problem::in_file(path, format!("the body is not JSON: {error}")).into());
         }
-        load.finish(load.document(path, body, |body| body.suite(Purpose::Request(agent, backend))))
+        load.finish(load.document(path, body, |body| body.suite(Purpose::Request(kind, agent, backend))))
     }
 
     fn suite_file(&self, path: &Path, purpose: Purpose) -> Result<Suite, Problems> {
         let load = Load::new(self, false);
         let plays = matches!(purpose, Purpose::Run);
         let suite = load.file(path, |file| file.suite(purpose));
-        suite.iter().filter(|_| plays).for_each(|suite| load.find_unfilled(suite));
+        if let Some(suite) = suite.as_ref().filter(|_| plays) {
+            match suite.check_size() {
+                Ok(()) => load.find_unfilled(suite),
+                Err(error) => load.note(Problem::in_file(path, error.to_string())),
+            }
+        }
         Ok(Suite {
             path: Some(path.into()),
             files: load.files.take(),
@@ -126,7 +141,7 @@ impl<'r> Reader<'r> {
         let mut suite = self.settings(&fields);
         let problems = self.load.problem_count();
         let agent = match &purpose {
-            Purpose::Request(agent, backend) => {
+            Purpose::Request(_, agent, backend) => {
                 suite.backend.clone_from(backend);
                 Some(agent.clone())
             }
@@ -161,7 +176,13 @@ impl<'r> Reader<'r> {
         if let Some(defaults) = defaults.as_ref().filter(|_| self.load.problem_count() == problems) {
             self.refuse_constant_state(defaults.node, &scenarios.iter().map(Arc::as_ref).collect::<Vec<_>>(), &context);
         }
-        Some(Suite { scenarios, defaults: shared.unwrap_or_default().into(), ..suite })
+        let suite = Suite { scenarios, defaults: shared.unwrap_or_default().into(), ..suite };
+        if let Purpose::Request(kind, ..) = purpose
+            && self.load.problem_count() == 0
+        {
+            self.check_request(kind, &fields, &suite);
+        }
+        Some(suite)
     }
 
     /// Everything but the agent and the scenarios.
@@ -250,12 +271,7 @@ impl<'r> Reader<'r> {
             (None, Some(path)) => self.load.file(path, |file| file.agent_file()),
             (None, None) => {
                 if matches!(purpose, Purpose::Run) && !fields.has_strays {
-                    self.missing(
-                        self.root,
-                        "a suite",
-                        "agent",
-                        "add `agent: support.agent.yaml`, or pass --agent FILE",
-                    );
+                    self.missing(self.root, "a suite", "agent", "add `agent: support.agent.yaml`");
                 }
                 None
             }

@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::LazyLock;
 
+use heck::ToLowerCamelCase;
+
 use super::Loader;
 use super::keys::{self, Keys};
 use crate::suite::problem::line_number;
 use crate::suite::template::placeholders;
-use crate::suite::tree::{self, Kind, Node, camel_case, spells};
+use crate::suite::tree::{self, Kind, Node, spells};
 use crate::suite::{Problem, Problems, Vars, read_text, substitute};
 use crate::text::{closest, excerpt};
 
@@ -238,12 +240,15 @@ impl<'r> Reader<'r> {
                     if self.is_whole_entry(entry) {
                         let camel = written.contains(char::is_uppercase) && written.starts_with(char::is_lowercase);
                         let spelt: Vec<String> =
-                            known().map(|name| if camel { camel_case(name).collect() } else { name.into() }).collect();
+                            known().map(|name| if camel { name.to_lower_camel_case() } else { name.into() }).collect();
                         let message = format!("`{}` is not a key of {what}", excerpt(written, 60));
                         self.report(key, message, suggest(written, spelt.iter().map(String::as_str)));
                     }
                 }
             }
+        }
+        if self.load.is_request {
+            fields.found.iter().for_each(|(name, [_, value])| self.check_request_field(name, value));
         }
         Some(fields)
     }
@@ -345,7 +350,8 @@ impl<'r> Reader<'r> {
     pub fn choice<T: Copy>(self, node: &Node, what: &str, choices: &[(&str, T)]) -> Option<T> {
         let word = self.word(node)?;
         let letters = |text: &str| text.replace(['_', '-', ' '], "").to_lowercase();
-        let chosen = choices.iter().find(|(name, _)| *name == word || letters(name) == letters(&word));
+        let is_meant = |name: &str| name == word || (!self.load.is_request && letters(name) == letters(&word));
+        let chosen = choices.iter().find(|(name, _)| is_meant(name));
         chosen.map(|(_, value)| *value).or_else(|| {
             let help = suggest(&word, choices.iter().map(|(name, _)| *name));
             self.refuse(node, format!("`{}` is not {what}", excerpt(&word, 40)), help)

@@ -49,17 +49,18 @@ impl<'r> Reader<'r> {
             return self.report(place, "an id must be one line of at most 200 characters", "");
         }
         let layers: Vec<&Fields> = context.defaults.into_iter().chain([&own]).collect();
-        let mut read = |id: String, case: Option<&'r Node<'r>>, place| {
+        let mut read = |full_id: String, case: Option<&'r Node<'r>>, place| {
             let problems = self.load.problem_count();
             let Some(mut scenario) = self.layered(&layers, case, context) else { return };
-            scenario.id = id;
+            scenario.written_id = full_id.contains('/').then(|| id.clone());
+            scenario.id = full_id;
             if !own.has_strays && self.load.problem_count() == problems {
                 self.validate(&mut scenario, &own, context);
             }
             add(scenario, place);
         };
         match layers.iter().rev().find_map(|layer| layer.get("cases")) {
-            None => read(id, None, place),
+            None => read(id.clone(), None, place),
             Some(cases) if cases.entries().is_empty() => {
                 self.expected::<()>(cases, "named cases", "write `cases: {small: {amount: 5}, large: {amount: 500}}`");
             }

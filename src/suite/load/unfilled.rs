@@ -5,7 +5,8 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::reader::{Load, Reader};
-use crate::suite::template::{placeholders, strings, unfilled};
+use crate::secrets;
+use crate::suite::template::{placeholders, unfilled};
 use crate::suite::tree::Node;
 use crate::suite::{AgentKind, HttpAgent, Problem, Scenario, Suite, Target, Vars, WebAddress};
 use crate::text::{closest, excerpt};
@@ -35,7 +36,7 @@ impl Load<'_> {
         let http = if let AgentKind::Url(http) = &agent.kind { Some(http) } else { None };
         let live = || agent.tools.iter().filter_map(|tool| tool.live.as_ref()?.address());
         let texts = http.iter().map(|http| &http.address).chain(live()).flat_map(WebAddress::templates);
-        let texts = texts.chain(http.iter().flat_map(|http| &http.body).flat_map(strings));
+        let texts = texts.chain(http.iter().flat_map(|http| http.body_templates()));
         let has_names = texts.chain([agent.prompt.as_str()]).any(|text| placeholders(text).next().is_some());
 
         // Servers are asked for their tools once a run, before any scenario.
@@ -55,7 +56,7 @@ impl Load<'_> {
             let mut all = vars.clone();
             all.extend(HttpAgent::OWN_NAMES.map(|name| (name.into(), Value::Null)));
             self.check_address(file, &http.address, &vars, &all);
-            self.check_filled(file, http.body.iter().flat_map(strings), &all);
+            self.check_filled(file, http.body_templates(), &all);
         }
     }
 
@@ -64,7 +65,7 @@ impl Load<'_> {
         self.check_filled(file, [server], declared);
         self.check_filled(file, address.templates(), all);
         let filled = address.on_server(declared);
-        let is_wrong = unfilled(server, declared).next().is_none() && !is_web_address(&filled.url);
+        let is_wrong = unfilled(server, declared).next().is_none() && !may_be_web_address(&filled);
         if let Some(first) = placeholders(server).next().filter(|_| is_wrong) {
             let message = format!("filled in, this is not an address that starts with http:// or https://: {filled}");
             self.note(self.about(file, first.expression, message, declared).with_help(""));
@@ -88,8 +89,9 @@ impl Load<'_> {
     }
 }
 
-pub fn is_web_address(url: &str) -> bool {
-    reqwest::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+/// A server that the environment chooses is known only when it is called.
+pub fn may_be_web_address(address: &WebAddress) -> bool {
+    secrets::variables_in(address.server_and_path().0).next().is_some() || WebAddress::parse(&address.url).is_some()
 }
 
 fn lacks(name: &str) -> String {

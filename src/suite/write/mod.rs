@@ -1,11 +1,15 @@
 //! Writing files: tidy YAML from validated values, and edits that leave the rest of a file as it was.
 
+mod agent;
+mod document;
 mod edit;
 mod emit;
 mod outline;
 mod values;
 
-pub use edit::{EditError, append_scenario, delete_scenario, duplicate_scenario, restore_agent, set_agent_value};
+pub use agent::{inline_tools, restore_agent, set_agent_value};
+pub use document::EditError;
+pub use edit::{append_scenario, delete_scenario, duplicate_scenario};
 pub use outline::{Outline, outline};
 pub use values::scenario_yaml;
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::suite::tree::{self, Node};
 
@@ -10,6 +11,8 @@ use crate::suite::tree::{self, Node};
 pub struct Outline {
     /// Each id as it is written, in the order of the file.
     pub scenarios: Vec<(String, Range<usize>)>,
+    /// The names of the cases of each of `scenarios`.
+    cases: Vec<Arc<[String]>>,
     /// An inline agent.
     pub agent: Option<Range<usize>>,
     /// In an agent file or an inline agent.
@@ -26,7 +29,13 @@ pub fn outline(text: &str) -> Outline {
     let entry_lines = |[key, value]: &[Node; 2]| lines(key.span.start, value.span.end);
     let scenarios = root.get("scenarios").or(root.get("scenario")).map_or(&[][..], Node::items).iter();
     let agent = agent_of(&root);
+    let cases_of = |node: &Node| -> Option<Arc<[String]>> {
+        let cases = node.get("cases").filter(|cases| !cases.is_null())?;
+        Some(cases.entries().iter().map(|[name, _]| name.name().into()).collect())
+    };
+    let shared = root.get("defaults").and_then(cases_of).unwrap_or_default();
     Outline {
+        cases: scenarios.clone().map(|node| cases_of(node).unwrap_or_else(|| shared.clone())).collect(),
         scenarios: scenarios.map(|node| (id_of(node).into(), lines(node.span.start, node.span.end))).collect(),
         agent: root.entry("agent").filter(|[_, value]| value.is_map()).map(entry_lines),
         prompt: agent.entry("prompt").map(entry_lines),
@@ -37,7 +46,17 @@ pub fn outline(text: &str) -> Outline {
 impl Outline {
     /// A case, `id/name`, has the lines of its scenario.
     pub fn scenario(&self, id: &str) -> Option<Range<usize>> {
-        position(self.scenarios.iter().map(|(id, _)| id.as_str()), id).map(|index| self.scenarios[index].1.clone())
+        self.position(id).map(|index| self.scenarios[index].1.clone())
+    }
+
+    /// Of the scenario with this id, or else of the one that has it as a case.
+    pub(super) fn position(&self, wanted: &str) -> Option<usize> {
+        let ids = || self.scenarios.iter().map(|(id, _)| id.as_str());
+        let has_case = |(id, cases): (&str, &Arc<[String]>)| {
+            let name = wanted.strip_prefix(id).and_then(|rest| rest.strip_prefix('/'));
+            name.is_some_and(|name| cases.iter().any(|case| case == name))
+        };
+        ids().position(|id| id == wanted).or_else(|| ids().zip(&self.cases).position(has_case))
     }
 
     pub fn scenario_at(&self, line: usize) -> Option<&str> {
@@ -58,10 +77,4 @@ pub(super) fn agent_of<'n>(root: &'n Node<'n>) -> &'n Node<'n> {
 
 pub(super) fn id_of<'n>(scenario: &'n Node) -> &'n str {
     scenario.get("id").map_or("dry-run", |id| id.name().trim())
-}
-
-/// The scenario with this id, or else the one that it is a case of.
-pub(super) fn position<'i>(ids: impl Iterator<Item = &'i str>, wanted: &str) -> Option<usize> {
-    let owns = |id: &str| wanted.strip_prefix(id).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-    ids.enumerate().filter(|(_, id)| owns(id)).max_by_key(|(_, id)| id.len()).map(|(index, _)| index)
 }

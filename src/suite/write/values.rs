@@ -6,7 +6,7 @@ use super::emit;
 use crate::formats::write_messages;
 use crate::suite::{
     ArgsMatch, CallOrder, Check, CheckKind, Checks, Criterion, ExpectedCall, MockRule, Mood, Only, Scenario, Target,
-    Tool, Trajectory,
+    Tool, Trajectory, unmasked_vars,
 };
 use crate::transcript::ToolCall;
 
@@ -16,7 +16,7 @@ pub fn scenario_yaml(scenario: &Scenario) -> String {
 }
 
 /// Drops the entries of an object that are null, false or empty.
-fn tidy(mut value: Value) -> Value {
+pub fn tidy(mut value: Value) -> Value {
     let is_usual = |item: &Value| [Value::Null, false.into(), "".into(), json!([]), json!({})].contains(item);
     if let Some(map) = value.as_object_mut() {
         map.retain(|_, item| !is_usual(item));
@@ -56,7 +56,7 @@ fn scenario_value(scenario: &Scenario) -> Value {
     "min_pass_rate": scenario.min_pass_rate.map(number),
     "must_pass": scenario.must_pass,
         "known_failing": scenario.known_failing,
-        "vars": scenario.vars,
+        "vars": unmasked_vars(&scenario.vars),
         "state": scenario.state,
         "mocks": Value::from_iter(mocks),
         "history": Value::from_iter(write_messages(&scenario.history).into_iter().map(message)),
@@ -171,7 +171,7 @@ fn rules(rules: &[MockRule]) -> Value {
 pub fn tool(tool: &Tool) -> Value {
     let live = match &tool.live {
         Some(Target::Command(program)) => json!({"command": program.argv}),
-        Some(Target::Url(address)) => tidy(json!(address)),
+        Some(Target::Url(address)) => tidy(json!({"url": address.url, "headers": address.headers})),
         None => Value::Null,
     };
     joined([

@@ -28,6 +28,10 @@ impl App {
             Message::Preparing(progress) => shell.workspace.preparing = progress,
             Message::Blocked(error, retry) => self.ask_about(error, retry),
             Message::Failed(message) => shell.warn(message),
+            Message::Panicked(report) => {
+                let text = format!("What it was doing, such as a save or a run, has not finished.\n\n{report}");
+                shell.open(Dialog::new("Etude has met a bug", text));
+            }
             Message::Intent(intent) => shell.intend(intent),
             Message::Stored(stored::News::Promoted(header)) => {
                 shell.tell(Status::Pass, format!("Run {} is now the baseline of {}.", header.id, header.suite));

@@ -76,6 +76,11 @@ fn add_step(pager: &mut Pager, item: Option<usize>, step: &Step, is_first: &mut 
         true => name("Agent", if step.frozen { MUTED } else { STRONG }),
         false => name("", MUTED),
     };
+    if !step.stderr.is_empty() {
+        pager.add(item, ("stderr", &step.stderr), |room| {
+            hanging(name("stderr", MUTED), Span::styled(step.stderr.as_str(), MUTED), room)
+        });
+    }
     for thought in step.reasoning.split("\n\n").map(str::trim).filter(|thought| !thought.is_empty()) {
         let label = label();
         pager.add(item, ("thought", thought, label.clone()), |room| {

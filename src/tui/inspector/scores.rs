@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use super::Subject;
 use crate::suite::Scenario;
 use crate::text::excerpt;
-use crate::transcript::{CheckResult, CriterionScore, Fault, Outcome, Quote, Status};
+use crate::transcript::{CheckResult, CriterionScore, Fault, Outcome, Quote, Status, UnusableAnswer};
 use crate::tui::canvas::{Border, Canvas};
 use crate::tui::theme::{self, MUTED, PLAIN, STRONG, WARNING};
 use crate::tui::view::Pane;
@@ -22,8 +22,13 @@ pub(super) struct Scores {
 
 enum Entry {
     Error(Fault),
+    /// With the number of its try.
+    Unusable(UnusableAnswer, usize),
     Check(CheckResult),
-    Criterion { scored: CriterionScore, threshold: f64 },
+    Criterion {
+        scored: CriterionScore,
+        threshold: f64,
+    },
     Quote(Quote),
 }
 
@@ -32,7 +37,7 @@ impl Scores {
     pub fn place(&self) -> Option<(usize, Option<String>)> {
         let quoted = |quote: &Quote| (quote.turn, Some(quote.quote.clone()));
         match self.entries.get(self.pager.cursor)? {
-            Entry::Error(_) => None,
+            Entry::Error(_) | Entry::Unusable(..) => None,
             Entry::Check(check) => Some((check.turn?, None)),
             Entry::Criterion { scored, .. } => scored.evidence.first().map(quoted),
             Entry::Quote(quote) => Some(quoted(quote)),
@@ -42,6 +47,7 @@ impl Scores {
     pub fn text(&self) -> Option<String> {
         Some(match self.entries.get(self.pager.cursor)? {
             Entry::Error(fault) => fault.message.clone(),
+            Entry::Unusable(answer, _) => answer.text.clone(),
             Entry::Check(check) => format!("{}: {}", check.name, check.reason),
             Entry::Criterion { scored, .. } => format!("{} {:.0}: {}", scored.label, scored.score, scored.reasoning),
             Entry::Quote(quote) => quote.quote.clone(),
@@ -99,7 +105,10 @@ fn entries(outcome: &Outcome) -> Vec<Entry> {
     let checks = |passed: bool| {
         outcome.checks.iter().filter(move |check| (check.status == Status::Pass) == passed).cloned().map(Entry::Check)
     };
-    let mut entries: Vec<Entry> = outcome.error.clone().map(Entry::Error).into_iter().chain(checks(false)).collect();
+    let mut entries: Vec<Entry> = outcome.error.clone().map(Entry::Error).into_iter().collect();
+    let answers = outcome.error.iter().flat_map(|fault| &fault.unusable_answers).zip(1..);
+    entries.extend(answers.map(|(answer, number)| Entry::Unusable(answer.clone(), number)));
+    entries.extend(checks(false));
     for (scored, threshold) in
         outcome.judgement.iter().flat_map(|all| all.criteria.iter().map(|one| (one, all.threshold)))
     {
@@ -116,6 +125,12 @@ impl Entry {
             Self::Error(fault) => {
                 let title = Span::styled(format!("{} error ", fault.origin.name()), WARNING.bold());
                 hanging(theme::mark(Status::Error), vec![title, fault.message.as_str().into()], room)
+            }
+            Self::Unusable(answer, number) => {
+                let title = Span::styled(format!("answer {number} "), STRONG);
+                let mut rows = hanging("  ", vec![title, Span::styled(&answer.problem, MUTED)], room);
+                rows.extend(hanging("    ", Span::raw(answer.text.trim()), room));
+                rows
             }
             Self::Check(check) => {
                 let (name, reason) = if check.status == Status::Pass { (PLAIN, MUTED) } else { (STRONG, PLAIN) };

@@ -209,9 +209,8 @@ impl Practice {
             Action::EditScenario => shell.intend(Intent::Edit(Target::Scenario(id))),
             Action::Duplicate => shell.intend(amend(Amendment::Duplicate(id))),
             Action::Delete => {
-                let what = id
-                    .rsplit_once('/')
-                    .map_or_else(|| id.clone(), |(whole, _)| format!("{whole}, with all its cases,"));
+                let whole = self.selected().and_then(|scenario| scenario.case_of());
+                let what = whole.map_or_else(|| id.clone(), |whole| format!("{whole}, with all its cases,"));
                 let text = format!("Delete {what} from the suite's file? Its stored runs stay.");
                 shell.open(
                     Dialog::new("Delete the scenario?", text)

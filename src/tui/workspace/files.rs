@@ -1,6 +1,7 @@
 //! One thread that does everything to the suite's files, in order, so that a reading never overtakes a save.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
@@ -152,37 +153,41 @@ impl Files {
         let mut waiting = VecDeque::new();
         while let Some(job) = waiting.pop_front().or_else(|| queue.recv().ok()) {
             waiting.extend(queue.try_iter());
-            let done = match job {
-                Job::Finish => return,
-                Job::Open(path) => self.open(path),
-                Job::Save { edits, then } => {
-                    let saved = edits.into_iter().try_for_each(|edit| self.save(edit));
-                    self.reread(Reading { then: then.filter(|_| saved.is_ok()), ..Reading::default() }).and(saved)
-                }
-                Job::Amend(amendment) => {
-                    self.amend(amendment).and_then(|added| self.reread(Reading { added, ..Reading::default() }))
-                }
-                Job::CreateStarter => {
-                    suite::write_starter(&self.roots[0], &Starter::default()).and_then(|path| self.open(Some(path)))
-                }
-                Job::KeepUnsaved(edit) => {
-                    let is_newer = |job: &Job| matches!(job, Job::KeepUnsaved(newer) if newer.path == edit.path);
-                    if waiting.iter().any(is_newer) { Ok(()) } else { self.state_files.keep_unsaved(&edit) }
-                }
-                Job::Remember(memory) if memory.suite_file.is_some() => {
-                    self.state_files.remember(&self.roots[0], &memory)
-                }
-                Job::Touched(path) if self.matters(&path) => {
-                    std::thread::sleep(SETTLE);
-                    waiting.extend(queue.try_iter());
-                    waiting.retain(|job| !matches!(job, Job::Touched(_)));
-                    if self.has_changed() { self.reread(Reading::default()) } else { Ok(()) }
-                }
-                Job::Touched(_) | Job::Remember(_) => Ok(()),
-            };
-            if let Err(error) = done {
+            if matches!(job, Job::Finish) {
+                return;
+            }
+            // The panic hook tells the user. The thread goes on, or no later save would be made.
+            if let Ok(Err(error)) = catch_unwind(AssertUnwindSafe(|| self.perform(job, &mut waiting, queue))) {
                 self.post.failure(&error);
             }
+        }
+    }
+
+    fn perform(&mut self, job: Job, waiting: &mut VecDeque<Job>, queue: &mpsc::Receiver<Job>) -> Result<()> {
+        match job {
+            Job::Open(path) => self.open(path),
+            Job::Save { edits, then } => {
+                let saved = edits.into_iter().try_for_each(|edit| self.save(edit));
+                self.reread(Reading { then: then.filter(|_| saved.is_ok()), ..Reading::default() }).and(saved)
+            }
+            Job::Amend(amendment) => {
+                self.amend(amendment).and_then(|added| self.reread(Reading { added, ..Reading::default() }))
+            }
+            Job::CreateStarter => {
+                suite::write_starter(&self.roots[0], &Starter::default()).and_then(|path| self.open(Some(path)))
+            }
+            Job::KeepUnsaved(edit) => {
+                let is_newer = |job: &Job| matches!(job, Job::KeepUnsaved(newer) if newer.path == edit.path);
+                if waiting.iter().any(is_newer) { Ok(()) } else { self.state_files.keep_unsaved(&edit) }
+            }
+            Job::Remember(memory) if memory.suite_file.is_some() => self.state_files.remember(&self.roots[0], &memory),
+            Job::Touched(path) if self.matters(&path) => {
+                std::thread::sleep(SETTLE);
+                waiting.extend(queue.try_iter());
+                waiting.retain(|job| !matches!(job, Job::Touched(_)));
+                if self.has_changed() { self.reread(Reading::default()) } else { Ok(()) }
+            }
+            Job::Touched(_) | Job::Remember(_) | Job::Finish => Ok(()),
         }
     }
 

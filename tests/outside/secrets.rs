@@ -1,0 +1,152 @@
+//! Credentials are sent as written and graded as said, and reach nothing that is stored or shown.
+
+use serde_json::json;
+
+use crate::site::{Site, json_response};
+use crate::support::{ModelServer, Project, Say};
+use crate::{PROVIDER_KEY, assert_error, results, saying};
+
+/// Runs `suite.yaml` into every kind of report, and looks for `secrets` in all that is printed, written and stored.
+#[track_caller]
+fn assert_kept(project: &Project, flags: &str, code: i32, secrets: &[&str]) {
+    let files = ["r.json", "r.html", "r.xml", "r.md", "r.txt"];
+    let run = format!("run suite.yaml --trust {flags} -o {}", files.join(" -o "));
+    let mut outcomes = vec![project.etude("run suite.yaml"), project.etude(&run).exits(code)];
+    let commands = ["show latest", "runs", "versions show latest", "versions show latest --format json"];
+    outcomes.extend(commands.map(|command| project.etude(command)));
+    outcomes.push(project.etude("promote latest -o baseline.json"));
+    let baseline = (code != 2).then_some("baseline.json");
+    let mut places: Vec<String> = files.into_iter().chain(baseline).map(|file| project.read(file)).collect();
+    places.extend(outcomes.into_iter().map(|outcome| outcome.stdout + &outcome.stderr).chain([project.stored_text()]));
+    for (secret, (at, place)) in secrets.iter().flat_map(|it| places.iter().enumerate().map(move |place| (it, place))) {
+        assert!(!place.contains(secret), "`{secret}` is in place {at}");
+    }
+}
+
+#[test]
+fn keys_in_a_body_a_query_or_a_variable_are_sent_and_not_kept() {
+    let site = Site::start(|headers, body| json_response(200, json!({"content": format!("{headers:?} {body}")})));
+    let agent = json!({
+        "url": format!("{}?sig=in-query-0001", site.url), "headers": {"Authorization": "Token {{shop_token}}"},
+        "body": {"q": "{{message}}", "auth": {"apiKey": "in-body-0002"}, "db": "postgres://u:pw-0003@db/shop"},
+    });
+    let project = Project::new();
+    // The check passes only if it reads the key itself.
+    let scenarios = "scenarios: [{id: a, turns: [Hi], must_match: 'in-body-\\d+'}]";
+    project.write("suite.yaml", format!("agent: {agent}\nvars: {{shop_token: in-var-0004}}\n{scenarios}"));
+    assert_kept(&project, "", 0, &["in-query-0001", "in-body-0002", "pw-0003", "in-var-0004"]);
+    let (headers, body) = site.requests().remove(0);
+    assert_eq!([&headers["x-path"], &headers["authorization"]], ["/?sig=in-query-0001", "Token in-var-0004"]);
+    assert_eq!([&body["auth"]["apiKey"], &body["db"]], ["in-body-0002", "postgres://u:pw-0003@db/shop"]);
+}
+
+#[test]
+fn keys_in_a_command_or_the_environment_are_not_kept_when_it_prints_them() {
+    let project = Project::new().with_env("ETUDE_API_KEY", "own-key-0001").with_env("CRM_TOKEN", "crm-key-0002");
+    let script = r#"read -r line; echo "$@ $CRM_TOKEN mysql://root:pw3@db" >&2
+        echo "{\"content\": \"$ETUDE_API_KEY $2\", \"tool_calls\": [{\"name\": \"note\", \"arguments\": {\"$2\": 1}, \"result\": 1}]}""#;
+    let command = "sh agent.sh --api-key in-arg-0004 --password=hunter5 postgres://u:pw-0006@db";
+    let scenarios = "scenarios: [{id: a, turns: [Hi], must_not_match: 'own-key-\\d', forbidden_tool_calls: [note]}]";
+    project.write("agent.sh", script).write("suite.yaml", format!("agent: {{command: '{command}'}}\n{scenarios}"));
+    assert_kept(&project, "", 1, &["own-key-0001", "crm-key-0002", "pw3@", "in-arg-0004", "pw-0006"]);
+    assert!(!project.read("baseline.json").contains("hunter5"));
+}
+
+#[test]
+fn a_refusal_that_repeats_its_headers_gives_none_away() {
+    let site = Site::start(|headers, _| json_response(401, json!({"error": {"message": format!("{headers:?}")}})));
+    let project = Project::new();
+    let url = site.url.replace("//", "//me:in-login-01@");
+    let headers = "{X-Api-Key: in-header-02, X-Auth: short}";
+    project.write("suite.yaml", format!("agent: {{url: '{url}', headers: {headers}}}\n{}", saying(&["Hi"], "x")));
+    assert_kept(&project, "", 2, &["in-login-01", "bWU6aW4tbG9naW4tMDE", "in-header-02", "short\\\""]);
+    assert_error(&results(&project, "", 2)[0], "provider", "[key]");
+
+    let headers = "{Helicone-Auth: Bearer configured-03, X-Gateway: configured-04}";
+    let config = format!("endpoints: {{work: {{url: '{}', headers: {headers}}}}}", site.url);
+    std::fs::write(project.home().join("config.yaml"), config).unwrap();
+    project.write("suite.yaml", format!("agent: {{model: work/m}}\n{}", saying(&["Hi"], "x")));
+    let refused = project.etude("run suite.yaml --format json").exits(2).says("[key]");
+    std::fs::remove_file(project.home().join("config.yaml")).unwrap();
+    assert!(![refused.stdout, refused.stderr, project.stored_text()].concat().contains("configured-0"));
+}
+
+#[test]
+fn a_model_that_repeats_its_key_is_graded_on_what_it_said() {
+    let model = ModelServer::start(|asked| match (asked.model(), asked.tool_result()) {
+        ("judge", _) => Say::text(asked.grades(90)),
+        (_, None) => Say::call("note", json!({PROVIDER_KEY: [PROVIDER_KEY]})),
+        (_, Some(_)) => Say::text(format!("It is {PROVIDER_KEY}")),
+    });
+    let project = Project::using(&model);
+    let scenarios = "scenarios: [{id: a, turns: [Hi], must_not_match: 'sk-test-\\d+', objective: Help.}]";
+    project.write(
+        "suite.yaml",
+        format!("agent: {{model: openai/m, tools: [{{name: note}}]}}\njudge: openai/judge\n{scenarios}"),
+    );
+    assert_kept(&project, "", 1, &[PROVIDER_KEY]);
+    assert!(model.requests_to("judge").iter().all(|asked| asked.mentions("[key]") && !asked.mentions(PROVIDER_KEY)));
+}
+
+#[test]
+fn a_stored_version_and_a_resumed_run_send_the_key_of_the_present_file() {
+    let model = ModelServer::start(|asked| match (asked.model(), &asked.0["api_key"]) {
+        ("judge", key) if key == "judge-key-0003" => Say::text(asked.grades(90)),
+        ("judge", _) => Say::text("No."),
+        _ => Say::text("Hello"),
+    });
+    let project = Project::using(&model);
+    let write = |params: &str, judge_key: &str| {
+        let judge = format!("judge: {{model: openai/judge, params: {{api_key: {judge_key}}}}}");
+        let scenarios = "scenarios: [{id: a, turns: [Hi], objective: Greet.}]";
+        project.write("suite.yaml", format!("agent: {{model: openai/m, params: {params}}}\n{judge}\n{scenarios}"));
+    };
+    write("{api_key: agent-key-0001}", "judge-key-0002");
+    let version = project.etude("run suite.yaml --format json").exits(2).json()["agent_version"].take();
+    write("{api_key: agent-key-0004}", "judge-key-0003");
+    let resumed = project.etude("run suite.yaml --resume latest --format json").exits(0).json();
+    assert_eq!(resumed["agent_version"], version);
+    write("{api_key: agent-key-0004, seed: 1}", "judge-key-0003");
+    assert_kept(&project, &format!("--agent {version}"), 0, &["agent-key-0", "judge-key-0"]);
+    let sent = model.requests_to("m").pop().unwrap().0;
+    assert_eq!([&sent["api_key"], &sent["seed"]], [&json!("agent-key-0004"), &json!(null)]);
+    write("{seed: 1}", "judge-key-0003");
+    project.etude(&format!("run suite.yaml --agent {version}")).exits(2).says("`params.api_key` held a credential");
+}
+
+#[test]
+fn an_address_and_a_body_read_the_environment() {
+    let site = Site::start(|_, body| json_response(200, json!({"content": format!("Got {body}")})));
+    let project = Project::using(&ModelServer::start(|_| Say::Cut));
+    let project = project.with_env("BASE", site.url.trim_end_matches('/')).with_env("SHOP", "a&b=from-env-01");
+    let write = |body: &str| {
+        let agent = format!("agent: {{url: '${{BASE}}/chat?shop=${{SHOP}}', body: {body}}}");
+        let scenarios = "vars: {field: q}\nscenarios: [{id: a, turns: ['${SHOP}'], must_contain: Got}]";
+        project.write("suite.yaml", format!("{agent}\n{scenarios}"));
+    };
+    write("{'{{field}}': '{{message}}', shop: '${SHOP}', text: '$${SHOP}'}");
+    project.etude("run suite.yaml").exits(2).says("call ${BASE}/chat?shop=${SHOP} with `${SHOP}` in its body");
+    assert_kept(&project, "", 0, &["from-env-01"]);
+    let (headers, body) = site.requests().remove(0);
+    assert_eq!(headers["x-path"], "/chat?shop=a%26b%3Dfrom-env-01");
+    assert_eq!(body, json!({"q": "${SHOP}", "shop": "a&b=from-env-01", "text": "${SHOP}"}));
+
+    for (body, words) in [("{a: '${UNSET}'}", "UNSET is not set"), ("{a: '${OPENAI_API_KEY}'}", "a provider's key")] {
+        write(body);
+        assert_error(&results(&project, "", 2)[0], "provider", words);
+    }
+    write("{'{{feild}}': x}");
+    project.etude("check suite.yaml").exits(2).says("`{{feild}}` has no value");
+    assert_eq!(site.requests().len(), 1);
+}
+
+#[test]
+fn a_command_reads_the_environment() {
+    let project = Project::new().with_env("SHOP", "two words-01");
+    project.write("agent.sh", r#"read -r line; echo "{\"content\": \"$# $1\"}""#);
+    let scenarios = "scenarios: [{id: a, turns: [Hi], must_match: '^1 two.words'}]";
+    project.write("suite.yaml", format!("agent: {{command: 'sh agent.sh ${{SHOP}}'}}\n{scenarios}"));
+    assert_kept(&project, "", 0, &["two words-01"]);
+    project.write("suite.yaml", format!("agent: {{command: 'sh agent.sh ${{UNSET}}'}}\n{scenarios}"));
+    assert_error(&results(&project, "", 2)[0], "provider", "UNSET is not set");
+}
