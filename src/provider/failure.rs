@@ -100,6 +100,10 @@ impl Failure {
         Self::Passing(format!("broke off its reply (reason: {})", text::excerpt(reason, 200)))
     }
 
+    pub fn too_large(limit_bytes: usize) -> Self {
+        Self::Lasting(format!("sent a reply of more than {} MiB; set `max_tokens` in `params`", limit_bytes >> 20))
+    }
+
     pub fn in_stream(error: &Value) -> Self {
         Self::Complaint(Complaint::from_json(error))
     }

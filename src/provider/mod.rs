@@ -78,7 +78,7 @@ pub struct OutputSchema {
 
 /// The terms on which one request runs.
 pub struct Call<'a> {
-    /// `--jobs`: a permit is held while a request is in flight, and not while backing off.
+    /// One permit for each job. It is held while a request is in flight, and not while backing off.
     pub slots: &'a Semaphore,
     /// For the attempt in flight. Queueing, backing off and loading do not count.
     pub time_limit: Duration,

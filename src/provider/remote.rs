@@ -16,7 +16,7 @@ use super::presets::Vendor;
 use super::price::Pricing;
 use super::response::read_reply;
 use super::retry::Retries;
-use super::wire::{self, Draft, Prompt, Quirks, Tokens, Wire};
+use super::wire::{self, PartialReply, Prompt, Quirks, Tokens, Wire};
 use super::{Call, Delta, Model, ProviderError, Reply, Request};
 use crate::config::{Price, Protocol};
 use crate::suite::ModelId;
@@ -116,11 +116,11 @@ impl RemoteModel {
             cause if error.is_connect() && !cause.contains("reset") => Failure::Unreachable(cause),
             cause => Failure::Passing(format!("dropped the connection ({cause})")),
         })?;
-        let mut draft = Draft::new(on_delta);
-        read_reply(response, self.wire, &mut draft).await?;
-        let (tokens, echo) = (draft.counted_tokens(), (self.wire.echo)(&mut draft));
-        let is_ollama = is_ollama || draft.is_from_ollama;
-        let mut reply = draft.finish(echo.map(|fields| prompt.echo(fields)))?;
+        let mut partial = PartialReply::new(on_delta);
+        read_reply(response, self.wire, &mut partial).await?;
+        let (tokens, echo) = (partial.counted_tokens(), (self.wire.echo)(&mut partial));
+        let is_ollama = is_ollama || partial.is_from_ollama;
+        let mut reply = partial.finish(echo.map(|fields| prompt.echo(fields)))?;
         prompt.restore_names(&mut reply.step);
         reply.step.duration_ms = started.elapsed().as_millis() as u64;
         if is_ollama {

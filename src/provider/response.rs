@@ -1,4 +1,4 @@
-//! Reads an HTTP response, streamed or whole, into a draft reply.
+//! Reads an HTTP response, streamed or whole, into a partial reply.
 
 use std::io;
 use std::pin::pin;
@@ -11,7 +11,7 @@ use sse_stream::SseByteStream;
 use tokio::time::timeout;
 
 use super::failure::{Complaint, Failure, Meaning};
-use super::wire::{Draft, Wire};
+use super::wire::{PartialReply, Wire};
 use crate::text::{SurrogateJoiner, mend_surrogates};
 
 /// A stream spends some 250 bytes on each token, so this holds the longest reply that any model can give.
@@ -22,18 +22,18 @@ const WAIT_FOR_USAGE: Duration = Duration::from_secs(2);
 /// After the last event, for the end of the body, without which the connection cannot be used again.
 const WAIT_FOR_CLOSE: Duration = Duration::from_millis(50);
 
-pub(super) async fn read_reply(response: Response, wire: &Wire, draft: &mut Draft<'_>) -> Result<(), Failure> {
-    match read_answer(response, wire, draft).await {
+pub(super) async fn read_reply(response: Response, wire: &Wire, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
+    match read_answer(response, wire, partial).await {
         // The server calls it an error, but it is the model's reply, and another attempt would hide it.
         Err(Failure::Complaint(complaint)) if complaint.meaning() == Meaning::MalformedCall => {
-            draft.stop_at_malformed_call(complaint.generation());
-            draft.check_size()
+            partial.stop_at_malformed_call(complaint.generation());
+            partial.check_size()
         }
         read => read,
     }
 }
 
-async fn read_answer(mut response: Response, wire: &Wire, draft: &mut Draft<'_>) -> Result<(), Failure> {
+async fn read_answer(mut response: Response, wire: &Wire, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
     if !response.status().is_success() {
         return Err(Failure::Complaint(complaint(response).await));
     }
@@ -55,10 +55,10 @@ async fn read_answer(mut response: Response, wire: &Wire, draft: &mut Draft<'_>)
             if json.is_array() || !json["error"].is_null() {
                 return Err(Failure::in_stream(&json));
             }
-            (wire.read_whole)(&body, draft)?;
-            draft.check_size()
+            (wire.read_whole)(&body, partial)?;
+            partial.check_size()
         }
-        _ => read_events(stream::iter([Ok(first)]).chain(response.bytes_stream()), wire, draft).await,
+        _ => read_events(stream::iter([Ok(first)]).chain(response.bytes_stream()), wire, partial).await,
     }
 }
 
@@ -72,7 +72,7 @@ pub(super) async fn read_rest(mut response: Response, mut body: Vec<u8>) -> Resu
     while let Some(chunk) = response.chunk().await.map_err(|_| Failure::cut())? {
         body.extend_from_slice(&chunk);
         if body.len() > MAX_BODY_BYTES {
-            return Err(too_large(MAX_BODY_BYTES));
+            return Err(Failure::too_large(MAX_BODY_BYTES));
         }
     }
     Ok(body)
@@ -81,7 +81,7 @@ pub(super) async fn read_rest(mut response: Response, mut body: Vec<u8>) -> Resu
 async fn read_events(
     chunks: impl Stream<Item = reqwest::Result<Bytes>>,
     wire: &Wire,
-    draft: &mut Draft<'_>,
+    partial: &mut PartialReply<'_>,
 ) -> Result<(), Failure> {
     let mut received = 0;
     let counted = chunks.map(|chunk| {
@@ -94,28 +94,24 @@ async fn read_events(
     {
         let mut events = pin!(SseByteStream::new(terminated));
         let mut surrogates = SurrogateJoiner::default();
-        while !draft.closed {
-            let has_stopped = draft.stop.is_some();
+        while !partial.closed {
+            let has_stopped = partial.stop.is_some();
             let next = match has_stopped {
                 true => timeout(WAIT_FOR_USAGE, events.next()).await.unwrap_or_default(),
                 false => events.next().await,
             };
             let Some(Ok(event)) = next else { break };
             let Some(data) = event.data.as_deref().map(str::trim).filter(|data| !data.is_empty()) else { continue };
-            match (wire.read_event)(&surrogates.mend(data), draft) {
+            match (wire.read_event)(&surrogates.mend(data), partial) {
                 // The reply is whole, and only its token counts were cut.
                 Err(Failure::Passing(_)) if has_stopped => break,
                 result => result?,
             }
-            draft.check_size()?;
+            partial.check_size()?;
         }
-        if draft.closed {
+        if partial.closed {
             let _ = timeout(WAIT_FOR_CLOSE, events.count()).await;
         }
     }
-    if received > MAX_STREAM_BYTES { Err(too_large(MAX_STREAM_BYTES)) } else { Ok(()) }
-}
-
-pub(super) fn too_large(limit: usize) -> Failure {
-    Failure::Lasting(format!("sent a reply of more than {} MiB; set `max_tokens` in `params`", limit >> 20))
+    if received > MAX_STREAM_BYTES { Err(Failure::too_large(MAX_STREAM_BYTES)) } else { Ok(()) }
 }

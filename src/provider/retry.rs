@@ -97,7 +97,7 @@ impl<'a> Retries<'a> {
             )));
         }
         if self.refusals >= REFUSALS {
-            return Err(Failed(format!("{reason}, in {REFUSALS} attempts; lower --jobs")));
+            return Err(Failed(format!("{reason}, in {REFUSALS} attempts; run fewer jobs at a time")));
         }
         let own = backoff(self.fruitless_refusals, LONGEST_WAIT_AFTER_REFUSAL);
         // `Retry-After: 0` is often a rounded fraction, and taking it at its word would use up the attempts at once.

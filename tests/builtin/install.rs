@@ -119,7 +119,7 @@ async fn a_full_disk_says_so_and_keeps_the_download() {
     let hub = Hub::start(&[]).await;
     let dir = hub.toy.cache.path().join("toy");
     fs::create_dir(&dir).unwrap();
-    std::os::unix::fs::symlink("/dev/full", dir.join("draft.gguf")).unwrap();
+    std::os::unix::fs::symlink("/dev/full", dir.join("unfinished.gguf")).unwrap();
     let message = refusal(&*hub.open()).await;
     assert!(message.contains("is full") && message.contains("ETUDE_MODEL_CACHE"), "{message}");
     hub.open().prepare(&|_| {}).await.unwrap();

@@ -8,7 +8,7 @@ use crate::suite::ModelId;
 pub fn connect(id: &ModelId) -> Result<Arc<dyn Model>, ProviderError> {
     Err(ProviderError::Unusable(format!(
         "this build of Etude has no built-in model, so it cannot run {id}; \
-         choose another model, or build it without `--no-default-features`"
+         choose another model, or build Etude with its default features"
     )))
 }
 

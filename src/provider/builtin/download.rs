@@ -5,11 +5,12 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow};
 use reqwest::{Client, StatusCode, header};
 use sha2::{Digest, Sha256};
 
 use super::Watcher;
+use super::error::InstallError;
 use super::source::HostedFile;
 use crate::provider::{Preparing, Redirects, http_client};
 
@@ -25,11 +26,13 @@ pub fn bytes_held(dir: &Path, file: &HostedFile) -> u64 {
 }
 
 /// Blocks until every file is in `dir`. The caller holds the folder's lock.
-pub fn fetch(url: &str, files: &[&HostedFile], dir: &Path, watcher: &Watcher<'_>) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+pub fn fetch(url: &str, files: &[&HostedFile], dir: &Path, watcher: &Watcher<'_>) -> Result<(), InstallError> {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start the download")?;
     let client = http_client(&url.parse().context("HF_ENDPOINT is not a URL")?, Redirects::Follow)
         .read_timeout(SILENCE_LIMIT)
-        .build()?;
+        .build()
+        .context("cannot set up HTTPS")?;
     let report = || {
         let done_bytes = files.iter().map(|file| bytes_held(dir, file)).sum();
         watcher.report(Preparing::Downloading { done_bytes, total_bytes: files.iter().map(|file| file.bytes).sum() })
@@ -57,7 +60,7 @@ fn partial(dir: &Path, file: &HostedFile) -> PathBuf {
 }
 
 /// Reconnects for as long as each attempt gets further than the last.
-async fn persist(client: &Client, url: &str, file: &HostedFile, dir: &Path) -> Result<()> {
+async fn persist(client: &Client, url: &str, file: &HostedFile, dir: &Path) -> Result<(), InstallError> {
     let url = format!("{url}/{}", file.name);
     loop {
         let held = bytes_held(dir, file);
@@ -67,12 +70,12 @@ async fn persist(client: &Client, url: &str, file: &HostedFile, dir: &Path) -> R
         let outcome = transfer(client, &url, held, file.bytes, &partial(dir, file)).await;
         if bytes_held(dir, file) <= held {
             outcome?;
-            bail!("the server sent only part of {}; {ADVICE}", file.name);
+            return Err(anyhow!("the server sent only part of {}; {ADVICE}", file.name).into());
         }
     }
 }
 
-async fn transfer(client: &Client, url: &str, held: u64, size: u64, path: &Path) -> Result<()> {
+async fn transfer(client: &Client, url: &str, held: u64, size: u64, path: &Path) -> Result<(), InstallError> {
     let mut request = client.get(url);
     if held > 0 {
         request = request.header(header::RANGE, format!("bytes={held}-"));
@@ -80,10 +83,9 @@ async fn transfer(client: &Client, url: &str, held: u64, size: u64, path: &Path)
     let mut response = request.send().await.and_then(|response| response.error_for_status()).map_err(explain)?;
     // A server that knows no ranges sends the whole file again.
     let mut written = if response.status() == StatusCode::PARTIAL_CONTENT { held } else { 0 };
-    ensure!(
-        response.content_length().is_none_or(|length| written.saturating_add(length) == size),
-        "the server sent something other than the model, perhaps a sign-in page; {ADVICE}"
-    );
+    if response.content_length().is_some_and(|length| written.saturating_add(length) != size) {
+        return Err(anyhow!("the server sent something other than the model, perhaps a sign-in page; {ADVICE}").into());
+    }
     let mut output = if written == 0 { File::create(path)? } else { File::options().append(true).open(path)? };
     while written < size
         && let Some(chunk) = response.chunk().await.map_err(explain)?
@@ -101,7 +103,7 @@ fn explain(error: reqwest::Error) -> anyhow::Error {
     anyhow!("cannot download the model{host}: {}; {ADVICE}", cause.root_cause())
 }
 
-fn accept(file: &HostedFile, dir: &Path, watcher: &Watcher<'_>) -> Result<()> {
+fn accept(file: &HostedFile, dir: &Path, watcher: &Watcher<'_>) -> Result<(), InstallError> {
     let path = partial(dir, file);
     let mut input = File::open(&path)?;
     let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 20]);
@@ -112,7 +114,7 @@ fn accept(file: &HostedFile, dir: &Path, watcher: &Watcher<'_>) -> Result<()> {
     drop(input);
     if format!("{:x}", hasher.finalize()) != file.sha256 {
         fs::remove_file(path)?;
-        bail!("{} arrived damaged (its checksum is wrong) and was removed; try again", file.name);
+        return Err(anyhow!("{} arrived damaged (its checksum is wrong) and was removed; try again", file.name).into());
     }
     Ok(fs::rename(path, dir.join(&file.name))?)
 }

@@ -13,7 +13,7 @@ use super::grammar::Grammars;
 use super::install::Files;
 use super::memory::{Memory, Sequence};
 use super::network::Network;
-use super::reply::Draft;
+use super::reply::ReplyReader;
 use super::sampler::{Sampler, Sampling};
 use super::template::Prompt;
 use super::vocabulary::Vocabulary;
@@ -102,7 +102,7 @@ impl Engine {
             Usage { input_tokens: prompt.len() as u64, cached_tokens: sequence.len() as u64, ..Usage::default() };
         let mut grammar = job.output.as_ref().map(|schema| self.grammars.output(schema)).transpose()?;
         let limit = job.sampling.max_tokens.or(grammar.is_none().then_some(DEFAULT_MAX_TOKENS));
-        let mut draft = Draft::new(grammar.is_none() && !job.tools.is_empty());
+        let mut reader = ReplyReader::new(grammar.is_none() && !job.tools.is_empty());
         let mut sampler = Sampler::new(job.sampling);
         let mut unread = prompt[sequence.len()..].to_vec();
 
@@ -118,26 +118,26 @@ impl Engine {
                 Some(dictated) => dictated,
                 None => {
                     let logits = self.read(job, sequence, &std::mem::take(&mut unread))?;
-                    let wrap_up = job.output.is_some() && draft.rambles();
+                    let wrap_up = job.output.is_some() && reader.rambles();
                     let candidates = self.candidates(logits, grammar.as_mut(), wrap_up)?;
                     sampler.pick(candidates).context("the built-in model found no way to go on")?
                 }
             };
             usage.output_tokens += 1;
             let Some(bytes) = self.vocabulary.spelling(token) else { break false };
-            job.say(draft.push(bytes));
+            job.say(reader.push(bytes));
             unread.push(token);
             if let Some(grammar) = &mut grammar {
                 grammar.consume_token(token)?;
-            } else if let Some(markup) = draft.call_markup() {
+            } else if let Some(markup) = reader.call_markup() {
                 let calls = grammar.insert(self.grammars.calls(&job.tools)?);
                 calls.consume_tokens(&self.vocabulary.tokenize(markup))?;
             }
         };
         if !length_cut {
-            job.say(draft.release());
+            job.say(reader.release());
         }
-        let mut step = draft.finish(length_cut)?;
+        let mut step = reader.finish(length_cut)?;
         step.usage = usage;
         Ok(Reply { step, cut: length_cut.then_some(crate::transcript::Ending::LengthCut) })
     }

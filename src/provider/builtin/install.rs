@@ -4,12 +4,12 @@
 //! folder's lock, which the system releases when a process dies.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::error::InstallError;
 use super::network::Config;
 use super::source::{CONFIG, HostedFile, Source, TOKENIZER, safetensors_in};
 use super::{Watcher, download, quantise};
@@ -50,23 +50,23 @@ impl Installation {
         let weights = self.weights()?;
         // A finished installation is only read, so the cache may be read-only.
         if !weights.is_file() || !self.files_to_fetch().is_empty() {
-            self.install(&weights, watcher).map_err(|error| self.advise(error))?;
+            self.install(&weights, watcher).map_err(|error| error.explain(&self.dir))?;
         }
         let config = Config::read(&self.originals().join(CONFIG))?;
         Ok(Files { config, tokenizer: self.originals().join(TOKENIZER), weights })
     }
 
-    fn install(&self, weights: &Path, watcher: &Watcher<'_>) -> Result<()> {
+    fn install(&self, weights: &Path, watcher: &Watcher<'_>) -> Result<(), InstallError> {
         let _lock = self.lock(watcher)?;
         if let Source::Hosted(hosted) = &self.source {
             download::fetch(&hosted.url, &self.files_to_fetch(), &self.dir, watcher)?;
         }
         if !weights.is_file() {
             let config = Config::read(&self.originals().join(CONFIG))?;
-            let draft = self.dir.join("draft.gguf");
-            let written = quantise::convert(&safetensors_in(self.originals())?, &config, &draft, watcher);
-            written.inspect_err(|_| drop(fs::remove_file(&draft)))?;
-            fs::rename(draft, weights)?;
+            let unfinished = self.dir.join("unfinished.gguf");
+            let written = quantise::convert(&safetensors_in(self.originals())?, &config, &unfinished, watcher);
+            written.inspect_err(|_| drop(fs::remove_file(&unfinished)))?;
+            fs::rename(unfinished, weights)?;
         }
         // The download has served its purpose, as have weights made from a folder's earlier contents.
         for path in self.dir.read_dir()?.flatten().map(|entry| entry.path()) {
@@ -78,7 +78,7 @@ impl Installation {
     }
 
     /// Waits for any other process that is installing this model, and shows how its download goes.
-    fn lock(&self, watcher: &Watcher<'_>) -> Result<File> {
+    fn lock(&self, watcher: &Watcher<'_>) -> Result<File, InstallError> {
         fs::create_dir_all(&self.dir)?;
         let lock = File::create(self.dir.join("lock"))?;
         let total_bytes = self.files_to_fetch().iter().map(|file| file.bytes).sum::<u64>();
@@ -119,20 +119,5 @@ impl Installation {
         let quantised = self.weights().is_ok_and(|weights| weights.is_file());
         let needed = |file: &&HostedFile| !(quantised && file.name.ends_with(".safetensors"));
         hosted.files.iter().filter(needed).filter(|file| !self.dir.join(&file.name).is_file()).collect()
-    }
-
-    /// An error that is nothing but the system's own comes from writing to the cache.
-    fn advise(&self, error: anyhow::Error) -> anyhow::Error {
-        let dir = self.dir.display();
-        match error.chain().next().and_then(|cause| cause.downcast_ref::<io::Error>()) {
-            Some(cause) if matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
-                anyhow::anyhow!(
-                    "the disk that holds {dir} is full; free some space and try again (the download is kept), \
-                     or set ETUDE_MODEL_CACHE to a folder on another disk"
-                )
-            }
-            Some(cause) => anyhow::anyhow!("cannot write to {dir}: {cause}; set ETUDE_MODEL_CACHE to another folder"),
-            None => error,
-        }
     }
 }

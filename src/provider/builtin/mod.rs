@@ -6,6 +6,7 @@
 mod attention;
 mod download;
 mod engine;
+mod error;
 mod grammar;
 mod install;
 mod memory;

@@ -12,10 +12,16 @@ use candle_core::safetensors::MmapedSafetensors;
 use rayon::prelude::*;
 
 use super::Watcher;
+use super::error::InstallError;
 use super::network::{Config, EMBEDDINGS, OUTPUT};
 use crate::provider::Preparing;
 
-pub fn convert(originals: &[PathBuf], config: &Config, destination: &Path, watcher: &Watcher<'_>) -> Result<()> {
+pub fn convert(
+    originals: &[PathBuf],
+    config: &Config,
+    destination: &Path,
+    watcher: &Watcher<'_>,
+) -> Result<(), InstallError> {
     let wanted = config.tensors();
     let total = wanted.iter().map(|(_, shape)| weight_count(shape)).sum();
     let done = AtomicU64::new(0);
@@ -31,8 +37,8 @@ pub fn convert(originals: &[PathBuf], config: &Config, destination: &Path, watch
     let named: Vec<(&str, &QTensor)> = wanted.iter().map(|(name, _)| name.as_str()).zip(&tensors).collect();
     let mut output = BufWriter::new(File::create(destination)?);
     gguf_file::write(&mut output, &[], &named).map_err(|error| match error {
-        candle_core::Error::Io(cause) => anyhow!(cause),
-        other => anyhow!(other),
+        candle_core::Error::Io(cause) => InstallError::Cache(cause),
+        other => anyhow!(other).into(),
     })?;
     Ok(output.into_inner().map_err(|error| error.into_error())?.sync_all()?)
 }

@@ -12,7 +12,7 @@ const CALL_OPENING: &str = "<tool_call";
 /// A JSON string of this many bytes is closed at the end of its sentence, rather than cut at its hard limit.
 const LONG_STRING: usize = 200;
 
-pub struct Draft {
+pub struct ReplyReader {
     decoder: Decoder,
     may_call: bool,
     written: String,
@@ -20,7 +20,7 @@ pub struct Draft {
     spoken: usize,
 }
 
-impl Draft {
+impl ReplyReader {
     pub fn new(may_call: bool) -> Self {
         Self { decoder: UTF_8.new_decoder_without_bom_handling(), may_call, written: String::new(), spoken: 0 }
     }
@@ -103,12 +103,12 @@ mod tests {
     /// Feeds `text` in random pieces, and checks that what streamed is what the step says.
     fn written(text: &str, may_call: bool, length_cut: bool, seed: u64) -> Step {
         let (mut rng, mut rest) = (fastrand::Rng::with_seed(seed), text.as_bytes());
-        let (mut draft, mut streamed) = (Draft::new(may_call), String::new());
+        let (mut reader, mut streamed) = (ReplyReader::new(may_call), String::new());
         while !rest.is_empty() {
-            streamed += draft.push(rest.split_off(..rng.usize(1..=rest.len().min(6))).unwrap());
+            streamed += reader.push(rest.split_off(..rng.usize(1..=rest.len().min(6))).unwrap());
         }
-        streamed += draft.release();
-        let step = draft.finish(length_cut).unwrap();
+        streamed += reader.release();
+        let step = reader.finish(length_cut).unwrap();
         assert_eq!(streamed, step.text);
         step
     }
@@ -135,9 +135,9 @@ mod tests {
     #[test]
     fn rambling_is_a_long_or_repeating_string_at_a_full_stop() {
         let rambles = |json: &str| {
-            let mut draft = Draft::new(false);
-            draft.push(json.as_bytes());
-            draft.rambles()
+            let mut reader = ReplyReader::new(false);
+            reader.push(json.as_bytes());
+            reader.rambles()
         };
         let long = "word ".repeat(50);
         assert!(rambles(r#"{"a": "Say \"hi\". I am here. I am here."#));

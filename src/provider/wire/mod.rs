@@ -1,11 +1,11 @@
-//! The wire protocols. Each turns a prompt into a request body, and a response into a draft reply.
+//! The wire protocols. Each turns a prompt into a request body, and a response into a partial reply.
 
 mod anthropic;
 mod chat;
-mod draft;
 mod names;
 mod ollama;
 mod params;
+mod partial;
 mod prompt;
 mod quirks;
 mod responses;
@@ -18,9 +18,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-pub(super) use draft::{Draft, Tokens};
 pub(super) use ollama::ollama_probe;
 pub(super) use params::refused_param;
+pub(super) use partial::{PartialReply, Tokens};
 pub(super) use prompt::Prompt;
 pub(super) use quirks::Quirks;
 
@@ -32,11 +32,11 @@ pub(super) struct Wire {
     pub route: &'static str,
     pub body: fn(&Prompt<'_>) -> Vec<u8>,
     /// Reads the data of one server-sent event.
-    pub read_event: fn(&str, &mut Draft<'_>) -> Result<(), Failure>,
+    pub read_event: fn(&str, &mut PartialReply<'_>) -> Result<(), Failure>,
     /// Reads the answer of a server that does not stream.
-    pub read_whole: fn(&str, &mut Draft<'_>) -> Result<(), Failure>,
+    pub read_whole: fn(&str, &mut PartialReply<'_>) -> Result<(), Failure>,
     /// What must go back with this reply in later requests, if anything.
-    pub echo: fn(&mut Draft<'_>) -> Option<Value>,
+    pub echo: fn(&mut PartialReply<'_>) -> Option<Value>,
 }
 
 pub(super) fn of(protocol: Protocol) -> &'static Wire {

@@ -3,14 +3,11 @@
 use serde_json::Value;
 
 use super::Prompt;
-use super::quirks::Quirk;
+use super::quirks::{LIMIT_NAMES, Quirk, SAMPLING};
 use crate::config::Protocol;
 use crate::provider::failure::{Complaint, Meaning};
 use crate::provider::presets::Vendor;
 use crate::suite::Params;
-
-pub(super) const SAMPLING: &[&str] = &["temperature", "top_p", "top_k", "seed"];
-pub(super) const LIMIT_NAMES: &[&str] = &["max_tokens", "max_completion_tokens", "max_output_tokens"];
 
 /// Fields that carry the conversation or decide how the reply comes.
 const RESERVED: &[&str] = &[

@@ -2,11 +2,13 @@
 
 use serde::de::IgnoredAny;
 
-use super::params::{LIMIT_NAMES, SAMPLING};
 use crate::config::Protocol;
 use crate::provider::failure::{Complaint, Meaning};
 use crate::provider::presets::Vendor;
 use crate::provider::{Reply, Request};
+
+pub(super) const SAMPLING: &[&str] = &["temperature", "top_p", "top_k", "seed"];
+pub(super) const LIMIT_NAMES: &[&str] = &["max_tokens", "max_completion_tokens", "max_output_tokens"];
 
 #[derive(Clone, Copy)]
 pub(super) enum Quirk {

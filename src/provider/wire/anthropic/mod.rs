@@ -5,13 +5,13 @@ mod request;
 
 use serde_json::Value;
 
-use super::{Draft, Wire, string_of};
+use super::{PartialReply, Wire, string_of};
 
 pub(super) const WIRE: Wire =
     Wire { route: "messages", body: request::body, read_event: reply::read_event, read_whole: reply::read_whole, echo };
 
 /// All the blocks, since thinking must keep its place among them.
-fn echo(draft: &mut Draft<'_>) -> Option<Value> {
-    let has_thinking = draft.parts.iter().any(|block| string_of(&block["type"]).ends_with("thinking"));
-    has_thinking.then(|| std::mem::take(&mut draft.parts).into())
+fn echo(partial: &mut PartialReply<'_>) -> Option<Value> {
+    let has_thinking = partial.parts.iter().any(|block| string_of(&block["type"]).ends_with("thinking"));
+    has_thinking.then(|| std::mem::take(&mut partial.parts).into())
 }

@@ -6,8 +6,8 @@ use serde_json::value::RawValue;
 
 use crate::formats::Stop;
 use crate::provider::failure::Failure;
-use crate::provider::wire::draft::DraftCall;
-use crate::provider::wire::{Draft, Text, append, parse, raw_field, string_of, text_of};
+use crate::provider::wire::partial::PartialCall;
+use crate::provider::wire::{PartialReply, Text, append, parse, raw_field, string_of, text_of};
 
 #[derive(Deserialize)]
 struct Event<'a> {
@@ -33,7 +33,7 @@ struct Change<'a> {
     stop_reason: Option<Text<'a>>,
 }
 
-pub(super) fn read_event(data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+pub(super) fn read_event(data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
     // Gateways add the ending of Chat Completions.
     if data == "[DONE]" {
         return Ok(());
@@ -43,56 +43,56 @@ pub(super) fn read_event(data: &str, draft: &mut Draft<'_>) -> Result<(), Failur
         return Err(Failure::in_stream(error));
     }
     match (text_of(&event.kind), &event.delta) {
-        ("message_start", _) => read_usage(&event.message["usage"], draft),
-        ("content_block_start", _) => start_block(event.index, event.content_block, draft)?,
-        ("content_block_delta", Some(change)) => extend_block(event.index, change, draft),
+        ("message_start", _) => read_usage(&event.message["usage"], partial),
+        ("content_block_start", _) => start_block(event.index, event.content_block, partial)?,
+        ("content_block_delta", Some(change)) => extend_block(event.index, change, partial),
         ("message_delta", change) => {
-            read_usage(&event.usage, draft);
+            read_usage(&event.usage, partial);
             if let Some(reason) = change.as_ref().and_then(|change| change.stop_reason.as_ref()) {
-                stop(&reason.0, draft)?;
+                stop(&reason.0, partial)?;
             }
         }
-        ("message_stop", _) => draft.closed = true,
+        ("message_stop", _) => partial.closed = true,
         _ => {}
     }
     Ok(())
 }
 
-pub(super) fn read_whole(text: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+pub(super) fn read_whole(text: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
     let body: Value = serde_json::from_str(text)?;
     if !body["content"].is_array() {
         return Err(Failure::Foreign);
     }
     for block in parse::<Vec<&RawValue>>(raw_field(text, "content"))? {
-        start_block(None, Some(block), draft)?;
+        start_block(None, Some(block), partial)?;
     }
-    read_usage(&body["usage"], draft);
-    stop(string_of(&body["stop_reason"]), draft)
+    read_usage(&body["usage"], partial);
+    stop(string_of(&body["stop_reason"]), partial)
 }
 
-fn start_block(index: Option<u64>, written: Option<&RawValue>, draft: &mut Draft<'_>) -> Result<(), Failure> {
+fn start_block(index: Option<u64>, written: Option<&RawValue>, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
     let block: Value = parse(written)?;
     match string_of(&block["type"]) {
-        "text" => draft.say(string_of(&block["text"])),
+        "text" => partial.say(string_of(&block["text"])),
         "thinking" => {
-            draft.break_reasoning();
-            draft.reason(string_of(&block["thinking"]));
+            partial.break_reasoning();
+            partial.reason(string_of(&block["thinking"]));
         }
         "redacted_thinking" => {}
         "tool_use" => {
             let (id, name) = (string_of(&block["id"]).into(), string_of(&block["name"]).into());
-            let mut call = DraftCall { index, id, name, ..DraftCall::default() };
+            let mut call = PartialCall { index, id, name, ..PartialCall::default() };
             call.add_args(written.and_then(|block| raw_field(block.get(), "input")))?;
             call.first_args = std::mem::take(&mut call.args);
-            draft.calls.push(call);
+            partial.calls.push(call);
         }
         _ => return Ok(()),
     }
-    draft.parts.push(block);
+    partial.parts.push(block);
     Ok(())
 }
 
-fn extend_block(index: Option<u64>, change: &Change<'_>, draft: &mut Draft<'_>) {
+fn extend_block(index: Option<u64>, change: &Change<'_>, partial: &mut PartialReply<'_>) {
     let pieces = [
         ("text", "text", &change.text),
         ("thinking", "thinking", &change.thinking),
@@ -100,35 +100,35 @@ fn extend_block(index: Option<u64>, change: &Change<'_>, draft: &mut Draft<'_>) 
     ];
     for (kind, field, piece) in pieces {
         if let Some(piece) = piece
-            && let Some(block) = draft.parts.iter_mut().rfind(|block| block["type"] == kind)
+            && let Some(block) = partial.parts.iter_mut().rfind(|block| block["type"] == kind)
         {
             append(block, field, &piece.0);
         }
     }
-    draft.reason(text_of(&change.thinking));
-    draft.say(text_of(&change.text));
-    if let Some(call) = draft.calls.iter_mut().rfind(|call| call.index == index) {
+    partial.reason(text_of(&change.thinking));
+    partial.say(text_of(&change.text));
+    if let Some(call) = partial.calls.iter_mut().rfind(|call| call.index == index) {
         call.args.push_str(text_of(&change.partial_json));
     }
 }
 
-fn stop(reason: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+fn stop(reason: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
     match reason {
         // Gateways that do not stream may leave it out.
-        "" => draft.stop = Some(Stop::Done),
-        "schema_enforcement_failed" if draft.calls.is_empty() => return Err(Failure::broke_off(reason)),
-        "schema_enforcement_failed" => draft.stop = Some(Stop::MalformedCall),
-        _ => draft.stop_for(reason)?,
+        "" => partial.stop = Some(Stop::Done),
+        "schema_enforcement_failed" if partial.calls.is_empty() => return Err(Failure::broke_off(reason)),
+        "schema_enforcement_failed" => partial.stop = Some(Stop::MalformedCall),
+        _ => partial.stop_for(reason)?,
     }
     Ok(())
 }
 
 /// Counts are cumulative, and an event may give only some of them.
-fn read_usage(usage: &Value, draft: &mut Draft<'_>) {
+fn read_usage(usage: &Value, partial: &mut PartialReply<'_>) {
     if !usage.is_object() {
         return;
     }
-    let tokens = draft.tokens.get_or_insert_default();
+    let tokens = partial.tokens.get_or_insert_default();
     let count = |name: &str, so_far: u64| usage[name].as_u64().filter(|&count| count > 0).unwrap_or(so_far);
     let fresh = count("input_tokens", tokens.fresh_input());
     tokens.cache_read = count("cache_read_input_tokens", tokens.cache_read);

@@ -5,7 +5,7 @@ mod request;
 
 use serde_json::{Map, Value};
 
-use super::{Draft, Wire};
+use super::{PartialReply, Wire};
 
 pub(super) const WIRE: Wire = Wire {
     route: "chat/completions",
@@ -15,16 +15,16 @@ pub(super) const WIRE: Wire = Wire {
     echo,
 };
 
-fn echo(draft: &mut Draft<'_>) -> Option<Value> {
+fn echo(partial: &mut PartialReply<'_>) -> Option<Value> {
     let mut fields = Map::new();
-    if draft.returns_reasoning && !draft.calls.is_empty() {
-        fields.insert("reasoning_content".into(), draft.reasoning().into());
+    if partial.returns_reasoning && !partial.calls.is_empty() {
+        fields.insert("reasoning_content".into(), partial.reasoning().into());
     }
-    if !draft.parts.is_empty() {
-        fields.insert("reasoning_details".into(), std::mem::take(&mut draft.parts).into());
+    if !partial.parts.is_empty() {
+        fields.insert("reasoning_details".into(), std::mem::take(&mut partial.parts).into());
     }
-    if draft.calls.iter().any(|call| !call.extra.is_null()) {
-        fields.insert("extra_content".into(), draft.calls.iter_mut().map(|call| call.extra.take()).collect());
+    if partial.calls.iter().any(|call| !call.extra.is_null()) {
+        fields.insert("extra_content".into(), partial.calls.iter_mut().map(|call| call.extra.take()).collect());
     }
     (!fields.is_empty()).then(|| fields.into())
 }

@@ -6,8 +6,8 @@ use serde_json::value::RawValue;
 
 use crate::formats::Stop;
 use crate::provider::failure::Failure;
-use crate::provider::wire::draft::DraftCall;
-use crate::provider::wire::{Draft, Text, Tokens, append, items_of, string_of, text_of};
+use crate::provider::wire::partial::PartialCall;
+use crate::provider::wire::{PartialReply, Text, Tokens, append, items_of, string_of, text_of};
 
 /// One event of a stream, or a whole response.
 #[derive(Deserialize)]
@@ -84,34 +84,34 @@ struct CacheUsage {
     cache_write_tokens: Option<u64>,
 }
 
-pub(super) fn read_event(data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+pub(super) fn read_event(data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
     if data != "[DONE]" {
-        return read_chunk(serde_json::from_str(data)?, draft);
+        return read_chunk(serde_json::from_str(data)?, partial);
     }
-    draft.closed = true;
+    partial.closed = true;
     // Some servers never give a reason, but a gateway may also end a broken stream tidily. Only the first reports usage.
-    let is_whole = |call: &DraftCall| call.args.is_empty() || is_json(&call.args);
-    if draft.stop.is_none() && draft.tokens.is_some() && !draft.is_blank() && draft.calls.iter().all(is_whole) {
-        draft.stop = Some(Stop::Done);
+    let is_whole = |call: &PartialCall| call.args.is_empty() || is_json(&call.args);
+    if partial.stop.is_none() && partial.tokens.is_some() && !partial.is_blank() && partial.calls.iter().all(is_whole) {
+        partial.stop = Some(Stop::Done);
     }
     Ok(())
 }
 
-pub(super) fn read_whole(body: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+pub(super) fn read_whole(body: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
     let has_nothing =
         |choice: &Value| !choice["message"].is_object() && !Stop::is_cut(string_of(&choice["finish_reason"]));
     match &serde_json::from_str::<Value>(body)?["choices"] {
         Value::Null => Err(Failure::Foreign),
         choices if has_nothing(&choices[0]) => Err(Failure::Passing("sent a reply with no message".into())),
         _ => {
-            draft.stop = Some(Stop::Done);
-            read_chunk(serde_json::from_str(body)?, draft)
+            partial.stop = Some(Stop::Done);
+            read_chunk(serde_json::from_str(body)?, partial)
         }
     }
 }
 
-fn read_chunk(chunk: Chunk<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
-    draft.is_from_ollama |= text_of(&chunk.system_fingerprint) == "fp_ollama";
+fn read_chunk(chunk: Chunk<'_>, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
+    partial.is_from_ollama |= text_of(&chunk.system_fingerprint) == "fp_ollama";
     let (groq_usage, groq_error) = chunk.x_groq.map_or((None, None), |groq| (groq.usage, groq.error));
     let mut choices = chunk.choices.unwrap_or_default();
     let native_reason = choices.first_mut().and_then(|choice| choice.native_finish_reason.take());
@@ -122,53 +122,53 @@ fn read_chunk(chunk: Chunk<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
         return Err(Failure::in_stream(&error));
     }
     if let Some(tokens) = chunk.usage.or(groq_usage).and_then(|usage| usage.tokens()) {
-        draft.tokens = Some(tokens);
+        partial.tokens = Some(tokens);
     }
     let Some(choice) = choices.first_mut() else { return Ok(()) };
     // A stream's last event may repeat the whole message.
-    if let Some(content) = choice.delta.take().or_else(|| choice.message.take().filter(|_| draft.is_blank())) {
-        read_content(content, draft)?;
+    if let Some(content) = choice.delta.take().or_else(|| choice.message.take().filter(|_| partial.is_blank())) {
+        read_content(content, partial)?;
     }
     match text_of(&native_reason.or(choice.finish_reason.take())) {
         // Some servers spell out the lack of a reason.
         "" | "null" => Ok(()),
-        reason => draft.stop_for(reason),
+        reason => partial.stop_for(reason),
     }
 }
 
-fn read_content(content: Content<'_>, draft: &mut Draft<'_>) -> Result<(), Failure> {
+fn read_content(content: Content<'_>, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
     match text_of(&content.reasoning_content) {
-        "" => draft.reason(text_of(&content.reasoning)),
+        "" => partial.reason(text_of(&content.reasoning)),
         piece => {
-            draft.returns_reasoning = true;
-            draft.reason(piece);
+            partial.returns_reasoning = true;
+            partial.reason(piece);
         }
     }
     match content.content.map(RawValue::get) {
-        Some(parts) if parts.starts_with('[') => read_parts(&serde_json::from_str(parts)?, draft),
-        Some(string) => draft.say(&serde_json::from_str::<Text<'_>>(string)?.0),
+        Some(parts) if parts.starts_with('[') => read_parts(&serde_json::from_str(parts)?, partial),
+        Some(string) => partial.say(&serde_json::from_str::<Text<'_>>(string)?.0),
         None => {}
     }
     if let Some(refusal) = content.refusal {
-        draft.say(&refusal.0);
+        partial.say(&refusal.0);
     }
     for detail in content.reasoning_details.unwrap_or_default() {
-        add_detail(&mut draft.parts, detail);
+        add_detail(&mut partial.parts, detail);
     }
     let legacy = content.function_call.map(|function| CallPiece { function: Some(*function), ..CallPiece::default() });
     for piece in content.tool_calls.or(legacy.map(|piece| vec![piece])).unwrap_or_default() {
-        add_call_piece(&mut draft.calls, piece)?;
-        draft.check_size()?;
+        add_call_piece(&mut partial.calls, piece)?;
+        partial.check_size()?;
     }
     Ok(())
 }
 
-fn read_parts(parts: &Value, draft: &mut Draft<'_>) {
+fn read_parts(parts: &Value, partial: &mut PartialReply<'_>) {
     for part in items_of(parts) {
         match &part["thinking"] {
-            Value::Null => draft.say(string_of(&part["text"])),
-            Value::String(thought) => draft.reason(thought),
-            thoughts => items_of(thoughts).iter().for_each(|thought| draft.reason(string_of(&thought["text"]))),
+            Value::Null => partial.say(string_of(&part["text"])),
+            Value::String(thought) => partial.reason(thought),
+            thoughts => items_of(thoughts).iter().for_each(|thought| partial.reason(string_of(&thought["text"]))),
         }
     }
 }
@@ -192,20 +192,20 @@ fn add_detail(details: &mut Vec<Value>, piece: Value) {
 }
 
 /// `index` alone does not tell calls apart: Ollama gives every call 0, and Gemini gives none.
-fn add_call_piece(calls: &mut Vec<DraftCall>, piece: CallPiece<'_>) -> Result<(), Failure> {
+fn add_call_piece(calls: &mut Vec<PartialCall>, piece: CallPiece<'_>) -> Result<(), Failure> {
     let function = piece.function.unwrap_or_default();
     let (id, name) = (text_of(&piece.id), text_of(&function.name));
-    let same_id = |call: &DraftCall| id.is_empty() || call.id.is_empty() || call.id == id;
+    let same_id = |call: &PartialCall| id.is_empty() || call.id.is_empty() || call.id == id;
     // Some servers put a fresh id on every piece, so an id starts a call only together with a name.
     let continued = calls.iter().rposition(|call| call.index == piece.index && same_id(call)).or_else(|| {
         calls.iter().rposition(|call| name.is_empty() && (piece.index.is_none() || call.index == piece.index))
     });
-    let starts_anew = |call: &DraftCall| {
+    let starts_anew = |call: &PartialCall| {
         let brings_args = function.arguments.is_some_and(|args| args.get() != r#""""#);
         !name.is_empty() && (brings_args || name != call.name) && !call.name.is_empty() && is_json(&call.args)
     };
     let position = continued.filter(|&position| !starts_anew(&calls[position])).unwrap_or_else(|| {
-        calls.push(DraftCall { index: piece.index, ..DraftCall::default() });
+        calls.push(PartialCall { index: piece.index, ..PartialCall::default() });
         calls.len() - 1
     });
     let call = &mut calls[position];

@@ -5,7 +5,7 @@ mod request;
 
 use serde_json::Value;
 
-use super::{Draft, Wire};
+use super::{PartialReply, Wire};
 
 pub(super) const WIRE: Wire = Wire {
     route: "responses",
@@ -16,8 +16,8 @@ pub(super) const WIRE: Wire = Wire {
 };
 
 /// The output items, when they hold reasoning or a message's phase.
-fn echo(draft: &mut Draft<'_>) -> Option<Value> {
-    let mut items = std::mem::take(&mut draft.parts);
+fn echo(partial: &mut PartialReply<'_>) -> Option<Value> {
+    let mut items = std::mem::take(&mut partial.parts);
     // Unencrypted reasoning is known only by its id, which an unstored response does not keep. The ids of the
     // items that followed it would be refused without it.
     let is_lost = |item: &Value| item["type"] == "reasoning" && !item["encrypted_content"].is_string();

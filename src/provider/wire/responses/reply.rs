@@ -6,8 +6,8 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use crate::formats::Stop;
 use crate::provider::failure::Failure;
-use crate::provider::wire::draft::DraftCall;
-use crate::provider::wire::{Draft, Text, Tokens, items_of, parse, string_of, text_of};
+use crate::provider::wire::partial::PartialCall;
+use crate::provider::wire::{PartialReply, Text, Tokens, items_of, parse, string_of, text_of};
 
 /// Which fields there are, and of what type, depends on `kind`.
 #[derive(Deserialize)]
@@ -20,7 +20,7 @@ struct Event<'a> {
     error: Option<&'a RawValue>,
 }
 
-pub(super) fn read_event(data: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+pub(super) fn read_event(data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
     // Gateways add the ending of Chat Completions.
     if data == "[DONE]" {
         return Ok(());
@@ -32,30 +32,30 @@ pub(super) fn read_event(data: &str, draft: &mut Draft<'_>) -> Result<(), Failur
     }
     match kind.trim_start_matches("response.") {
         "output_text.delta" | "refusal.delta" => {
-            draft.say(&parse::<Text<'_>>(event.delta)?.0);
-            draft.part_streamed = true;
+            partial.say(&parse::<Text<'_>>(event.delta)?.0);
+            partial.part_streamed = true;
         }
-        "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.reason(&parse::<Text<'_>>(event.delta)?.0),
-        "reasoning_summary_part.added" => draft.break_reasoning(),
-        "output_item.added" if parse::<Value>(event.item)?["type"] == "message" => draft.break_speech(),
-        "output_item.done" => add_item(parse(event.item)?, draft)?,
+        "reasoning_summary_text.delta" | "reasoning_text.delta" => partial.reason(&parse::<Text<'_>>(event.delta)?.0),
+        "reasoning_summary_part.added" => partial.break_reasoning(),
+        "output_item.added" if parse::<Value>(event.item)?["type"] == "message" => partial.break_speech(),
+        "output_item.done" => add_item(parse(event.item)?, partial)?,
         status @ ("completed" | "incomplete" | "failed") => {
-            draft.closed = true;
+            partial.closed = true;
             let mut response: serde_json::Map<String, Value> = parse(event.response)?;
             response.entry("status").or_insert(status.into());
-            finish(&response.into(), draft)?;
+            finish(&response.into(), partial)?;
         }
         _ => {}
     }
     Ok(())
 }
 
-pub(super) fn read_whole(body: &str, draft: &mut Draft<'_>) -> Result<(), Failure> {
+pub(super) fn read_whole(body: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
     let body: Value = serde_json::from_str(body)?;
-    if body["output"].is_array() { finish(&body, draft) } else { Err(Failure::Foreign) }
+    if body["output"].is_array() { finish(&body, partial) } else { Err(Failure::Foreign) }
 }
 
-fn finish(response: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
+fn finish(response: &Value, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
     if !response["error"].is_null() {
         return Err(Failure::in_stream(response));
     }
@@ -65,21 +65,21 @@ fn finish(response: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
         (reason, "") | (_, reason) => return Err(Failure::broke_off(reason)),
     };
     // Whatever the stream did not announce.
-    let announced = draft.parts.clone();
+    let announced = partial.parts.clone();
     let is_new = |item: &&Value| !announced.iter().any(|seen| is_same_item(seen, item));
     for item in items_of(&response["output"]).iter().filter(is_new) {
-        add_item(item.clone(), draft)?;
-        draft.check_size()?;
+        add_item(item.clone(), partial)?;
+        partial.check_size()?;
     }
     let (usage, count) = (&response["usage"], |count: &Value| count.as_u64().unwrap_or(0));
-    draft.tokens = usage["input_tokens"].as_u64().map(|input| Tokens {
+    partial.tokens = usage["input_tokens"].as_u64().map(|input| Tokens {
         input,
         cache_read: count(&usage["input_tokens_details"]["cached_tokens"]),
         cache_write: count(&usage["input_tokens_details"]["cache_write_tokens"]),
         output: count(&usage["output_tokens"]),
         billed_dollars: None,
     });
-    draft.stop_for(reason)
+    partial.stop_for(reason)
 }
 
 /// Some servers give an item a new `id` when they list it again at the end.
@@ -87,31 +87,31 @@ fn is_same_item(seen: &Value, listed: &Value) -> bool {
     seen["type"] == listed["type"] && seen["call_id"] == listed["call_id"]
 }
 
-fn add_item(item: Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
+fn add_item(item: Value, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
     match string_of(&item["type"]) {
-        "message" if std::mem::take(&mut draft.part_streamed) => {}
+        "message" if std::mem::take(&mut partial.part_streamed) => {}
         "message" => {
-            draft.break_speech();
+            partial.break_speech();
             for part in items_of(&item["content"]) {
-                draft.say(string_of(part.get("text").unwrap_or(&part["refusal"])));
+                partial.say(string_of(part.get("text").unwrap_or(&part["refusal"])));
             }
         }
         "reasoning" => {
             for part in items_of(&item["summary"]).iter().chain(items_of(&item["content"])) {
-                if !draft.reasoning().contains(string_of(&part["text"]).trim()) {
-                    draft.break_reasoning();
-                    draft.reason(string_of(&part["text"]));
+                if !partial.reasoning().contains(string_of(&part["text"]).trim()) {
+                    partial.break_reasoning();
+                    partial.reason(string_of(&part["text"]));
                 }
             }
         }
         "function_call" => {
             let (id, name) = (string_of(&item["call_id"]).into(), string_of(&item["name"]).into());
-            let mut call = DraftCall { id, name, ..DraftCall::default() };
+            let mut call = PartialCall { id, name, ..PartialCall::default() };
             call.add_args(Some(&to_raw_value(&item["arguments"])?))?;
-            draft.calls.push(call);
+            partial.calls.push(call);
         }
         _ => return Ok(()),
     }
-    draft.parts.push(item);
+    partial.parts.push(item);
     Ok(())
 }

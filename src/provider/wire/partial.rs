@@ -6,7 +6,6 @@ use serde_json::value::RawValue;
 use super::Text;
 use crate::formats::Stop;
 use crate::provider::failure::Failure;
-use crate::provider::response::too_large;
 use crate::provider::{Delta, Reply};
 use crate::transcript::thinking::{self, Piece, Separator};
 use crate::transcript::{Echo, Step, ToolCall};
@@ -15,10 +14,10 @@ const MAX_REPLY_BYTES: usize = 4 << 20;
 /// Tool calls, or other parts, in one message.
 const MAX_PARTS: usize = 1_000;
 
-pub(in crate::provider) struct Draft<'a> {
+pub(in crate::provider) struct PartialReply<'a> {
     words: Words<'a>,
     separator: Separator,
-    pub(super) calls: Vec<DraftCall>,
+    pub(super) calls: Vec<PartialCall>,
     /// The protocol's own parts of the message, from which its echo is made.
     pub(super) parts: Vec<Value>,
     /// The reasoning came as `reasoning_content`, whose senders want it back.
@@ -41,7 +40,7 @@ struct Words<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct DraftCall {
+pub(super) struct PartialCall {
     /// The stream's number for it.
     pub index: Option<u64>,
     pub id: String,
@@ -63,7 +62,7 @@ pub(in crate::provider) struct Tokens {
     pub billed_dollars: Option<f64>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> PartialReply<'a> {
     pub fn new(on_delta: &'a mut (dyn FnMut(Delta<'_>) + Send)) -> Self {
         Self {
             words: Words { text: String::new(), reasoning: String::new(), on_delta },
@@ -128,7 +127,7 @@ impl<'a> Draft<'a> {
 
     /// Ends the message with what the model wrote in place of a tool call.
     pub fn stop_at_malformed_call(&mut self, written: &str) {
-        self.calls.push(DraftCall { args: written.into(), ..DraftCall::default() });
+        self.calls.push(PartialCall { args: written.into(), ..PartialCall::default() });
         self.stop = Some(Stop::MalformedCall);
     }
 
@@ -140,7 +139,7 @@ impl<'a> Draft<'a> {
     pub fn check_size(&self) -> Result<(), Failure> {
         let arguments: usize = self.calls.iter().map(|call| call.args.len()).sum();
         if self.words.text.len() + self.words.reasoning.len() + arguments > MAX_REPLY_BYTES {
-            return Err(too_large(MAX_REPLY_BYTES));
+            return Err(Failure::too_large(MAX_REPLY_BYTES));
         }
         if self.calls.len().max(self.parts.len()) > MAX_PARTS {
             return Err(Failure::Lasting(format!("sent more than {MAX_PARTS} tool calls or parts in one message")));
@@ -154,8 +153,8 @@ impl<'a> Draft<'a> {
         self.separator.finish(&mut |piece| self.words.add(piece));
         let Words { text, reasoning, .. } = self.words;
         let (text, reasoning) = thinking::separate_unopened(text, reasoning);
-        let malformed = self.calls.pop_if(|_| stop == Stop::MalformedCall).map(DraftCall::finish_unread);
-        let calls = self.calls.into_iter().map(DraftCall::finish).chain(malformed).collect();
+        let malformed = self.calls.pop_if(|_| stop == Stop::MalformedCall).map(PartialCall::finish_unread);
+        let calls = self.calls.into_iter().map(PartialCall::finish).chain(malformed).collect();
         let step = Step { text, reasoning, calls, echo, ..Step::default() };
         Ok(Reply { step, cut: stop.ending() })
     }
@@ -184,7 +183,7 @@ impl Tokens {
     }
 }
 
-impl DraftCall {
+impl PartialCall {
     /// Arguments come as pieces of JSON text or, from some servers, as the object itself.
     pub fn add_args(&mut self, args: Option<&RawValue>) -> Result<(), Failure> {
         match args.map_or("null", RawValue::get) {
