@@ -10,6 +10,8 @@ mod prompt;
 mod quirks;
 mod responses;
 mod stop;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 use std::collections::HashMap;

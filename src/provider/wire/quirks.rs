@@ -54,7 +54,7 @@ impl Quirks {
     }
 
     /// Whether it is new.
-    fn add(&mut self, quirk: Quirk) -> bool {
+    pub(super) fn add(&mut self, quirk: Quirk) -> bool {
         let is_new = !self.has(quirk);
         self.0 |= 1 << quirk as u16;
         is_new
