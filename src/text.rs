@@ -184,6 +184,44 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     format!("{:x}", Sha256::digest(bytes))
 }
 
+/// `text` as a JSON string. The bytes are those that serde_json writes, at several times its speed.
+pub fn json_string(mut text: &str) -> String {
+    let mut json = String::with_capacity(text.len() + text.len() / 8 + 8);
+    json.push('"');
+    loop {
+        let (plain, rest) = text.split_at(unescaped_length(text));
+        json.push_str(plain);
+        match rest.bytes().next() {
+            None => return json + "\"",
+            Some(b'"') => json.push_str(r#"\""#),
+            Some(b'\\') => json.push_str(r"\\"),
+            Some(b'\n') => json.push_str(r"\n"),
+            Some(b'\r') => json.push_str(r"\r"),
+            Some(b'\t') => json.push_str(r"\t"),
+            Some(0x08) => json.push_str(r"\b"),
+            Some(0x0c) => json.push_str(r"\f"),
+            Some(control) => json.push_str(&format!(r"\u{control:04x}")),
+        }
+        text = &rest[1..];
+    }
+}
+
+/// How many bytes at the start of `text` a JSON string holds as they are.
+pub fn unescaped_length(text: &str) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    // This sets the top bit of the first byte that is below `limit`, and of none before it.
+    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7);
+    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+    let (words, rest) = text.as_bytes().as_chunks::<8>();
+    for (index, word) in words.iter().copied().map(u64::from_le_bytes).enumerate() {
+        let found = below(word, b' ') | equal(word, b'"') | equal(word, b'\\');
+        if found != 0 {
+            return index * 8 + found.trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8 + rest.iter().take_while(|byte| !matches!(byte, ..b' ' | b'"' | b'\\')).count()
+}
+
 /// Makes JSON readable that holds half of a UTF-16 pair, such as a lone `\ud83d`. Each half becomes U+FFFD.
 pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
     replace_lone_surrogates(json, |_, _| char::REPLACEMENT_CHARACTER.into())
@@ -262,6 +300,16 @@ mod tests {
         said.as_bytes().chunks(7).for_each(|piece| out.write_all(piece).unwrap());
         out.flush().unwrap();
         assert!(out.out == ": :error::a\n \u{a0}: :b x::y\n## [c] ## [d] ###vso [e] é\n".repeat(2000).as_bytes());
+    }
+
+    #[test]
+    fn json_strings_are_those_of_serde_json() {
+        for character in ('\0'..='\u{ff}').chain(['\u{2028}', '🙂']) {
+            for place in 0..20 {
+                let text = format!("{}{character}!é{character}{character}#] ", "a".repeat(place));
+                assert_eq!(json_string(&text), serde_json::to_string(&text).unwrap());
+            }
+        }
     }
 
     #[test]
