@@ -26,6 +26,7 @@ use tokio::sync::Semaphore;
 
 pub use http::{Redirects, http_client, root_cause};
 pub use registry::Providers;
+pub use wire::RequestCache;
 
 use crate::suite::{ModelId, Params, Tool};
 use crate::transcript::{Ending, Fault, FaultSource, Step, Turn};
@@ -55,6 +56,16 @@ pub trait Model: Send + Sync {
 
     /// Streams one message, retrying what can be retried.
     async fn complete(&self, request: &Request<'_>, call: Call<'_>) -> Result<Reply, ProviderError>;
+
+    /// [`Model::complete`] for a conversation that goes on. It sends the same bytes, but encodes only what is new.
+    async fn complete_cached(
+        &self,
+        request: &Request<'_>,
+        _cache: &mut RequestCache,
+        call: Call<'_>,
+    ) -> Result<Reply, ProviderError> {
+        self.complete(request, call).await
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

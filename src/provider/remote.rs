@@ -16,7 +16,7 @@ use super::presets::Vendor;
 use super::price::Pricing;
 use super::response::read_reply;
 use super::retry::Retries;
-use super::wire::{self, PartialReply, Prompt, Quirks, Tokens, Wire};
+use super::wire::{self, PartialReply, Prompt, Quirks, RequestCache, Tokens, Wire};
 use super::{Call, Delta, Model, ProviderError, Reply, Request};
 use crate::config::{Price, Protocol};
 use crate::suite::ModelId;
@@ -54,7 +54,12 @@ impl RemoteModel {
         Prompt::new(*request, &self.url, &self.id.name, self.endpoint.vendor, quirks)
     }
 
-    async fn persist(&self, request: &Request<'_>, call: Call<'_>) -> Result<(Reply, Option<Tokens>), ProviderError> {
+    async fn persist(
+        &self,
+        request: &Request<'_>,
+        cache: &mut RequestCache,
+        call: Call<'_>,
+    ) -> Result<(Reply, Option<Tokens>), ProviderError> {
         let endpoint = &*self.endpoint;
         let client = endpoint.client().await.map_err(ProviderError::Unusable)?;
         let mut retries = Retries::new(endpoint, &self.id);
@@ -65,7 +70,7 @@ impl RemoteModel {
             }
             let pass = endpoint.limiter.enter(call.slots).await;
             quirks = quirks.with(*self.quirks());
-            let attempt = self.attempt(client, self.prompt(request, quirks), call.on_delta);
+            let attempt = self.attempt(client, self.prompt(request, quirks), cache, call.on_delta);
             let failure = match tokio::time::timeout(call.time_limit, attempt).await {
                 Ok(Ok(answer)) => {
                     pass.succeeded();
@@ -102,6 +107,7 @@ impl RemoteModel {
         &self,
         client: &Client,
         prompt: Prompt<'_>,
+        cache: &mut RequestCache,
         on_delta: &mut (dyn FnMut(Delta<'_>) + Send),
     ) -> Result<(Reply, Option<Tokens>), Failure> {
         let started = Instant::now();
@@ -110,7 +116,7 @@ impl RemoteModel {
         if is_ollama {
             Box::pin(guard.before(&prompt)).await?;
         }
-        let sent = self.endpoint.send(client, self.url.clone(), Some((self.wire.body)(&prompt))).await;
+        let sent = self.endpoint.send(client, self.url.clone(), Some(self.wire.body(&prompt, cache))).await;
         let response = sent.map_err(|error| match root_cause(&error) {
             // A reset comes from a server that is there.
             cause if error.is_connect() && !cause.contains("reset") => Failure::Unreachable(cause),
@@ -141,13 +147,22 @@ impl Model for RemoteModel {
     }
 
     fn show_request(&self, request: &Request<'_>) -> String {
-        let body = (self.wire.body)(&self.prompt(request, *self.quirks()));
+        let body = self.wire.body(&self.prompt(request, *self.quirks()), &mut RequestCache::default());
         let json: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
         crate::secrets::mask(format!("POST {}\n\n{json:#}", shown(&self.url)))
     }
 
     async fn complete(&self, request: &Request<'_>, call: Call<'_>) -> Result<Reply, ProviderError> {
-        let (answer, flat_rate) = tokio::join!(self.persist(request, call), self.pricing.flat_rate());
+        self.complete_cached(request, &mut RequestCache::default(), call).await
+    }
+
+    async fn complete_cached(
+        &self,
+        request: &Request<'_>,
+        cache: &mut RequestCache,
+        call: Call<'_>,
+    ) -> Result<Reply, ProviderError> {
+        let (answer, flat_rate) = tokio::join!(self.persist(request, cache, call), self.pricing.flat_rate());
         let (mut reply, tokens) = answer?;
         reply.step.usage = self.pricing.usage(flat_rate, tokens);
         Ok(reply)

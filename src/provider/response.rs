@@ -2,17 +2,18 @@
 
 use std::io;
 use std::pin::pin;
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{Stream, StreamExt, poll, stream};
 use reqwest::Response;
 use sse_stream::SseByteStream;
 use tokio::time::timeout;
 
 use super::failure::{Complaint, Failure, Meaning};
-use super::wire::{PartialReply, Wire};
-use crate::text::{SurrogateJoiner, mend_surrogates};
+use super::wire::{EventReader, PartialReply, Wire};
+use crate::text::mend_surrogates;
 
 /// A stream spends some 250 bytes on each token, so this holds the longest reply that any model can give.
 const MAX_STREAM_BYTES: usize = 64 << 20;
@@ -93,22 +94,28 @@ async fn read_events(
     let terminated = counted.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
     {
         let mut events = pin!(SseByteStream::new(terminated));
-        let mut surrogates = SurrogateJoiner::default();
+        let mut reader = EventReader::new(wire);
         while !partial.closed {
             let has_stopped = partial.stop.is_some();
-            let next = match has_stopped {
-                true => timeout(WAIT_FOR_USAGE, events.next()).await.unwrap_or_default(),
-                false => events.next().await,
+            let next = match poll!(events.next()) {
+                Poll::Ready(next) => next,
+                Poll::Pending => {
+                    reader.pass_on_words(partial)?;
+                    match has_stopped {
+                        true => timeout(WAIT_FOR_USAGE, events.next()).await.unwrap_or_default(),
+                        false => events.next().await,
+                    }
+                }
             };
             let Some(Ok(event)) = next else { break };
             let Some(data) = event.data.as_deref().map(str::trim).filter(|data| !data.is_empty()) else { continue };
-            match (wire.read_event)(&surrogates.mend(data), partial) {
+            match reader.read(data, partial) {
                 // The reply is whole, and only its token counts were cut.
                 Err(Failure::Passing(_)) if has_stopped => break,
                 result => result?,
             }
-            partial.check_size()?;
         }
+        reader.pass_on_words(partial)?;
         if partial.closed {
             let _ = timeout(WAIT_FOR_CLOSE, events.count()).await;
         }

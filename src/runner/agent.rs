@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::provider::{Call, Model, Reply, Request};
+use crate::provider::{Call, Model, Reply, Request, RequestCache};
 use crate::suite::{Params, Suite, Tool, Vars, substitute, substitute_json};
 use crate::transcript::{Fault, FaultSource, Turn};
 
@@ -13,6 +13,7 @@ use crate::transcript::{Fault, FaultSource, Turn};
 #[async_trait]
 pub(super) trait AgentUnderTest: Send + Sync {
     /// Its next message. Calls without an answer go to the sandbox, and it is asked again after any call.
+    /// `turns` go on from those of the last request, in which nothing may have changed.
     async fn respond(&mut self, turns: &[Turn], call: Call<'_>) -> Result<Reply, Fault>;
 
     /// What [`AgentUnderTest::respond`] sends for these turns, without credentials.
@@ -26,6 +27,7 @@ pub(super) struct PromptedModel {
     tools: Vec<Tool>,
     params: Params,
     turn_timeout: Duration,
+    cache: RequestCache,
 }
 
 impl PromptedModel {
@@ -45,6 +47,7 @@ impl PromptedModel {
             tools: tools.iter().map(definition).collect(),
             params: agent.params.clone(),
             turn_timeout,
+            cache: RequestCache::default(),
         }
     }
 
@@ -56,7 +59,10 @@ impl PromptedModel {
 #[async_trait]
 impl AgentUnderTest for PromptedModel {
     async fn respond(&mut self, turns: &[Turn], call: Call<'_>) -> Result<Reply, Fault> {
-        self.model.complete(&self.request(turns), call).await.map_err(|error| {
+        let mut cache = std::mem::take(&mut self.cache);
+        let reply = self.model.complete_cached(&self.request(turns), &mut cache, call).await;
+        self.cache = cache;
+        reply.map_err(|error| {
             error.into_fault(FaultSource::Provider, "the agent's turn", self.turn_timeout, "limits.turn_timeout_s")
         })
     }

@@ -2,17 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::prompt::{Message, SentCall, parameters_of};
-use super::{Prompt, to_bytes};
+use super::prompt::{Cursor, Message, Prompt, SentCall, parameters_of};
 use crate::suite::Tool;
 use crate::transcript::UserPart;
 
 /// The same prompt as the compatible routes make, with one token asked for.
 pub(in crate::provider) fn ollama_probe(prompt: &Prompt<'_>) -> Vec<u8> {
-    let system = prompt.system();
     let mut messages =
-        Vec::from_iter((!system.trim().is_empty()).then(|| json!({"role": "system", "content": system})));
-    for message in prompt.messages(|_| true) {
+        Vec::from_iter(prompt.has_system().then(|| json!({"role": "system", "content": prompt.system()})));
+    let mut cursor = Cursor::default();
+    let conversation = prompt.messages_after(&mut cursor, |_, _| true);
+    for message in conversation.into_iter().chain(cursor.closing_message()) {
         match message {
             Message::User(content) => messages.push(json!({"role": "user", "content": content})),
             // A picture's bytes say nothing about its tokens, which the reply's count shows afterwards.
@@ -41,7 +41,8 @@ pub(in crate::provider) fn ollama_probe(prompt: &Prompt<'_>) -> Vec<u8> {
     };
     let tools: Value = prompt.request.tools.iter().map(definition).collect();
     let options = json!({"num_predict": 1});
-    to_bytes(&json!({
+    let body = json!({
         "model": prompt.model, "messages": messages, "tools": tools, "truncate": false, "stream": false, "options": options,
-    }))
+    });
+    body.to_string().into_bytes()
 }

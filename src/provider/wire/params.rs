@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Prompt;
+use super::prompt::Prompt;
 use super::quirks::{LIMIT_NAMES, Quirk, SAMPLING};
 use crate::config::Protocol;
 use crate::provider::failure::{Complaint, Meaning};

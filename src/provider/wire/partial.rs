@@ -3,7 +3,7 @@
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Text;
+use super::json::Text;
 use crate::formats::Stop;
 use crate::provider::failure::Failure;
 use crate::provider::{Delta, Reply};

@@ -8,13 +8,14 @@ use reqwest::Url;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::json::{items_of, to_bytes};
 use super::names::WireNames;
 use super::quirks::{Quirk, Quirks};
 use crate::provider::presets::Vendor;
 use crate::provider::{OutputSchema, Request};
 use crate::suite::Tool;
 use crate::text;
-use crate::transcript::{Answer, Echo, Step, ToolCall, UserPart};
+use crate::transcript::{Answer, Echo, Step, ToolCall, Turn, UserPart};
 
 /// Stands in where a protocol needs a user message and the user said nothing.
 const SILENCE: &str = "(silence)";
@@ -39,6 +40,26 @@ pub(super) enum Message<'a> {
         calls: Vec<SentCall<'a>>,
         echo: Option<&'a Value>,
     },
+}
+
+/// How much of a conversation has been made into messages.
+#[derive(Default)]
+pub(super) struct Cursor {
+    /// Counts the turns that were begun.
+    turns: usize,
+    /// Counts the steps of the last of those turns.
+    steps: usize,
+    ids: HashSet<String>,
+    last: Last,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Last {
+    #[default]
+    Nothing,
+    /// The user's message or a tool's result, which a model can answer.
+    Question,
+    Reply,
 }
 
 pub(super) struct SentCall<'a> {
@@ -79,19 +100,28 @@ impl<'a> Prompt<'a> {
         self.issuer.get_or_init(|| {
             let Request { system, tools, .. } = self.request;
             let tools: Vec<_> = tools.iter().map(|tool| (&tool.name, &tool.description, &tool.parameters)).collect();
-            text::digest(super::to_bytes(&(self.url.as_str(), self.model, system, tools)))[..16].into()
+            text::digest(to_bytes(&(self.url.as_str(), self.model, system, tools), system.len()))[..16].into()
         })
     }
 
     pub(super) fn system(&self) -> Cow<'a, str> {
-        match self.request.output {
-            Some(output) if self.quirks.has(Quirk::RefusesSchema) || self.quirks.has(Quirk::IgnoresSchema) => {
+        match self.schema_in_system() {
+            Some(output) => {
                 let rule = "Answer with one JSON object and nothing else. It must be an instance of this JSON Schema:";
                 let (system, schema, shape) = (self.request.system, &output.schema, shape_of(&output.schema));
                 format!("{system}\n\n{rule}\n{schema}\nSo fill in this form:\n{shape}").trim_start().to_owned().into()
             }
-            _ => self.request.system.into(),
+            None => self.request.system.into(),
         }
+    }
+
+    /// Whether [`Prompt::system`] says anything.
+    pub(super) fn has_system(&self) -> bool {
+        self.schema_in_system().is_some() || !self.request.system.trim_start().is_empty()
+    }
+
+    fn schema_in_system(&self) -> Option<&'a OutputSchema> {
+        self.request.output.filter(|_| self.quirks.has(Quirk::RefusesSchema) || self.quirks.has(Quirk::IgnoresSchema))
     }
 
     /// The schema to send in the protocol's own field.
@@ -99,49 +129,65 @@ impl<'a> Prompt<'a> {
         self.request.output.filter(|_| !self.quirks.has(Quirk::RefusesSchema))
     }
 
-    /// The conversation without blank messages. It starts with the user, and never ends with the agent's words.
-    pub(super) fn messages(&self, takes_id: fn(&str) -> bool) -> Vec<Message<'a>> {
-        let mut messages = Vec::with_capacity(self.request.turns.len() * 2);
-        let mut ids = HashSet::new();
-        for turn in self.request.turns {
-            if turn.has_picture() {
-                let is_blank = |part: &UserPart| matches!(part, UserPart::Text(text) if text.trim().is_empty());
-                messages.push(Message::UserParts(turn.parts.iter().filter(|part| !is_blank(part)).collect()));
-            } else if !turn.user.trim().is_empty() {
-                messages.push(Message::User(&turn.user));
+    /// The messages from `cursor` on, without blank ones. The conversation starts with the user.
+    pub(super) fn messages_after(&self, cursor: &mut Cursor, takes_id: fn(Vendor, &str) -> bool) -> Vec<Message<'a>> {
+        let mut messages = Vec::new();
+        for (index, turn) in self.request.turns.iter().enumerate().skip(cursor.turns.saturating_sub(1)) {
+            if index == cursor.turns {
+                cursor.turns += 1;
+                cursor.steps = 0;
+                if let Some(message) = user_message(turn) {
+                    messages.push(message);
+                    cursor.last = Last::Question;
+                }
             }
-            for step in &turn.steps {
+            for step in turn.steps.iter().skip(cursor.steps) {
                 let text = if step.text.trim().is_empty() { "" } else { &step.text };
                 if text.is_empty() && step.calls.is_empty() {
                     continue;
                 }
-                if messages.is_empty() {
+                if cursor.last == Last::Nothing {
                     messages.push(Message::User(SILENCE));
                 }
-                let calls =
-                    step.calls.iter().map(|call| SentCall::new(call, &self.names, takes_id, &mut ids)).collect();
+                let takes_id = |id: &str| takes_id(self.vendor, id);
+                let sent = |call| SentCall::new(call, &self.names, takes_id, &mut cursor.ids);
+                let calls = step.calls.iter().map(sent).collect();
                 let is_ours = |echo: &&Echo| !self.quirks.has(Quirk::RefusesEcho) && echo.issuer == self.issuer();
                 let echo = step.echo.as_ref().filter(is_ours).map(|echo| &echo.fields);
                 messages.push(Message::Agent { text, calls, echo });
+                cursor.last = if step.calls.is_empty() { Last::Reply } else { Last::Question };
             }
-        }
-        if messages.last().is_none_or(|last| matches!(last, Message::Agent { calls, .. } if calls.is_empty())) {
-            messages.push(Message::User(SILENCE));
+            cursor.steps = turn.steps.len();
         }
         messages
     }
+}
+
+impl Cursor {
+    /// What a request must add, since it may not be empty or end with the agent's words.
+    pub fn closing_message(&self) -> Option<Message<'static>> {
+        (self.last != Last::Question).then_some(Message::User(SILENCE))
+    }
+}
+
+fn user_message(turn: &Turn) -> Option<Message<'_>> {
+    if turn.has_picture() {
+        let is_blank = |part: &UserPart| matches!(part, UserPart::Text(text) if text.trim().is_empty());
+        return Some(Message::UserParts(turn.parts.iter().filter(|part| !is_blank(part)).collect()));
+    }
+    (!turn.user.trim().is_empty()).then_some(Message::User(&turn.user))
 }
 
 impl<'a> SentCall<'a> {
     fn new(
         call: &'a ToolCall,
         names: &WireNames<'_>,
-        takes_id: fn(&str) -> bool,
-        used: &mut HashSet<Cow<'a, str>>,
+        takes_id: impl Fn(&str) -> bool,
+        used: &mut HashSet<String>,
     ) -> Self {
         let mut id = Cow::Borrowed(call.id.as_str());
         let mut number = used.len();
-        while id.is_empty() || !takes_id(&id) || !used.insert(id.clone()) {
+        while id.is_empty() || !takes_id(&id) || !used.insert(id.to_string()) {
             number += 1;
             // Nine letters and digits suit every provider.
             id = format!("c{number:08}").into();
@@ -177,7 +223,7 @@ pub(super) fn parts_of<'a>(
         false => Some(Part::Echoed(part)),
     };
     let mut parts: Vec<Part<'_>> = match echo {
-        Some(echo) => super::items_of(echo).iter().filter_map(echoed).collect(),
+        Some(echo) => items_of(echo).iter().filter_map(echoed).collect(),
         None => Vec::from_iter((!text.is_empty()).then_some(Part::Text(text))),
     };
     parts.extend(calls.map(|call| Part::Call(call, None)));

@@ -29,7 +29,7 @@ pub(super) enum Quirk {
     RefusesEcho,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(in crate::provider) struct Quirks(u16);
 
 impl Quirks {

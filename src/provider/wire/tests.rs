@@ -1,14 +1,14 @@
-//! Seeded conversations, which hold the bytes of every protocol's requests still.
+//! Seeded conversations and streams, which show that the quick ways to write and read change nothing.
 
 use fastrand::Rng;
 use reqwest::Url;
 use serde_json::{Value, json};
 
 use super::quirks::Quirk;
-use super::{Prompt, Quirks};
+use super::{EventReader, PartialReply, Prompt, Quirks, RequestCache};
 use crate::config::Protocol;
 use crate::provider::presets::Vendor;
-use crate::provider::{OutputSchema, Request};
+use crate::provider::{Delta, OutputSchema, Request};
 use crate::suite::{Params, Tool};
 use crate::text;
 use crate::transcript::{Answer, AnswerSource, Echo, Speaker, Step, ToolCall, Turn, UserPart};
@@ -134,11 +134,95 @@ fn requests_keep_their_bytes() {
         for seed in 0..200 {
             let mut case = Case::new(seed);
             for _ in 0..12 {
-                sent.extend((super::of(protocol).body)(&case.prompt()));
+                sent.extend(super::of(protocol).body(&case.prompt(), &mut RequestCache::default()));
                 case.go_on();
             }
         }
         text::digest(sent)[..16].to_owned()
     });
     assert_eq!(digests, ["9b79495082ac867f", "fb494733cc25118a", "6642de9f61da1e23"]);
+}
+
+#[test]
+fn a_cached_request_has_the_bytes_of_a_fresh_one() {
+    for protocol in PROTOCOLS {
+        for seed in 0..300 {
+            let (mut case, mut cache) = (Case::new(seed), RequestCache::default());
+            for round in 0..12 {
+                let [cached, fresh] = [&mut cache, &mut RequestCache::default()]
+                    .map(|cache| String::from_utf8(super::of(protocol).body(&case.prompt(), cache)).unwrap());
+                assert_eq!(cached, fresh, "{protocol:?}, seed {seed}, round {round}");
+                case.go_on();
+            }
+        }
+    }
+}
+
+/// Events of each protocol. The first kind only adds words, and the rest look like it but do more or something else.
+fn events(protocol: Protocol) -> &'static [&'static str] {
+    match protocol {
+        Protocol::Chat => &[
+            r#"{"id":"c","choices":[{"delta":{"content":"WORDS"},"finish_reason":null}],"obfuscation":"PADDING"}"#,
+            r#"{"id":"c","choices":[{"delta":{"content":"WORDS"},"finish_reason":"length"}],"obfuscation":"PADDING"}"#,
+            r#"{"id":"c","choices":[{"delta":{"content":"WORDS","reasoning":"r"}}]}"#,
+            r#"{"id":"c","choices":[{"delta":{"content":"WORDS","refusal":"no"}}]}"#,
+            r#"{"id":"c","choices":[{"delta":{"content":"WORDS","reasoning_details":[{"text":"t"}]}}]}"#,
+            r#"{"id":"c","choices":[{"delta":{"content":"WORDS","tool_calls":[{"id":"1","function":{"arguments":"1"}}]}}]}"#,
+            r#"{"id":"c","choices":[{"delta":{"content":"WORDS"}}],"usage":{"prompt_tokens":COUNT}}"#,
+            r#"{"id":"c","choices":[{"message":{"content":"WORDS"}}]}"#,
+        ],
+        Protocol::Responses => &[
+            r#"{"type":"response.output_text.delta","sequence_number":COUNT,"delta":"WORDS","obfuscation":"PADDING"}"#,
+            r#"{"type":"response.reasoning_text.delta","sequence_number":COUNT,"delta":"WORDS","obfuscation":"PADDING"}"#,
+            r#"{"type":"response.output_item.added","item":{"type":"message"}}"#,
+            r#"{"type":"response.output_item.done","item":{"type":"message","content":[{"text":"WORDS"}]}}"#,
+        ],
+        Protocol::Anthropic => &[
+            r#"{"type":"content_block_delta","index":0,"delta":{"text":"WORDS"}}"#,
+            r#"{"type":"content_block_delta","index":0,"delta":{"thinking":"WORDS"}}"#,
+            r#"{"type":"content_block_delta","index":0,"delta":{"text":"WORDS","signature":"s"}}"#,
+            r#"{"type":"content_block_start","index":0,"content_block":{"type":"text","text":"WORDS"}}"#,
+            r#"{"type":"content_block_start","index":0,"content_block":{"type":"thinking"}}"#,
+        ],
+    }
+}
+
+fn stream(protocol: Protocol, rng: &mut Rng) -> Vec<String> {
+    let good = ["Hi", " there", "", " ", "Zoë 🙂", "<think>", "</think>", r"\n", r#"\""#, r"\u00e9"];
+    let bad = ["\"", "\t", "\\", r#"a","content":"b"#];
+    let event = |_| {
+        let kind = if rng.bool() { events(protocol)[0] } else { pick(rng, events(protocol)) };
+        let [words, padding] = [(); 2].map(|()| if rng.u8(..100) == 0 { pick(rng, &bad) } else { pick(rng, &good) });
+        let count = if rng.u8(..50) == 0 { pick(rng, &["", "01"]) } else { pick(rng, &["0", "7", "120"]) };
+        kind.replace("WORDS", words).replace("PADDING", padding).replace("COUNT", count)
+    };
+    (0..20).map(event).collect()
+}
+
+#[test]
+fn a_stream_reads_as_it_does_when_every_event_is_parsed() {
+    for protocol in PROTOCOLS {
+        let wire = super::of(protocol);
+        for seed in 0..1_000 {
+            let stream = stream(protocol, &mut Rng::with_seed(seed));
+            let [quickly, parsed] = [true, false].map(|uses_reader| {
+                let mut heard = String::new();
+                let on_delta = &mut |delta: Delta<'_>| {
+                    if let Delta::Text(words) = delta {
+                        heard.push_str(words);
+                    }
+                };
+                let (mut partial, mut reader) = (PartialReply::new(on_delta), EventReader::new(wire));
+                let read = stream.iter().try_for_each(|event| match uses_reader {
+                    true => reader.read(event, &mut partial),
+                    false => (wire.read_event)(event, &mut partial).map(drop),
+                });
+                reader.pass_on_words(&mut partial).unwrap();
+                partial.stop_for("stop").unwrap();
+                let (tokens, echo) = (partial.tokens, (wire.echo)(&mut partial));
+                (read, tokens, echo, partial.finish(None), heard)
+            });
+            assert_eq!(quickly, parsed, "{protocol:?}, seed {seed}");
+        }
+    }
 }

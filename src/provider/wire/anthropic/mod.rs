@@ -5,10 +5,17 @@ mod request;
 
 use serde_json::Value;
 
-use super::{PartialReply, Wire, string_of};
+use super::json::string_of;
+use super::{PartialReply, Wire};
 
-pub(super) const WIRE: Wire =
-    Wire { route: "messages", body: request::body, read_event: reply::read_event, read_whole: reply::read_whole, echo };
+pub(super) const WIRE: Wire = Wire {
+    route: "messages",
+    encoder: request::ENCODER,
+    read_event: reply::read_event,
+    read_words: reply::read_words,
+    read_whole: reply::read_whole,
+    echo,
+};
 
 /// All the blocks, since thinking must keep its place among them.
 fn echo(partial: &mut PartialReply<'_>) -> Option<Value> {

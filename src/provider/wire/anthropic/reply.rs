@@ -6,8 +6,9 @@ use serde_json::value::RawValue;
 
 use crate::formats::Stop;
 use crate::provider::failure::Failure;
+use crate::provider::wire::PartialReply;
+use crate::provider::wire::json::{Text, append, parse, raw_field, string_of, text_of};
 use crate::provider::wire::partial::PartialCall;
-use crate::provider::wire::{PartialReply, Text, append, parse, raw_field, string_of, text_of};
 
 #[derive(Deserialize)]
 struct Event<'a> {
@@ -33,10 +34,10 @@ struct Change<'a> {
     stop_reason: Option<Text<'a>>,
 }
 
-pub(super) fn read_event(data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
+pub(super) fn read_event<'a>(data: &'a str, partial: &mut PartialReply<'_>) -> Result<Option<&'a str>, Failure> {
     // Gateways add the ending of Chat Completions.
     if data == "[DONE]" {
-        return Ok(());
+        return Ok(None);
     }
     let event: Event<'_> = serde_json::from_str(data)?;
     if let Some(error) = &event.error {
@@ -45,6 +46,13 @@ pub(super) fn read_event(data: &str, partial: &mut PartialReply<'_>) -> Result<(
     match (text_of(&event.kind), &event.delta) {
         ("message_start", _) => read_usage(&event.message["usage"], partial),
         ("content_block_start", _) => start_block(event.index, event.content_block, partial)?,
+        (
+            "content_block_delta",
+            Some(Change { text: Some(words), thinking: None, signature: None, partial_json: None, stop_reason: _ }),
+        ) => {
+            read_words(&words.0, partial);
+            return Ok(words.in_event());
+        }
         ("content_block_delta", Some(change)) => extend_block(event.index, change, partial),
         ("message_delta", change) => {
             read_usage(&event.usage, partial);
@@ -55,7 +63,12 @@ pub(super) fn read_event(data: &str, partial: &mut PartialReply<'_>) -> Result<(
         ("message_stop", _) => partial.closed = true,
         _ => {}
     }
-    Ok(())
+    Ok(None)
+}
+
+pub(super) fn read_words(words: &str, partial: &mut PartialReply<'_>) {
+    extend_part("text", "text", words, partial);
+    partial.say(words);
 }
 
 pub(super) fn read_whole(text: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
@@ -99,16 +112,20 @@ fn extend_block(index: Option<u64>, change: &Change<'_>, partial: &mut PartialRe
         ("thinking", "signature", &change.signature),
     ];
     for (kind, field, piece) in pieces {
-        if let Some(piece) = piece
-            && let Some(block) = partial.parts.iter_mut().rfind(|block| block["type"] == kind)
-        {
-            append(block, field, &piece.0);
+        if let Some(piece) = piece {
+            extend_part(kind, field, &piece.0, partial);
         }
     }
     partial.reason(text_of(&change.thinking));
     partial.say(text_of(&change.text));
     if let Some(call) = partial.calls.iter_mut().rfind(|call| call.index == index) {
         call.args.push_str(text_of(&change.partial_json));
+    }
+}
+
+fn extend_part(kind: &str, field: &str, piece: &str, partial: &mut PartialReply<'_>) {
+    if let Some(block) = partial.parts.iter_mut().rfind(|block| block["type"] == kind) {
+        append(block, field, piece);
     }
 }
 

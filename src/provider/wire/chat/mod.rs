@@ -9,8 +9,9 @@ use super::{PartialReply, Wire};
 
 pub(super) const WIRE: Wire = Wire {
     route: "chat/completions",
-    body: request::body,
+    encoder: request::ENCODER,
     read_event: reply::read_event,
+    read_words: reply::read_words,
     read_whole: reply::read_whole,
     echo,
 };

@@ -6,8 +6,9 @@ use serde_json::value::RawValue;
 
 use crate::formats::Stop;
 use crate::provider::failure::Failure;
+use crate::provider::wire::json::{Text, append, items_of, parse, string_of, text_of};
 use crate::provider::wire::partial::PartialCall;
-use crate::provider::wire::{PartialReply, Text, Tokens, append, items_of, string_of, text_of};
+use crate::provider::wire::{PartialReply, Tokens};
 
 /// One event of a stream, or a whole response.
 #[derive(Deserialize)]
@@ -84,9 +85,11 @@ struct CacheUsage {
     cache_write_tokens: Option<u64>,
 }
 
-pub(super) fn read_event(data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
+pub(super) fn read_event<'a>(data: &'a str, partial: &mut PartialReply<'_>) -> Result<Option<&'a str>, Failure> {
     if data != "[DONE]" {
-        return read_chunk(serde_json::from_str(data)?, partial);
+        let chunk: Chunk<'_> = serde_json::from_str(data)?;
+        let words = chunk.only_words();
+        return read_chunk(chunk, partial).map(|()| words);
     }
     partial.closed = true;
     // Some servers never give a reason, but a gateway may also end a broken stream tidily. Only the first reports usage.
@@ -94,7 +97,11 @@ pub(super) fn read_event(data: &str, partial: &mut PartialReply<'_>) -> Result<(
     if partial.stop.is_none() && partial.tokens.is_some() && !partial.is_blank() && partial.calls.iter().all(is_whole) {
         partial.stop = Some(Stop::Done);
     }
-    Ok(())
+    Ok(None)
+}
+
+pub(super) fn read_words(words: &str, partial: &mut PartialReply<'_>) {
+    partial.say(words);
 }
 
 pub(super) fn read_whole(body: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
@@ -223,6 +230,38 @@ fn add_call_piece(calls: &mut Vec<PartialCall>, piece: CallPiece<'_>) -> Result<
 
 fn is_json(text: &str) -> bool {
     serde_json::from_str::<&RawValue>(text).is_ok()
+}
+
+impl<'a> Chunk<'a> {
+    /// The patterns name every field, so that a new one cannot be overlooked here.
+    fn only_words(&self) -> Option<&'a str> {
+        let Self { choices: Some(choices), usage: None, x_groq: None, error: None, system_fingerprint: _ } = self
+        else {
+            return None;
+        };
+        let [
+            Choice { delta: Some(delta), message: None, finish_reason: None, native_finish_reason: None, error: None },
+        ] = choices.as_slice()
+        else {
+            return None;
+        };
+        let Content {
+            content,
+            refusal: None,
+            reasoning: None,
+            reasoning_content: None,
+            reasoning_details,
+            tool_calls: None,
+            function_call: None,
+        } = delta
+        else {
+            return None;
+        };
+        parse::<Option<Text<'_>>>(*content)
+            .ok()??
+            .in_event()
+            .filter(|_| reasoning_details.as_ref().is_none_or(Vec::is_empty))
+    }
 }
 
 impl ChatUsage {

@@ -3,22 +3,27 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::config::Protocol;
 use crate::provider::presets::Vendor;
+use crate::provider::wire::cache::{Author, Encoded, Encoder, Item};
+use crate::provider::wire::json::{quoted, to_bytes, to_raw};
 use crate::provider::wire::prompt::{Message, SentCall, parameters_of};
 use crate::provider::wire::quirks::Quirk;
-use crate::provider::wire::{Prompt, params, to_bytes};
+use crate::provider::wire::{Prompt, params};
 use crate::suite::{Params, Tool};
 use crate::transcript::UserPart;
+
+pub(super) const ENCODER: Encoder = Encoder { takes_id, tool, message, body };
 
 #[derive(Serialize)]
 struct Body<'a> {
     model: &'a str,
     messages: Vec<ChatMessage<'a>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<ChatTool<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    tools: &'a [Box<RawValue>],
     #[serde(skip_serializing_if = "Option::is_none")]
     response_format: Option<Format<'a>>,
     stream: bool,
@@ -51,10 +56,10 @@ struct NamedSchema<'a> {
 #[serde(tag = "role", rename_all = "snake_case")]
 enum ChatMessage<'a> {
     System {
-        content: &'a str,
+        content: &'a RawValue,
     },
     User {
-        content: &'a str,
+        content: &'a RawValue,
     },
     #[serde(rename = "user")]
     UserParts {
@@ -73,6 +78,8 @@ enum ChatMessage<'a> {
         tool_call_id: &'a str,
         content: Cow<'a, str>,
     },
+    #[serde(untagged)]
+    Encoded(&'a RawValue),
 }
 
 #[derive(Serialize)]
@@ -105,37 +112,38 @@ struct Definition<'a> {
     strict: Option<bool>,
 }
 
-pub(super) fn body(prompt: &Prompt<'_>) -> Vec<u8> {
-    let system = prompt.system();
-    let conversation = prompt.messages(match prompt.vendor {
-        Vendor::Mistral => |id| id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric()),
-        _ => |id| id.len() <= 40,
-    });
-    let mut messages = Vec::with_capacity(conversation.len() + 1);
-    if !system.trim().is_empty() {
-        messages.push(ChatMessage::System { content: &system });
+fn takes_id(vendor: Vendor, id: &str) -> bool {
+    match vendor {
+        Vendor::Mistral => id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric()),
+        _ => id.len() <= 40,
     }
-    for message in &conversation {
-        // Mistral refuses a user message straight after a tool's result.
-        if prompt.vendor == Vendor::Mistral
-            && !matches!(message, Message::Agent { .. })
-            && matches!(messages.last(), Some(ChatMessage::Tool { .. }))
-        {
-            messages.push(assistant(prompt.vendor, "…", &[], &Value::Null));
+}
+
+fn message(message: &Message<'_>, prompt: &Prompt<'_>, items: &mut Vec<Item>) {
+    let follows_result = items.last().is_some_and(|last| last.author == Author::Tool);
+    let mut add = |author, message: ChatMessage<'_>| items.push(Item { author, json: to_raw(&message) });
+    // Mistral refuses a user message straight after a tool's result.
+    if prompt.vendor == Vendor::Mistral && follows_result && !matches!(message, Message::Agent { .. }) {
+        add(Author::Agent, assistant(prompt.vendor, "…", &[], &Value::Null));
+    }
+    match message {
+        Message::User(text) => add(Author::User, ChatMessage::User { content: &quoted(text) }),
+        Message::UserParts(parts) => {
+            add(Author::User, ChatMessage::UserParts { content: parts.iter().copied().map(user_part).collect() });
         }
-        match message {
-            Message::User(content) => messages.push(ChatMessage::User { content }),
-            Message::UserParts(parts) => {
-                messages.push(ChatMessage::UserParts { content: parts.iter().copied().map(user_part).collect() });
-            }
-            Message::Agent { text, calls, echo } => {
-                messages.push(assistant(prompt.vendor, text, calls, echo.unwrap_or(&Value::Null)));
-                messages.extend(
-                    calls.iter().map(|call| ChatMessage::Tool { tool_call_id: &call.id, content: call.result() }),
-                );
+        Message::Agent { text, calls, echo } => {
+            add(Author::Agent, assistant(prompt.vendor, text, calls, echo.unwrap_or(&Value::Null)));
+            for call in calls {
+                add(Author::Tool, ChatMessage::Tool { tool_call_id: &call.id, content: call.result() });
             }
         }
     }
+}
+
+fn body(encoded: &Encoded, prompt: &Prompt<'_>) -> Vec<u8> {
+    let system = prompt.has_system().then(|| ChatMessage::System { content: &encoded.system });
+    let messages =
+        system.into_iter().chain(encoded.items.iter().map(|item| ChatMessage::Encoded(&item.json))).collect();
     let response_format = match prompt.schema() {
         Some(output) => Some(Format::JsonSchema {
             json_schema: NamedSchema { name: output.name, schema: &output.schema, strict: true },
@@ -146,16 +154,17 @@ pub(super) fn body(prompt: &Prompt<'_>) -> Vec<u8> {
     if prompt.request.output.is_some() {
         params.shift_remove("response_format");
     }
-    to_bytes(&Body {
+    let body = Body {
         model: prompt.model,
         messages,
-        tools: prompt.request.tools.iter().map(|defined| tool(defined, prompt)).collect(),
+        tools: &encoded.tools,
         response_format,
         stream: true,
         stream_options: (!prompt.quirks.has(Quirk::RefusesStreamOptions))
             .then_some(StreamOptions { include_usage: true }),
         params,
-    })
+    };
+    to_bytes(&body, encoded.room())
 }
 
 /// DeepSeek and Gemini insist on their own fields even on calls that they never made, and take these stand-ins.
@@ -190,8 +199,8 @@ fn user_part(part: &UserPart) -> Value {
     }
 }
 
-fn tool<'a>(tool: &'a Tool, prompt: &Prompt<'_>) -> ChatTool<'a> {
+fn tool(tool: &Tool, prompt: &Prompt<'_>) -> Box<RawValue> {
     let Tool { name, description, strict, .. } = tool;
     let name = prompt.names.sent(name);
-    ChatTool { function: Definition { name, description, parameters: parameters_of(tool), strict: *strict } }
+    to_raw(&ChatTool { function: Definition { name, description, parameters: parameters_of(tool), strict: *strict } })
 }

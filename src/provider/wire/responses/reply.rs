@@ -6,8 +6,9 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use crate::formats::Stop;
 use crate::provider::failure::Failure;
+use crate::provider::wire::json::{Text, items_of, parse, string_of, text_of};
 use crate::provider::wire::partial::PartialCall;
-use crate::provider::wire::{PartialReply, Text, Tokens, items_of, parse, string_of, text_of};
+use crate::provider::wire::{PartialReply, Tokens};
 
 /// Which fields there are, and of what type, depends on `kind`.
 #[derive(Deserialize)]
@@ -20,10 +21,10 @@ struct Event<'a> {
     error: Option<&'a RawValue>,
 }
 
-pub(super) fn read_event(data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
+pub(super) fn read_event<'a>(data: &'a str, partial: &mut PartialReply<'_>) -> Result<Option<&'a str>, Failure> {
     // Gateways add the ending of Chat Completions.
     if data == "[DONE]" {
-        return Ok(());
+        return Ok(None);
     }
     let event: Event<'_> = serde_json::from_str(data)?;
     let kind = text_of(&event.kind);
@@ -32,8 +33,9 @@ pub(super) fn read_event(data: &str, partial: &mut PartialReply<'_>) -> Result<(
     }
     match kind.trim_start_matches("response.") {
         "output_text.delta" | "refusal.delta" => {
-            partial.say(&parse::<Text<'_>>(event.delta)?.0);
-            partial.part_streamed = true;
+            let words: Text<'_> = parse(event.delta)?;
+            read_words(&words.0, partial);
+            return Ok(words.in_event());
         }
         "reasoning_summary_text.delta" | "reasoning_text.delta" => partial.reason(&parse::<Text<'_>>(event.delta)?.0),
         "reasoning_summary_part.added" => partial.break_reasoning(),
@@ -47,7 +49,12 @@ pub(super) fn read_event(data: &str, partial: &mut PartialReply<'_>) -> Result<(
         }
         _ => {}
     }
-    Ok(())
+    Ok(None)
+}
+
+pub(super) fn read_words(words: &str, partial: &mut PartialReply<'_>) {
+    partial.say(words);
+    partial.part_streamed = true;
 }
 
 pub(super) fn read_whole(body: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {

@@ -3,23 +3,28 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::config::Protocol;
+use crate::provider::wire::cache::{Author, Encoded, Encoder, Item};
+use crate::provider::wire::json::{quoted, to_bytes, to_raw};
 use crate::provider::wire::prompt::{Message, Part, parameters_of, parts_of};
 use crate::provider::wire::quirks::Quirk;
-use crate::provider::wire::{Prompt, params, to_bytes};
+use crate::provider::wire::{Prompt, params};
 use crate::suite::{Params, Tool};
 use crate::transcript::UserPart;
+
+pub(super) const ENCODER: Encoder = Encoder { takes_id: |_, id| id.len() <= 64, tool, message, body };
 
 #[derive(Serialize)]
 struct Body<'a> {
     model: &'a str,
-    #[serde(skip_serializing_if = "str::is_empty")]
-    instructions: &'a str,
-    input: Vec<Item<'a>>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Definition<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instructions: Option<&'a RawValue>,
+    input: Vec<&'a RawValue>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    tools: &'a [Box<RawValue>],
     stream: bool,
     #[serde(flatten)]
     params: Params,
@@ -27,10 +32,10 @@ struct Body<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Item<'a> {
+enum Input<'a> {
     Message {
         role: &'static str,
-        content: &'a str,
+        content: Box<RawValue>,
     },
     #[serde(rename = "message")]
     UserParts {
@@ -62,23 +67,28 @@ struct Definition<'a> {
     strict: bool,
 }
 
-pub(super) fn body(prompt: &Prompt<'_>) -> Vec<u8> {
-    let conversation = prompt.messages(|id| id.len() <= 64);
-    let mut input = Vec::with_capacity(conversation.len());
-    for message in &conversation {
-        match message {
-            Message::User(content) => input.push(Item::Message { role: "user", content }),
-            Message::UserParts(parts) => {
-                input.push(Item::UserParts { role: "user", content: parts.iter().copied().map(user_part).collect() });
+fn message(message: &Message<'_>, _: &Prompt<'_>, items: &mut Vec<Item>) {
+    let mut add = |author, input: Input<'_>| items.push(Item { author, json: to_raw(&input) });
+    match message {
+        Message::User(text) => add(Author::User, Input::Message { role: "user", content: quoted(text) }),
+        Message::UserParts(parts) => {
+            add(
+                Author::User,
+                Input::UserParts { role: "user", content: parts.iter().copied().map(user_part).collect() },
+            );
+        }
+        Message::Agent { text, calls, echo } => {
+            for part in parts_of(text, calls, *echo, "function_call") {
+                add(Author::Agent, agent_part(part));
             }
-            Message::Agent { text, calls, echo } => {
-                input.extend(parts_of(text, calls, *echo, "function_call").into_iter().map(item));
-                input.extend(
-                    calls.iter().map(|call| Item::FunctionCallOutput { call_id: &call.id, output: call.result() }),
-                );
+            for call in calls {
+                add(Author::Tool, Input::FunctionCallOutput { call_id: &call.id, output: call.result() });
             }
         }
     }
+}
+
+fn body(encoded: &Encoded, prompt: &Prompt<'_>) -> Vec<u8> {
     let mut params = params::translate(prompt, Protocol::Responses);
     params.entry("store").or_insert(false.into());
     if !prompt.quirks.has(Quirk::RefusesEncryptedReasoning) {
@@ -88,15 +98,17 @@ pub(super) fn body(prompt: &Prompt<'_>) -> Vec<u8> {
         let format = json!({"type": "json_schema", "name": output.name, "schema": output.schema, "strict": true});
         params::set(&mut params, &["text", "format"], format);
     }
-    let tools = prompt.request.tools.iter().map(|tool| definition(tool, prompt)).collect();
-    to_bytes(&Body { model: prompt.model, instructions: &prompt.system(), input, tools, stream: true, params })
+    let instructions = Some(&*encoded.system).filter(|system| system.get() != r#""""#);
+    let input = encoded.items.iter().map(|item| &*item.json).collect();
+    let body = Body { model: prompt.model, instructions, input, tools: &encoded.tools, stream: true, params };
+    to_bytes(&body, encoded.room())
 }
 
-fn item(part: Part<'_>) -> Item<'_> {
+fn agent_part(part: Part<'_>) -> Input<'_> {
     match part {
-        Part::Text(content) => Item::Message { role: "assistant", content },
-        Part::Echoed(item) => Item::Echoed(item),
-        Part::Call(call, issued) => Item::FunctionCall {
+        Part::Text(text) => Input::Message { role: "assistant", content: quoted(text) },
+        Part::Echoed(item) => Input::Echoed(item),
+        Part::Call(call, issued) => Input::FunctionCall {
             id: issued.and_then(|item| item.get("id")),
             call_id: &call.id,
             name: &call.name,
@@ -112,8 +124,8 @@ fn user_part(part: &UserPart) -> Value {
     }
 }
 
-fn definition<'a>(tool: &'a Tool, prompt: &Prompt<'_>) -> Definition<'a> {
+fn tool(tool: &Tool, prompt: &Prompt<'_>) -> Box<RawValue> {
     let Tool { name, description, strict, .. } = tool;
     let name = prompt.names.sent(name);
-    Definition { name, description, parameters: parameters_of(tool), strict: strict.unwrap_or(false) }
+    to_raw(&Definition { name, description, parameters: parameters_of(tool), strict: strict.unwrap_or(false) })
 }
