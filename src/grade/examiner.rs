@@ -9,6 +9,7 @@ use crate::provider::{Call, Delta, Model, OutputSchema, Request};
 use crate::secrets;
 use crate::suite::Examiner;
 use crate::suite::template::{Placeholder, placeholders};
+use crate::text::json_string;
 use crate::transcript::{Activity, Ending, Fault, FaultSource, Speaker, Step, Turn, UnusableAnswer, Usage};
 
 const ATTEMPTS: usize = 3;
@@ -90,12 +91,13 @@ fn json_object(reply: &str) -> Option<Map<String, Value>> {
 
 /// Text as one JSON string, so that it cannot pose as another line of a prompt or close a tag.
 pub fn quoted(text: &str) -> String {
-    Value::from(text).to_string().replace("</", "<\\/")
+    let json = json_string(text);
+    if json.contains('<') { json.replace("</", "<\\/") } else { json }
 }
 
 /// Fills `{{name}}` in one of the prompts under `assets/prompts`, and drops each line whose value is empty.
 pub fn fill_prompt(template: &str, values: &[(&str, &str)]) -> String {
-    let mut prompt = String::with_capacity(template.len() + 256);
+    let mut prompt = String::with_capacity(template.len() + values.iter().map(|(_, value)| value.len()).sum::<usize>());
     'lines: for line in template.lines() {
         let (start, mut from) = (prompt.len(), 0);
         for Placeholder { span, expression, .. } in placeholders(line) {

@@ -2,7 +2,7 @@
 //!
 //! It gets the conversation as a script in one message, since models given role-swapped history turn into the agent.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use serde_json::{Map, Value, json};
@@ -71,15 +71,22 @@ pub(super) async fn next_line(
 fn parrots(message: &str, last_reply: &str, turns: &[Turn]) -> bool {
     const PHRASE: usize = 4;
     let [own, agents] = [message, last_reply].map(|text| text.unicode_words().collect::<Vec<_>>());
-    let phrases: HashSet<&[&str]> = agents.windows(PHRASE).collect();
+    let phrases: BTreeSet<&[&str]> = agents.windows(PHRASE).collect();
     let copied = own.windows(PHRASE).filter(|phrase| phrases.contains(phrase)).count();
     copied >= PHRASE && copied * 5 >= own.windows(PHRASE).len() * 2 && turns.iter().all(|turn| turn.user != message)
 }
 
 fn script(name: &str, turns: &[Turn]) -> String {
-    let said = turns.iter().flat_map(|turn| [(name, turn.user.clone()), ("Agent", turn.reply())]);
-    let lines = said.filter(|(_, words)| !words.is_empty()).map(|(who, words)| format!("{who}: {}", quoted(&words)));
-    lines.collect::<Vec<_>>().join("\n")
+    let mut script = String::new();
+    for turn in turns {
+        for (who, words) in [(name, &turn.user), ("Agent", &turn.reply())] {
+            if !words.is_empty() {
+                script.extend([who, ": ", &quoted(words), "\n"]);
+            }
+        }
+    }
+    script.pop();
+    script
 }
 
 fn read_line(reply: &Map<String, Value>, name: &str, opening: bool) -> Result<Line, String> {
