@@ -54,6 +54,18 @@ impl RemoteModel {
         Prompt::new(*request, &self.url, &self.id.name, self.endpoint.vendor, quirks)
     }
 
+    async fn priced_reply(
+        &self,
+        request: &Request<'_>,
+        cache: &mut RequestCache,
+        call: Call<'_>,
+    ) -> Result<Reply, ProviderError> {
+        let (answer, flat_rate) = tokio::join!(self.persist(request, cache, call), self.pricing.flat_rate());
+        let (mut reply, tokens) = answer?;
+        reply.step.usage = self.pricing.usage(flat_rate, tokens);
+        Ok(reply)
+    }
+
     async fn persist(
         &self,
         request: &Request<'_>,
@@ -153,7 +165,7 @@ impl Model for RemoteModel {
     }
 
     async fn complete(&self, request: &Request<'_>, call: Call<'_>) -> Result<Reply, ProviderError> {
-        self.complete_cached(request, &mut RequestCache::default(), call).await
+        self.priced_reply(request, &mut RequestCache::default(), call).await
     }
 
     async fn complete_cached(
@@ -162,9 +174,6 @@ impl Model for RemoteModel {
         cache: &mut RequestCache,
         call: Call<'_>,
     ) -> Result<Reply, ProviderError> {
-        let (answer, flat_rate) = tokio::join!(self.persist(request, cache, call), self.pricing.flat_rate());
-        let (mut reply, tokens) = answer?;
-        reply.step.usage = self.pricing.usage(flat_rate, tokens);
-        Ok(reply)
+        self.priced_reply(request, cache, call).await
     }
 }

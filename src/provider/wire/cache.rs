@@ -1,12 +1,15 @@
 //! Encodes each part of a conversation once, although every request carries all of it.
 
-use serde_json::value::RawValue;
+use std::ops::Range;
 
-use super::json::quoted;
+use serde::Serialize;
+
+use super::json::{self, Written};
 use super::prompt::{Cursor, Message, Prompt};
 use super::quirks::Quirks;
 use crate::provider::presets::Vendor;
 use crate::suite::Tool;
+use crate::text::json_string;
 
 /// What a conversation's requests have held so far, as it goes on the wire.
 ///
@@ -19,25 +22,27 @@ pub struct RequestCache(Option<Encoded>);
 pub(super) struct Encoder {
     /// Whether a tool call may keep this id.
     pub takes_id: fn(Vendor, &str) -> bool,
-    pub tool: fn(&Tool, &Prompt<'_>) -> Box<RawValue>,
+    pub tool: fn(&Tool, &Prompt<'_>) -> Vec<u8>,
     /// Adds a message to the items before it.
-    pub message: fn(&Message<'_>, &Prompt<'_>, &mut Vec<Item>),
+    pub message: fn(&Message<'_>, &Prompt<'_>, &mut Items),
     pub body: fn(&Encoded, &Prompt<'_>) -> Vec<u8>,
 }
 
 pub(super) struct Encoded {
-    /// A JSON string, which may be blank.
-    pub system: Box<RawValue>,
-    pub tools: Vec<Box<RawValue>>,
-    pub items: Vec<Item>,
+    system: String,
+    /// They have commas between them.
+    tools: Vec<u8>,
+    pub items: Items,
     cursor: Cursor,
     quirks: Quirks,
 }
 
-/// The unit in which a protocol lists a conversation: a message, or one block of it.
-pub(super) struct Item {
-    pub author: Author,
-    pub json: Box<RawValue>,
+/// The units in which a protocol lists a conversation: messages, or the blocks of messages.
+#[derive(Default)]
+pub(super) struct Items {
+    /// They share one buffer, since copying from many small ones mostly waits for memory.
+    json: Vec<u8>,
+    places: Vec<(Author, Range<usize>)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,9 +69,9 @@ impl RequestCache {
 impl Encoded {
     fn new(encoder: &Encoder, prompt: &Prompt<'_>) -> Self {
         Self {
-            system: quoted(&prompt.system()),
-            tools: prompt.request.tools.iter().map(|tool| (encoder.tool)(tool, prompt)).collect(),
-            items: Vec::new(),
+            system: json_string(&prompt.system()),
+            tools: prompt.request.tools.iter().map(|tool| (encoder.tool)(tool, prompt)).collect::<Vec<_>>().join(&b','),
+            items: Items::default(),
             cursor: Cursor::default(),
             quirks: prompt.quirks,
         }
@@ -77,7 +82,7 @@ impl Encoded {
             (encoder.message)(&message, prompt, &mut self.items);
         }
         // The closing message belongs to this request alone.
-        let lasting = self.items.len();
+        let lasting = self.items.places.len();
         if let Some(message) = self.cursor.closing_message() {
             (encoder.message)(&message, prompt, &mut self.items);
         }
@@ -86,9 +91,35 @@ impl Encoded {
         body
     }
 
+    /// A string, which may be blank.
+    pub fn system(&self) -> Written<'_> {
+        Written(self.system.as_bytes())
+    }
+
+    /// The list of tools, unless it is empty.
+    pub fn tools(&self) -> Option<[Written<'_>; 1]> {
+        (!self.tools.is_empty()).then_some([Written(&self.tools)])
+    }
+
     /// Enough bytes for most bodies, so that a long one is not moved as it grows.
     pub fn room(&self) -> usize {
-        let parts = self.items.iter().map(|item| &item.json).chain(&self.tools).chain([&self.system]);
-        parts.map(|json| json.get().len() + 32).sum::<usize>() + 1024
+        self.system.len() + self.tools.len() + self.items.json.len() + 32 * self.items.places.len() + 1024
+    }
+}
+
+impl Items {
+    pub fn add(&mut self, author: Author, item: &impl Serialize) {
+        let start = self.json.len();
+        json::write(item, &mut self.json);
+        self.places.push((author, start..self.json.len()));
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Author, Written<'_>)> {
+        self.places.iter().map(|(author, place)| (*author, Written(&self.json[place.clone()])))
+    }
+
+    fn truncate(&mut self, count: usize) {
+        self.places.truncate(count);
+        self.json.truncate(self.places.last().map_or(0, |(_, place)| place.end));
     }
 }

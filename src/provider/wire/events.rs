@@ -21,6 +21,9 @@ impl<'a> EventReader<'a> {
     }
 
     pub fn read(&mut self, data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
+        if data.is_empty() {
+            return Ok(());
+        }
         if let Some(words) = self.pattern.as_ref().and_then(|pattern| pattern.words_in(data))
             // An event without words still tells a protocol that its part is being streamed.
             && !words.is_empty()

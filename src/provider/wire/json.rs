@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::io;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
+use serde_json::ser::Formatter;
 use serde_json::value::RawValue;
 
 use crate::text::json_string;
@@ -53,18 +55,41 @@ pub(super) fn append(object: &mut Value, field: &str, piece: &str) {
     }
 }
 
-/// For text that may be long, such as a system prompt or the whole conversation that a caller or judge is shown.
-pub(super) fn quoted(text: &str) -> Box<RawValue> {
-    // SAFETY: `json_string` gives one JSON string, with no space around it.
-    unsafe { RawValue::from_string_unchecked(json_string(text)) }
-}
-
-pub(super) fn to_raw(part: &impl Serialize) -> Box<RawValue> {
-    serde_json::value::to_raw_value(part).expect("a request holds only JSON values")
-}
-
 pub(super) fn to_bytes(body: &impl Serialize, room: usize) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(room);
-    serde_json::to_writer(&mut bytes, body).expect("a request holds only JSON values");
+    write(body, &mut bytes);
     bytes
+}
+
+pub(super) fn write(part: &impl Serialize, bytes: &mut Vec<u8>) {
+    let mut serializer = serde_json::Serializer::with_formatter(bytes, BytesAsWritten);
+    part.serialize(&mut serializer).expect("a request holds only JSON values");
+}
+
+/// JSON that [`write`] and [`to_bytes`] copy as it is. A `RawValue` cannot borrow from a buffer without parsing it.
+#[derive(Clone, Copy)]
+pub(super) struct Written<'a>(pub &'a [u8]);
+
+impl Serialize for Written<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(self.0)
+    }
+}
+
+/// A string that may be long, such as the whole conversation that a caller or judge is shown.
+pub(super) struct LongText<'a>(pub &'a str);
+
+impl Serialize for LongText<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Written(json_string(self.0).as_bytes()).serialize(serializer)
+    }
+}
+
+/// JSON has no bytes of its own, so they are free to stand for [`Written`].
+struct BytesAsWritten;
+
+impl Formatter for BytesAsWritten {
+    fn write_byte_array<W: ?Sized + io::Write>(&mut self, writer: &mut W, json: &[u8]) -> io::Result<()> {
+        writer.write_all(json)
+    }
 }

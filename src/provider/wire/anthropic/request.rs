@@ -8,8 +8,8 @@ use serde_json::{Map, Value, json};
 
 use crate::config::Protocol;
 use crate::provider::presets::Vendor;
-use crate::provider::wire::cache::{Author, Encoded, Encoder, Item};
-use crate::provider::wire::json::{quoted, string_of, to_bytes, to_raw};
+use crate::provider::wire::cache::{Author, Encoded, Encoder, Items};
+use crate::provider::wire::json::{LongText, Written, string_of, to_bytes};
 use crate::provider::wire::names::is_name_character;
 use crate::provider::wire::prompt::{Message, Part, parameters_of, parts_of};
 use crate::provider::wire::quirks::Quirk;
@@ -33,7 +33,7 @@ const UNSUPPORTED_BOUNDS: &[&str] = &[
     "maxItems",
 ];
 
-const CACHE_MARK: &str = r#""cache_control":{"type":"ephemeral"}"#;
+const CACHE_MARK: Written<'_> = Written(br#"{"type":"ephemeral"}"#);
 
 pub(super) const ENCODER: Encoder = Encoder { takes_id, tool, message, body };
 
@@ -41,10 +41,10 @@ pub(super) const ENCODER: Encoder = Encoder { takes_id, tool, message, body };
 struct Body<'a> {
     model: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    system: Option<[Box<RawValue>; 1]>,
+    system: Option<[Block<'a>; 1]>,
     messages: Vec<RoleMessage<'a>>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    tools: &'a [Box<RawValue>],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tools: Option<[Written<'a>; 1]>,
     stream: bool,
     #[serde(flatten)]
     params: Params,
@@ -53,14 +53,20 @@ struct Body<'a> {
 #[derive(Serialize)]
 struct RoleMessage<'a> {
     role: &'static str,
-    content: Vec<&'a RawValue>,
+    content: Vec<Written<'a>>,
 }
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Block<'a> {
     Text {
-        text: Cow<'a, RawValue>,
+        text: LongText<'a>,
+    },
+    #[serde(rename = "text")]
+    System {
+        text: Written<'a>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<Written<'static>>,
     },
     Image {
         source: Source<'a>,
@@ -100,18 +106,17 @@ fn takes_id(_: Vendor, id: &str) -> bool {
     id.len() <= 64 && id.chars().all(is_name_character)
 }
 
-fn message(message: &Message<'_>, _: &Prompt<'_>, items: &mut Vec<Item>) {
-    let mut add = |author, block: Block<'_>| items.push(Item { author, json: to_raw(&block) });
+fn message(message: &Message<'_>, _: &Prompt<'_>, items: &mut Items) {
     match message {
-        Message::User(text) => add(Author::User, text_block(text)),
-        Message::UserParts(parts) => parts.iter().for_each(|part| add(Author::User, user_block(part))),
+        Message::User(text) => items.add(Author::User, &Block::Text { text: LongText(text) }),
+        Message::UserParts(parts) => parts.iter().for_each(|part| items.add(Author::User, &user_block(part))),
         Message::Agent { text, calls, echo } => {
             for block in parts_of(text, calls, *echo, "tool_use").into_iter().filter_map(agent_block) {
-                add(Author::Agent, block);
+                items.add(Author::Agent, &block);
             }
             for call in calls {
                 let is_error = call.call.answer.as_ref().is_some_and(|answer| answer.is_error);
-                add(Author::Tool, Block::ToolResult { tool_use_id: &call.id, content: call.result(), is_error });
+                items.add(Author::Tool, &Block::ToolResult { tool_use_id: &call.id, content: call.result(), is_error });
             }
         }
     }
@@ -120,18 +125,16 @@ fn message(message: &Message<'_>, _: &Prompt<'_>, items: &mut Vec<Item>) {
 fn body(encoded: &Encoded, prompt: &Prompt<'_>) -> Vec<u8> {
     // One mark caches the tools and prompt for every conversation, and one this conversation for its next request.
     // Caller and judge never send the same messages twice, so writing theirs would only cost.
-    let takes_marks = !prompt.quirks.has(Quirk::RefusesCacheMarks);
-    let system = prompt.has_system().then(|| {
-        let block = to_raw(&Block::Text { text: Cow::Borrowed(&encoded.system) });
-        [if takes_marks { marked(&block) } else { block }]
-    });
-    let last = encoded.items.last().filter(|_| takes_marks && prompt.request.output.is_none());
-    let marked_last = last.map(|item| marked(&item.json));
+    let mark = (!prompt.quirks.has(Quirk::RefusesCacheMarks)).then_some(CACHE_MARK);
+    let system = prompt.has_system().then(|| [Block::System { text: encoded.system(), cache_control: mark }]);
+    let last_block;
     let mut messages = alternating(&encoded.items);
-    if let Some(marked_last) = &marked_last
+    if let Some(mark) = mark.filter(|_| prompt.request.output.is_none())
         && let Some(last) = messages.last_mut().and_then(|message| message.content.last_mut())
     {
-        *last = marked_last;
+        // The mark moves with each request, so it goes before the closing brace in a copy of the block.
+        last_block = [&last.0[..last.0.len() - 1], br#","cache_control":"#, mark.0, b"}"].concat();
+        *last = Written(&last_block);
     }
 
     let mut params = params::translate(prompt, Protocol::Anthropic);
@@ -143,32 +146,26 @@ fn body(encoded: &Encoded, prompt: &Prompt<'_>) -> Vec<u8> {
         describe_bounds(&mut schema);
         params::set(&mut params, &["output_config", "format"], json!({"type": "json_schema", "schema": schema}));
     }
-    let body = Body { model: prompt.model, system, messages, tools: &encoded.tools, stream: true, params };
+    let body = Body { model: prompt.model, system, messages, tools: encoded.tools(), stream: true, params };
     to_bytes(&body, encoded.room())
 }
 
 /// Neighbours of one role share a message, so a tool's results come before whatever the user says next.
-fn alternating(items: &[Item]) -> Vec<RoleMessage<'_>> {
-    let role = |item: &Item| if item.author == Author::Agent { "assistant" } else { "user" };
-    items
-        .chunk_by(|a, b| role(a) == role(b))
-        .map(|run| RoleMessage { role: role(&run[0]), content: run.iter().map(|item| &*item.json).collect() })
-        .collect()
-}
-
-/// The mark moves with each request, so it is added to a copy of the encoded block.
-fn marked(block: &RawValue) -> Box<RawValue> {
-    let fields = block.get().strip_suffix('}').expect("a block is an object");
-    RawValue::from_string(format!("{fields},{CACHE_MARK}}}")).expect("a block has a field before the mark")
-}
-
-fn text_block(text: &str) -> Block<'static> {
-    Block::Text { text: Cow::Owned(quoted(text)) }
+fn alternating(items: &Items) -> Vec<RoleMessage<'_>> {
+    let mut messages: Vec<RoleMessage<'_>> = Vec::new();
+    for (author, block) in items.iter() {
+        let role = if author == Author::Agent { "assistant" } else { "user" };
+        match messages.last_mut() {
+            Some(last) if last.role == role => last.content.push(block),
+            _ => messages.push(RoleMessage { role, content: vec![block] }),
+        }
+    }
+    messages
 }
 
 fn agent_block(part: Part<'_>) -> Option<Block<'_>> {
     match part {
-        Part::Text(text) => Some(text_block(text)),
+        Part::Text(text) => Some(Block::Text { text: LongText(text) }),
         Part::Call(call, _) => Some(Block::ToolUse { id: &call.id, name: &call.name, input: call.args() }),
         // A reply may have an empty block, but a request may not.
         Part::Echoed(block) if block["type"] == "text" && string_of(&block["text"]).trim().is_empty() => None,
@@ -178,7 +175,7 @@ fn agent_block(part: Part<'_>) -> Option<Block<'_>> {
 
 fn user_block(part: &UserPart) -> Block<'_> {
     match part {
-        UserPart::Text(text) => text_block(text),
+        UserPart::Text(text) => Block::Text { text: LongText(text) },
         UserPart::Image(url) => {
             let source = match url.strip_prefix("data:").and_then(|inline| inline.split_once(";base64,")) {
                 Some((kind, data)) => Source::Base64 { media_type: kind.split(';').next().unwrap_or(kind), data },
@@ -189,10 +186,10 @@ fn user_block(part: &UserPart) -> Block<'_> {
     }
 }
 
-fn tool(tool: &Tool, prompt: &Prompt<'_>) -> Box<RawValue> {
+fn tool(tool: &Tool, prompt: &Prompt<'_>) -> Vec<u8> {
     let Tool { name, description, strict, .. } = tool;
     let name = prompt.names.sent(name);
-    to_raw(&Definition { name, description, input_schema: parameters_of(tool), strict: *strict })
+    to_bytes(&Definition { name, description, input_schema: parameters_of(tool), strict: *strict }, description.len())
 }
 
 /// Schema output refuses bounds on numbers and lengths, so the model reads them in the description instead.

@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::config::Protocol;
 use crate::provider::presets::Vendor;
-use crate::provider::wire::cache::{Author, Encoded, Encoder, Item};
-use crate::provider::wire::json::{quoted, to_bytes, to_raw};
+use crate::provider::wire::cache::{Author, Encoded, Encoder, Items};
+use crate::provider::wire::json::{LongText, Written, to_bytes};
 use crate::provider::wire::prompt::{Message, SentCall, parameters_of};
 use crate::provider::wire::quirks::Quirk;
 use crate::provider::wire::{Prompt, params};
@@ -22,8 +21,8 @@ pub(super) const ENCODER: Encoder = Encoder { takes_id, tool, message, body };
 struct Body<'a> {
     model: &'a str,
     messages: Vec<ChatMessage<'a>>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    tools: &'a [Box<RawValue>],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tools: Option<[Written<'a>; 1]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     response_format: Option<Format<'a>>,
     stream: bool,
@@ -56,10 +55,10 @@ struct NamedSchema<'a> {
 #[serde(tag = "role", rename_all = "snake_case")]
 enum ChatMessage<'a> {
     System {
-        content: &'a RawValue,
+        content: Written<'a>,
     },
     User {
-        content: &'a RawValue,
+        content: LongText<'a>,
     },
     #[serde(rename = "user")]
     UserParts {
@@ -79,7 +78,7 @@ enum ChatMessage<'a> {
         content: Cow<'a, str>,
     },
     #[serde(untagged)]
-    Encoded(&'a RawValue),
+    Encoded(Written<'a>),
 }
 
 #[derive(Serialize)]
@@ -119,31 +118,30 @@ fn takes_id(vendor: Vendor, id: &str) -> bool {
     }
 }
 
-fn message(message: &Message<'_>, prompt: &Prompt<'_>, items: &mut Vec<Item>) {
-    let follows_result = items.last().is_some_and(|last| last.author == Author::Tool);
-    let mut add = |author, message: ChatMessage<'_>| items.push(Item { author, json: to_raw(&message) });
+fn message(message: &Message<'_>, prompt: &Prompt<'_>, items: &mut Items) {
+    let follows_result = matches!(items.iter().next_back(), Some((Author::Tool, _)));
     // Mistral refuses a user message straight after a tool's result.
     if prompt.vendor == Vendor::Mistral && follows_result && !matches!(message, Message::Agent { .. }) {
-        add(Author::Agent, assistant(prompt.vendor, "…", &[], &Value::Null));
+        items.add(Author::Agent, &assistant(prompt.vendor, "…", &[], &Value::Null));
     }
     match message {
-        Message::User(text) => add(Author::User, ChatMessage::User { content: &quoted(text) }),
+        Message::User(text) => items.add(Author::User, &ChatMessage::User { content: LongText(text) }),
         Message::UserParts(parts) => {
-            add(Author::User, ChatMessage::UserParts { content: parts.iter().copied().map(user_part).collect() });
+            items
+                .add(Author::User, &ChatMessage::UserParts { content: parts.iter().copied().map(user_part).collect() });
         }
         Message::Agent { text, calls, echo } => {
-            add(Author::Agent, assistant(prompt.vendor, text, calls, echo.unwrap_or(&Value::Null)));
+            items.add(Author::Agent, &assistant(prompt.vendor, text, calls, echo.unwrap_or(&Value::Null)));
             for call in calls {
-                add(Author::Tool, ChatMessage::Tool { tool_call_id: &call.id, content: call.result() });
+                items.add(Author::Tool, &ChatMessage::Tool { tool_call_id: &call.id, content: call.result() });
             }
         }
     }
 }
 
 fn body(encoded: &Encoded, prompt: &Prompt<'_>) -> Vec<u8> {
-    let system = prompt.has_system().then(|| ChatMessage::System { content: &encoded.system });
-    let messages =
-        system.into_iter().chain(encoded.items.iter().map(|item| ChatMessage::Encoded(&item.json))).collect();
+    let system = prompt.has_system().then(|| ChatMessage::System { content: encoded.system() });
+    let messages = system.into_iter().chain(encoded.items.iter().map(|(_, json)| ChatMessage::Encoded(json))).collect();
     let response_format = match prompt.schema() {
         Some(output) => Some(Format::JsonSchema {
             json_schema: NamedSchema { name: output.name, schema: &output.schema, strict: true },
@@ -157,7 +155,7 @@ fn body(encoded: &Encoded, prompt: &Prompt<'_>) -> Vec<u8> {
     let body = Body {
         model: prompt.model,
         messages,
-        tools: &encoded.tools,
+        tools: encoded.tools(),
         response_format,
         stream: true,
         stream_options: (!prompt.quirks.has(Quirk::RefusesStreamOptions))
@@ -199,8 +197,11 @@ fn user_part(part: &UserPart) -> Value {
     }
 }
 
-fn tool(tool: &Tool, prompt: &Prompt<'_>) -> Box<RawValue> {
+fn tool(tool: &Tool, prompt: &Prompt<'_>) -> Vec<u8> {
     let Tool { name, description, strict, .. } = tool;
     let name = prompt.names.sent(name);
-    to_raw(&ChatTool { function: Definition { name, description, parameters: parameters_of(tool), strict: *strict } })
+    to_bytes(
+        &ChatTool { function: Definition { name, description, parameters: parameters_of(tool), strict: *strict } },
+        description.len(),
+    )
 }

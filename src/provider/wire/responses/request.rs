@@ -3,12 +3,11 @@
 use std::borrow::Cow;
 
 use serde::Serialize;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::config::Protocol;
-use crate::provider::wire::cache::{Author, Encoded, Encoder, Item};
-use crate::provider::wire::json::{quoted, to_bytes, to_raw};
+use crate::provider::wire::cache::{Author, Encoded, Encoder, Items};
+use crate::provider::wire::json::{LongText, Written, to_bytes};
 use crate::provider::wire::prompt::{Message, Part, parameters_of, parts_of};
 use crate::provider::wire::quirks::Quirk;
 use crate::provider::wire::{Prompt, params};
@@ -21,10 +20,10 @@ pub(super) const ENCODER: Encoder = Encoder { takes_id: |_, id| id.len() <= 64, 
 struct Body<'a> {
     model: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    instructions: Option<&'a RawValue>,
-    input: Vec<&'a RawValue>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    tools: &'a [Box<RawValue>],
+    instructions: Option<Written<'a>>,
+    input: Vec<Written<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tools: Option<[Written<'a>; 1]>,
     stream: bool,
     #[serde(flatten)]
     params: Params,
@@ -35,7 +34,7 @@ struct Body<'a> {
 enum Input<'a> {
     Message {
         role: &'static str,
-        content: Box<RawValue>,
+        content: LongText<'a>,
     },
     #[serde(rename = "message")]
     UserParts {
@@ -67,22 +66,21 @@ struct Definition<'a> {
     strict: bool,
 }
 
-fn message(message: &Message<'_>, _: &Prompt<'_>, items: &mut Vec<Item>) {
-    let mut add = |author, input: Input<'_>| items.push(Item { author, json: to_raw(&input) });
+fn message(message: &Message<'_>, _: &Prompt<'_>, items: &mut Items) {
     match message {
-        Message::User(text) => add(Author::User, Input::Message { role: "user", content: quoted(text) }),
+        Message::User(text) => items.add(Author::User, &Input::Message { role: "user", content: LongText(text) }),
         Message::UserParts(parts) => {
-            add(
+            items.add(
                 Author::User,
-                Input::UserParts { role: "user", content: parts.iter().copied().map(user_part).collect() },
+                &Input::UserParts { role: "user", content: parts.iter().copied().map(user_part).collect() },
             );
         }
         Message::Agent { text, calls, echo } => {
             for part in parts_of(text, calls, *echo, "function_call") {
-                add(Author::Agent, agent_part(part));
+                items.add(Author::Agent, &agent_part(part));
             }
             for call in calls {
-                add(Author::Tool, Input::FunctionCallOutput { call_id: &call.id, output: call.result() });
+                items.add(Author::Tool, &Input::FunctionCallOutput { call_id: &call.id, output: call.result() });
             }
         }
     }
@@ -98,15 +96,15 @@ fn body(encoded: &Encoded, prompt: &Prompt<'_>) -> Vec<u8> {
         let format = json!({"type": "json_schema", "name": output.name, "schema": output.schema, "strict": true});
         params::set(&mut params, &["text", "format"], format);
     }
-    let instructions = Some(&*encoded.system).filter(|system| system.get() != r#""""#);
-    let input = encoded.items.iter().map(|item| &*item.json).collect();
-    let body = Body { model: prompt.model, instructions, input, tools: &encoded.tools, stream: true, params };
+    let instructions = Some(encoded.system()).filter(|system| system.0 != br#""""#);
+    let input = encoded.items.iter().map(|(_, json)| json).collect();
+    let body = Body { model: prompt.model, instructions, input, tools: encoded.tools(), stream: true, params };
     to_bytes(&body, encoded.room())
 }
 
 fn agent_part(part: Part<'_>) -> Input<'_> {
     match part {
-        Part::Text(text) => Input::Message { role: "assistant", content: quoted(text) },
+        Part::Text(text) => Input::Message { role: "assistant", content: LongText(text) },
         Part::Echoed(item) => Input::Echoed(item),
         Part::Call(call, issued) => Input::FunctionCall {
             id: issued.and_then(|item| item.get("id")),
@@ -124,8 +122,11 @@ fn user_part(part: &UserPart) -> Value {
     }
 }
 
-fn tool(tool: &Tool, prompt: &Prompt<'_>) -> Box<RawValue> {
+fn tool(tool: &Tool, prompt: &Prompt<'_>) -> Vec<u8> {
     let Tool { name, description, strict, .. } = tool;
     let name = prompt.names.sent(name);
-    to_raw(&Definition { name, description, parameters: parameters_of(tool), strict: strict.unwrap_or(false) })
+    to_bytes(
+        &Definition { name, description, parameters: parameters_of(tool), strict: strict.unwrap_or(false) },
+        description.len(),
+    )
 }
