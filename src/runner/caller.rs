@@ -2,7 +2,7 @@
 //!
 //! It gets the conversation as a script in one message, since models given role-swapped history turn into the agent.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use serde_json::{Map, Value, json};
@@ -27,11 +27,21 @@ pub(super) struct Line {
     pub(super) done: bool,
 }
 
+/// One conversation as the caller reads it. It is kept between turns, so that earlier ones are not written again.
+#[derive(Default)]
+pub(super) struct Script {
+    text: String,
+    /// These two leave out the last turn, which may yet grow.
+    lasting_turns: usize,
+    lasting_bytes: usize,
+}
+
 pub(super) async fn next_line(
     model: &ExaminerModel,
     scenario: &Scenario,
     persona: &Persona,
     turns: &[Turn],
+    script: &mut Script,
     usage: &mut Usage,
     on_activity: &(dyn Fn(Activity) + Sync),
 ) -> Result<Line, Fault> {
@@ -45,7 +55,7 @@ pub(super) async fn next_line(
         ("situation", &scenario.situation),
         ("hidden_context", &scenario.hidden_context),
         ("guidance", &model.settings.guidance),
-        ("chat", &script(&persona.name, turns)),
+        ("chat", script.update(&persona.name, turns)),
         ("started", if turns.is_empty() { "" } else { " " }),
         ("opening", if turns.is_empty() { " " } else { "" }),
     ];
@@ -70,23 +80,31 @@ pub(super) async fn next_line(
 /// what they have said themselves, so it takes most of a whole sentence.
 fn parrots(message: &str, last_reply: &str, turns: &[Turn]) -> bool {
     const PHRASE: usize = 4;
-    let [own, agents] = [message, last_reply].map(|text| text.unicode_words().collect::<Vec<_>>());
-    let phrases: BTreeSet<&[&str]> = agents.windows(PHRASE).collect();
+    let own: Vec<&str> = message.unicode_words().collect();
+    // Four copied phrases span at least seven words. Most short messages share fewer, which is quicker to see.
+    if own.len() < 100 && own.iter().filter(|word| last_reply.contains(**word)).count() < 2 * PHRASE - 1 {
+        return false;
+    }
+    let agents: Vec<&str> = last_reply.unicode_words().collect();
+    let phrases: HashSet<&[&str]> = agents.windows(PHRASE).collect();
     let copied = own.windows(PHRASE).filter(|phrase| phrases.contains(phrase)).count();
     copied >= PHRASE && copied * 5 >= own.windows(PHRASE).len() * 2 && turns.iter().all(|turn| turn.user != message)
 }
 
-fn script(name: &str, turns: &[Turn]) -> String {
-    let mut script = String::new();
-    for turn in turns {
-        for (who, words) in [(name, &turn.user), ("Agent", &turn.reply())] {
-            if !words.is_empty() {
-                script.extend([who, ": ", &quoted(words), "\n"]);
+impl Script {
+    fn update(&mut self, name: &str, turns: &[Turn]) -> &str {
+        self.text.truncate(self.lasting_bytes);
+        for (index, turn) in turns.iter().enumerate().skip(self.lasting_turns) {
+            self.lasting_turns = index;
+            self.lasting_bytes = self.text.len();
+            for (who, words) in [(name, &turn.user), ("Agent", &turn.reply())] {
+                if !words.is_empty() {
+                    self.text.extend([who, ": ", &quoted(words), "\n"]);
+                }
             }
         }
+        self.text.trim_end()
     }
-    script.pop();
-    script
 }
 
 fn read_line(reply: &Map<String, Value>, name: &str, opening: bool) -> Result<Line, String> {
@@ -108,4 +126,28 @@ fn read_line(reply: &Map<String, Value>, name: &str, opening: bool) -> Result<Li
 fn after_label<'a>(line: &'a str, who: &str) -> Option<&'a str> {
     let (label, rest) = line.split_once(':')?;
     label.trim().eq_ignore_ascii_case(who).then_some(rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::transcript::{Speaker, Step};
+
+    #[test]
+    fn a_script_that_is_kept_reads_as_a_new_one() {
+        for seed in 0..100 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (mut kept, mut turns) = (Script::default(), Vec::<Turn>::new());
+            for _ in 0..30 {
+                let words = rng.choice(["", " ", "Hi", "\"a\"\n</b>"]).unwrap();
+                match turns.last_mut().filter(|_| rng.bool()) {
+                    Some(turn) => turn.steps.push(Step { text: words.into(), ..Step::default() }),
+                    None => turns.push(Turn::from_user(words, Speaker::Caller)),
+                }
+                if rng.bool() {
+                    assert_eq!(kept.update("Jo", &turns), Script::default().update("Jo", &turns), "seed {seed}");
+                }
+            }
+        }
+    }
 }

@@ -25,6 +25,7 @@ pub struct Session {
     scenario: Arc<Scenario>,
     agent: Box<dyn AgentUnderTest>,
     sandbox: Sandbox,
+    script: caller::Script,
     /// As it is shown and stored, with secrets masked.
     transcript: Transcript,
     /// As it happened, for the agent and for grading. It is kept only once it differs.
@@ -46,8 +47,16 @@ impl Session {
         let (toolbox, vars) = (harness.toolbox().await?, harness.suite.vars_of(&scenario));
         let agent = harness.agent(&toolbox, &scenario, &vars);
         let sandbox = Sandbox::new(toolbox, scenario.clone(), vars, state);
-        let mut session =
-            Self { harness, scenario, agent, sandbox, transcript: Transcript::default(), unmasked: None, listener };
+        let mut session = Self {
+            harness,
+            scenario,
+            agent,
+            sandbox,
+            script: caller::Script::default(),
+            transcript: Transcript::default(),
+            unmasked: None,
+            listener,
+        };
         session.emit(Event::Opened(transcript));
         Ok(session)
     }
@@ -84,6 +93,7 @@ impl Session {
     /// Plays a turn in which the scenario's persona speaks.
     pub async fn caller_turn(&mut self) -> Result<(), Fault> {
         let mut caller_usage = Usage::default();
+        let mut script = std::mem::take(&mut self.script);
         let on_activity = |activity| (self.listener)(&Event::Activity(activity));
         on_activity(Activity::Caller);
         let line = match self.harness.caller.as_ref().zip(self.scenario.persona.as_ref()) {
@@ -93,6 +103,7 @@ impl Session {
                     &self.scenario,
                     persona,
                     &self.for_examiners().turns,
+                    &mut script,
                     &mut caller_usage,
                     &on_activity,
                 )
@@ -100,6 +111,7 @@ impl Session {
             }
             None => Err(Fault::new(FaultSource::Caller, "this needs a persona, and a model under `caller.model`")),
         };
+        self.script = script;
         match line {
             Ok(line) if !line.message.is_empty() => {
                 let turn = Turn { farewell: line.done, caller_usage, ..Turn::from_user(line.message, Speaker::Caller) };
