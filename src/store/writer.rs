@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use rusqlite::{Connection, TransactionBehavior};
@@ -11,6 +12,11 @@ use super::{explain, open};
 
 pub(super) type Change = Box<dyn FnOnce(&Connection) -> Result<()> + Send>;
 type Receipt = oneshot::Sender<Result<()>>;
+
+/// While many conversations write, commits are this far apart, so that each carries many turns.
+const BUSY_PAUSE: Duration = Duration::from_millis(5);
+/// Fewer writes than this in one commit may come from a few conversations, which would only sit out the pause.
+const BUSY_WRITES: usize = 6;
 
 pub(super) struct Writer(mpsc::Sender<(Change, Receipt)>);
 
@@ -22,10 +28,14 @@ impl Writer {
             while let Ok(first) = queue.recv() {
                 let (changes, receipts): (Vec<Change>, Vec<Receipt>) =
                     std::iter::once(first).chain(queue.try_iter()).unzip();
+                let is_busy = changes.len() >= BUSY_WRITES;
                 let result = commit(&mut connection, &path, changes).map_err(|error| explain(&path, error));
                 for receipt in receipts {
                     // A cancelled conversation no longer listens.
                     let _ = receipt.send(result.as_ref().copied().map_err(|error| anyhow!("{error:#}")));
+                }
+                if is_busy {
+                    std::thread::sleep(BUSY_PAUSE);
                 }
             }
         });
