@@ -16,6 +16,7 @@ mod remote;
 mod response;
 mod retry;
 mod secret;
+mod sse;
 mod wire;
 
 use std::time::Duration;

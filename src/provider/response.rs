@@ -1,17 +1,13 @@
 //! Reads an HTTP response, streamed or whole, into a partial reply.
 
-use std::io;
-use std::pin::pin;
-use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{Stream, StreamExt, poll, stream};
 use reqwest::Response;
-use sse_stream::SseByteStream;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::failure::{Complaint, Failure, Meaning};
+use super::sse::EventSplitter;
 use super::wire::{EventReader, PartialReply, Wire};
 use crate::text::mend_surrogates;
 
@@ -59,7 +55,7 @@ async fn read_answer(mut response: Response, wire: &Wire, partial: &mut PartialR
             (wire.read_whole)(&body, partial)?;
             partial.check_size()
         }
-        _ => read_events(stream::iter([Ok(first)]).chain(response.bytes_stream()), wire, partial).await,
+        _ => read_events(first, response, wire, partial).await,
     }
 }
 
@@ -80,45 +76,48 @@ pub(super) async fn read_rest(mut response: Response, mut body: Vec<u8>) -> Resu
 }
 
 async fn read_events(
-    chunks: impl Stream<Item = reqwest::Result<Bytes>>,
+    first: Bytes,
+    mut response: Response,
     wire: &Wire,
     partial: &mut PartialReply<'_>,
 ) -> Result<(), Failure> {
+    let (mut splitter, mut reader) = (EventSplitter::default(), EventReader::new(wire));
     let mut received = 0;
-    let counted = chunks.map(|chunk| {
-        let chunk = chunk.map_err(io::Error::other)?;
-        received += chunk.len();
-        if received > MAX_STREAM_BYTES { Err(io::Error::from(io::ErrorKind::FileTooLarge)) } else { Ok(chunk) }
-    });
-    // Some servers leave out the blank line after the last event.
-    let terminated = counted.chain(stream::iter([Ok(Bytes::from_static(b"\n\n"))]));
-    {
-        let mut events = pin!(SseByteStream::new(terminated));
-        let mut reader = EventReader::new(wire);
-        while !partial.closed {
+    let mut usage_deadline = None;
+    let mut chunk = Some(first);
+    'stream: loop {
+        // Some servers leave out the blank line after the last event.
+        let mut bytes = chunk.as_deref().unwrap_or(b"\n\n");
+        received += bytes.len();
+        if received > MAX_STREAM_BYTES {
+            return Err(Failure::too_large(MAX_STREAM_BYTES));
+        }
+        while let Some(data) = splitter.next_data(&mut bytes) {
+            let Ok(data) = str::from_utf8(data) else { break 'stream };
             let has_stopped = partial.stop.is_some();
-            let next = match poll!(events.next()) {
-                Poll::Ready(next) => next,
-                Poll::Pending => {
-                    reader.pass_on_words(partial)?;
-                    match has_stopped {
-                        true => timeout(WAIT_FOR_USAGE, events.next()).await.unwrap_or_default(),
-                        false => events.next().await,
-                    }
-                }
-            };
-            let Some(Ok(event)) = next else { break };
-            let Some(data) = event.data.as_deref().map(str::trim).filter(|data| !data.is_empty()) else { continue };
-            match reader.read(data, partial) {
+            match reader.read(data.trim(), partial) {
                 // The reply is whole, and only its token counts were cut.
-                Err(Failure::Passing(_)) if has_stopped => break,
+                Err(Failure::Passing(_)) if has_stopped => break 'stream,
                 result => result?,
             }
+            if partial.closed {
+                drop(chunk);
+                let _ = timeout(WAIT_FOR_CLOSE, async { while let Ok(Some(_)) = response.chunk().await {} }).await;
+                break 'stream;
+            }
+            usage_deadline = partial.stop.map(|_| Instant::now() + WAIT_FOR_USAGE);
         }
         reader.pass_on_words(partial)?;
-        if partial.closed {
-            let _ = timeout(WAIT_FOR_CLOSE, events.count()).await;
+        // Letting go of the chunk lets the connection read into the same memory.
+        if chunk.take().is_none() {
+            break;
         }
+        let next = match usage_deadline {
+            Some(deadline) => timeout_at(deadline, response.chunk()).await.ok(),
+            None => Some(response.chunk().await),
+        };
+        let Some(Ok(next)) = next else { break };
+        chunk = next;
     }
-    if received > MAX_STREAM_BYTES { Err(Failure::too_large(MAX_STREAM_BYTES)) } else { Ok(()) }
+    reader.pass_on_words(partial)
 }

@@ -1,6 +1,7 @@
 //! A list to choose from, narrowed by fuzzy matching as the user types.
 
-use frizbee::{Config, Matcher};
+use nucleo_matcher::pattern::{CaseMatching, Normalization, Pattern};
+use nucleo_matcher::{Matcher, Utf32Str};
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::Line;
 
@@ -60,8 +61,12 @@ impl Picker {
         self.matches = match query.trim() {
             "" => (0..labels.len()).collect(),
             query => {
-                let found = Matcher::from_query(query, &Config::default()).match_list(&labels);
-                found.iter().map(|found| found.index as usize).collect()
+                let pattern = Pattern::parse(query, CaseMatching::Smart, Normalization::Smart);
+                let (mut matcher, mut buffer) = (Matcher::default(), Vec::new());
+                let scores = labels.iter().map(|label| pattern.score(Utf32Str::new(label, &mut buffer), &mut matcher));
+                let mut found: Vec<_> = scores.enumerate().filter(|(_, score)| score.is_some()).collect();
+                found.sort_by_key(|(_, score)| std::cmp::Reverse(*score));
+                found.into_iter().map(|(index, _)| index).collect()
             }
         };
     }

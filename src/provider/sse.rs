@@ -1,0 +1,74 @@
+//! Splits a stream of server-sent events. No protocol here reads any field but `data`.
+//!
+//! A reply has an event for each token, so the buffers are used again where a general parser would allocate.
+
+use std::mem::take;
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+#[derive(Default)]
+pub(super) struct EventSplitter {
+    /// The start of a line whose end has not come.
+    line: Vec<u8>,
+    /// The event's data so far, with a line feed after each line.
+    data: Vec<u8>,
+    data_was_returned: bool,
+    /// The last line ended in a carriage return, so a line feed that follows is part of that ending.
+    after_return: bool,
+}
+
+impl EventSplitter {
+    /// Takes from `bytes` up to the end of the next event that has data, or else all of them.
+    pub fn next_data(&mut self, bytes: &mut &[u8]) -> Option<&[u8]> {
+        if take(&mut self.data_was_returned) {
+            self.data.clear();
+        }
+        loop {
+            if !bytes.is_empty() && take(&mut self.after_return) {
+                *bytes = bytes.strip_prefix(b"\n").unwrap_or(bytes);
+            }
+            let Some(end) = memchr::memchr2(b'\n', b'\r', bytes) else {
+                self.line.extend_from_slice(take(bytes));
+                return None;
+            };
+            self.after_return = bytes[end] == b'\r';
+            let mut line = &bytes[..end];
+            *bytes = &bytes[end + 1..];
+            if !self.line.is_empty() {
+                self.line.extend_from_slice(line);
+                line = &self.line;
+            }
+            if line.is_empty() && !self.data.is_empty() {
+                self.data_was_returned = true;
+                return Some(&self.data);
+            }
+            if let Some(value) = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).strip_prefix(b"data:") {
+                self.data.extend_from_slice(value.strip_prefix(b" ").unwrap_or(value));
+                self.data.push(b'\n');
+            }
+            self.line.clear();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn events_are_the_same_with_any_line_ending_and_any_split() {
+        let stream = "\u{feff}data: é\n\n: ping\n\nevent: x\ndata:a\nid: 1\ndata:  b\n\n\ndatabase: no\n\ndata: cut\n";
+        for ending in ["\n", "\r\n", "\r"] {
+            let stream = stream.replace('\n', ending);
+            for size in 1..=stream.len() {
+                let (mut splitter, mut events) = (EventSplitter::default(), Vec::new());
+                for mut piece in stream.as_bytes().chunks(size) {
+                    while let Some(data) = splitter.next_data(&mut piece) {
+                        events.push(String::from_utf8(data.into()).unwrap());
+                    }
+                }
+                assert_eq!(events, ["é\n", "a\n b\n"], "{ending:?} in pieces of {size}");
+            }
+        }
+    }
+}
