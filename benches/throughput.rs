@@ -1,7 +1,7 @@
 //! Times the whole binary on simulated conversations, and then on the store that they leave behind.
 //!
-//! Run with `cargo bench --bench throughput`. Each conversation is 4 caller, 4 agent and 1 judge request, streamed
-//! from a server on loopback and stored. The server's own time and memory are not counted.
+//! Run with `cargo bench --bench throughput`. Each turn is a caller's and an agent's request, and a judge's follows the
+//! last. They are streamed from a server on loopback and stored. The server's own time and memory are not counted.
 
 #[path = "../tests/support/mod.rs"]
 mod support;
@@ -12,23 +12,35 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use support::{ModelServer, Project, Say};
 
-const REQUESTS_EACH: usize = 9;
+#[derive(Clone, Copy)]
+struct Size {
+    name: &'static str,
+    turns: usize,
+    prompt_lines: usize,
+    reply_repeats: usize,
+}
+
+const SHORT: Size = Size { name: "short", turns: 4, prompt_lines: 1, reply_repeats: 1 };
+/// Its prompt has 6 kB, and each reply over 50 words.
+const LONG: Size = Size { name: "long", turns: 30, prompt_lines: 190, reply_repeats: 4 };
 
 fn main() {
     println!("{:<44}{:>10}{:>10}{:>10}", "", "wall", "CPU", "memory");
-    for (conversations, latency_ms) in [(1, 0), (200, 0), (200, 200), (2_000, 0), (20_000, 0)] {
-        let server = server(Duration::from_millis(latency_ms));
-        let project = project(&server, conversations);
+    let runs =
+        [(1, SHORT, 0), (200, SHORT, 0), (200, LONG, 0), (200, SHORT, 200), (2_000, SHORT, 0), (20_000, SHORT, 0)];
+    for (conversations, size, latency_ms) in runs {
+        let server = server(Duration::from_millis(latency_ms), size);
+        let project = project(&server, conversations, size);
         measure(
             &project,
-            &format!("{conversations} conversations, {latency_ms} ms a request"),
+            &format!("{conversations} {} conversations, {latency_ms} ms a request", size.name),
             "run suite.json --jobs 64",
         );
-        assert_eq!(server.take_count(), conversations * REQUESTS_EACH);
+        assert_eq!(server.take_count(), conversations * (2 * size.turns + 1));
     }
 
-    let server = server(Duration::ZERO);
-    let project = project(&server, 2_000);
+    let server = server(Duration::ZERO, SHORT);
+    let project = project(&server, 2_000, SHORT);
     project.etude("run suite.json --jobs 64 --output first.json").exits(0);
     let mut report: Value = serde_json::from_str(&project.read("first.json")).unwrap();
     project.etude("promote latest").exits(0);
@@ -52,23 +64,27 @@ fn main() {
     commands.iter().for_each(|command| measure(&project, command, command));
 }
 
-fn server(latency: Duration) -> ModelServer {
+fn server(latency: Duration, size: Size) -> ModelServer {
     ModelServer::start(move |asked| {
         let say = match asked.model() {
             "caller" => Say::line("I was charged twice for invoice 1042 and I want a refund today.", false),
             "judge" => Say::text(asked.grades(100)),
-            _ => Say::text("I am sorry about that. Your refund will arrive within five business days."),
+            _ => Say::text(
+                "I am sorry about that. Your refund will arrive within five business days. "
+                    .repeat(size.reply_repeats)
+                    .trim(),
+            ),
         };
         if latency.is_zero() { say } else { Say::After(latency, say.into()) }
     })
 }
 
-fn project(server: &ModelServer, conversations: usize) -> Project {
+fn project(server: &ModelServer, conversations: usize, size: Size) -> Project {
     let scenario = |n: usize| {
         json!({
             "id": format!("s{n}"),
             "title": "Double charge",
-            "max_turns": 4,
+            "max_turns": size.turns,
             "persona": {"name": format!("Customer {n}"), "mood": "frustrated"},
             "situation": "Charged twice for one invoice.",
             "objective": "Acknowledge the frustration and say when the refund arrives.",
@@ -76,7 +92,8 @@ fn project(server: &ModelServer, conversations: usize) -> Project {
     };
     let suite = json!({
         "name": "bench",
-        "agent": {"model": "openai/agent", "prompt": "You are a billing support agent."},
+        "agent": {"model": "openai/agent", "prompt": "You are a billing support agent.\n".repeat(size.prompt_lines)},
+        "limits": {"max_turns": LONG.turns},
         "caller": {"model": "openai/caller"},
         "judge": {"model": "openai/judge"},
         "scenarios": (0..conversations).map(scenario).collect::<Value>(),
