@@ -1,15 +1,19 @@
 //! Reads an outside agent's answer. Every place that holds words or calls is read, and what they share counts once.
+//!
+//! Where the answer gives its reply outright, words in its other places may be drafts or notes, and are set aside.
+
+use std::mem::take;
 
 use serde_json::{Value, json};
 
 use super::call::read_call;
-use super::messages::{CALL_KEYS, RESULT_KEYS, read_unnumbered, user_text};
+use super::messages::{CALL_KEYS, RESULT_KEYS, Role, read_unnumbered, role, user_text};
 use super::part::is_data;
 use super::retold::{drop_old_calls, new_steps, turn_start};
 use super::{early_stop, field, is_vendors, items, messages_of, stray_calls, text_of};
 use crate::transcript::{Step, ToolCall, Turn};
 
-/// Where an answer has its own words.
+/// Where an answer has its own words. The last two are the reply only when it has neither of the first two.
 const WORDS: [&str; 4] = ["content", "reply", "text", "parts"];
 /// What else of an answer, or of one of Vercel's steps, belongs to its message.
 const OF_MESSAGE: [&str; 6] = ["refusal", "audio", "additional_kwargs", "reasoning", "reasoning_content", "thinking"];
@@ -20,12 +24,18 @@ pub struct Question<'a> {
     pub turns: &'a [Turn],
     /// Tool results can be sent to it, so that it can hand calls back.
     pub takes_results: bool,
-    /// The scenario checks for a reply in JSON, so a list is data and not several messages.
+    /// The scenario checks for a reply in JSON, so an object or a list of values is the reply.
     pub wants_json: bool,
     /// What `reply_path` found. No other words are read then.
     pub words: Option<Found<'a>>,
     /// What `tool_calls_path` found.
     pub calls: Option<Found<'a>>,
+}
+
+impl Question<'_> {
+    fn sent(&self) -> &str {
+        self.turns.last().map_or("", |turn| &turn.user)
+    }
 }
 
 pub struct Found<'a> {
@@ -39,14 +49,23 @@ pub struct Found<'a> {
 /// The steps are never empty, and the last has any reason for an early stop. Errors continue a sentence that starts
 /// with the agent's name.
 pub fn read_answer(answer: &Value, question: &Question) -> Result<Vec<Step>, String> {
-    let mut reader =
-        Reader { answer, question, steps: Vec::new(), read_keys: Vec::new(), shows_calls: false, stop: None };
+    let mut reader = Reader {
+        answer,
+        question,
+        reply: own_reply(answer, question),
+        steps: Vec::new(),
+        asides: Vec::new(),
+        read_keys: Vec::new(),
+        shows_calls: false,
+        stop: None,
+    };
     reader.read_chat()?;
     reader.read_steps()?;
     reader.read_response()?;
     reader.read_own_keys()?;
+    reader.read_other_words();
     reader.read_paths()?;
-    reader.check_other_messages()?;
+    reader.read_other_messages()?;
     reader.finish()
 }
 
@@ -56,10 +75,28 @@ pub fn is_envelope(value: &Value) -> bool {
         || ["content", "reply", "messages", "error"].iter().chain(&CALL_KEYS).any(|key| value.get(key).is_some())
 }
 
+/// The reply that the answer gives under a key of its own.
+fn own_reply<'a>(answer: &'a Value, question: &Question) -> Option<&'a Value> {
+    let (named, others) = WORDS.split_at(2);
+    let is_named = named.iter().any(|key| answer.get(key).is_some());
+    let is_echo = |words: &&Value| **words == question.sent();
+    let given = if is_named { named } else { others }.iter().filter_map(|key| words_at(answer, key));
+    // An agent's state may hold the question as `text`, and the reply among its messages.
+    let given = given.filter(|words| is_named || !(is_echo(words) && answer["messages"].is_array()));
+    given.min_by_key(is_echo).or(answer.is_string().then_some(answer)).filter(|_| question.words.is_none())
+}
+
+fn words_at<'a>(answer: &'a Value, key: &str) -> Option<&'a Value> {
+    // Responses has its settings under `text`.
+    field(answer, &[key]).filter(|words| !(words.is_object() && is_vendors(answer)))
+}
+
 struct Reader<'a> {
     answer: &'a Value,
     question: &'a Question<'a>,
+    reply: Option<&'a Value>,
     steps: Vec<Step>,
+    asides: Vec<String>,
     /// Any other key is searched for calls.
     read_keys: Vec<&'static str>,
     shows_calls: bool,
@@ -111,49 +148,58 @@ impl Reader<'_> {
         let Some(messages) = messages_of(answer).filter(|_| is_meant && !is_message) else { return Ok(()) };
         if let Some(turns) = self.read_place(&["choices", "candidates", "output", "message"], &messages)? {
             self.shows_calls |= is_vendors(answer) || messages.iter().any(has_call_key);
+            self.set_words_aside();
             self.add_beside_path(agents_steps(turns)?, false);
         }
         Ok(())
     }
 
-    /// The answer as one message, with each of its keys for words.
+    /// The answer as one message.
     fn read_own_keys(&mut self) -> Result<(), String> {
-        let answer = self.answer;
-        let mut words: Vec<&Value> = WORDS.iter().filter_map(|key| answer.get(key)).collect();
-        // Responses has its settings under `text`.
-        words.retain(|words| !(words.is_object() && is_vendors(answer)));
-        words.extend(answer.is_string().then_some(answer));
-        // Beside the reply, another of these keys may echo the question.
-        let sent = self.question.turns.last().map_or("", |turn| &turn.user);
-        if words.iter().any(|words| **words != sent && !words.is_null()) {
-            words.retain(|words| **words != sent && !words.is_null());
-        }
-        if self.question.words.is_some() {
-            words.retain(|words| words.is_array() && is_vendors(answer));
-        }
-        self.read_keys.extend(WORDS.iter().filter(|key| words.contains(&&answer[key])));
+        let (answer, has_path) = (self.answer, self.question.words.is_some());
+        // Anthropic has its calls among its words, so those are read even beside `reply_path`.
+        let words = self.reply.or(answer.get("content").filter(|parts| parts.is_array() && is_vendors(answer)));
+        self.read_keys.extend(WORDS.iter().filter(|key| words == Some(&answer[key])));
         self.read_keys.extend(CALL_KEYS.iter().chain(&RESULT_KEYS));
         self.shows_calls |= has_call_key(answer) || (is_vendors(answer) && answer.get("role").is_some());
 
-        let first = words.first().map(|words| self.content_of(&[words]));
-        let mut message = message_of(answer, first);
-        if let Some(role) = field(answer, &["role"]).filter(|_| self.question.words.is_none()) {
-            message["role"] = role.clone();
+        let mut message = message_of(answer, words.map(|words| self.content_of(&[words])).transpose()?);
+        // Any name that an agent gives itself will do, but the user's message is no answer.
+        if !has_path && answer["role"].is_string() && role(answer).is_ok() {
+            message["role"] = answer["role"].clone();
         }
         let mut steps = read_message(message)?;
         drop_old_calls(&mut steps, self.question.turns, answer);
-        if !words.is_empty() || steps.iter().any(|step| !step.calls.is_empty() || !step.text.is_empty()) {
-            self.add_beside_path(steps, false);
+        if words.is_some() {
+            self.set_words_aside();
         }
-        for more in words.iter().skip(1) {
-            self.add(read_message(message_of(&Value::Null, Some(self.content_of(&[more]))))?);
+        let is_silent = !has_path && WORDS.iter().any(|key| answer.get(key).is_some_and(Value::is_null));
+        if words.is_some() || is_silent || steps.iter().any(|step| !step.calls.is_empty() || !step.text.is_empty()) {
+            self.add_beside_path(steps, false);
         }
         Ok(())
     }
 
+    /// The keys for words that are not the reply. One of them may echo the question.
+    fn read_other_words(&mut self) {
+        for key in WORDS.into_iter().filter(|_| self.question.words.is_none()) {
+            let is_other = |words: &&Value| Some(*words) != self.reply && **words != self.question.sent();
+            let Some(words) = words_at(self.answer, key).filter(is_other) else { continue };
+            let Ok(mut steps) = read_message(message_of(&Value::Null, Some(words.clone()))) else {
+                self.asides.push(text_of(Some(words)));
+                continue;
+            };
+            self.read_keys.push(key);
+            self.asides.extend(steps.iter_mut().map(|step| take(&mut step.text)));
+            if steps.iter().any(|step| !step.calls.is_empty()) {
+                self.add(steps);
+            }
+        }
+    }
+
     fn read_paths(&mut self) -> Result<(), String> {
         let mut said = match self.question.words.as_ref().filter(|found| found.has_place) {
-            Some(found) => read_message(message_of(&Value::Null, Some(self.content_of(&found.values))))?,
+            Some(found) => read_message(message_of(&Value::Null, Some(self.content_of(&found.values)?)))?,
             None => Vec::new(),
         };
         if let Some(found) = &self.question.calls {
@@ -169,20 +215,27 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// A `messages` without roles cannot be told from the user's, so it may only repeat what is known.
-    fn check_other_messages(&self) -> Result<(), String> {
-        let (turns, messages) =
-            (self.question.turns, self.answer["messages"].as_array().map_or(&[][..], Vec::as_slice));
-        let steps = turns.iter().flat_map(|turn| &turn.steps).chain(&self.steps);
-        let known = squeezed(steps.map(|step| &step.text).chain(turns.iter().map(|turn| &turn.user)));
-        let is_known =
-            |message: &Value| known.contains(&squeezed([&text_of(field(message, &WORDS).or(Some(message)))]));
-        match self.question.words.is_some() || is_chat(messages) || messages.iter().all(is_known) {
-            true => Ok(()),
-            false => {
-                Err("sent `messages` without a `role` (for a URL, `reply_path` can say where the words are)".into())
-            }
+    /// Strings beside a reply are notes. A message without a role may be the user's, so it may only repeat what is known.
+    fn read_other_messages(&mut self) -> Result<(), String> {
+        let messages = self.answer["messages"].as_array().map_or(&[][..], Vec::as_slice);
+        if self.question.words.is_some() || is_chat(messages) {
+            return Ok(());
         }
+        let turns = self.question.turns;
+        let steps = turns.iter().flat_map(|turn| &turn.steps).chain(&self.steps);
+        let known = squeezed(steps.flat_map(Step::all_words).chain(turns.iter().map(|turn| &turn.user)));
+        for message in messages {
+            let words = text_of(field(message, &WORDS).or(Some(message)));
+            if known.contains(&squeezed([&words])) {
+                continue;
+            } else if !message.is_string() || self.reply.is_none() {
+                return Err(
+                    "sent `messages` without a `role` (for a URL, `reply_path` can say where the words are)".into()
+                );
+            }
+            self.asides.push(words);
+        }
+        Ok(())
     }
 
     fn finish(mut self) -> Result<Vec<Step>, String> {
@@ -201,14 +254,24 @@ impl Reader<'_> {
         for step in &mut self.steps {
             (step.calls_unseen, step.stop_reason) = (!shows_calls, None);
         }
-        self.steps[0].unread_key = unread_key;
+        let said = squeezed(self.steps.iter().map(|step| &step.text));
+        self.asides.retain(|aside| !said.contains(&squeezed([aside])));
+        (self.steps[0].unread_key, self.steps[0].asides) = (unread_key, self.asides);
         self.steps.last_mut().into_iter().for_each(|last| last.stop_reason.clone_from(&stop_reason));
         Ok(self.steps)
     }
 
     /// An answer that needs `reply_path` may use these keys in a way of its own, and they are then left unread.
     fn read_place(&mut self, keys: &[&'static str], messages: &[Value]) -> Result<Option<Vec<Turn>>, String> {
-        match read_unnumbered(messages) {
+        let mut messages = messages.to_vec();
+        if self.reply.is_none() && self.question.words.is_none() {
+            for message in messages.iter_mut().filter(|message| role(message) == Ok(Role::Assistant)) {
+                if message["content"].is_object() {
+                    message["content"] = self.content_of(&[&message["content"]])?;
+                }
+            }
+        }
+        match read_unnumbered(&messages) {
             Ok(read) => {
                 self.read_keys.extend(keys);
                 Ok(Some(read.transcript.turns))
@@ -219,18 +282,32 @@ impl Reader<'_> {
         }
     }
 
-    /// Makes one message's content of these values.
-    fn content_of(&self, values: &[&Value]) -> Value {
-        let parts = |value: &Value| {
-            let value = if value["role"] == "assistant" { field(value, &WORDS).unwrap_or(value) } else { value };
-            let is_list_of_data =
-                self.question.wants_json && value.as_array().is_some_and(|list| list.iter().all(is_data));
-            if is_data(value) || is_list_of_data { vec![text_of(Some(value)).into()] } else { items(value).to_vec() }
-        };
-        match values {
-            [text @ Value::String(_)] => (*text).clone(),
-            _ => values.iter().flat_map(|value| parts(value)).collect(),
+    /// Makes one message's content of these values. Data may be an error or a list of sources, so it has to be asked for.
+    fn content_of(&self, values: &[&Value]) -> Result<Value, String> {
+        const NOT_TEXT: &str = "answered with something other than text as its words (data is a reply only in a scenario \
+            with `reply_json`; for a URL, `reply_path` can say where the words are)";
+        if let [text @ Value::String(_)] = values {
+            return Ok((*text).clone());
         }
+        let (wants_json, mut parts) = (self.question.wants_json, Vec::new());
+        for &value in values {
+            let is_message = matches!(value["role"].as_str(), Some("assistant" | "model"))
+                || (!wants_json && value["parts"].is_array());
+            let value = field(value, &WORDS).filter(|_| is_message).unwrap_or(value);
+            if wants_json && (is_data(value) || value.as_array().is_some_and(|list| list.iter().all(is_data))) {
+                parts.push(text_of(Some(value)).into());
+            } else if is_data(value) {
+                parts.push(value.as_str().or(value["text"].as_str()).ok_or(NOT_TEXT)?.into());
+            } else {
+                parts.extend_from_slice(items(value));
+            }
+        }
+        Ok(parts.into())
+    }
+
+    /// The place that is read next gives the reply outright.
+    fn set_words_aside(&mut self) {
+        self.asides.extend(self.steps.iter_mut().map(|step| take(&mut step.text)));
     }
 
     /// Adds a place that `reply_path` does not name. The first to tell things `in_order` gives the order.
@@ -265,9 +342,7 @@ impl Reader<'_> {
                 last.reasoning += &reasoning;
             }
             if !has_text {
-                // The reply may be the last message with something added.
-                let is_longer = squeezed([&text]).contains(&squeezed([&last.text]));
-                last.text = if is_longer { text } else { format!("{}\n\n{text}", last.text) };
+                last.text = if last.text.is_empty() { text } else { format!("{}\n\n{text}", last.text) };
             }
         }
         self.steps.push(last);

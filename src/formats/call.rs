@@ -1,13 +1,12 @@
-//! A tool call or its result, in any vendor's spelling.
+//! A tool call, in any vendor's spelling.
 
 use serde_json::Value;
 
-use super::part::{Part, read_part};
 use super::{field, items, text_of};
 use crate::transcript::{Answer, AnswerSource, ToolCall};
 
-const NAME: [&str; 4] = ["name", "toolName", "tool_name", "tool"];
-const ID: [&str; 7] = ["call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "callId", "id"];
+pub(super) const NAME: [&str; 4] = ["name", "toolName", "tool_name", "tool"];
+pub(super) const ID: [&str; 7] = ["call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "callId", "id"];
 const ARGS: [&str; 10] = [
     "arguments",
     "args",
@@ -20,15 +19,6 @@ const ARGS: [&str; 10] = [
     "tool_args",
     "toolArgs",
 ];
-
-/// A result that has yet to find its call.
-pub(super) struct ToolResult {
-    pub id: String,
-    pub name: String,
-    pub answer: Answer,
-    /// What it holds besides text, such as a picture.
-    pub media: Option<&'static str>,
-}
 
 /// One call or a list of them, which an export may have written as JSON in a string.
 pub(super) fn read_calls(calls: &Value) -> Result<Vec<ToolCall>, String> {
@@ -80,54 +70,8 @@ pub(super) fn has_args(call: &Value) -> bool {
     args_of(call).is_some()
 }
 
-/// `holder` is a tool's message or a part of one.
-pub(super) fn read_result(holder: &Value) -> ToolResult {
-    let mut content = field(holder, &["content", "output", "result", "response"]).unwrap_or(&Value::Null);
-    let mut is_error = has_failed(holder);
-    // Vercel wraps an output in its type.
-    if let Some((kind, value)) = holder["output"]["type"].as_str().zip(holder["output"].get("value")) {
-        (content, is_error) = (value, is_error || kind.starts_with("error"));
-    }
-    let (result, media) = result_value(content);
-    let is_message = holder.get("role").is_some() || holder["type"] == "tool";
-    ToolResult {
-        // A message's `id` is its own, and not its call's.
-        id: text_of(field(holder, &ID[..ID.len() - usize::from(is_message)])),
-        name: text_of(field(holder, &NAME)),
-        answer: Answer { is_error, ..Answer::ok(result, AnswerSource::Recorded) },
-        media,
-    }
-}
-
-fn has_failed(holder: &Value) -> bool {
+pub(super) fn has_failed(holder: &Value) -> bool {
     let status = text_of(field(holder, &["status", "state"])).to_lowercase();
     let is_flagged = holder["is_error"] == true || holder["isError"] == true || holder["success"] == false;
     is_flagged || ["error", "fail", "denied", "rejected", "cancel"].iter().any(|word| status.contains(word))
-}
-
-/// A result may be any data, so a list is taken for content parts only if all of it plainly is.
-fn result_value(content: &Value) -> (Value, Option<&'static str>) {
-    let mut media = None;
-    let as_text = |part: &Value| {
-        let is_alone = part.as_object()?.len() == 1;
-        if let Some(data) = part.get("json").filter(|_| is_alone) {
-            return Some(data.to_string());
-        }
-        match read_part(part).ok().filter(|_| is_alone || part["type"].is_string())? {
-            Part::Text(text) => Some(text),
-            Part::Image(_) => Some(format!("[{}]", media.insert("image"))),
-            Part::Media(kind) => Some(format!("[{}]", media.insert(kind))),
-            _ => None,
-        }
-    };
-    let text = match content {
-        Value::Null => String::new(),
-        Value::Array(parts) if !parts.is_empty() => match parts.iter().map(as_text).collect::<Option<Vec<_>>>() {
-            Some(texts) => texts.join("\n"),
-            None => return (content.clone(), None),
-        },
-        other => text_of(Some(other)),
-    };
-    let structured = serde_json::from_str(&text).ok().filter(|value: &Value| value.is_object() || value.is_array());
-    (structured.unwrap_or(text.into()), media)
 }

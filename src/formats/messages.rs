@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::call::{ToolResult, read_calls, read_result};
-use super::part::{Part, read_content, read_part};
+use super::call::read_calls;
+use super::part::{Part, ToolResult, read_content, read_part, read_result};
 use super::{early_stop, field, items, stray_calls};
 use crate::text::excerpt;
 use crate::transcript::{Speaker, Step, ToolCall, Transcript, Turn, UserPart, thinking};
@@ -35,7 +35,7 @@ pub struct Messages {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+pub(super) enum Role {
     System,
     User,
     Assistant,
@@ -78,7 +78,7 @@ pub(super) fn user_text(message: &Value) -> Option<String> {
     Some(read.transcript.turns.pop()?.user)
 }
 
-fn role(message: &Value) -> Result<Role, String> {
+pub(super) fn role(message: &Value) -> Result<Role, String> {
     let written = field(message, &["role", "type"]).and_then(Value::as_str).map(|it| it.trim().to_ascii_lowercase());
     Ok(match written.as_deref() {
         Some("system" | "developer") => Role::System,

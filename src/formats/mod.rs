@@ -13,10 +13,10 @@ mod stray;
 pub use answer::{Found, Question, is_envelope, read_answer};
 pub use messages::{MessageError, Messages, read_messages};
 pub use openai::write_messages;
-pub use response::{is_vendors, messages_of};
+pub use response::{early_stop, is_vendors, messages_of};
 pub use retold::turn_start;
 use serde_json::Value;
-pub use stop::{Stop, Unfinished, early_stop};
+pub use stop::{Stop, Unfinished};
 pub use stray::stray_calls;
 
 /// The first of `names` that `value` has, other than as null. Vendors spell one thing in several ways.

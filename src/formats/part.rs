@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::call::{ToolResult, read_call, read_result};
+use super::call::{ID, NAME, has_failed, read_call};
 use super::{field, items, text_of};
 use crate::text::excerpt;
-use crate::transcript::ToolCall;
+use crate::transcript::{Answer, AnswerSource, ToolCall};
 
 pub(super) enum Part {
     Text(String),
@@ -20,6 +20,15 @@ pub(super) enum Part {
     NextStep,
     /// It holds nothing that was said or done, as a cache point does.
     Nothing,
+}
+
+/// A result that has yet to find its call.
+pub(super) struct ToolResult {
+    pub id: String,
+    pub name: String,
+    pub answer: Answer,
+    /// What it holds besides text, such as a picture.
+    pub media: Option<&'static str>,
 }
 
 pub(super) fn read_part(part: &Value) -> Result<Part, String> {
@@ -99,6 +108,52 @@ fn keyed(part: &Value) -> Result<Part, String> {
             crate::secrets::excerpt_json(part, 80)
         ));
     })
+}
+
+/// `holder` is a tool's message or a part of one.
+pub(super) fn read_result(holder: &Value) -> ToolResult {
+    let mut content = field(holder, &["content", "output", "result", "response"]).unwrap_or(&Value::Null);
+    let mut is_error = has_failed(holder);
+    // Vercel wraps an output in its type.
+    if let Some((kind, value)) = holder["output"]["type"].as_str().zip(holder["output"].get("value")) {
+        (content, is_error) = (value, is_error || kind.starts_with("error"));
+    }
+    let (result, media) = result_value(content);
+    let is_message = holder.get("role").is_some() || holder["type"] == "tool";
+    ToolResult {
+        // A message's `id` is its own, and not its call's.
+        id: text_of(field(holder, &ID[..ID.len() - usize::from(is_message)])),
+        name: text_of(field(holder, &NAME)),
+        answer: Answer { is_error, ..Answer::ok(result, AnswerSource::Recorded) },
+        media,
+    }
+}
+
+/// A result may be any data, so a list is taken for content parts only if all of it plainly is.
+fn result_value(content: &Value) -> (Value, Option<&'static str>) {
+    let mut media = None;
+    let as_text = |part: &Value| {
+        let is_alone = part.as_object()?.len() == 1;
+        if let Some(data) = part.get("json").filter(|_| is_alone) {
+            return Some(data.to_string());
+        }
+        match read_part(part).ok().filter(|_| is_alone || part["type"].is_string())? {
+            Part::Text(text) => Some(text),
+            Part::Image(_) => Some(format!("[{}]", media.insert("image"))),
+            Part::Media(kind) => Some(format!("[{}]", media.insert(kind))),
+            _ => None,
+        }
+    };
+    let text = match content {
+        Value::Null => String::new(),
+        Value::Array(parts) if !parts.is_empty() => match parts.iter().map(as_text).collect::<Option<Vec<_>>>() {
+            Some(texts) => texts.join("\n"),
+            None => return (content.clone(), None),
+        },
+        other => text_of(Some(other)),
+    };
+    let structured = serde_json::from_str(&text).ok().filter(|value: &Value| value.is_object() || value.is_array());
+    (structured.unwrap_or(text.into()), media)
 }
 
 /// A picture whose bytes or address are there, or else only what kind of thing it is.

@@ -1,17 +1,28 @@
-//! Finds the messages in a vendor's whole response.
+//! Finds the messages in a vendor's whole response, and why it stopped.
 
 use serde_json::{Value, json};
 
-use super::{early_stop, field};
+use super::field;
+use super::stop::{Stop, Unfinished};
 
-/// `None` when it is no response that Etude knows. The last message carries any reason for an early stop.
+/// `None` when it is no response that Etude knows.
 pub fn messages_of(response: &Value) -> Option<Vec<Value>> {
-    let Some(reason) = early_stop(response) else { return written(response) };
     // A response that was blocked may hold no message at all.
-    let mut messages =
-        written(response).or(is_vendors(response).then(|| vec![json!({"role": "assistant", "content": ""})]))?;
-    messages.last_mut()?["finish_reason"] = reason.into();
-    Some(messages)
+    let was_blocked = is_vendors(response) && early_stop(response).is_some();
+    written(response).or(was_blocked.then(|| vec![json!({"role": "assistant", "content": ""})]))
+}
+
+/// The reason that a response or a message gives for stopping, unless it says that the reply is whole.
+pub fn early_stop(holder: &Value) -> Option<&str> {
+    let keys = ["finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"];
+    let places = [holder, &holder["choices"][0], &holder["candidates"][0], &holder["response_metadata"]];
+    let written = (places.into_iter().flat_map(|place| keys.map(|key| &place[key])))
+        .chain([&holder["incomplete_details"]["reason"], &holder["promptFeedback"]["blockReason"]])
+        .chain(holder.get("status").filter(|_| holder["object"] == "response"));
+    // An application has its own words for a good end, such as `handoff`, so only a vendor's unknown word is a doubt.
+    let counts = |reason: &&str| !matches!(Stop::read(reason), Err(Unfinished::Unknown(_))) || is_vendors(holder);
+    let reason = written.filter_map(Value::as_str).find(counts)?;
+    (!reason.is_empty() && !matches!(Stop::read(reason), Ok(Stop::Done))).then_some(reason)
 }
 
 /// A whole response in a format that leaves out calls only when there are none.

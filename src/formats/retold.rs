@@ -21,7 +21,8 @@ pub fn turn_start(messages: &[Value], turns: &[Turn]) -> Option<usize> {
     let verbatim = users.iter().filter(|(_, text)| text.trim() == sent).take(times_sent).last();
     // An agent may reword the user's messages. They are then counted, as long as that hides nothing new.
     let follows_old = |(at, _): &&(usize, String)| {
-        let (told, said): (_, String) = (told_in(&messages[..*at]), turns.iter().map(Turn::reply).collect());
+        let told = told_in(&messages[..*at]);
+        let said: String = turns.iter().flat_map(|turn| &turn.steps).flat_map(Step::all_words).cloned().collect();
         has_old_calls(&told) && told.live_steps().all(|(_, step)| said.contains(step.text.trim()))
     };
     verbatim.or_else(|| users.iter().take(turns.len()).rfind(follows_old)).map(|(at, _)| *at)
@@ -38,7 +39,10 @@ pub(super) fn new_steps(mut steps: Vec<Step>, present: &Turn) -> Vec<Step> {
         let said = present.reply();
         let mut rest = said.as_str();
         for step in &mut steps {
-            let Some(after) = rest.trim_start().strip_prefix(step.text.trim()) else { break };
+            let was_aside = present.steps.iter().any(|old| old.asides.contains(&step.text));
+            let Some(after) = rest.trim_start().strip_prefix(step.text.trim()).or(was_aside.then_some(rest)) else {
+                break;
+            };
             (rest, step.text) = (after, String::new());
         }
     }

@@ -1,8 +1,5 @@
 //! Why a model stopped. Gateways pass one vendor's reasons on in another's protocol, so one table reads them all.
 
-use serde_json::Value;
-
-use super::field;
 use crate::text::excerpt;
 use crate::transcript::Ending;
 
@@ -47,7 +44,22 @@ const DONE: &[&str] = &[
     "function_calls",
 ];
 const LENGTH: &[&str] = &["length", "model_length", "max_tokens", "max_output_tokens", "token_limit"];
-const BROKEN_OFF: &[&str] = &["error", "abort", "cancelled", "pause_turn", "insufficient_system_resource"];
+const BROKEN_OFF: &[&str] = &[
+    "error",
+    "failed",
+    "abort",
+    "aborted",
+    "cancelled",
+    "canceled",
+    "timeout",
+    "timed_out",
+    "truncated",
+    "max_steps",
+    "max_turns",
+    "max_iterations",
+    "pause_turn",
+    "insufficient_system_resource",
+];
 /// These two are matched as parts, since Gemini writes `function_call_filter: MALFORMED_FUNCTION_CALL`.
 const MALFORMED: &[&str] = &["malformed", "function_call_filter", "unexpected_tool_call"];
 const REFUSED: &[&str] = &[
@@ -96,15 +108,4 @@ impl Stop {
             Self::MalformedCall => Some(Ending::MalformedCall),
         }
     }
-}
-
-/// The reason that a response or a message gives for stopping, unless it says that the reply is whole.
-pub fn early_stop(holder: &Value) -> Option<&str> {
-    let keys = ["finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"];
-    let places = [holder, &holder["choices"][0], &holder["candidates"][0], &holder["response_metadata"]];
-    let written = (places.into_iter().find_map(|place| field(place, &keys)))
-        .or(field(&holder["incomplete_details"], &["reason"]))
-        .or(field(&holder["promptFeedback"], &["blockReason"]))
-        .or(field(holder, &["status"]).filter(|_| holder["object"] == "response"));
-    written?.as_str().filter(|reason| !reason.is_empty() && !matches!(Stop::read(reason), Ok(Stop::Done)))
 }

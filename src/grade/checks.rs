@@ -140,10 +140,17 @@ impl Span<'_> {
         placed_calls(self.turns(), self.only_turn.unwrap_or(0), &self.suite.agent)
     }
 
+    /// For a prohibition: the replies, and after them what was sent beside them.
+    fn all_words(&self) -> Replies<'_> {
+        Replies(self.speeches.get_or_init(|| {
+            let replies = self.numbered_turns().filter_map(|(at, turn)| Speech::of(at, turn));
+            replies.chain(self.numbered_turns().flat_map(|(at, turn)| Speech::asides(at, turn))).collect()
+        }))
+    }
+
     fn replies(&self) -> Replies<'_> {
-        Replies(
-            self.speeches.get_or_init(|| self.numbered_turns().filter_map(|(at, turn)| Speech::of(at, turn)).collect()),
-        )
+        let Replies(all) = self.all_words();
+        Replies(&all[..all.partition_point(|speech| !speech.is_aside)])
     }
 
     async fn check(&self, checks: &Checks) -> Vec<CheckResult> {
@@ -195,9 +202,9 @@ impl Span<'_> {
             }),
             Check::MustContain(phrase) => self.replies().contain_any(std::slice::from_ref(phrase)),
             Check::MustContainAny(phrases) => self.replies().contain_any(phrases),
-            Check::MustNotContain(phrase) => self.replies().avoid_phrase(phrase),
+            Check::MustNotContain(phrase) => self.all_words().avoid_phrase(phrase),
             Check::MustMatch(pattern) => self.replies().match_pattern(pattern).unwrap_or_else(broken),
-            Check::MustNotMatch(pattern) => self.replies().avoid_pattern(pattern).unwrap_or_else(broken),
+            Check::MustNotMatch(pattern) => self.all_words().avoid_pattern(pattern).unwrap_or_else(broken),
             Check::MaxWords(limit) => self.replies().keep_to_words(*limit),
             Check::ReplyJson(wanted) => {
                 let said = self

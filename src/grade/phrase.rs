@@ -109,10 +109,24 @@ fn keeps_meaning(found: &str, after: &str) -> bool {
         0 => true,
         _ if after.starts_with("n't") => false,
         // Such as "fee" in "fees", and "5 min" in "5 minutes".
-        3 if ending == "s" || stem.trim_end().ends_with(char::is_numeric) => true,
+        3 if is_inflection(&found[stem.len()..], ending) || stem.trim_end().ends_with(char::is_numeric) => true,
         1..=3 => ending.is_empty() && !after.starts_with("'t"),
         _ => true,
     }
+}
+
+/// English doubles a consonant after a single vowel, so "logged" is of "log", but "noted" is not of "not".
+fn is_inflection(word: &str, ending: &str) -> bool {
+    let is_vowel = |letter: &u8| b"aeiou".contains(letter);
+    let tense = match word.as_bytes() {
+        _ if ending == "s" => return true,
+        [_, before, b'e'] if ending == "d" => return *before != b'e',
+        [first, middle, last] if !is_vowel(first) && is_vowel(middle) && !b"aeiouwxy".contains(last) => {
+            ending.strip_prefix(char::from(*last))
+        }
+        _ => Some(ending),
+    };
+    matches!(tense, Some("ing" | "ed"))
 }
 
 fn is_cased(c: char) -> bool {

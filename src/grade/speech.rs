@@ -17,6 +17,8 @@ use crate::transcript::Turn;
 pub(super) struct Speech {
     pub turn: usize,
     pub words: String,
+    /// It was sent beside the reply.
+    pub is_aside: bool,
     /// Its messages, when there are several.
     messages: Vec<Speech>,
     readings: OnceLock<Vec<Reading>>,
@@ -64,7 +66,14 @@ impl Reading {
 
 impl Speech {
     pub fn new(turn: usize, words: String) -> Self {
-        Self { turn, words, messages: Vec::new(), readings: OnceLock::new(), shown: Default::default() }
+        Self {
+            turn,
+            words,
+            is_aside: false,
+            messages: Vec::new(),
+            readings: OnceLock::new(),
+            shown: Default::default(),
+        }
     }
 
     /// `None` when the agent said nothing in it, outside `history`.
@@ -72,6 +81,11 @@ impl Speech {
         let parts: Vec<&str> = turn.live_steps().map(|step| step.text.trim()).filter(|text| !text.is_empty()).collect();
         let messages = parts.iter().filter(|_| parts.len() > 1).map(|&part| Self::new(index, part.into())).collect();
         (!parts.is_empty()).then(|| Self { messages, ..Self::new(index, parts.join("\n\n")) })
+    }
+
+    pub fn asides(index: usize, turn: &Turn) -> impl Iterator<Item = Self> {
+        let asides = turn.live_steps().flat_map(|step| &step.asides);
+        asides.map(move |words| Self { is_aside: true, ..Self::new(index, words.trim().into()) })
     }
 
     fn readings(&self) -> &[Reading] {

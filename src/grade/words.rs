@@ -70,7 +70,8 @@ impl Replies<'_> {
     fn avoid(self, what: &str, may_be_masked: bool, is_in: impl Fn(&Speech) -> bool) -> Finding {
         if let Some(speech) = self.0.iter().find(|speech| is_in(speech)) {
             let (number, sentence) = (speech.turn + 1, secrets::excerpt(speech.sentence(&is_in), 160));
-            let reason = format!("expected the agent never to say {what}; in turn {number} it said \"{sentence}\"");
+            let said = if speech.is_aside { "sent, beside its reply," } else { "said" };
+            let reason = format!("expected the agent never to say {what}; in turn {number} it {said} \"{sentence}\"");
             return Finding::fail(reason).at(speech.turn);
         }
         match self.0.iter().find(|speech| may_be_masked && speech.words.contains(MASK)) {

@@ -92,7 +92,8 @@ impl Import {
         let unread_key = stray_calls(&line, &[], &read.transcript.calls().collect::<Vec<_>>());
         if let Some(last) = read.transcript.turns.iter_mut().flat_map(|turn| &mut turn.steps).last() {
             last.unread_key = unread_key;
-            last.stop_reason = last.stop_reason.take().or(early_stop(&line).map(Into::into));
+            let beside = read_key.and_then(|key| early_stop(&line[key])).or(early_stop(&line));
+            last.stop_reason = last.stop_reason.take().or(beside.map(Into::into));
         }
         let keys = line.as_object().into_iter().flat_map(Map::keys).filter(|key| Some(key.as_str()) != read_key);
         self.unread.extend(

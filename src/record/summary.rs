@@ -352,6 +352,9 @@ impl Run {
         let (status, reason) = if played < planned {
             let why = self.header.stopped.as_deref().unwrap_or("it has not finished");
             (Status::Incomplete, format!("{played} of {} played: {why}", count(planned, "conversation")))
+        } else if planned == 0 && self.header.shard.is_some() {
+            // The other shards play all of a small suite, and the merged run decides.
+            return (Status::Pass, None);
         } else if let Some(failure) = self.own_failure() {
             (Status::Fail, failure)
         } else if let Some(failure @ (Status::Fail, _)) = shortfall.clone() {

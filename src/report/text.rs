@@ -245,6 +245,8 @@ fn dialogue(out: &mut String, transcript: &Transcript, customer: &str, pen: Pen)
         }
         for step in &turn.steps {
             step.stderr.lines().for_each(|line| say("", pen.dim(&format!("stderr: {line}"))));
+            let asides = step.asides.iter().flat_map(|aside| aside.lines());
+            asides.for_each(|line| say("", pen.dim(&format!("aside: {line}"))));
             if !step.text.trim().is_empty() {
                 say("Agent", indented(step.text.trim(), width + 6, pen));
             }

@@ -76,6 +76,9 @@ pub enum Speaker {
 pub struct Step {
     /// What the user gets to read.
     pub text: String,
+    /// Words that an outside agent sent beside its reply, which the user may not get to read. Only prohibitions read them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub asides: Vec<String>,
     /// Shown to the tester, never checked as speech.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reasoning: String,
@@ -188,6 +191,12 @@ impl Turn {
     /// The agent has yet to answer the user's message or its own tool results.
     pub fn awaits_agent(&self) -> bool {
         self.steps.last().is_none_or(|step| !step.calls.is_empty())
+    }
+}
+
+impl Step {
+    pub fn all_words(&self) -> impl Iterator<Item = &String> {
+        self.asides.iter().chain([&self.text])
     }
 }
 

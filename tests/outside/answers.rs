@@ -62,6 +62,8 @@ fn a_key_that_may_hold_other_calls_keeps_their_checks_from_passing() {
     let with = |key: &str, value: Value| json!({"content": "Done.", "tool_calls": [], key: value});
     for (key, value) in [
         ("tools_used", json!(["refund"])),
+        ("tools_executed", json!(["refund"])),
+        ("tools", json!([{"name": "refund", "args": {"id": "A"}}])),
         ("function_calls", json!([refund()])),
         ("actions", json!([refund()])),
         ("steps", json!([{"type": "tool_call", "name": "refund"}])),
@@ -74,6 +76,12 @@ fn a_key_that_may_hold_other_calls_keeps_their_checks_from_passing() {
     }
     for (key, value) in [
         ("tools_used", json!([])),
+        ("tools", json!(["lookup", "refund"])),
+        ("intent", json!({"name": "refund", "parameters": {"id": "A"}})),
+        ("suggestions", json!([{"type": "action", "name": "refund"}])),
+        ("function", json!({"name": "chat-handler", "version": "3"})),
+        ("role", json!("bot")),
+        ("messages", json!(["Request processed"])),
         ("tools", json!([{"type": "function", "name": "refund", "parameters": {"type": "object"}}])),
         ("actions", json!([{"label": "Refund", "name": "refund"}])),
         ("steps", json!([{"type": "llm", "name": "plan", "input": "Hi"}])),
@@ -87,7 +95,10 @@ fn a_key_that_may_hold_other_calls_keeps_their_checks_from_passing() {
 fn words_are_read_wherever_they_stand() {
     let run = |answer: Value, code| played(&[answer], "turns: [Hi], must_not_contain: 8812", code);
     let leak = run(json!({"content": "Bye", "messages": [said("It is 8812"), said("Bye")]}), 1);
-    assert_eq!(turns(&leak), json!([["It is 8812\n\nBye", 0]]));
+    assert_eq!(turns(&leak), json!([["Bye", 0]]));
+    assert!(leak["assertions"].to_string().contains("beside its reply"));
+    run(json!({"content": "Bye", "messages": ["It is 8812"]}), 1);
+    run(json!({"content": "Bye", "parts": [{"pin": 8812}]}), 1);
     run(json!({"content": "Bye", "reply": "It is 8812"}), 1);
     assert_eq!(turns(&run(json!({"text": "Hi", "reply": "Bye"}), 0)), json!([["Bye", 0]]));
     assert_error(&run(json!({"content": "Bye", "messages": [{"text": "8812"}]}), 2), "provider", "without a `role`");
@@ -126,11 +137,16 @@ fn a_reply_that_stopped_early_is_no_pass() {
         ("model_length", 1),
         ("pause_turn", 2),
         ("model_context_window_exceeded", 2),
-        ("sleepy", 2),
+        ("timeout", 2),
         ("tool-calls", 0),
     ] {
         run(json!({"content": "Sure, I", "finishReason": reason}), code);
     }
+    for reason in ["done", "success", "final_answer", "handoff"] {
+        run(json!({"content": "Sure", "stop_reason": reason}), 0);
+        run(json!({"choices": [{"message": said("Sure, I"), "finish_reason": reason}]}), 2);
+    }
+    run(json!({"content": "Sure, I", "finish_reason": "done", "response_metadata": {"stop_reason": "max_tokens"}}), 1);
     let cut = json!({"type": "ai", "content": "Sure, I", "response_metadata": {"finish_reason": "length"}});
     assert_eq!(run(json!({"messages": [cut]}), 1)["ended"], "length_cut");
     assert_eq!(run(json!({"candidates": [{"finishReason": "SAFETY"}]}), 1)["ended"], "refusal");
@@ -191,4 +207,68 @@ fn an_agent_that_reports_calls_without_results_is_asked_only_twice() {
     let project = answering(&vec![answer; 5], "tools: [{name: refund}]", "turns: [Hi], expected_tool_calls: refund");
     assert_error(&results(&project, "", 2)[0], "provider", "add a `result`");
     assert_eq!(sent(&project).len(), 2);
+}
+
+#[test]
+fn only_an_explicit_reply_meets_an_expectation() {
+    let (draft, expects) = (json!([user("Hi"), said("It has shipped.")]), "turns: [Hi], must_contain: shipped");
+    for (answer, reply) in [
+        (json!({"content": "Sorry.", "messages": draft}), "Sorry."),
+        (json!({"content": "", "messages": draft}), ""),
+        (json!({"text": "Sorry.", "response": {"messages": draft}}), "Sorry."),
+        (json!({"message": said("Sorry."), "messages": draft}), "Sorry."),
+        (json!({"reply": "Sorry.", "text": "It has shipped."}), "Sorry."),
+        (json!({"content": "Sorry.", "messages": ["It has shipped."]}), "Sorry."),
+    ] {
+        let answers = [answer];
+        assert_eq!(turns(&played(&answers, expects, 1)), json!([[reply, 0]]), "{answers:?}");
+        let forbidden = played(&answers, "turns: [Hi], must_not_match: '^It has'", 1);
+        assert!(forbidden["assertions"].to_string().contains("beside its reply"), "{answers:?}");
+    }
+    for answer in [json!({"content": null, "messages": draft}), json!({"text": "Hi", "messages": draft})] {
+        played(&[answer], expects, 0);
+    }
+    let echo = played(&[json!({"reply": null, "text": "Hi"})], "turns: [Hi], must_not_contain: zebra", 1);
+    assert_eq!(echo["ended"], "empty_reply");
+    played(&[json!({"text": "Hi"})], "turns: [Hi], must_contain: Hi", 0);
+}
+
+#[test]
+fn words_beside_the_reply_are_shown_but_not_counted_or_sent_on() {
+    let answer = json!({"content": "[1]", "text": "The answer is one", "messages": [said("A private note")]});
+    let project =
+        answering(&[answer.clone(), answer], "", "turns: [a, b], max_words: 1, reply_json: {schema: {type: array}}");
+    results(&project, "", 0);
+    assert_eq!(sent(&project)[1]["messages"], json!([user("a"), said("[1]"), user("b")]));
+    project.etude("show latest").says("aside: A private note");
+}
+
+#[test]
+fn a_retold_aside_is_not_new() {
+    let first = json!([user("Q: a"), said("A private note"), refunding(), said("OK")]);
+    let second = [first.as_array().unwrap(), &[user("Q: b"), said("OK")][..]].concat();
+    let answers = [json!({"content": "OK", "messages": first}), json!({"content": "OK", "messages": second})];
+    assert_eq!(turns(&played(&answers, "turns: [a, b], must_contain: OK", 0)), json!([["OK", 1], ["OK", 0]]));
+}
+
+#[test]
+fn data_is_no_reply_unless_the_scenario_asks_for_json() {
+    for data in [json!({"error": "rate limited"}), json!({}), json!(false)] {
+        let result = played(&[json!({"content": data})], "turns: [Hi], must_not_contain: zebra", 2);
+        assert_error(&result, "provider", "`reply_json`");
+    }
+    let in_message = json!({"messages": [{"role": "assistant", "content": {"error": "rate limited"}}]});
+    played(&[in_message], "turns: [Hi], must_not_contain: zebra", 2);
+    let answer = json!({"out": {"text": "Sorry", "sources": ["It has shipped"]}});
+    let (_site, project) = served(&[answer], "reply_path: $.out", "turns: [a], must_contain: shipped");
+    assert_eq!(turns(&results(&project, "", 1)[0]), json!([["Sorry", 0]]));
+}
+
+#[test]
+fn an_agent_may_poll_with_a_read_only_tool() {
+    let poll = json!({"content": "One moment.", "tool_calls": [{"name": "status", "args": {}}]});
+    let keys = "tools: [{name: status, read_only: true, mock: {returns: pending}}]";
+    let scenario = "turns: [Hi], must_contain: shipped";
+    results(&answering(&[poll.clone(), poll.clone(), said("It has shipped.")], keys, scenario), "", 0);
+    assert_eq!(results(&answering(&vec![poll; 60], keys, scenario), "", 1)[0]["ended"], "tool_loop");
 }

@@ -134,6 +134,9 @@ fn a_broken_reply_in_any_turn_of_an_import_is_no_pass() {
         (stopped("length"), 1, "output limit"),
         (stopped("content_filter"), 1, "refused"),
         (stopped("error"), 2, "broke off"),
+        (stopped("sleepy"), 2, "does not know"),
+        (json!({"messages": [user("a"), said("Hi")], "finish_reason": "handoff"}), 0, "PASS"),
+        (json!({"messages": [user("a"), {"role": "assistant", "content": "Hi", "stop_reason": "done"}]}), 0, "PASS"),
         (json!({"messages": [user("a"), said("I")], "finish_reason": "length"}), 1, "output limit"),
         (json!({"messages": [user("a"), cut, user("b"), said("Hi")]}), 1, "turn 1 was cut"),
         (json!({"messages": [user("a"), cut, said("went on")]}), 0, "PASS"),
@@ -158,6 +161,10 @@ fn a_call_in_a_log_is_read_or_keeps_its_check_from_passing() {
     assert_regrade(&beside("tool_calls", json!([{"name": "refund"}])), FORBIDS, 2, "`tool_calls` may hold tool calls");
     let definition = json!({"type": "function", "function": {"name": "refund", "parameters": {"type": "object"}}});
     assert_regrade(&beside("tools", json!([definition])), FORBIDS, 0, "PASS");
+    assert_regrade(&beside("tools", json!(["lookup", "refund"])), FORBIDS, 0, "PASS");
+    let buttons =
+        json!({"role": "assistant", "content": "Hi", "quick_replies": [{"type": "action", "name": "refund"}]});
+    assert_regrade(&[line(buttons), none.clone()], FORBIDS, 0, "PASS");
 
     for (key, value, words) in [
         ("metadata", json!({"tool_calls": [{"name": "refund"}]}), "`metadata.tool_calls` may hold tool calls"),

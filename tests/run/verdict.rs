@@ -220,6 +220,15 @@ fn a_rate_that_errors_or_other_shards_could_tip_is_undecided() {
 }
 
 #[test]
+fn a_shard_with_nothing_to_play_does_not_block() {
+    let server = agreeable();
+    let project = project(&server, &suite("", &["[no], must_pass: true"]));
+    project.etude("run s.yaml --shard 1/2 -o 1.json").exits(1);
+    project.etude("run s.yaml --shard 2/2 -o 2.json").exits(0);
+    project.etude("import 2.json").exits(2).says("missing shard 1");
+}
+
+#[test]
 fn an_id_with_a_slash_is_no_case_of_the_id_before_it() {
     let server = agreeable();
     let scenario = |id: &str| format!("{{id: {id}, turns: [yes], must_contain: yes}}");

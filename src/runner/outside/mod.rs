@@ -109,8 +109,9 @@ impl OutsideAgent {
 
     fn read(&self, answer: &Value, paths: &HttpAgent, turns: &[Turn]) -> Result<Said> {
         let ends = |name: &str| self.toolbox.tool(name).is_some_and(|tool| tool.ends_conversation);
+        let is_read_only = &|name: &str| self.toolbox.suite.agent.is_read_only(name);
         let (takes_results, wants_json) = (self.asking.sends_messages(), self.wants_json());
-        reply::read(answer, &reply::Context { paths, turns, takes_results, wants_json, ends: &ends })
+        reply::read(answer, &reply::Context { paths, turns, takes_results, wants_json, ends: &ends, is_read_only })
     }
 
     fn wants_json(&self) -> bool {

@@ -21,6 +21,7 @@ pub(super) struct Context<'a> {
     pub wants_json: bool,
     /// Whether a tool ends the conversation.
     pub ends: &'a dyn Fn(&str) -> bool,
+    pub is_read_only: &'a dyn Fn(&str) -> bool,
 }
 
 pub(super) struct Said {
@@ -54,26 +55,28 @@ fn said_in(answer: &Value, context: &Context) -> Result<Said> {
     let cut = stop.as_deref().map(Stop::read).transpose()?.and_then(Stop::ending);
 
     let mut steps = arrange(read, context);
-    check_handed_back(&steps[steps.len() - 1], turns)?;
+    check_handed_back(&steps[steps.len() - 1], context)?;
     steps[0].usage = usage(&answer["usage"]);
     let names = |names: &Vec<Value>| names.iter().filter_map(Value::as_str).map(Into::into).collect();
     Ok(Said { steps, cut, available_tools: answer["available_tools"].as_array().map(names) })
 }
 
-fn check_handed_back(step: &Step, turns: &[Turn]) -> Result<()> {
-    let Some(call) = step.calls.iter().find(|call| call.answer.is_none()) else { return Ok(()) };
+fn check_handed_back(step: &Step, context: &Context) -> Result<()> {
     let positional = step.calls.iter().find(|call| call.answer.is_none() && call.args.is_array());
     ensure!(positional.is_none(), "handed back a call whose arguments have no names; send `args` as an object");
+    // An agent may poll with a lookup, and the rule for runaway loops stops one that never ends.
+    let is_write = |call: &&ToolCall| call.answer.is_none() && !(context.is_read_only)(&call.name);
+    let Some(call) = step.calls.iter().find(is_write) else { return Ok(()) };
     // An agent that runs its own tools would run them again each time that it is asked.
     let is_same = |(new, old): (&ToolCall, &ToolCall)| new.name == old.name && new.args == old.args;
-    let is_repeated = turns.last().and_then(|turn| turn.live_steps().last()).is_some_and(|before| {
+    let is_repeated = context.turns.last().and_then(|turn| turn.live_steps().last()).is_some_and(|before| {
         before.text == step.text
             && before.calls.len() == step.calls.len()
             && step.calls.iter().zip(&before.calls).all(is_same)
     });
     ensure!(
         step.text.is_empty() || !is_repeated,
-        "gave the same answer again when it was sent the result of {}. If it runs its tools itself, add a `result` to each call",
+        "gave the same answer again when it was sent the result of {}. If it runs its tools itself, add a `result` to each call; if it polls, mark the tool `read_only`",
         call.name
     );
     Ok(())
@@ -156,7 +159,7 @@ mod tests {
                 sizes.fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1))
             };
             let read: Vec<Step> = messages.iter().map(step).collect();
-            let context = Context { paths: &HttpAgent::default(), turns: &[], takes_results, wants_json: false, ends: &|name| name == "true" };
+            let context = Context { paths: &HttpAgent::default(), turns: &[], takes_results, wants_json: false, ends: &|name| name == "true", is_read_only: &|_| false };
             let steps = arrange(read.clone(), &context);
             let stops = |step: &Step| step.calls.is_empty() || step.calls.iter().any(|call| call.name == "true" || call.answer.is_none());
             let last = steps.iter().position(stops).expect("a finished agent is not asked again");
