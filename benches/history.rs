@@ -19,7 +19,7 @@ mod measure {
     use std::time::{Duration, Instant};
 
     use etude::home::{Home, project_of};
-    use etude::report::json::read_runs;
+    use etude::report::file::read_runs;
     use etude::store::Store;
     use etude::transcript::Status;
 
@@ -71,7 +71,8 @@ mod measure {
             "scenarios/suite.yaml",
             format!("agent: {{model: openai/agent, prompt: Help.}}\nscenarios:\n{listed}"),
         );
-        let mut run = read_runs(&project.etude("run scenarios --format json").exits(0).stdout).unwrap().remove(0);
+        let mut run =
+            read_runs(project.etude("run scenarios --format json").exits(0).stdout.as_bytes()).unwrap().remove(0);
         let (store, mut random) = (Store::open(&Home::at(project.home())).unwrap(), fastrand::Rng::with_seed(1));
         run.header.project = project_of(&project.dir());
         for number in 2..=runs {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use crossterm::event::{Event, KeyCode};
 use etude::home::{Home, project_of};
 use etude::record::Run;
-use etude::report::json::read_runs;
+use etude::report::file::read_runs;
 use etude::store::Store;
 use etude::suite::Loader;
 use etude::tui::Studio;
@@ -74,7 +74,7 @@ fn store_recordings(root: &Path, suite: &Path, store: &Store) -> Result<Run> {
     for file in std::fs::read_dir(root.join("assets/recordings"))? {
         let path = file?.path();
         if path.extension().is_some_and(|ending| ending == "json") {
-            runs.extend(read_runs(&std::fs::read_to_string(path)?)?);
+            runs.extend(read_runs(std::fs::File::open(path)?)?);
         }
     }
     runs.sort_by_key(|run| run.header.started_at);

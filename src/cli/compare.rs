@@ -45,7 +45,7 @@ pub fn compare(args: &CompareArgs) -> Result<Exit> {
     let (store, project) = store_and_project()?;
     let find = |reference: &str, other: Option<&Run>| {
         let suite = args.suite.as_deref().or(other.map(|run| run.header.suite.as_str()));
-        find_run(&store, reference, Scope { project: Some(&project), suite }, false)
+        find_run(&store, reference, Scope { project: Some(&project), suite })
     };
     // The more definite of the two says which suite the other is of.
     let (old, new) = if matches!(&*args.new, "latest" | "baseline") && !matches!(&*args.old, "latest" | "baseline") {
@@ -73,9 +73,9 @@ pub fn compare(args: &CompareArgs) -> Result<Exit> {
 
 pub fn promote(args: &PromoteArgs) -> Result<Exit> {
     let (store, project) = store_and_project()?;
-    let mut run = find_run(&store, &args.run, Scope { project: Some(&project), suite: args.suite.as_deref() }, false)?;
+    let mut run = find_run(&store, &args.run, Scope { project: Some(&project), suite: args.suite.as_deref() })?;
     let mut in_file = args.output.as_deref().map(baselines_in).transpose()?.unwrap_or_default();
-    if store.header(&run.header.id).is_err() {
+    if !store.has_run(&run.header.id)? {
         run.header.project = project;
         store.save(&run)?;
     }

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 
 use super::Exit;
-use super::lookup::{RUN_HELP, find_run, store_and_project};
+use super::lookup::{RUN_HELP, find_part_of_run, store_and_project};
 use super::output::{self, Output};
 use crate::report::text;
 use crate::store::Scope;
@@ -83,15 +83,14 @@ pub fn runs(args: &RunsArgs) -> Result<Exit> {
 
 pub fn show(args: &ShowArgs) -> Result<Exit> {
     let (store, project) = store_and_project()?;
-    let mut run = find_run(&store, &args.run, Scope { project: Some(&project), suite: args.suite.as_deref() }, true)?;
-    if !args.only.is_empty() {
-        let selected = Selection::of_ids(args.only.clone()).within(&run.suite);
-        run.conversations.retain(|played| selected.iter().any(|scenario| scenario.id == played.key.scenario_id));
-        ensure!(!run.conversations.is_empty(), "run {} has no conversation of {}", run.header.id, args.only.join(", "));
-        (run.header.planned, run.header.partial) = (run.conversations.len(), true);
-        std::sync::Arc::make_mut(&mut run.suite).scenarios = selected;
-        run.sum_up();
-    }
+    let scope = Scope { project: Some(&project), suite: args.suite.as_deref() };
+    let run = find_part_of_run(&store, &args.run, scope, &Selection::of_ids(args.only.clone()))?;
+    let only = args.only.join(", ");
+    ensure!(
+        args.only.is_empty() || !run.conversations.is_empty(),
+        "run {} has no conversation of {only}",
+        run.header.id
+    );
     args.output.runs(&[run], !args.brief)?;
     Ok(0)
 }

@@ -3,19 +3,17 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 
-use super::lookup::{RUN_HELP, find_run, read_report_text, store_and_project};
+use super::lookup::{RUN_HELP, find_run, open_text, store_and_project};
 use super::output::{self, Output};
 use super::{Exit, UNDECIDED};
-use crate::record::{Import, Summary, merge_shards};
-use crate::report::json::read_runs;
+use crate::record::{Import, merge_shards};
+use crate::report::file::{read_runs, recognise};
 use crate::store::Scope;
 use crate::suite::scenario_yaml;
 use crate::text;
 use crate::transcript::Status;
-use crate::workflow::scenarios;
+use crate::workflow::{self, scenarios};
 
 #[derive(clap::Args)]
 pub struct ImportArgs {
@@ -50,11 +48,9 @@ pub struct ScenarioArgs {
 pub fn import(args: &ImportArgs) -> Result<Exit> {
     let (mut reports, mut conversations) = (Vec::new(), Import::default());
     for path in &args.files {
-        let text = read_report_text(path)?;
-        let read = if is_report(&text) {
-            read_runs(&text).map(|runs| reports.extend(runs))
-        } else {
-            conversations.add_text(&text)
+        let read = match recognise(open_text(path)?) {
+            (true, report) => read_runs(report).map(|runs| reports.extend(runs)),
+            (false, log) => conversations.add_log(log),
         };
         read.with_context(|| format!("cannot import {}", path.display()))?;
     }
@@ -66,34 +62,14 @@ pub fn import(args: &ImportArgs) -> Result<Exit> {
     }
     ensure!(!runs.is_empty(), "there is no conversation in {}", args.files[0].display());
     args.output.check()?;
-    for run in &mut runs {
-        run.header.project = project.clone();
-        // The stored run may have been labelled or resumed since its report was written.
-        let progress = |summary: &Summary| (summary.total_conversations, summary.passed + summary.failed);
-        if !store.header(&run.header.id).is_ok_and(|stored| progress(&stored.summary) >= progress(&run.header.summary))
-        {
-            store.save(run)?;
-        }
-    }
+    workflow::import(&store, &project, &mut runs)?;
     args.output.runs(&runs, false)?;
     Ok(if runs.iter().any(|run| run.header.status == Status::Incomplete) { UNDECIDED } else { 0 })
 }
 
-/// By the keys of the first object, alone or in an array.
-fn is_report(text: &str) -> bool {
-    #[derive(Deserialize)]
-    struct Keys {
-        results: Option<IgnoredAny>,
-        messages: Option<IgnoredAny>,
-    }
-    let first =
-        serde_json::Deserializer::from_str(text.trim_start().trim_start_matches('[')).into_iter::<Keys>().next();
-    matches!(first, Some(Ok(Keys { results: Some(_), messages: None })))
-}
-
 pub fn scenario(args: &ScenarioArgs) -> Result<Exit> {
     let (store, project) = store_and_project()?;
-    let run = find_run(&store, &args.run, Scope { project: Some(&project), suite: args.suite.as_deref() }, false)?;
+    let run = find_run(&store, &args.run, Scope { project: Some(&project), suite: args.suite.as_deref() })?;
     let (id, groups) = (args.id.as_str(), run.by_scenario());
     let plays = groups.get(id).with_context(|| {
         let hint = text::closest(id, groups.keys().copied()).map(|near| format!("; did you mean `{near}`?"));
@@ -106,10 +82,7 @@ pub fn scenario(args: &ScenarioArgs) -> Result<Exit> {
             .with_context(|| format!("`{id}` has no repeat {repeat}"))?,
         None => plays.iter().find(|play| play.outcome.status == Status::Fail).unwrap_or(&plays[0]),
     };
-    let transcript = match &play.transcript {
-        Some(transcript) => transcript.clone(),
-        None => store.transcript(&run.header.id, &play.key)?.into(),
-    };
+    let transcript = play.read_transcript()?;
     // There is no turn 0, and no conversation is this long.
     let index = args.at_turn.map(|number| number.wrapping_sub(1));
     let origin = run.suite.scenario(id).cloned().unwrap_or_default();

@@ -1,17 +1,15 @@
 //! Finds the run that a RUN argument means.
 
+use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
-use crate::home::Home;
+use crate::home::{self, Home};
 use crate::record::Run;
-use crate::report::json::read_runs;
-use crate::store::{Scope, Store};
-use crate::{home, suite};
-
-/// Reports and imports hold whole conversations, so they may be much larger than a suite.
-const MAX_REPORT_BYTES: u64 = 2 << 30;
+use crate::report::file::read_runs;
+use crate::store::{FindError, Scope, Store};
+use crate::suite::{Selection, open_input};
 
 pub const RUN_HELP: &str = "A run's id or the start of it, a JSON report, `latest` or `baseline`";
 
@@ -23,13 +21,27 @@ pub fn store_and_project() -> Result<(Store, String)> {
     Ok((store, below.unwrap_or(here)))
 }
 
-/// A run from a report file has whatever transcripts the file holds, even if they were not asked for.
-pub fn find_run(store: &Store, reference: &str, scope: Scope<'_>, with_transcripts: bool) -> Result<Run> {
-    if let Some(path) = as_file(reference) {
-        return run_in_file(path, scope.suite);
+pub fn find_run(store: &Store, reference: &str, scope: Scope<'_>) -> Result<Run> {
+    find_part_of_run(store, reference, scope, &Selection::default())
+}
+
+/// With a selection, it is a partial run of those scenarios.
+pub fn find_part_of_run(store: &Store, reference: &str, scope: Scope<'_>, selection: &Selection) -> Result<Run> {
+    let mut run = match as_file(reference) {
+        Some(path) => run_in_file(path, scope.suite)?,
+        None => store.part_of_run(&find_id(store, reference, scope)?, selection)?,
+    };
+    if !selection.is_everything() {
+        run.narrow(selection);
     }
-    let id = store.find(reference, scope)?;
-    if with_transcripts { store.run_with_transcripts(&id) } else { store.run(&id) }
+    Ok(run)
+}
+
+pub fn find_id(store: &Store, reference: &str, scope: Scope<'_>) -> Result<String> {
+    store.find(reference, scope).map_err(|error| match error {
+        FindError::SeveralBaselines(_) => anyhow!("{error}; name one with --suite"),
+        FindError::Other(error) => error,
+    })
 }
 
 /// The report that a RUN argument names, if it names one.
@@ -38,12 +50,13 @@ pub fn as_file(reference: &str) -> Option<&Path> {
 }
 
 pub fn runs_in_file(path: &Path) -> Result<Vec<Run>> {
-    read_runs(&read_report_text(path)?)
-        .with_context(|| format!("{} is not one of Etude's JSON reports", path.display()))
+    read_runs(open_text(path)?).with_context(|| format!("{} is not one of Etude's JSON reports", path.display()))
 }
 
-pub fn read_report_text(path: &Path) -> Result<String> {
-    suite::read_text_up_to(path, MAX_REPORT_BYTES).with_context(|| format!("cannot read {}", path.display()))
+/// A file of any size as UTF-8. It may begin with a byte-order mark, and with one it may be UTF-16.
+pub fn open_text(path: &Path) -> Result<impl Read + use<>> {
+    let file = open_input(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file))
 }
 
 fn run_in_file(path: &Path, suite: Option<&str>) -> Result<Run> {

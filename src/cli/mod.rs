@@ -9,6 +9,7 @@ macro_rules! tell {
 
 mod check;
 mod compare;
+mod destination;
 mod gate;
 mod history;
 mod import;

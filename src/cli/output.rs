@@ -1,15 +1,15 @@
 //! `--format` and `--output`.
 
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
+use super::destination;
 use crate::record::Run;
-use crate::report::json::{Detail, RunReport};
 use crate::report::text::{self, Pen};
-use crate::report::{Purpose, Subject, html, junit, markdown};
+use crate::report::{Subject, html, json, junit, markdown};
 use crate::suite::Suite;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -46,11 +46,6 @@ impl Output {
         self.targets().iter().any(|(_, wanted)| *wanted == format)
     }
 
-    /// Every other format needs the transcripts.
-    pub fn is_only_text(&self) -> bool {
-        self.targets().iter().all(|(_, format)| *format == Format::Text)
-    }
-
     pub fn is_text_on_stdout(&self) -> bool {
         self.targets() == [(None, Format::Text)]
     }
@@ -85,31 +80,33 @@ impl Output {
         self.check()
     }
 
-    /// Text shows whole conversations only when `transcripts` is set. JSON, JUnit and HTML always do.
+    /// Text shows whole conversations only when `transcripts` is set. The other formats do not ask.
     pub fn runs(&self, runs: &[Run], transcripts: bool) -> Result<()> {
         self.report(&runs.iter().map(Subject::from).collect::<Vec<_>>(), transcripts)
     }
 
     pub fn report(&self, subjects: &[Subject<'_>], transcripts: bool) -> Result<()> {
-        self.report_with(subjects, |pen| text::report(subjects, transcripts, pen))
+        self.report_with(subjects, |out, pen| text::report(out, subjects, transcripts, pen))
     }
 
     /// As [`Output::report`], with a text of its own.
-    pub fn report_with(&self, subjects: &[Subject<'_>], text: impl Fn(Pen) -> String) -> Result<()> {
+    pub fn report_with(
+        &self,
+        subjects: &[Subject<'_>],
+        text: impl Fn(&mut dyn Write, Pen) -> Result<()>,
+    ) -> Result<()> {
         self.check()?;
         for (path, format) in self.targets() {
-            let rendered = match format {
-                Format::Text => text(path.map_or_else(|| pen_for(&std::io::stdout()), |_| Pen { colour: false })),
-                Format::Json => as_json(subjects)?,
-                Format::Junit => junit::report(subjects)?,
-                Format::Markdown => markdown::report(subjects),
-                Format::Html => html::report(subjects)?,
+            let write = |out: &mut dyn Write| match format {
+                Format::Text => text(out, path.map_or_else(|| pen_for(&std::io::stdout()), |_| Pen { colour: false })),
+                Format::Json => json::report(out, subjects),
+                Format::Junit => junit::report(out, subjects),
+                Format::Markdown => Ok(out.write_all(markdown::report(subjects).as_bytes())?),
+                Format::Html => html::report(out, subjects),
             };
             match path {
-                Some(path) => {
-                    std::fs::write(path, rendered).with_context(|| format!("cannot write {}", path.display()))?
-                }
-                None => print(rendered.as_bytes())?,
+                Some(path) => destination::to_file(path, write)?,
+                None => destination::to_stdout(write)?,
             }
         }
         // Someone who reads only the log still has to learn the verdict.
@@ -159,37 +156,16 @@ pub fn make_room(path: &Path) -> Result<()> {
     std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))
 }
 
-fn as_json(subjects: &[Subject<'_>]) -> Result<String> {
-    if let [Subject { versus: Some(versus), .. }] = subjects
-        && versus.purpose == Purpose::Compare
-    {
-        return json(versus.comparison);
-    }
-    let reports = subjects.iter().map(|subject| RunReport {
-        comparison: subject.versus.map(|versus| versus.comparison),
-        gate: subject.versus.filter(|versus| versus.purpose == Purpose::Gate).map(|_| subject.conclusion()),
-        ..RunReport::new(subject.run, Detail::Whole)
-    });
-    one_or_array(&reports.collect::<Vec<_>>())
-}
-
 pub fn pen_for(stream: &impl IsTerminal) -> Pen {
     Pen { colour: stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) }
 }
 
 pub fn json(value: &impl Serialize) -> Result<String> {
-    Ok(serde_json::to_string_pretty(value)? + "\n")
+    let mut text = Vec::new();
+    json::write(&mut text, value)?;
+    Ok(String::from_utf8(text)?)
 }
 
-fn one_or_array(values: &[impl Serialize]) -> Result<String> {
-    if let [one] = values { json(one) } else { json(&values) }
-}
-
-/// A reader that stops early, such as `head`, is no error.
 pub fn print(bytes: &[u8]) -> Result<()> {
-    let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write to stdout"),
-    }
+    destination::to_stdout(|out| Ok(out.write_all(bytes)?))
 }

@@ -6,40 +6,26 @@ use super::output::{Format, Output};
 use crate::compare::Comparison;
 use crate::record::Run;
 use crate::report::{Purpose, Subject, Versus};
-use crate::store::Store;
+use crate::store::{Lease, Store};
 
-/// A run and what it was compared with, holding the transcripts that its reports need.
 pub struct Played {
     pub run: Run,
     against: Option<(Run, Comparison, Purpose)>,
-    old_replays: Option<Run>,
+    /// The lease keeps them from being pruned before they are reported.
+    old_replays: Option<(Run, Option<Lease>)>,
 }
 
 impl Played {
-    pub fn load(
-        store: &Store,
-        run: Run,
-        mut against: Option<(Run, Comparison, Purpose)>,
-        output: &Output,
-    ) -> Result<Self> {
-        // A run that was read from a file belongs to no project, and already has all that there is.
-        let whole = |run: &Run| (!run.header.project.is_empty()).then(|| store.run_with_transcripts(&run.header.id));
-        let (mut old_replays, mut needs_words) = (None, !output.is_only_text());
-        if let Some((old, comparison, purpose)) = &mut against {
-            if output.wants(Format::Html) {
-                *old = whole(old).transpose()?.unwrap_or_else(|| old.clone());
-                let id = comparison.replays.as_ref().and_then(|replays| replays.old_run_id.as_deref());
-                old_replays = id.map(|id| store.run_with_transcripts(id)).transpose()?;
-            } else if *purpose == Purpose::Compare {
-                needs_words = output.wants(Format::Junit);
-            }
-        }
-        let run = if needs_words { whole(&run).transpose()?.unwrap_or(run) } else { run };
+    pub fn load(store: &Store, run: Run, against: Option<(Run, Comparison, Purpose)>, output: &Output) -> Result<Self> {
+        let replays = against.as_ref().and_then(|(_, comparison, _)| comparison.replays.as_ref()?.old_run_id.as_ref());
+        let load = |id: &String| anyhow::Ok((store.run(id)?, store.lease(id).unwrap_or_default()));
+        // No other format shows them.
+        let old_replays = replays.filter(|_| output.wants(Format::Html)).map(load).transpose()?;
         Ok(Self { run, against, old_replays })
     }
 
     pub fn subject(&self) -> Subject<'_> {
-        let old_replays = self.old_replays.as_ref();
+        let old_replays = self.old_replays.as_ref().map(|(run, _)| run);
         let versus = self.against.as_ref().map(|(old, comparison, purpose)| Versus {
             old,
             old_replays,

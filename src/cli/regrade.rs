@@ -10,6 +10,7 @@ use super::output::Output;
 use super::trust::asking_for_trust;
 use super::{Exit, UNDECIDED, progress, suites};
 use crate::home::{self, Home};
+use crate::report;
 use crate::store::Scope;
 use crate::workflow::{RunOptions, Workflows, calibration};
 
@@ -40,11 +41,11 @@ pub async fn regrade(args: RegradeArgs) -> Result<Exit> {
     // `latest` may well be an import, which is filed under a name of its own.
     let project = if args.run == "baseline" { home::project_of(&suite.dir()) } else { store_and_project()?.1 };
     let scope = Scope { project: Some(&project), suite: (args.run == "baseline").then_some(&suite.name) };
-    let old = find_run(&workflows.store, &args.run, scope, true)?;
+    let old = find_run(&workflows.store, &args.run, scope)?;
     let plan = asking_for_trust(&workflows, || workflows.regrade(old.clone(), &suite, &args.grading.options()))?;
     args.output.check_spares(std::slice::from_ref(&suite))?;
     let run = progress::play(&workflows, plan, &progress::interruption()).await?;
-    args.output.runs(&[workflows.store.run_with_transcripts(&run.header.id)?], false)?;
+    args.output.runs(std::slice::from_ref(&run), false)?;
     if run.conversations.len() < old.conversations.len() {
         let suite = args.suite.to_string_lossy();
         tell!("To continue it: etude run {} --resume {}", shell_words::quote(&suite), run.header.id);
@@ -62,8 +63,8 @@ pub async fn calibrate(args: CalibrateArgs) -> Result<Exit> {
     args.output.check()?;
     let run = progress::play(&workflows, plan, &progress::interruption()).await?;
     let summary = &run.header.summary;
-    let whole = workflows.store.run_with_transcripts(&run.header.id)?;
-    args.output.report_with(&[(&whole).into()], |pen| crate::report::calibration::text(&run, pen))?;
+    args.output
+        .report_with(&[(&run).into()], |out, pen| Ok(write!(out, "{}", report::calibration::text(&run, pen))?))?;
     Ok(match summary.label_agreement {
         Some(found) if found.agreed == run.header.planned => 0,
         Some(found) if found.false_passes + found.false_failures > 0 => 1,

@@ -91,7 +91,10 @@ async fn listen(args: Args) -> Result<Exit> {
         simulations_per_minute: NonZeroU32::new(args.simulation_rate_limit),
         max_running: args.max_running.into(),
     };
-    Server::new(workflows, catalog, settings, log, abort).serve(listener, stop).await.map(|()| 0)
+    let store = workflows.store.clone();
+    let served = Server::new(workflows, catalog, settings, log, abort).serve(listener, stop).await;
+    store.checkpoint();
+    served.map(|()| 0)
 }
 
 async fn abort_on_second_signal(stop: CancellationToken, abort: CancellationToken, log: Log) {

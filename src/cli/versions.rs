@@ -116,7 +116,7 @@ fn find(store: &Store, reference: &str, scope: Scope<'_>) -> Result<AgentVersion
     if !matches!(reference, "latest" | "baseline") {
         return store.agent_version(reference, scope);
     }
-    let header = store.header(&store.find(reference, scope)?)?;
+    let header = store.header(&super::lookup::find_id(store, reference, scope)?)?;
     store.agent_version(&header.agent_version, Scope { suite: Some(&header.suite), ..scope })
 }
 

@@ -1,18 +1,19 @@
 //! Real conversations, one JSON object to a line, as a run.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use indexmap::{IndexMap, IndexSet};
-use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::{Conversation, ConversationKey, Origin, Run};
+use super::objects::Objects;
+use super::{Conversation, ConversationKey, Origin, Run, Spool};
 use crate::formats::{early_stop, is_vendors, messages_of, read_messages, stray_calls};
 use crate::suite::{Agent, Scenario, Suite};
 use crate::text::{count, excerpt, mend_surrogates};
-use crate::transcript::{Outcome, Status, Transcript, Turn};
+use crate::transcript::{Outcome, Status, Turn};
 
 /// Where a line may have its messages, its system prompt, and the reply that a request got.
 const MESSAGES: [&str; 3] = ["messages", "input", "contents"];
@@ -26,7 +27,8 @@ const MOST_NAMED: usize = 40;
 pub struct Import {
     prompt: String,
     scenarios: IndexMap<String, Plays>,
-    count: usize,
+    conversations: Vec<Conversation>,
+    spool: Spool,
     /// Logs carry much else. It is passed over, and named in case it mattered.
     unread: IndexSet<String>,
     responses: usize,
@@ -34,30 +36,25 @@ pub struct Import {
     shows_calls: bool,
 }
 
+/// Positions among the conversations, which get their keys once all are known.
 #[derive(Default)]
 struct Plays {
-    numbered: BTreeMap<u32, Play>,
-    unnumbered: Vec<Play>,
+    numbered: BTreeMap<u32, usize>,
+    unnumbered: Vec<usize>,
 }
-
-type Play = (Transcript, Option<bool>);
 
 impl Import {
     /// Objects may span lines, or stand in one array. Errors begin with the line's number.
-    pub fn add_text(&mut self, text: &str) -> Result<()> {
-        for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-            let value = value.map_err(|error| anyhow!("line {}: this is not JSON: {error}", error.line()))?;
-            let objects = if value.get().starts_with('[') { serde_json::from_str(value.get())? } else { vec![value] };
-            for object in objects {
-                let offset = object.get().as_ptr().addr() - text.as_ptr().addr();
-                self.add(object.get()).with_context(|| format!("line {}", text[..offset].matches('\n').count() + 1))?;
-            }
+    pub fn add_log(&mut self, log: impl Read) -> Result<()> {
+        let mut objects = Objects::new(log);
+        while let Some((line, object)) = objects.next()? {
+            self.add(object).with_context(|| format!("line {line}"))?;
         }
         Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.count == 0
+        self.conversations.is_empty()
     }
 
     fn add(&mut self, object: &str) -> Result<()> {
@@ -103,23 +100,31 @@ impl Import {
         if self.prompt.is_empty() {
             self.prompt = if system.is_empty() { read.system } else { system };
         }
-        self.count += 1;
-        let id = as_written(&scenario_id).unwrap_or_else(|| format!("conversation-{}", self.count));
+        let position = self.conversations.len();
+        let id = as_written(&scenario_id).unwrap_or_else(|| format!("conversation-{}", position + 1));
         let label = match as_written(&passed).map(|word| word.to_lowercase()).as_deref() {
             None => None,
             Some("true" | "yes" | "pass" | "1" | "1.0") => Some(true),
             Some("false" | "no" | "fail" | "0" | "0.0") => Some(false),
             Some(other) => bail!("`passed` must be true or false, not {other}"),
         };
+        let outcome = Outcome { status: label.map_or(Status::Ungraded, Status::of), ..Outcome::default() };
+        let transcript = Some(self.spool.keep(&read.transcript)?);
+        let play = Conversation {
+            label,
+            transcript,
+            ..Conversation::new(ConversationKey::default(), read.transcript, outcome, 0)
+        };
+        self.conversations.push(play);
         let plays = self.scenarios.entry(id.clone()).or_default();
         match as_written(&repeat) {
-            None => plays.unnumbered.push((read.transcript, label)),
+            None => plays.unnumbered.push(position),
             Some(repeat) => {
                 let number = repeat
                     .trim_end_matches(".0")
                     .parse()
                     .with_context(|| format!("`repeat` must be a whole number, not {repeat}"))?;
-                let earlier = plays.numbered.insert(number, (read.transcript, label));
+                let earlier = plays.numbered.insert(number, position);
                 ensure!(earlier.is_none(), "scenario `{id}` already has a repeat {number}");
             }
         }
@@ -137,7 +142,7 @@ impl Import {
             ..Suite::default()
         };
         let mut run = Run::begin(suite.into(), project, Origin::Import);
-        (run.header.planned, run.header.calls_unseen) = (self.count, !self.shows_calls);
+        (run.header.planned, run.header.calls_unseen) = (self.conversations.len(), !self.shows_calls);
         if self.responses > 0 {
             let lines = count(self.responses, "conversation");
             run.header.notes.push(format!("The last reply of {lines} was read from `response` or `output`."));
@@ -146,12 +151,11 @@ impl Import {
             let keys = Vec::from_iter(self.unread).join(", ");
             run.header.notes.push(format!("These keys were not read: {keys}. A verdict is read from `passed`."));
         }
+        run.conversations = self.conversations;
         for (scenario_id, Plays { numbered, unnumbered }) in self.scenarios {
             let free: Vec<u32> = (0..).filter(|repeat| !numbered.contains_key(repeat)).take(unnumbered.len()).collect();
-            for (repeat, (transcript, label)) in numbered.into_iter().chain(free.into_iter().zip(unnumbered)) {
-                let key = ConversationKey { scenario_id: scenario_id.clone(), repeat };
-                let outcome = Outcome { status: label.map_or(Status::Ungraded, Status::of), ..Outcome::default() };
-                run.conversations.push(Conversation { label, ..Conversation::new(key, transcript, outcome, 0) });
+            for (repeat, position) in numbered.into_iter().chain(free.into_iter().zip(unnumbered)) {
+                run.conversations[position].key = ConversationKey { scenario_id: scenario_id.clone(), repeat };
             }
         }
         run.sum_up();

@@ -2,8 +2,10 @@
 
 mod fingerprint;
 mod import;
+mod objects;
 mod shards;
 mod summary;
+mod transcript_ref;
 
 use std::sync::Arc;
 
@@ -15,8 +17,9 @@ pub use fingerprint::{Edits, Fingerprint, Fingerprints, Part, Piece};
 pub use import::Import;
 pub use shards::merge_shards;
 pub use summary::{Agreement, Latency, Spend, Summary, Tally, wilson_interval};
+pub use transcript_ref::{Spool, TranscriptRef};
 
-use crate::suite::{ModelId, Role, Suite};
+use crate::suite::{ModelId, Role, Selection, Suite};
 use crate::transcript::{Outcome, Status, Transcript, Turn};
 
 #[derive(Clone, Debug)]
@@ -100,7 +103,7 @@ pub struct ConversationKey {
     pub repeat: u32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Conversation {
     pub key: ConversationKey,
@@ -115,9 +118,9 @@ pub struct Conversation {
     /// The tools that were called, each once.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tools: Vec<String>,
-    /// `None` when the run was loaded without transcripts.
+    /// `None` when it was read from a file that has none, such as a baseline file.
     #[serde(skip)]
-    pub transcript: Option<Arc<Transcript>>,
+    pub transcript: Option<TranscriptRef>,
 }
 
 impl Conversation {
@@ -136,8 +139,18 @@ impl Conversation {
             },
             tools: tools.into_iter().map(Into::into).collect(),
             outcome,
-            transcript: Some(Arc::new(transcript)),
+            transcript: Some(transcript.into()),
         }
+    }
+
+    /// Whether anything was said and kept. It reads nothing.
+    pub fn has_transcript(&self) -> bool {
+        self.transcript.as_ref().is_some_and(|transcript| !transcript.is_empty())
+    }
+
+    /// An empty one if none was kept.
+    pub fn read_transcript(&self) -> anyhow::Result<Arc<Transcript>> {
+        self.transcript.as_ref().map_or_else(|| Ok(Arc::default()), TranscriptRef::read)
     }
 }
 
@@ -175,6 +188,16 @@ impl Run {
         });
         self.header.summary = Summary::of(self);
         self.header.status = self.verdict().0;
+    }
+
+    /// Makes it a partial run of the selected scenarios.
+    pub fn narrow(&mut self, selection: &Selection) {
+        let selected = selection.within(&self.suite);
+        let ids: std::collections::HashSet<&str> = selected.iter().map(|scenario| scenario.id.as_str()).collect();
+        self.conversations.retain(|played| ids.contains(played.key.scenario_id.as_str()));
+        (self.header.planned, self.header.partial) = (self.conversations.len(), true);
+        Arc::make_mut(&mut self.suite).scenarios = selected;
+        self.sum_up();
     }
 
     /// The conversations of each scenario that has any.

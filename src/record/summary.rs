@@ -156,9 +156,11 @@ impl Summary {
         let tally = Tally::of(all);
         let scenarios: Vec<Tally> = run.by_scenario().into_values().map(Tally::of).collect();
         let decided_scenarios = scenarios.iter().filter(|scenario| scenario.decided() > 0).count();
+        // A regrade's conversations were paid for by the run that played them.
+        let played = if run.header.origin == Origin::Regrade { &[][..] } else { all };
         let usage = Spend {
-            agent: all.iter().map(|conversation| conversation.spend.agent).sum(),
-            caller: all.iter().map(|conversation| conversation.spend.caller).sum(),
+            agent: played.iter().map(|conversation| conversation.spend.agent).sum(),
+            caller: played.iter().map(|conversation| conversation.spend.caller).sum(),
             judge: all.iter().map(|conversation| conversation.spend.judge).sum(),
         };
         let tools: BTreeSet<&String> = all.iter().flat_map(|conversation| &conversation.tools).collect();

@@ -42,8 +42,8 @@ pub(super) fn text(versus: Versus<'_>, new: &Run, pen: Pen) -> String {
             let _ = writeln!(rows, "    {}", indented(&detail, 4, pen));
         }
     }
-    let more =
-        (news.len() > shown.len()).then(|| format!("and {} more; --format html shows all", news.len() - shown.len()));
+    let more = (news.len() > shown.len())
+        .then(|| format!("and {} more; the HTML report lists them", news.len() - shown.len()));
     let dim = |line: String| pen.dim(&line) + "\n";
     rows.extend(more.into_iter().chain(wording::the_rest(comparison)).map(dim));
     blocks.extend([rows, wording::comparison_notes(comparison).into_iter().map(dim).collect()]);

@@ -1,21 +1,21 @@
 //! The JSON report: the public form of a run, from which the run can also be read back.
 
-use std::sync::Arc;
+use std::io::Write;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::ser::{Error, SerializeSeq};
+use serde::{Deserialize, Serialize, Serializer};
 
+use super::{Purpose, Subject};
 use crate::compare::Comparison;
-use crate::record::{Conversation, ConversationKey, Origin, Run, RunHeader, Shard, Spend, Summary};
+use crate::record::{Conversation, Origin, Run, RunHeader, Shard, Spend, Summary};
 use crate::suite::{ModelId, Suite};
-use crate::transcript::{
-    CheckResult, CriterionScore, Ending, Fault, Judgement, Outcome, Status, TraceTurn, Transcript, trace,
-};
+use crate::transcript::{CheckResult, CriterionScore, Ending, Fault, Status, TraceTurn, Transcript, trace};
 
 /// Raised when a later Etude could not read a report as this one wrote it.
-const FORMAT_VERSION: u32 = 1;
+pub(super) const FORMAT_VERSION: u32 = 1;
 
 /// How much a report holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,12 +38,13 @@ pub struct RunReport<'a> {
     #[serde(flatten)]
     pub facts: Facts,
     pub summary: &'a Summary,
-    pub results: Vec<ResultReport<'a>>,
+    #[schemars(with = "Vec<ResultReport<'a>>")]
+    pub results: Results<'a>,
     /// Against a baseline, when there was one.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub comparison: Option<&'a Comparison>,
-    /// How `--baseline` ended the command.
+    /// How the gate ended the command.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub gate: Option<super::Conclusion>,
@@ -75,8 +76,18 @@ pub struct Facts {
     live_tools: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     calls_unseen: bool,
+    /// The run whose conversations this one grades again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    regrades: Option<String>,
     stopped: Option<String>,
     notes: Vec<String>,
+}
+
+/// Reads each transcript as it is written, and keeps none.
+pub struct Results<'a> {
+    conversations: &'a [Conversation],
+    detail: Detail,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -108,6 +119,27 @@ pub struct ResultReport<'a> {
     pub transcript: Option<&'a Transcript>,
 }
 
+/// One report, an array of them, or a comparison if that is all that was asked for.
+pub fn report(out: &mut dyn Write, subjects: &[Subject<'_>]) -> Result<()> {
+    let reports = subjects.iter().map(|subject| RunReport {
+        comparison: subject.versus.map(|versus| versus.comparison),
+        gate: subject.versus.filter(|versus| versus.purpose == Purpose::Gate).map(|_| subject.conclusion()),
+        ..RunReport::new(subject.run, Detail::Whole)
+    });
+    match (subjects, &reports.collect::<Vec<_>>()[..]) {
+        ([Subject { versus: Some(versus), .. }], _) if versus.purpose == Purpose::Compare => {
+            write(out, versus.comparison)
+        }
+        (_, [one]) => write(out, one),
+        (_, several) => write(out, &several),
+    }
+}
+
+pub fn write(out: &mut dyn Write, value: &impl Serialize) -> Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    Ok(out.write_all(b"\n")?)
+}
+
 impl<'a> RunReport<'a> {
     pub fn new(run: &'a Run, detail: Detail) -> Self {
         let header = run.header.clone();
@@ -131,11 +163,12 @@ impl<'a> RunReport<'a> {
                 shard: header.shard,
                 live_tools: header.live_tools,
                 calls_unseen: header.calls_unseen,
+                regrades: header.regrades,
                 stopped: header.stopped,
                 notes: header.notes,
             },
             summary: &run.header.summary,
-            results: run.conversations.iter().map(|conversation| ResultReport::new(conversation, detail)).collect(),
+            results: Results { conversations: &run.conversations, detail },
             comparison: None,
             gate: None,
             snapshot: (detail != Detail::Public).then_some(&run.suite),
@@ -144,10 +177,9 @@ impl<'a> RunReport<'a> {
 }
 
 impl<'a> ResultReport<'a> {
-    pub fn new(conversation: &'a Conversation, detail: Detail) -> Self {
+    pub fn new(conversation: &'a Conversation, transcript: Option<&'a Transcript>, detail: Detail) -> Self {
         let Conversation { key, outcome, .. } = conversation;
         let judgement = outcome.judgement.as_ref();
-        let transcript = conversation.transcript.as_deref().filter(|_| detail != Detail::Results);
         Self {
             scenario_id: &key.scenario_id,
             repeat: key.repeat,
@@ -170,103 +202,41 @@ impl<'a> ResultReport<'a> {
     }
 }
 
-#[derive(Deserialize)]
-struct WrittenRun {
-    run_id: String,
-    suite: String,
-    results: Vec<WrittenResult>,
-    snapshot: Option<Arc<Suite>>,
-}
-
-#[derive(Deserialize)]
-struct WrittenResult {
-    scenario_id: String,
-    repeat: u32,
-    status: Status,
-    #[serde(default)]
-    duration_ms: u64,
-    error: Option<Fault>,
-    score: Option<f64>,
-    reasoning: Option<String>,
-    #[serde(default)]
-    criteria: Vec<CriterionScore>,
-    #[serde(default)]
-    assertions: Vec<CheckResult>,
-    #[serde(default)]
-    usage: Spend,
-    #[serde(default)]
-    latencies_ms: Vec<u64>,
-    #[serde(default)]
-    tools_invoked: Vec<String>,
-    judge_passed: Option<bool>,
-    label: Option<bool>,
-    transcript: Option<Arc<Transcript>>,
-}
-
-/// Reads a report, or an array of them. The runs belong to no project, and their totals are worked out afresh.
-pub fn read_runs(text: &str) -> Result<Vec<Run>> {
-    if !text.trim_start().starts_with('[') {
-        return Ok(vec![read_run(text)?]);
+impl Serialize for Results<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut results = serializer.serialize_seq(Some(self.conversations.len()))?;
+        for conversation in self.conversations {
+            let wanted = conversation.transcript.as_ref().filter(|_| self.detail != Detail::Results);
+            let transcript = wanted.map(|transcript| transcript.read()).transpose();
+            let transcript = transcript.map_err(|error| S::Error::custom(format!("{error:#}")))?;
+            results.serialize_element(&ResultReport::new(conversation, transcript.as_deref(), self.detail))?;
+        }
+        results.end()
     }
-    let reports: Vec<&serde_json::value::RawValue> = serde_json::from_str(text)?;
-    reports.into_iter().map(|report| read_run(report.get())).collect()
 }
 
-fn read_run(text: &str) -> Result<Run> {
-    let facts: Facts = serde_json::from_str(text)?;
-    ensure!(facts.format_version <= FORMAT_VERSION, "it was written by a newer Etude; upgrade to read it");
-    let written: WrittenRun = serde_json::from_str(text)?;
-    let suite = written.snapshot.context("it has no `snapshot`; write reports with --format json")?;
-    let header = RunHeader {
-        id: written.run_id,
-        suite: written.suite,
-        origin: facts.origin,
-        from_file: true,
-        started_at: facts.started_at,
-        duration_ms: facts.duration_ms,
-        agent: facts.agent,
-        agent_version: facts.agent_version,
-        caller: facts.caller,
-        judge: facts.judge,
-        planned: facts.planned_conversations,
-        partial: facts.partial,
-        shard: facts.shard,
-        live_tools: facts.live_tools,
-        calls_unseen: facts.calls_unseen,
-        notes: facts.notes,
-        stopped: facts.stopped,
-        ..RunHeader::default()
-    };
-    let conversations = written.results.into_iter().map(|result| result.into_conversation(suite.threshold)).collect();
-    let mut run = Run { header, suite, conversations };
-    run.sum_up();
-    Ok(run)
-}
-
-impl WrittenResult {
-    fn into_conversation(self, threshold: f64) -> Conversation {
-        let judgement = self.score.map(|score| Judgement {
-            score,
-            threshold,
-            passed: self.judge_passed.unwrap_or_default(),
-            reasoning: self.reasoning.unwrap_or_default(),
-            criteria: self.criteria,
-        });
-        Conversation {
-            key: ConversationKey { scenario_id: self.scenario_id, repeat: self.repeat },
-            outcome: Outcome {
-                status: self.status,
-                error: self.error,
-                checks: self.assertions,
-                judgement,
-                judge_usage: self.usage.judge,
-            },
-            label: self.label,
+impl Facts {
+    pub(super) fn into_header(self, id: String, suite: String) -> RunHeader {
+        RunHeader {
+            id,
+            suite,
+            origin: self.origin,
+            from_file: true,
+            started_at: self.started_at,
             duration_ms: self.duration_ms,
-            latencies_ms: self.latencies_ms,
-            spend: self.usage,
-            tools: self.tools_invoked,
-            transcript: self.transcript,
+            agent: self.agent,
+            agent_version: self.agent_version,
+            caller: self.caller,
+            judge: self.judge,
+            planned: self.planned_conversations,
+            partial: self.partial,
+            shard: self.shard,
+            live_tools: self.live_tools,
+            calls_unseen: self.calls_unseen,
+            regrades: self.regrades,
+            notes: self.notes,
+            stopped: self.stopped,
+            ..RunHeader::default()
         }
     }
 }

@@ -1,6 +1,7 @@
 //! JUnit XML: a test for each conversation, and one for the verdict when that needs saying.
 //! It reads green exactly when the exit code is 0.
 
+use std::io::Write;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -14,19 +15,34 @@ use crate::suite::Scenario;
 use crate::text::{excerpt, printable};
 use crate::transcript::Status;
 
-pub fn report(subjects: &[Subject<'_>]) -> Result<String> {
+/// Stands for a conversation's text until that is written. [`safe`] leaves none in any other text.
+const PLACEHOLDER: &str = "\t";
+
+/// The conversations that did not pass, in the order of their placeholders.
+type Described<'a> = Vec<(&'a Conversation, Option<&'a Scenario>)>;
+
+pub fn report(out: &mut dyn Write, subjects: &[Subject<'_>]) -> Result<()> {
+    let mut described = Described::new();
     let mut report = Report::new("etude");
     report.set_time(Duration::from_millis(subjects.iter().map(|subject| subject.run.header.duration_ms).sum()));
     report.add_test_suites(subjects.iter().map(|subject| {
         let header = &subject.run.header;
         let is_shared = subjects.iter().filter(|other| other.run.header.suite == header.suite).count() > 1;
         let agent = if is_shared { format!(" ({} {})", header.agent, header.agent_version) } else { String::new() };
-        suite(subject, &safe(&format!("{}{agent}", header.suite)))
+        suite(subject, &safe(&format!("{}{agent}", header.suite)), &mut described)
     }));
-    Ok(report.to_string()?)
+    let mut described = described.into_iter();
+    for markup in report.to_string()?.split(PLACEHOLDER) {
+        out.write_all(markup.as_bytes())?;
+        if let Some((play, scenario)) = described.next() {
+            let whole = safe(&whole_conversation(play, scenario, false, Pen { colour: false })?);
+            out.write_all(whole.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").as_bytes())?;
+        }
+    }
+    Ok(())
 }
 
-fn suite(subject: &Subject<'_>, name: &str) -> TestSuite {
+fn suite<'a>(subject: &Subject<'a>, name: &str, described: &mut Described<'a>) -> TestSuite {
     let (run, conclusion) = (subject.run, subject.conclusion());
     let mut suite = TestSuite::new(name);
     suite.set_time(Duration::from_millis(run.header.duration_ms));
@@ -42,7 +58,8 @@ fn suite(subject: &Subject<'_>, name: &str) -> TestSuite {
         for play in &plays {
             let repeat =
                 if run.suite.repeats > 1 || plays.len() > 1 { format!(" #{}", play.key.repeat) } else { String::new() };
-            let mut case = TestCase::new(safe(&format!("{id}{repeat}")), status(play, scenario, excuse.as_deref()));
+            let mut case = TestCase::new(safe(&format!("{id}{repeat}")), status(play, excuse.as_deref()));
+            described.extend((play.outcome.status != Status::Pass).then_some((*play, scenario)));
             case.set_classname(name).set_time(Duration::from_millis(play.duration_ms));
             suite.add_test_case(case);
         }
@@ -86,7 +103,7 @@ fn excuse(scenario: Option<&Scenario>, tally: &Tally, row: Option<&ScenarioRow>,
     }
 }
 
-fn status(play: &Conversation, scenario: Option<&Scenario>, excuse: Option<&str>) -> TestCaseStatus {
+fn status(play: &Conversation, excuse: Option<&str>) -> TestCaseStatus {
     let headline = play.outcome.headline().unwrap_or(play.outcome.status.name());
     let mut status = match (play.outcome.status, excuse) {
         (Status::Pass, _) => return TestCaseStatus::success(),
@@ -95,9 +112,7 @@ fn status(play: &Conversation, scenario: Option<&Scenario>, excuse: Option<&str>
         _ => TestCaseStatus::skipped(),
     };
     let message = excuse.map_or_else(|| headline.into(), |excuse| format!("{excuse}; {headline}"));
-    let mut whole = String::new();
-    whole_conversation(&mut whole, play, scenario, false, Pen { colour: false });
-    status.set_message(safe(&excerpt(&message, 500))).set_description(safe(&whole));
+    status.set_message(safe(&excerpt(&message, 500))).set_description(PLACEHOLDER);
     if let Some((kind, _)) = wording::problems(&[play]).into_keys().next() {
         status.set_type(safe(&kind));
     }

@@ -1,7 +1,9 @@
 //! A run for a terminal or a log.
 
 use std::fmt::Write;
+use std::io;
 
+use anyhow::Result;
 use crossterm::style::{Attribute, Color, ContentStyle};
 use unicode_width::UnicodeWidthStr;
 
@@ -71,26 +73,29 @@ impl Pen {
 }
 
 /// With `transcripts`, every conversation is shown whole. Otherwise only what went wrong is spelt out.
-pub fn report(subjects: &[Subject<'_>], transcripts: bool, pen: Pen) -> String {
-    let part = |subject: &Subject<'_>| {
+pub fn report(out: &mut dyn io::Write, subjects: &[Subject<'_>], transcripts: bool, pen: Pen) -> Result<()> {
+    for (at, subject) in subjects.iter().enumerate() {
+        if at > 0 {
+            writeln!(out)?;
+        }
         let is_comparison = subject.versus.is_some_and(|versus| versus.purpose == Purpose::Compare);
+        if !is_comparison {
+            run(out, subject.run, transcripts, pen)?;
+            writeln!(out)?;
+        }
+        if let Some(versus) = subject.versus {
+            writeln!(out, "{}", comparison::text(versus, subject.run, pen))?;
+        }
         let counts = (!is_comparison).then(|| wording::outcome_counts(&subject.run.header.summary));
-        let verdicts = subject.aside().map(|aside| verdict(aside, None, pen)).unwrap_or_default()
-            + &verdict(subject.conclusion(), counts, pen);
-        let blocks = [
-            (!is_comparison).then(|| run(subject.run, transcripts, pen)),
-            subject.versus.map(|versus| comparison::text(versus, subject.run, pen)),
-            Some(verdicts),
-        ];
-        blocks.into_iter().flatten().collect::<Vec<_>>().join("\n")
-    };
-    let mut parts: Vec<String> = subjects.iter().map(part).collect();
+        let aside = subject.aside().map(|aside| verdict(aside, None, pen)).unwrap_or_default();
+        write!(out, "{aside}{}", verdict(subject.conclusion(), counts, pen))?;
+    }
     let mut rows: Vec<Vec<String>> = wording::candidates(subjects).into_iter().map(Vec::from).collect();
     if !rows.is_empty() {
         rows.insert(0, wording::CANDIDATE_TITLES.map(str::to_uppercase).into());
-        parts.push(pen.table(&rows, |row, _, cell| if row == 0 { pen.dim(cell) } else { pen.plain(cell) }));
+        write!(out, "\n{}", pen.table(&rows, |row, _, cell| if row == 0 { pen.dim(cell) } else { pen.plain(cell) }))?;
     }
-    parts.join("\n")
+    Ok(())
 }
 
 /// "FAIL  5/6 passed · why", as a line.
@@ -99,7 +104,7 @@ pub fn verdict(conclusion: Conclusion, counts: Option<String>, pen: Pen) -> Stri
     format!("{}  {}\n", pen.status(&conclusion.word.to_uppercase(), conclusion.status), pen.plain(&grounds.join(" · ")))
 }
 
-fn run(run: &Run, transcripts: bool, pen: Pen) -> String {
+fn run(out: &mut dyn io::Write, run: &Run, transcripts: bool, pen: Pen) -> Result<()> {
     let header = &run.header;
     let facts = format!(
         "{} {} · {} · {}",
@@ -108,8 +113,13 @@ fn run(run: &Run, transcripts: bool, pen: Pen) -> String {
         wording::moment(header.started_at),
         duration(header.duration_ms)
     );
-    let mut out =
-        format!("{}  {}\n{}\n", pen.bold(&header.suite), pen.dim(&facts), labelled(wording::participants(header), pen));
+    writeln!(
+        out,
+        "{}  {}\n{}",
+        pen.bold(&header.suite),
+        pen.dim(&facts),
+        labelled(wording::participants(header), pen)
+    )?;
     let scenarios = run.suite.scenarios_by_id();
     let groups = run.by_scenario();
     let id_width = groups.keys().map(|id| id.width()).max().unwrap_or(0).min(40);
@@ -124,20 +134,17 @@ fn run(run: &Run, transcripts: bool, pen: Pen) -> String {
         let figures = figures.into_iter().flatten().collect::<Vec<_>>().join(" · ");
         let padding = " ".repeat(id_width.saturating_sub(id.width()));
         let line = format!("{} {}{padding}  {}", pen.symbol(tally.status()), pen.plain(id), pen.dim(&figures));
-        let _ = writeln!(out, "{}", line.trim_end());
+        writeln!(out, "{}", line.trim_end())?;
         if transcripts {
             for play in plays {
-                whole_conversation(&mut out, play, scenarios.get(id).copied(), plays.len() > 1, pen);
+                write!(out, "{}", whole_conversation(play, scenarios.get(id).copied(), plays.len() > 1, pen)?)?;
             }
         } else {
-            problems(&mut out, plays, pen);
+            write!(out, "{}", problems(plays, pen))?;
         }
     }
-    let _ = write!(out, "\n{}", labelled(wording::totals(run), pen));
-    for note in &header.notes {
-        let _ = writeln!(out, "{}", pen.dim(note));
-    }
-    out
+    write!(out, "\n{}", labelled(wording::totals(run), pen))?;
+    Ok(header.notes.iter().try_for_each(|note| writeln!(out, "{}", pen.dim(note)))?)
 }
 
 /// A list of runs. `baselines` are run ids.
@@ -178,8 +185,9 @@ pub fn labelled(rows: Vec<(&str, String)>, pen: Pen) -> String {
 }
 
 /// Each distinct thing that went wrong in a scenario's plays, once.
-fn problems(out: &mut String, plays: &[&Conversation], pen: Pen) {
+fn problems(plays: &[&Conversation], pen: Pen) -> String {
     const MOST: usize = 6;
+    let mut out = String::new();
     let found = wording::problems(plays);
     for ((name, reason), times) in found.iter().take(MOST) {
         let times = if *times > 1 { format!(" (×{times})") } else { String::new() };
@@ -192,23 +200,22 @@ fn problems(out: &mut String, plays: &[&Conversation], pen: Pen) {
     if found.len() > MOST {
         let _ = writeln!(out, "    {}", pen.dim(&format!("and {} more", found.len() - MOST)));
     }
+    out
 }
 
 pub(super) fn whole_conversation(
-    out: &mut String,
     play: &Conversation,
     scenario: Option<&Scenario>,
     numbered: bool,
     pen: Pen,
-) {
+) -> Result<String> {
+    let mut out = String::new();
     let outcome = &play.outcome;
     if numbered {
         let _ = writeln!(out, "  {} {}", pen.symbol(outcome.status), pen.dim(&format!("repeat {}", play.key.repeat)));
     }
-    if let Some(transcript) = &play.transcript {
-        let customer = scenario.and_then(|scenario| scenario.persona.as_ref()).map_or("User", |persona| &persona.name);
-        dialogue(out, transcript, customer, pen);
-    }
+    let customer = scenario.and_then(|scenario| scenario.persona.as_ref()).map_or("User", |persona| &persona.name);
+    dialogue(&mut out, &*play.read_transcript()?, customer, pen);
     for check in &outcome.checks {
         let _ = writeln!(
             out,
@@ -219,7 +226,7 @@ pub(super) fn whole_conversation(
         );
     }
     if let Some(judgement) = &outcome.judgement {
-        judgement.criteria.iter().for_each(|scored| criterion(out, scored, judgement.threshold, pen));
+        judgement.criteria.iter().for_each(|scored| criterion(&mut out, scored, judgement.threshold, pen));
     }
     if let Some(fault) = &outcome.error {
         let name = format!("{} error:", fault.origin.name());
@@ -230,7 +237,7 @@ pub(super) fn whole_conversation(
             let _ = writeln!(out, "      {title}\n        {}", indented(&answer.text, 8, pen));
         }
     }
-    out.push('\n');
+    Ok(out + "\n")
 }
 
 fn dialogue(out: &mut String, transcript: &Transcript, customer: &str, pen: Pen) {

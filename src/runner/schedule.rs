@@ -11,10 +11,10 @@ use super::budget::Budget;
 use super::harness::Harness;
 use super::session::{Listener, Session};
 use crate::provider::Preparing;
-use crate::record::{Conversation, ConversationKey, Run, RunHeader};
-use crate::store::{Recorder, Store};
+use crate::record::{Conversation, ConversationKey, Run, RunHeader, TranscriptRef};
+use crate::store::{Kept, Recorder, Store};
 use crate::suite::Scenario;
-use crate::transcript::{Ending, Event, Outcome, Status, Transcript};
+use crate::transcript::{Ending, Event, Outcome, Status, Transcript, Usage};
 
 /// Conversations to add to a run.
 pub struct Batch {
@@ -35,8 +35,8 @@ pub struct Job {
 
 pub enum Start {
     Fresh,
-    /// From these stored turns, which may be none.
-    Resumed(Transcript),
+    /// From its stored turns, which may be none.
+    Resumed(Kept),
     /// Already played, and only to be graded.
     Played(Box<Conversation>),
 }
@@ -50,7 +50,7 @@ pub trait Observer: Send + Sync {
 
     fn event(&self, _key: &ConversationKey, _event: &Event) {}
 
-    /// Graded and stored. It comes with its transcript.
+    /// Graded and stored. Its transcript is in memory.
     fn finished(&self, _conversation: &Conversation) {}
 }
 
@@ -67,8 +67,8 @@ struct Shared {
 }
 
 impl Batch {
-    /// Plays into `run` and into the store. A run that is cancelled or stopped is left incomplete. Its conversations
-    /// come without transcripts, which the observer has seen and the store has.
+    /// Plays into `run` and into the store. A run that is cancelled or stopped is left incomplete. Transcripts
+    /// stay in the store, and are read from there.
     pub async fn play(
         self,
         run: &mut Run,
@@ -83,7 +83,7 @@ impl Batch {
         run.header.status = Status::Incomplete;
         let started = Instant::now();
         let reopened = jobs.iter().filter_map(|job| match &job.start {
-            Start::Resumed(kept) => Some((job.key.clone(), kept.turns.len())),
+            Start::Resumed(kept) => Some((job.key.clone(), *kept)),
             _ => None,
         });
         let recorder = store.record(run, reopened.collect()).await?;
@@ -131,7 +131,9 @@ async fn play_all(
         };
         shared.observer.finished(&conversation);
         let fatal = conversation.outcome.error.as_ref().filter(|fault| fault.fatal).map(|fault| fault.message.clone());
-        conversation.transcript = None;
+        if conversation.has_transcript() {
+            conversation.transcript = Some(shared.recorder.transcript(&conversation.key));
+        }
         done.push(conversation);
         if fatal.is_some() {
             break Ok(fatal);
@@ -175,8 +177,8 @@ async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
     let started = Instant::now();
     let Job { key, scenario, start } = job;
     let prefix = match start {
-        Start::Fresh => Transcript::default(),
-        Start::Resumed(prefix) => prefix,
+        Start::Fresh | Start::Resumed(Kept { turns: 0, .. }) => Transcript::default(),
+        Start::Resumed(_) => Arc::unwrap_or_clone(shared.recorder.transcript(&key).read()?),
         Start::Played(old) => return regrade(&shared, &scenario, *old).await,
     };
     let earlier_ms: u64 = prefix.turns.iter().map(|turn| turn.latency_ms).sum();
@@ -186,7 +188,7 @@ async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
     let mut session = match opening.await {
         Ok(session) => session,
         Err(fault) => {
-            return finish(&shared, Conversation::new(key, Transcript::default(), fault.into(), 0), 0).await;
+            return finish(&shared, Conversation::new(key, Transcript::default(), fault.into(), 0)).await;
         }
     };
     let mut played = Ok(());
@@ -197,7 +199,7 @@ async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
         stored = stored.min(transcript.turns.len().saturating_sub(1));
         // With no judge to wait for, the last turn goes in with the result.
         if transcript.ending.is_none() || scenario.is_judged() {
-            shared.recorder.progress(&key, transcript, stored, None).await?;
+            shared.recorder.turns(&key, transcript, stored).await?;
             stored = transcript.turns.len();
         }
     }
@@ -209,7 +211,7 @@ async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
         Err(fault) => session.grade_interrupted(fault).await,
     };
     let duration_ms = earlier_ms + started.elapsed().as_millis() as u64;
-    finish(&shared, Conversation::new(key, session.into_transcript(), outcome, duration_ms), stored).await
+    finish(&shared, Conversation::new(key, session.into_transcript(), outcome, duration_ms)).await
 }
 
 fn listener(shared: Arc<Shared>, key: ConversationKey) -> Listener {
@@ -217,13 +219,15 @@ fn listener(shared: Arc<Shared>, key: ConversationKey) -> Listener {
 }
 
 async fn regrade(shared: &Shared, scenario: &Scenario, old: Conversation) -> Result<Option<Conversation>> {
-    let transcript = old.transcript.clone().unwrap_or_default();
+    let transcript = old.read_transcript()?;
+    // What the old judge used is not spent again.
+    let as_it_was = || Outcome { judge_usage: Usage::default(), ..old.outcome.clone() };
     let on_activity = |activity| shared.hear(&old.key, &Event::Activity(activity));
     let outcome = match transcript.ending {
-        None if transcript.turns.is_empty() => old.outcome.clone(),
+        None if transcript.turns.is_empty() => as_it_was(),
         Some(Ending::Error) => match old.outcome.error.clone() {
             Some(fault) => shared.harness.grader.grade_interrupted(scenario, &transcript, fault).await,
-            None => old.outcome.clone(),
+            None => as_it_was(),
         },
         _ => shared.harness.grader.grade(scenario, [&transcript; 2], &on_activity).await,
     };
@@ -231,12 +235,13 @@ async fn regrade(shared: &Shared, scenario: &Scenario, old: Conversation) -> Res
     let unexamined = outcome.status == Status::Pass
         && outcome.judgement.is_none()
         && outcome.checks.iter().all(|check| check.status == Status::Ungraded);
-    let mut conversation = Conversation { outcome: if unexamined { Outcome::default() } else { outcome }, ..old };
+    let outcome = if unexamined { Outcome::default() } else { outcome };
+    let mut conversation = Conversation { outcome, transcript: Some(TranscriptRef::Held(transcript)), ..old };
     conversation.spend.judge = conversation.outcome.judge_usage;
-    finish(shared, conversation, 0).await
+    finish(shared, conversation).await
 }
 
-async fn finish(shared: &Shared, conversation: Conversation, stored_turns: usize) -> Result<Option<Conversation>> {
+async fn finish(shared: &Shared, conversation: Conversation) -> Result<Option<Conversation>> {
     // The first conversation to meet a fatal error reports it. The rest stay unplayed.
     let fatal = conversation.outcome.error.as_ref().filter(|fault| fault.fatal);
     if fatal.is_some_and(|fault| shared.fatal.set(fault.message.clone()).is_err()) {
@@ -246,7 +251,6 @@ async fn finish(shared: &Shared, conversation: Conversation, stored_turns: usize
         tracing::warn!("scenario {}: {} error: {fault}", conversation.key.scenario_id, fault.origin.name());
     }
     shared.budget.spend(conversation.outcome.judge_usage);
-    let transcript = conversation.transcript.clone().unwrap_or_default();
-    shared.recorder.progress(&conversation.key, &transcript, stored_turns, Some(&conversation)).await?;
+    shared.recorder.conversation(&conversation).await?;
     Ok(Some(conversation))
 }

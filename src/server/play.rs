@@ -20,7 +20,7 @@ use crate::transcript::{Fault, FaultSource, Status};
 /// Keeps runs apart from those of the suite files, whose `latest` and baseline they must not become.
 const SUITE_PREFIX: &str = "api:";
 
-/// Keeps the transcripts, which a finished run comes without.
+/// Keeps the transcripts in memory, so that the response need not read them back.
 #[derive(Default)]
 struct Finished(Mutex<Vec<Conversation>>);
 
@@ -42,7 +42,11 @@ impl Server {
                 agent_version: &header.agent_version,
                 run_id: &header.id,
                 mock_tools: !header.live_tools,
-                result: ResultReport::new(&run.conversations[0], Detail::Public),
+                result: ResultReport::new(
+                    &run.conversations[0],
+                    Some(&*run.conversations[0].read_transcript()?),
+                    Detail::Public,
+                ),
                 notes: &header.notes,
             }),
             Endpoint::Simulation => {

@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use rusqlite::{Connection, named_params, params};
 
-use super::read::first_as_json;
-use super::{Scope, Store};
+use super::error::Attempt;
+use super::{Scope, Store, blobs};
 use crate::suite::Agent;
 
 #[derive(Clone, Debug)]
@@ -36,7 +36,8 @@ impl Store {
 
     /// Keeps an agent that has not run, such as one that is about to be overwritten.
     pub fn keep_agent(&self, project: &str, suite: &str, agent: &Agent) -> Result<()> {
-        self.change(|db| put(db, [project, suite, &agent.version()], Timestamp::now(), agent))
+        let json = serde_json::to_string(agent)?;
+        self.change(|db| put(db, [project, suite, &agent.version()], Timestamp::now(), blobs::put(db, &json)?))
     }
 
     fn agents_starting_with(&self, prefix: &str, scope: Scope<'_>) -> Result<Vec<AgentVersion>> {
@@ -48,16 +49,18 @@ impl Store {
             ))?;
             let values = named_params! {":project": scope.project, ":suite": scope.suite, ":prefix": prefix};
             let versions = query.query_and_then(values, |row| {
-                let first_run = Timestamp::from_millisecond(row.get(3)?)?;
-                Ok(AgentVersion { agent: first_as_json(row)?, version: row.get(1)?, suite: row.get(2)?, first_run })
+                let first_run = Timestamp::from_millisecond(row.get(3)?).unwrap_or_default();
+                let agent = serde_json::from_str(&blobs::get(db, row.get(0)?)?)?;
+                Ok(AgentVersion { agent, version: row.get(1)?, suite: row.get(2)?, first_run })
             })?;
             versions.collect()
         })
     }
 }
 
-pub(super) fn put(db: &Connection, [project, suite, version]: [&str; 3], at: Timestamp, agent: &Agent) -> Result<()> {
-    let row = params![project, suite, version, at.as_millisecond(), serde_json::to_string(agent)?];
+/// `agent` is a blob.
+pub(super) fn put(db: &Connection, [project, suite, version]: [&str; 3], at: Timestamp, agent: i64) -> Attempt<()> {
+    let row = params![project, suite, version, at.as_millisecond(), agent];
     db.prepare_cached("INSERT OR IGNORE INTO agents VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
     Ok(())
 }

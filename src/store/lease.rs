@@ -16,6 +16,18 @@ pub struct Lease {
     _lock: Lock,
 }
 
+/// While it lives, no lease is taken or ended.
+pub(super) struct FrozenLeases<'a> {
+    store: &'a Store,
+    _turn: Lock,
+}
+
+impl FrozenLeases<'_> {
+    pub fn is_held(&self, run_id: &str) -> bool {
+        File::open(self.store.lease_path(run_id)).and_then(Lock::try_on).is_ok_and(|lock| lock.is_none())
+    }
+}
+
 impl Store {
     /// `None` when someone else holds the run, in this process or another.
     pub fn lease(&self, run_id: &str) -> Result<Option<Lease>> {
@@ -29,13 +41,13 @@ impl Store {
     }
 
     pub fn is_playing(&self, run_id: &str) -> bool {
-        let path = self.lease_path(run_id);
-        let is_locked = || -> io::Result<bool> {
-            let file = File::open(&path)?;
-            let _turn = wait_for_turn(&path)?;
-            Ok(Lock::try_on(file)?.is_none())
-        };
-        is_locked().unwrap_or(false)
+        self.lease_path(run_id).exists() && self.freeze_leases().is_ok_and(|leases| leases.is_held(run_id))
+    }
+
+    pub(super) fn freeze_leases(&self) -> Result<FrozenLeases<'_>> {
+        let path = self.lease_path("");
+        let turn = wait_for_turn(&path).with_context(|| format!("cannot lock {}", path.display()))?;
+        Ok(FrozenLeases { store: self, _turn: turn })
     }
 
     /// An imported run's id can be any text, so it does not name the file.

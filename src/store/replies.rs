@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use rusqlite::{OptionalExtension, params};
+use rusqlite::params;
 
 use super::Store;
+use super::compress::{compress, decompress};
 
 pub struct StoredReply {
     /// A digest of the request's body.
@@ -18,10 +19,10 @@ impl Store {
         self.read(|db| {
             let mut query =
                 db.prepare_cached("SELECT request, status, body FROM replies WHERE key = ? AND expires_ms > ?")?;
-            let found = query.query_row(params![key, now.as_millisecond()], |row| {
-                Ok(StoredReply { request: row.get(0)?, status: row.get(1)?, body: row.get(2)? })
-            });
-            Ok(found.optional()?)
+            let mut rows = query.query(params![key, now.as_millisecond()])?;
+            let Some(row) = rows.next()? else { return Ok(None) };
+            let body = String::from_utf8_lossy(&decompress(&row.get::<_, Vec<u8>>(2)?)?).into();
+            Ok(Some(StoredReply { request: row.get(0)?, status: row.get(1)?, body }))
         })
     }
 
@@ -29,7 +30,8 @@ impl Store {
     pub async fn keep_reply(&self, key: String, reply: StoredReply, now: Timestamp, until: Timestamp) -> Result<()> {
         self.change_batched(Box::new(move |db| {
             db.prepare_cached("DELETE FROM replies WHERE expires_ms <= ?")?.execute([now.as_millisecond()])?;
-            let row = params![key, until.as_millisecond(), reply.request, reply.status, reply.body];
+            let row =
+                params![key, until.as_millisecond(), reply.request, reply.status, compress(reply.body.as_bytes())?];
             db.prepare_cached("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
             Ok(())
         }))

@@ -1,16 +1,19 @@
 //! Writing runs: turn by turn as they happen, or whole.
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, params};
-use serde_json::to_string;
+use rusqlite::{Connection, params};
 
-use super::read::seq_of;
-use super::writer::Change;
-use super::{Json, Store};
-use crate::record::{Conversation, ConversationKey, Origin, Run, RunHeader};
-use crate::text;
-use crate::transcript::{Status, Transcript};
+use super::compress::{compress, decode, encode};
+use super::database::Database;
+use super::error::Attempt;
+use super::read::{seq_of, transcript_of};
+use super::snapshot::Snapshot;
+use super::turns::{self, NewTurns};
+use super::{Store, agents, blobs};
+use crate::record::{Conversation, ConversationKey, Origin, Run, RunHeader, TranscriptRef};
+use crate::transcript::{Ending, Status, Transcript};
+
+const OF_KEY: &str = "run = ?1 AND scenario_id = ?2 AND repeat = ?3";
 
 /// Stores one run as it happens. Each method returns once its write is committed.
 #[derive(Clone)]
@@ -19,19 +22,20 @@ pub struct Recorder {
     run_id: String,
 }
 
+/// What stays of a stored conversation that is to be played on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Kept {
+    pub turns: usize,
+    pub ending: Option<Ending>,
+}
+
 impl Store {
-    /// Stores the header and the snapshot, and forgets the results of `reopened`, which will be played again.
-    pub async fn record(&self, run: &Run, reopened: Vec<(ConversationKey, usize)>) -> Result<Recorder> {
-        let (header, suite) = (run.header.clone(), run.suite.clone());
+    /// Stores the header and the snapshot, and forgets the results of `reopened`, which will be played on.
+    pub async fn record(&self, run: &Run, reopened: Vec<(ConversationKey, Kept)>) -> Result<Recorder> {
+        let (header, snapshot) = (run.header.clone(), Snapshot::of(&run.suite)?);
         self.change_batched(Box::new(move |db| {
-            let seq = put_run(db, &Run { header, suite, conversations: Vec::new() })?;
-            for (key, kept_turns) in reopened {
-                let key = params![seq, key.scenario_id, key.repeat, kept_turns as u32];
-                const OF_KEY: &str = "run = ?1 AND scenario_id = ?2 AND repeat = ?3";
-                db.prepare_cached(&format!("DELETE FROM conversations WHERE {OF_KEY}"))?.execute(&key[..3])?;
-                db.prepare_cached(&format!("DELETE FROM turns WHERE {OF_KEY} AND position >= ?4"))?.execute(key)?;
-            }
-            Ok(())
+            let seq = put_run(db, &header, &snapshot)?;
+            reopened.iter().try_for_each(|(key, kept)| reopen(db, seq, key, *kept))
         }))
         .await?;
         Ok(Recorder { store: self.clone(), run_id: run.header.id.clone() })
@@ -39,26 +43,27 @@ impl Store {
 
     /// Stores a whole run with its transcripts, in place of any run with the same id.
     pub fn save(&self, run: &Run) -> Result<()> {
-        self.change(|db| {
-            let seq = put_run(db, run)?;
+        let save = |db: &Connection| {
+            let seq = put_run(db, &run.header, &Snapshot::of(&run.suite)?)?;
             db.execute("DELETE FROM conversations WHERE run = ?", [seq])?;
             db.execute("DELETE FROM turns WHERE run = ?", [seq])?;
-            let empty = Transcript::default();
-            run.conversations.iter().try_for_each(|conversation| {
-                let transcript = conversation.transcript.as_deref().unwrap_or(&empty);
-                Progress::new(&conversation.key, transcript, 0, Some(conversation))?.put(db, seq)
-            })
-        })
+            run.conversations.iter().try_for_each(|conversation| Finished::new(conversation)?.put(db, seq))
+        };
+        // The transcripts may be read from this very store, which needs its own connection for that.
+        self.explained(Database::open(&self.0.path).and_then(|mut database| database.change(save)))
     }
 
     /// Records what a person holds to be the right verdict, or forgets it.
     pub fn set_label(&self, run_id: &str, key: &ConversationKey, label: Option<bool>) -> Result<()> {
         self.change(|db| {
             let seq = seq_of(db, run_id)?;
-            let query = "SELECT result FROM conversations WHERE run = ? AND scenario_id = ? AND repeat = ?";
-            let found = db.query_row(query, params![seq, key.scenario_id, key.repeat], |row| row.get(0)).optional()?;
-            let Json(stored): Json<Conversation> = found.context("that conversation has not finished")?;
-            Progress::new(key, &Transcript::default(), 0, Some(&Conversation { label, ..stored }))?.put(db, seq)
+            let mut query = db.prepare(&format!("SELECT result FROM conversations WHERE {OF_KEY}"))?;
+            let found = query.query_and_then(params![seq, key.scenario_id, key.repeat], |row| decode(row, 0))?.next();
+            let stored: Conversation = found.context("that conversation has not finished")??;
+            let labelled = encode(&Conversation { label, ..stored })?;
+            let update = format!("UPDATE conversations SET result = ?4 WHERE {OF_KEY}");
+            db.execute(&update, params![seq, key.scenario_id, key.repeat, labelled])?;
+            Ok(())
         })
     }
 
@@ -70,112 +75,91 @@ impl Store {
             Ok(())
         })
     }
-
-    /// Deletes runs that started before `before`, except baselines and the latest `keep` of each suite.
-    /// Agent versions stay. Returns the number deleted.
-    pub fn prune(&self, project: Option<&str>, before: Timestamp, keep: u32) -> Result<usize> {
-        let deleted = self.change(|db| {
-            let delete = "DELETE FROM runs WHERE seq IN (
-                SELECT seq FROM (
-                    SELECT seq, started_ms, origin, row_number() OVER (
-                        PARTITION BY project, suite, origin = 'replay' ORDER BY seq DESC) AS recency
-                    FROM runs WHERE ?1 IS NULL OR project = ?1)
-                WHERE started_ms < ?2 AND recency > ?3 AND seq NOT IN (SELECT run FROM baselines))";
-            let deleted = db.execute(delete, params![project, before.as_millisecond(), keep])?;
-            db.execute("DELETE FROM snapshots WHERE digest NOT IN (SELECT snapshot FROM runs)", [])?;
-            Ok(deleted)
-        })?;
-        if let (1.., Ok(connection)) = (deleted, self.0.connection.lock()) {
-            // Shrinking the file needs room and a quiet moment. Without them, later runs reuse the space.
-            let _ = connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
-        }
-        Ok(deleted)
-    }
 }
 
 impl Recorder {
-    /// Stores the turns from index `from` on and, when the conversation has finished, its result.
-    pub async fn progress(
-        &self,
-        key: &ConversationKey,
-        transcript: &Transcript,
-        from: usize,
-        finished: Option<&Conversation>,
-    ) -> Result<()> {
-        let (progress, run_id) = (Progress::new(key, transcript, from, finished)?, self.run_id.clone());
-        let change: Change = Box::new(move |db| progress.put(db, seq_of(db, &run_id)?));
-        self.store.change_batched(change).await
+    /// Stores the turns of an unfinished conversation, from index `from` on.
+    pub async fn turns(&self, key: &ConversationKey, transcript: &Transcript, from: usize) -> Result<()> {
+        let turns = NewTurns::new(key, transcript, from)?;
+        self.write(move |db, seq| turns.put(db, seq)).await
+    }
+
+    /// Stores a finished conversation with its whole transcript.
+    pub async fn conversation(&self, conversation: &Conversation) -> Result<()> {
+        let finished = Finished::new(conversation)?;
+        self.write(move |db, seq| finished.put(db, seq)).await
     }
 
     pub async fn finish(&self, header: &RunHeader) -> Result<()> {
-        let (header, run_id) = (to_string(header)?, self.run_id.clone());
-        let update = move |db: &Connection| {
-            db.prepare_cached("UPDATE runs SET header = ? WHERE id = ?")?.execute([header, run_id])?;
+        let header = serde_json::to_vec(header)?;
+        self.write(move |db, seq| {
+            db.prepare_cached("UPDATE runs SET header = ? WHERE seq = ?")?.execute(params![compress(&header)?, seq])?;
             Ok(())
-        };
-        self.store.change_batched(Box::new(update)).await
+        })
+        .await
+    }
+
+    /// Where a conversation of this run can be read back from.
+    pub fn transcript(&self, key: &ConversationKey) -> TranscriptRef {
+        self.store.transcript_ref(&self.run_id, key)
+    }
+
+    async fn write(&self, change: impl Fn(&Connection, i64) -> Attempt<()> + Send + 'static) -> Result<()> {
+        let run_id = self.run_id.clone();
+        self.store.change_batched(Box::new(move |db| change(db, seq_of(db, &run_id)?))).await
     }
 }
 
-fn put_run(db: &Connection, run: &Run) -> Result<i64> {
-    let RunHeader { id, project, suite, origin, started_at, agent_version, .. } = &run.header;
-    let started_ms = started_at.as_millisecond();
-    let snapshot = to_string(&run.suite)?;
-    let digest = text::digest(&snapshot);
-    db.prepare_cached("INSERT OR IGNORE INTO snapshots VALUES (?, ?)")?.execute([&digest, &snapshot])?;
+fn put_run(db: &Connection, header: &RunHeader, snapshot: &Snapshot) -> Attempt<i64> {
+    let RunHeader { id, project, suite, origin, started_at, agent_version, .. } = header;
+    let (agent, rest) = (blobs::put(db, &snapshot.agent)?, blobs::put(db, &snapshot.rest)?);
     if *origin != Origin::Replay {
-        super::agents::put(db, [project, suite, agent_version], *started_at, &run.suite.agent)?;
+        agents::put(db, [project, suite, agent_version], *started_at, agent)?;
     }
-    let upsert = "INSERT INTO runs (id, project, suite, origin, started_ms, snapshot, header) VALUES (?, ?, ?, ?, ?, ?, ?)
-        ON CONFLICT (id) DO UPDATE SET project = excluded.project, snapshot = excluded.snapshot, header = excluded.header
+    let upsert = "INSERT INTO runs (id, project, suite, origin, started_ms, agent, snapshot, header)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+        SET project = excluded.project, agent = excluded.agent, snapshot = excluded.snapshot, header = excluded.header
         RETURNING seq";
-    let row = params![id, project, suite, origin.name(), started_ms, digest, to_string(&run.header)?];
+    let row = params![id, project, suite, origin.name(), started_at.as_millisecond(), agent, rest, encode(header)?];
     Ok(db.prepare_cached(upsert)?.query_row(row, |row| row.get(0))?)
 }
 
-/// A conversation's new rows, serialised before they reach the one writer.
-struct Progress {
-    key: ConversationKey,
-    from: usize,
-    turns: Vec<String>,
-    ending: Option<String>,
-    result: Option<(Status, Option<f64>, String)>,
+/// Makes a conversation unfinished again, with only what is kept of it.
+fn reopen(db: &Connection, seq: i64, key: &ConversationKey, kept: Kept) -> Attempt<()> {
+    let transcript = Transcript { ending: kept.ending, ..transcript_of(db, seq, key)?.before(kept.turns) };
+    let mut delete = db.prepare_cached(&format!("DELETE FROM conversations WHERE {OF_KEY}"))?;
+    delete.execute(params![seq, key.scenario_id, key.repeat])?;
+    turns::delete(db, seq, key)?;
+    NewTurns::new(key, &transcript, 0)?.put(db, seq)
 }
 
-impl Progress {
-    fn new(
-        key: &ConversationKey,
-        transcript: &Transcript,
-        from: usize,
-        finished: Option<&Conversation>,
-    ) -> Result<Self> {
-        let result = finished.map(|done| to_string(done).map(|json| (done.outcome.status, done.outcome.score(), json)));
+/// A finished conversation, serialised before it reaches the one writer.
+struct Finished {
+    key: ConversationKey,
+    status: Status,
+    score: Option<f64>,
+    result: Vec<u8>,
+    transcript: Option<String>,
+}
+
+impl Finished {
+    fn new(conversation: &Conversation) -> Result<Self> {
+        let transcript = Some(conversation.read_transcript()?).filter(|transcript| !transcript.turns.is_empty());
         Ok(Self {
-            key: key.clone(),
-            from,
-            turns: transcript.turns.iter().skip(from).map(to_string).collect::<Result<_, _>>()?,
-            ending: transcript.ending.as_ref().map(to_string).transpose()?,
-            result: result.transpose()?,
+            key: conversation.key.clone(),
+            status: conversation.outcome.status,
+            score: conversation.outcome.score(),
+            result: serde_json::to_vec(conversation)?,
+            transcript: transcript.map(|transcript| serde_json::to_string(&transcript)).transpose()?,
         })
     }
 
-    fn put(&self, db: &Connection, seq: i64) -> Result<()> {
-        let ConversationKey { scenario_id, repeat } = &self.key;
-        let mut insert = db.prepare_cached("INSERT OR REPLACE INTO turns VALUES (?, ?, ?, ?, ?, ?)")?;
-        for (offset, turn) in self.turns.iter().enumerate() {
-            let ending = self.ending.as_ref().filter(|_| offset + 1 == self.turns.len());
-            insert.execute(params![seq, scenario_id, repeat, (self.from + offset) as u32, ending, turn])?;
-        }
-        if let Some((status, score, result)) = &self.result {
-            db.prepare_cached("INSERT OR REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?)")?.execute(params![
-                seq,
-                scenario_id,
-                repeat,
-                status.name(),
-                score,
-                result
-            ])?;
-        }
+    fn put(&self, db: &Connection, seq: i64) -> Attempt<()> {
+        let Self { key, status, score, result, transcript } = self;
+        turns::delete(db, seq, key)?;
+        let transcript = transcript.as_ref().map(|json| blobs::put(db, json)).transpose()?;
+        let row = params![seq, key.scenario_id, key.repeat, status.name(), score, transcript, compress(result)?];
+        db.prepare_cached("INSERT OR REPLACE INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
         Ok(())
     }
 }

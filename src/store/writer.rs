@@ -2,61 +2,109 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use rusqlite::{Connection, TransactionBehavior};
+use anyhow::{Context, Result};
+use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use super::{explain, open};
+use super::database::Database;
+use super::error::Attempt;
 
-pub(super) type Change = Box<dyn FnOnce(&Connection) -> Result<()> + Send>;
+/// It is made again, alone, if the transaction that it shares fails.
+pub(super) type Change = Box<dyn Fn(&Connection) -> Attempt<()> + Send>;
 type Receipt = oneshot::Sender<Result<()>>;
+type Queue = mpsc::Sender<(Change, Receipt)>;
 
 /// While many conversations write, commits are this far apart, so that each carries many turns.
 const BUSY_PAUSE: Duration = Duration::from_millis(5);
 /// Fewer writes than this in one commit may come from a few conversations, which would only sit out the pause.
 const BUSY_WRITES: usize = 6;
 
-pub(super) struct Writer(mpsc::Sender<(Change, Receipt)>);
+/// Dropping it waits for the queue to be written and the connection to close.
+pub(super) struct Writer(Option<(Queue, JoinHandle<()>)>);
 
 impl Writer {
     pub(super) fn start(path: PathBuf) -> Self {
         let (sender, queue) = mpsc::channel();
-        std::thread::spawn(move || {
-            let mut connection = None;
+        let thread = std::thread::spawn(move || {
+            let mut database = None;
             while let Ok(first) = queue.recv() {
                 let (changes, receipts): (Vec<Change>, Vec<Receipt>) =
                     std::iter::once(first).chain(queue.try_iter()).unzip();
                 let is_busy = changes.len() >= BUSY_WRITES;
-                let result = commit(&mut connection, &path, changes).map_err(|error| explain(&path, error));
-                for receipt in receipts {
+                for (receipt, result) in receipts.into_iter().zip(commit_each(&mut database, &path, &changes)) {
                     // A cancelled conversation no longer listens.
-                    let _ = receipt.send(result.as_ref().copied().map_err(|error| anyhow!("{error:#}")));
+                    let _ = receipt.send(result);
                 }
                 if is_busy {
                     std::thread::sleep(BUSY_PAUSE);
                 }
             }
         });
-        Self(sender)
+        Self(Some((sender, thread)))
     }
 
     pub(super) async fn write(&self, change: Change) -> Result<()> {
         let (receipt, committed) = oneshot::channel();
-        let _ = self.0.send((change, receipt));
+        if let Some((queue, _)) = &self.0 {
+            let _ = queue.send((change, receipt));
+        }
         committed.await.context("the store's writer has stopped")?
     }
 }
 
-fn commit(connection: &mut Option<Connection>, path: &Path, changes: Vec<Change>) -> Result<()> {
-    let connection = match connection {
-        Some(connection) => connection,
-        None => connection.insert(open::open(path)?),
-    };
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    for change in changes {
-        change(&transaction)?;
+impl Drop for Writer {
+    fn drop(&mut self) {
+        if let Some((queue, thread)) = self.0.take() {
+            drop(queue);
+            let _ = thread.join();
+        }
     }
-    Ok(transaction.commit()?)
+}
+
+/// A change that fails does not take the others with it.
+fn commit_each(database: &mut Option<Database>, path: &Path, changes: &[Change]) -> Vec<Result<()>> {
+    let mut has_begun = false;
+    let mut commit = || {
+        let database = match database {
+            Some(database) => database,
+            None => database.insert(Database::open(path)?),
+        };
+        database.change(|db| {
+            has_begun = true;
+            changes.iter().try_for_each(|change| change(db))
+        })
+    };
+    match commit().map_err(|failure| failure.explain(path)) {
+        Ok(()) => changes.iter().map(|_| Ok(())).collect(),
+        Err(_) if has_begun && changes.len() > 1 => {
+            changes.chunks(1).flat_map(|alone| commit_each(database, path, alone)).collect()
+        }
+        // Without the lock, each would only wait for it again.
+        Err(error) => changes.iter().map(|_| Err(anyhow::anyhow!("{error:#}"))).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_write_leaves_the_rest_of_its_batch_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let trust = |target: &'static str| -> Change {
+            Box::new(move |db| {
+                db.execute("INSERT INTO trusted VALUES ('', ?)", [target])?;
+                if target == "b" { Err(anyhow::anyhow!("no").into()) } else { Ok(()) }
+            })
+        };
+        let mut database = None;
+        let results = commit_each(&mut database, &folder.path().join("etude.db"), &["a", "b", "c"].map(trust));
+        assert_eq!(results.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, false, true]);
+        let query = "SELECT group_concat(target) FROM trusted";
+        let stored: String = database.unwrap().read(|db| Ok(db.query_row(query, [], |row| row.get(0))?)).unwrap();
+        assert_eq!(stored, "a,c");
+    }
 }

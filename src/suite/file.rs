@@ -12,7 +12,24 @@ pub const MAX_FILE_BYTES: u64 = 32 << 20;
 /// Reads UTF-8, or UTF-16 with a byte-order mark.
 pub fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
     refuse_special(path.as_ref())?;
-    read_text_up_to(path, MAX_FILE_BYTES)
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    let mut bytes = Vec::new();
+    if size > MAX_FILE_BYTES || file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
+        return Err(io::Error::new(
+            io::ErrorKind::FileTooLarge,
+            format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20),
+        ));
+    }
+    let (text, _, malformed) = UTF_8.decode(&bytes);
+    let (stray, what) = match malformed {
+        true => (text.find(char::REPLACEMENT_CHARACTER).or(Some(0)), "is not UTF-8; save it as UTF-8"),
+        false => (text.find('\0'), "holds a NUL character; remove it, or save the file as UTF-8 if it is UTF-16"),
+    };
+    match stray.map(|at| super::problem::line_number(&text, at)) {
+        Some(line) => Err(io::Error::new(io::ErrorKind::InvalidData, format!("line {line} {what}"))),
+        None => Ok(text.into_owned()),
+    }
 }
 
 /// Reading a pipe or a device may never end.
@@ -38,28 +55,6 @@ pub fn open_input(path: impl AsRef<Path>) -> io::Result<File> {
     }
     #[cfg(not(unix))]
     File::open(path)
-}
-
-/// [`read_text`] for data, with another limit in bytes. See [`open_input`].
-pub fn read_text_up_to(path: impl AsRef<Path>, limit: u64) -> io::Result<String> {
-    let file = open_input(path)?;
-    let size = file.metadata()?.len();
-    let mut bytes = Vec::new();
-    if size > limit || file.take(limit.saturating_add(1)).read_to_end(&mut bytes)? as u64 > limit {
-        return Err(io::Error::new(
-            io::ErrorKind::FileTooLarge,
-            format!("it is over the limit of {} MiB", limit >> 20),
-        ));
-    }
-    let (text, _, malformed) = UTF_8.decode(&bytes);
-    let (stray, what) = match malformed {
-        true => (text.find(char::REPLACEMENT_CHARACTER).or(Some(0)), "is not UTF-8; save it as UTF-8"),
-        false => (text.find('\0'), "holds a NUL character; remove it, or save the file as UTF-8 if it is UTF-16"),
-    };
-    match stray.map(|at| super::problem::line_number(&text, at)) {
-        Some(line) => Err(io::Error::new(io::ErrorKind::InvalidData, format!("line {line} {what}"))),
-        None => Ok(text.into_owned()),
-    }
 }
 
 /// Replaces a file in one step. It keeps its permissions, line endings and encoding, and a link to it stays a link.

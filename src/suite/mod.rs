@@ -36,7 +36,7 @@ pub use checks::{
 pub use credentials::{shown_params, shown_vars, unmasked_vars};
 pub use dialects::standard_schema;
 pub use discover::{Found, discover, discover_in, identity};
-pub use file::{open_input, read_text, read_text_up_to, save};
+pub use file::{open_input, read_text, save};
 pub use load::{Loader, RequestKind, agent_schema, file_stem, is_agent_file, suite_schema};
 pub use model_id::ModelId;
 pub use problem::{Problem, Problems};

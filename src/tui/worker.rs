@@ -97,5 +97,6 @@ impl Worker {
         self.files.finish();
         self.tasks.close();
         let _ = tokio::time::timeout(GRACE, self.tasks.wait()).await;
+        self.workflows.store.checkpoint();
     }
 }

@@ -35,7 +35,8 @@ pub fn labelled_run() -> Result<Run> {
     let mut import = Import::default();
     for case in &cases {
         let messages: Vec<Value> = case.said.iter().flat_map(Said::messages).collect();
-        import.add_text(&json!({"scenario_id": case.id, "passed": case.passed, "messages": messages}).to_string())?;
+        let line = json!({"scenario_id": case.id, "passed": case.passed, "messages": messages});
+        import.add_log(line.to_string().as_bytes())?;
     }
     let mut run = import.into_run("calibration", "calibration".into());
     let scenario = |case: Case| Arc::new(Scenario { id: case.id, objective: case.objective, ..Scenario::default() });

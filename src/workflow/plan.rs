@@ -65,8 +65,8 @@ impl Workflows {
         Ok(plan)
     }
 
-    /// Plays and stores the plan. A run that is cancelled or stopped comes back as incomplete. Its conversations
-    /// come without transcripts, which the observer has seen and the store has.
+    /// Plays and stores the plan. A run that is cancelled or stopped comes back as incomplete. Transcripts stay
+    /// in the store, and are read from there.
     pub async fn play(
         &self,
         plan: Plan,

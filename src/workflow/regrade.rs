@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::plan::setup;
 use super::{Error, Plan, RunOptions, Workflows};
-use crate::record::{Conversation, Origin, Run};
+use crate::record::{Conversation, Origin, Run, TranscriptRef};
 use crate::runner::{Job, Start};
 use crate::suite::{Scenario, Suite};
 use crate::transcript::{Step, Transcript};
@@ -13,8 +13,11 @@ use crate::transcript::{Step, Transcript};
 impl Workflows {
     /// Grades the transcripts of `old` by the present checks and rubric of `suite`, as a new run.
     pub fn regrade(&self, old: Run, suite: &Suite, options: &RunOptions) -> Result<Plan, Error> {
-        let has_words = |played: &Conversation| played.transcript.as_ref().is_some_and(|words| !words.turns.is_empty());
-        require!(old.conversations.iter().any(has_words), "run {} holds no transcript to grade", old.header.id);
+        require!(
+            old.conversations.iter().any(Conversation::has_transcript),
+            "run {} holds no transcript to grade",
+            old.header.id
+        );
         let present: HashMap<&str, &Arc<Scenario>> =
             suite.scenarios.iter().map(|scenario| (scenario.id.as_str(), scenario)).collect();
         let scenario_for = |id: &str| match present.get(id) {
@@ -48,8 +51,15 @@ impl Workflows {
             (old.conversations.len() < header.planned).then(|| format!("run {} is incomplete", old.header.id));
         let job = |mut played: Conversation| {
             let scenario = scenarios[&played.key.scenario_id].clone();
-            if let Some(imported) = played.transcript.as_mut().filter(|transcript| transcript.ending.is_none()) {
-                mark_import(Arc::make_mut(imported), &scenario, old.header.calls_unseen);
+            if let Some(stored) = played.transcript.take_if(|stored| !stored.is_empty()) {
+                let (scenario, calls_unseen) = (scenario.clone(), old.header.calls_unseen);
+                played.transcript = Some(TranscriptRef::elsewhere(move || {
+                    let mut transcript = Arc::unwrap_or_clone(stored.read()?);
+                    if transcript.ending.is_none() {
+                        mark_import(&mut transcript, &scenario, calls_unseen);
+                    }
+                    Ok(transcript)
+                }));
             }
             Job { key: played.key.clone(), scenario, start: Start::Played(played.into()) }
         };

@@ -9,6 +9,7 @@ use super::plan::{jobs, setup, with_repeats};
 use super::{Error, Plan, RunOptions, Setting, Workflows, examiners};
 use crate::record::{ConversationKey, Edits, Origin, Run, RunHeader};
 use crate::runner::{Harness, Job, Start};
+use crate::store::Kept;
 use crate::suite::{Agent, Role, Scenario, Suite, shown_vars};
 use crate::transcript::{Ending, FaultSource, Status, Transcript, Turn};
 
@@ -73,7 +74,7 @@ impl Workflows {
             let kept = finished_turns(stored, &job.scenario);
             // What an outside agent remembered of the conversation is gone, so it starts again.
             let is_lost = played.agent.is_outside() && kept.ending.is_none();
-            job.start = Start::Resumed(if is_spoilt || is_lost { Transcript::default() } else { kept });
+            job.start = Start::Resumed(if is_spoilt || is_lost { Kept::default() } else { kept });
         }
         Ok((self.harness(played, options, setup(options, true))?, jobs))
     }
@@ -86,9 +87,9 @@ impl Workflows {
     ) -> Result<(Arc<Harness>, Vec<Job>), Error> {
         let id = &run.header.id;
         let is_finished = run.header.status != Status::Incomplete && run.header.summary.errored == 0;
-        let graded = match run.header.regrades.as_deref().filter(|graded| self.store.header(graded).is_ok()) {
-            Some(graded) => Some(graded),
-            None => is_finished.then_some(id.as_str()),
+        let graded = match run.header.regrades.as_deref() {
+            Some(graded) if self.store.has_run(graded)? => Some(graded),
+            _ => is_finished.then_some(id.as_str()),
         };
         let graded =
             graded.with_context(|| format!("the run that {id} grades again is not stored; regrade it afresh"))?;
@@ -100,7 +101,7 @@ impl Workflows {
             judge: run.suite.judge.with_credentials_of(&suite.judge)?,
             ..suite.clone()
         };
-        let plan = self.regrade(self.store.run_with_transcripts(graded)?, &suite, &options)?;
+        let plan = self.regrade(self.store.run(graded)?, &suite, &options)?;
         unchanged_scenarios(run, &plan.run.suite)?;
         Ok((plan.harness, plan.jobs))
     }
@@ -181,9 +182,10 @@ fn check_same(setting: Setting, is_same: bool, run: &Run, options: &RunOptions) 
 }
 
 /// Drops the turn that an error interrupted.
-fn finished_turns(mut transcript: Transcript, scenario: &Scenario) -> Transcript {
+fn finished_turns(mut transcript: Transcript, scenario: &Scenario) -> Kept {
     if transcript.ending.take_if(|ending| *ending == Ending::Error).is_some() {
         transcript.turns.pop_if(|turn| Turn::awaits_agent(turn));
     }
-    if transcript.turns.len() < scenario.history.len() { Transcript::default() } else { transcript }
+    let kept = Kept { turns: transcript.turns.len(), ending: transcript.ending };
+    if kept.turns < scenario.history.len() { Kept::default() } else { kept }
 }

@@ -6,6 +6,7 @@ mod endpoints;
 mod guards;
 mod retries;
 mod served;
+mod storage;
 #[path = "../support/mod.rs"]
 mod support;
 

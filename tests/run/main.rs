@@ -12,9 +12,11 @@ mod judge;
 mod log;
 mod messages;
 mod outcomes;
+mod output;
 #[cfg(unix)]
 mod reported;
 mod sandbox;
+mod store;
 mod trajectory;
 mod verdict;
 mod words;

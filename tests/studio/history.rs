@@ -118,7 +118,7 @@ fn only_a_whole_run_becomes_the_baseline_and_replacing_one_is_confirmed() {
 #[test]
 fn an_incomplete_run_is_resumed_where_it_stopped() {
     let shop = Shop::with_a_regression();
-    let mut run = shop.store().run_with_transcripts(BAD).unwrap();
+    let mut run = shop.store().run(BAD).unwrap();
     run.conversations.remove(1);
     run.sum_up();
     shop.store().save(&run).unwrap();

@@ -2,7 +2,7 @@
 
 use etude::home::{Home, project_of};
 use etude::record::RunHeader;
-use etude::report::json::read_runs;
+use etude::report::file::read_runs;
 use etude::store::{Scope, Store};
 use serde_json::{Value, json};
 
@@ -30,20 +30,18 @@ impl Shop {
         self.write("shop.md", prompt);
         let mut command = self.project.command(&format!("run scenarios --format json {flags}"));
         let report = command.env("ETUDE_HOME", self.project.home().with_file_name("elsewhere")).output().unwrap();
-        let mut run = read_runs(&String::from_utf8(report.stdout).unwrap()).unwrap().remove(0);
+        let mut run = read_runs(&report.stdout[..]).unwrap().remove(0);
         let header = &mut run.header;
         (header.id, header.project, header.from_file) = (id.into(), project_of(&self.project.dir()), false);
         header.duration_ms = 0;
         for conversation in &mut run.conversations {
             conversation.latencies_ms.fill(1200);
-            let turns = conversation
-                .transcript
-                .iter_mut()
-                .flat_map(|transcript| &mut std::sync::Arc::make_mut(transcript).turns);
-            for turn in turns {
+            let mut transcript = std::sync::Arc::unwrap_or_clone(conversation.read_transcript().unwrap());
+            for turn in &mut transcript.turns {
                 turn.latency_ms = 1200;
                 turn.steps.iter_mut().for_each(|step| step.duration_ms = 10);
             }
+            conversation.transcript = Some(transcript.into());
         }
         run.sum_up();
         self.store().save(&run).unwrap();

@@ -113,3 +113,14 @@ fn a_read_only_tool_runs_for_real_when_the_command_line_says_so() {
     let mut pty = Pty::start(&shop.project, (160, 48), env!("CARGO_BIN_EXE_etude"), &["--live-tools"]);
     pty.sees("read-only tools are live").press("r").sees("live · turn 2").sees("really shipped");
 }
+
+#[test]
+fn a_copy_of_the_one_file_holds_the_runs_of_a_closed_studio() {
+    let shop = Shop::new();
+    let mut pty = studio(&shop);
+    // While another program has the store open, SQLite leaves the log where it is.
+    let other = shop.project.database();
+    other.execute_batch("SELECT count(*) FROM runs").unwrap();
+    pty.press("r").sees("passed in").press("q").ends_restored(0);
+    assert_eq!(shop.project.runs_in_a_copy(), 1);
+}

@@ -53,12 +53,52 @@ impl Project {
         self.root.path().join("home")
     }
 
-    /// All that Etude has written to its own folder, for finding what must not be there.
+    /// All that Etude has written to its own folder, for finding what must not be there. It holds the bytes of every
+    /// file, and what each compressed value in the store says.
     pub fn stored_text(&self) -> String {
         let files = ignore::WalkBuilder::new(self.home()).standard_filters(false).build().flatten();
-        let bytes: Vec<u8> = files.flat_map(|file| std::fs::read(file.path()).unwrap_or_default()).collect();
+        let mut bytes: Vec<u8> = files.flat_map(|file| std::fs::read(file.path()).unwrap_or_default()).collect();
         assert!(!bytes.is_empty());
+        bytes.extend(self.decompressed());
         String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    pub fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.home().join("etude.db")).unwrap()
+    }
+
+    pub fn store_bytes(&self) -> u64 {
+        self.home().join("etude.db").metadata().unwrap().len()
+    }
+
+    /// The number of runs in a copy of `etude.db` alone. Another process makes the copy, since closing the file here
+    /// would end this one's locks on it.
+    pub fn runs_in_a_copy(&self) -> usize {
+        let script = r#"mkdir -p ../copy; cp "$ETUDE_HOME/etude.db" ../copy; ETUDE_HOME=../copy etude runs --all --limit 999 --format json"#;
+        self.shell(&[], script).exits(0).json().as_array().unwrap().len()
+    }
+
+    /// It names no table or column, so that it sees those that are added later.
+    fn decompressed(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let database = self.database();
+        let dictionary = include_bytes!("../../src/store/dictionary.bin");
+        let mut columns = database
+            .prepare(
+                "SELECT tables.name, columns.name FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns
+                 WHERE tables.type = 'table' AND columns.name != 'digest'",
+            )
+            .unwrap();
+        for names in columns.query_map([], |row| <(String, String)>::try_from(row)).unwrap() {
+            let (table, column) = names.unwrap();
+            let query = format!("SELECT `{column}` FROM {table} WHERE typeof(`{column}`) = 'blob'");
+            for packed in database.prepare(&query).unwrap().query_map([], |row| row.get::<_, Vec<u8>>(0)).unwrap() {
+                let packed = packed.unwrap();
+                let mut plain = zstd::Decoder::with_dictionary(&packed[..], dictionary).unwrap();
+                std::io::copy(&mut plain, &mut bytes).unwrap();
+            }
+        }
+        bytes
     }
 
     pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> &Self {
@@ -74,10 +114,23 @@ impl Project {
 
     /// `args` are split as a shell would split them.
     pub fn command(&self, args: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_etude"));
-        command.args(shell_words::split(args).unwrap()).current_dir(self.dir()).stdin(Stdio::null());
-        command.env_clear().envs(self.env.iter().cloned());
+        let mut command = self.program(env!("CARGO_BIN_EXE_etude"));
+        command.args(shell_words::split(args).unwrap());
         command
+    }
+
+    pub fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(name);
+        command.current_dir(self.dir()).stdin(Stdio::null()).env_clear().envs(self.env.iter().cloned());
+        command
+    }
+
+    /// Runs a script in which `etude` is the binary, until a line of it fails. `through` is a program that starts it.
+    pub fn shell(&self, through: &[&str], script: &str) -> Outcome {
+        let script = format!("set -e; etude() {{ \"$ETUDE\" \"$@\"; }}\n{script}");
+        let mut command = self.program("env");
+        command.args(through).args(["sh", "-c", &script]).env("ETUDE", env!("CARGO_BIN_EXE_etude"));
+        command.output().unwrap().into()
     }
 
     pub fn etude(&self, args: &str) -> Outcome {

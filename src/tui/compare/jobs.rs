@@ -68,8 +68,8 @@ impl Job {
                 let found = find(&workflows.store, &project, &suite, choice, since);
                 Ok(Message::Compare(News::Compared(ticket, found.map(Box::new))))
             }),
-            Self::Align(plays) => worker.compute(move |workflows| {
-                let sides = Sides::read(&workflows.store, &plays);
+            Self::Align(plays) => worker.compute(move |_| {
+                let sides = Sides::read(&plays);
                 Ok(Message::Compare(News::Aligned(plays, sides)))
             }),
             Self::Settle(job) => worker.spawn(job.run(worker.workflows.clone(), worker.post.clone())),

@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use crate::compare::{self, AlignedRow, Alignment, Argument, CallCell, Cell};
 use crate::report::comparison::joined;
-use crate::store::Store;
 use crate::text::excerpt;
 use crate::transcript::{Status, Transcript};
 use crate::tui::inspector::{name, verdict};
@@ -37,8 +36,8 @@ pub struct Sides {
 }
 
 impl Sides {
-    pub(super) fn read(store: &Store, plays: &[Option<Play>; 2]) -> Result<Self> {
-        let [old, new] = plays.each_ref().map(|play| play.as_ref().map(|play| play.transcript(store)).transpose());
+    pub(super) fn read(plays: &[Option<Play>; 2]) -> Result<Self> {
+        let [old, new] = plays.each_ref().map(|play| play.as_ref().map(Play::transcript).transpose());
         let transcripts = [old?.unwrap_or_default(), new?.unwrap_or_default()];
         Ok(Self { alignment: Alignment::of(&transcripts[0], &transcripts[1]), transcripts })
     }

@@ -77,7 +77,7 @@ impl Job {
                 with_store(worker, move |store| Ok(News::Opened(run.clone(), OpenRun::read(store, &run))))
             }
             Self::Transcript(play) => {
-                with_store(worker, move |store| Ok(News::Transcript(play.clone(), play.transcript(store))));
+                with_store(worker, move |_| Ok(News::Transcript(play.clone(), play.transcript())));
             }
             Self::Records(runs, ids) => with_store(worker, move |store| {
                 let records = ids.into_iter().map(|id| record_of(store, &runs, &id).map(|record| (id, record)));

@@ -162,7 +162,7 @@ impl Board {
         let Some(play) = self.play_mut(run_id, &key) else { return };
         *play = Play {
             repeat: key.repeat,
-            transcript: result.transcript.take(),
+            transcript: result.transcript.take().and_then(|transcript| transcript.held()),
             result: Some(result.into()),
             activity: None,
         };

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use indexmap::IndexMap;
 
 use crate::record::{Conversation, Origin, Run, RunHeader, Tally};
-use crate::report::json::read_runs;
+use crate::report::file::read_runs;
 use crate::store::{Scope, Store};
 use crate::suite::Scenario;
 use crate::transcript::Transcript;
@@ -19,7 +19,8 @@ pub const RECENT_RUNS: u32 = 1000;
 static RECORDINGS: LazyLock<Vec<Arc<OpenRun>>> = LazyLock::new(|| {
     let reports =
         [include_str!("../../../assets/recordings/after.json"), include_str!("../../../assets/recordings/before.json")];
-    let runs = reports.into_iter().flat_map(|report| read_runs(report).expect("the recordings are sound reports"));
+    let runs =
+        reports.into_iter().flat_map(|report| read_runs(report.as_bytes()).expect("the recordings are sound reports"));
     runs.map(|run| Arc::new(OpenRun::new(run))).collect()
 });
 
@@ -136,11 +137,9 @@ impl Play {
         &self.of.scenarios[&self.result().key.scenario_id].scenario
     }
 
-    pub fn transcript(&self, store: &Store) -> Result<Arc<Transcript>> {
-        match &self.result().transcript {
-            Some(transcript) => Ok(transcript.clone()),
-            None => Ok(store.transcript(&self.of.header().id, &self.result().key)?.into()),
-        }
+    /// It blocks too.
+    pub fn transcript(&self) -> Result<Arc<Transcript>> {
+        self.result().read_transcript()
     }
 }
 

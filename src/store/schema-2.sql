@@ -1,11 +1,20 @@
--- JSON columns hold the serde form of the types in `record`, `suite` and `transcript`.
+-- JSON is the serde form of the types in `record`, `suite` and `transcript`. Every BLOB but a digest is compressed.
 
--- Runs of an unchanged suite share one snapshot.
-CREATE TABLE snapshots (
-    digest TEXT PRIMARY KEY,
-    suite TEXT NOT NULL
+-- JSON texts, each stored once. A blob has a gap for each of its parts.
+CREATE TABLE blobs (
+    id INTEGER PRIMARY KEY,
+    digest BLOB NOT NULL UNIQUE,
+    data BLOB NOT NULL
 );
 
+CREATE TABLE parts (
+    whole INTEGER NOT NULL REFERENCES blobs ON DELETE CASCADE,
+    position INTEGER NOT NULL,
+    part INTEGER NOT NULL,
+    PRIMARY KEY (whole, position)
+) WITHOUT ROWID;
+
+-- `agent` and `snapshot` are blobs.
 CREATE TABLE runs (
     seq INTEGER PRIMARY KEY AUTOINCREMENT,
     id TEXT NOT NULL UNIQUE,
@@ -13,27 +22,29 @@ CREATE TABLE runs (
     suite TEXT NOT NULL,
     origin TEXT NOT NULL,
     started_ms INTEGER NOT NULL,
-    snapshot TEXT NOT NULL REFERENCES snapshots,
-    header TEXT NOT NULL
+    agent INTEGER NOT NULL,
+    snapshot INTEGER NOT NULL,
+    header BLOB NOT NULL
 );
 CREATE INDEX runs_by_project ON runs (project, seq);
 CREATE INDEX runs_by_suite ON runs (project, suite, seq);
-CREATE INDEX runs_by_snapshot ON runs (snapshot);
 
--- Finished conversations, without their transcripts.
+-- Finished conversations. `transcript` is a blob, or null when nothing was said. Here and in `turns`, `run` is no
+-- foreign key, so that a full disk can be pruned a few rows at a time.
 CREATE TABLE conversations (
-    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    run INTEGER NOT NULL,
     scenario_id TEXT NOT NULL,
     repeat INTEGER NOT NULL,
     status TEXT NOT NULL,
     score REAL,
-    result TEXT NOT NULL,
+    transcript INTEGER,
+    result BLOB NOT NULL,
     PRIMARY KEY (run, scenario_id, repeat)
 );
 
--- Written as each turn finishes. The last turn of a conversation that has ended says why.
+-- The turns of unfinished conversations, written as each is played. The last turn of one that has ended says why.
 CREATE TABLE turns (
-    run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    run INTEGER NOT NULL,
     scenario_id TEXT NOT NULL,
     repeat INTEGER NOT NULL,
     position INTEGER NOT NULL,
@@ -42,12 +53,13 @@ CREATE TABLE turns (
     PRIMARY KEY (run, scenario_id, repeat, position)
 );
 
+-- `agent` is a blob.
 CREATE TABLE agents (
     project TEXT NOT NULL,
     suite TEXT NOT NULL,
     version TEXT NOT NULL,
     first_run_ms INTEGER NOT NULL,
-    agent TEXT NOT NULL,
+    agent INTEGER NOT NULL,
     PRIMARY KEY (project, suite, version)
 );
 
@@ -71,7 +83,7 @@ CREATE TABLE replies (
     expires_ms INTEGER NOT NULL,
     request TEXT NOT NULL,
     status INTEGER NOT NULL,
-    body TEXT NOT NULL
+    body BLOB NOT NULL
 );
 CREATE INDEX replies_by_expiry ON replies (expires_ms);
 

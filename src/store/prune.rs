@@ -1,0 +1,74 @@
+//! Deletes old runs, and whatever only they used.
+//!
+//! It goes in steps that each give their room back to the disk, so it works when there is almost none. A run goes
+//! whole in the first step, and the next prune clears away what an interrupted one left.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rusqlite::{Connection, params};
+
+use super::error::Attempt;
+use super::{Store, blobs};
+
+/// The rows and pages of one step. Other programs wait for the store while it lasts.
+const LARGEST_STEP: u32 = 1 << 14;
+
+impl Store {
+    /// Deletes runs that started before `before`, except baselines, runs that hold a lease and the latest `keep` of
+    /// each suite. Agent versions stay. Returns the number deleted.
+    pub fn prune(&self, project: Option<&str>, before: Timestamp, keep: u32) -> Result<usize> {
+        const OLD: &str = "SELECT id FROM (
+                SELECT seq, id, started_ms, row_number() OVER (
+                    PARTITION BY project, suite, origin = 'replay' ORDER BY seq DESC) AS recency
+                FROM runs WHERE ?1 IS NULL OR project = ?1)
+            WHERE started_ms < ?2 AND recency > ?3 AND seq NOT IN (SELECT run FROM baselines)";
+        let deleted = self.in_steps(|most| {
+            // No run can be resumed between being found idle and being gone.
+            let leases = self.freeze_leases()?;
+            self.database().delete(|db| {
+                let mut old = db.prepare_cached(OLD)?;
+                let old = old.query_map(params![project, before.as_millisecond(), keep], |row| row.get(0))?;
+                let old: Vec<String> = old.collect::<Result<_, _>>()?;
+                let mut delete = db.prepare_cached("DELETE FROM runs WHERE id = ?")?;
+                let idle = old.iter().filter(|id| !leases.is_held(id)).take(most as usize);
+                idle.map(|id| Ok(delete.execute([id])?)).sum()
+            })
+        })?;
+        self.in_steps(|most| self.database().delete(|db| Ok(delete_leftovers(db, most)? + shrink(db, most)?)))?;
+        let database = self.database();
+        database.compact();
+        database.checkpoint();
+        Ok(deleted)
+    }
+
+    /// Repeats `step` until it finds nothing to do, with smaller steps while the disk is full. Returns their sum.
+    fn in_steps(&self, step: impl Fn(u32) -> Attempt<usize>) -> Result<usize> {
+        let (mut most, mut done) = (LARGEST_STEP, 0);
+        loop {
+            match step(most) {
+                Ok(0) => return Ok(done),
+                Ok(more) => (done, most) = (done + more, LARGEST_STEP.min(most * 2)),
+                Err(failure) if failure.may_be_a_full_disk() && self.database().reserve.release() => {}
+                Err(failure) if failure.may_be_a_full_disk() && most > 1 => most = most.div_ceil(4),
+                Err(failure) => return self.explained(Err(failure)),
+            }
+            self.checkpoint();
+        }
+    }
+}
+
+fn delete_leftovers(db: &Connection, most: u32) -> Attempt<usize> {
+    for table in ["turns", "conversations"] {
+        let orphans = format!("SELECT rowid FROM {table} WHERE run NOT IN (SELECT seq FROM runs) LIMIT ?");
+        if let deleted @ 1.. = db.execute(&format!("DELETE FROM {table} WHERE rowid IN ({orphans})"), [most])? {
+            return Ok(deleted);
+        }
+    }
+    blobs::delete_unused(db, most)
+}
+
+/// Gives up to `most` free pages back to the disk.
+fn shrink(db: &Connection, most: u32) -> Attempt<usize> {
+    let mut vacuum = db.prepare(&format!("PRAGMA incremental_vacuum({most})"))?;
+    vacuum.query_map([], |_| Ok(1))?.map(|page| Ok(page?)).sum()
+}
