@@ -11,6 +11,7 @@ use super::web::Web;
 use crate::grade::{ExaminerModel, Grader};
 use crate::provider::{Model, Preparing, ProviderError, Providers};
 use crate::record::Run;
+use crate::secrets;
 use crate::suite::{ByRole, Examiner, Role, Scenario, Suite, Vars};
 use crate::transcript::{Fault, FaultSource};
 
@@ -107,7 +108,7 @@ impl Harness {
         let Ok(toolbox) = self.toolbox().await else { return };
         let agent = Arc::make_mut(&mut Arc::make_mut(&mut run.suite).agent);
         for (server, listed) in agent.mcp.iter_mut().zip(&toolbox.listed) {
-            server.tools = Some(listed.clone());
+            server.tools = Some(secrets::for_replays(listed).into_owned());
         }
         run.header.agent_version = agent.version();
     }

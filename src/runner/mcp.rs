@@ -65,8 +65,7 @@ impl Connection {
             parameters: standard_schema(Value::Object(tool.input_schema.as_ref().clone())),
             ..Tool::default()
         };
-        // The list is stored as a part of the agent, whose replays have to be sent the same.
-        Ok(secrets::masked(&listed.into_iter().map(definition).collect::<Vec<_>>()).into_owned())
+        Ok(secrets::for_models(&listed.into_iter().map(definition).collect::<Vec<_>>()).into_owned())
     }
 
     pub async fn call(&self, call: &ToolCall, limit: Duration) -> Result<Answer> {

@@ -37,6 +37,8 @@ struct Secret {
 #[derive(Clone, Copy, PartialEq)]
 enum Audience {
     People,
+    /// Stored data that may be sent again, in which an address that is only an example has to stay as it is.
+    Replays,
     Models,
 }
 
@@ -130,6 +132,11 @@ pub fn masked<T: Clone + Serialize + DeserializeOwned>(data: &T) -> Cow<'_, T> {
     Audience::People.masked(data)
 }
 
+/// As [`masked`], but only for the secrets whose values are known.
+pub fn for_replays<T: Clone + Serialize + DeserializeOwned>(data: &T) -> Cow<'_, T> {
+    Audience::Replays.masked(data)
+}
+
 /// `data` as a model may be sent it, which is without the keys given to [`guard`].
 pub fn for_models<T: Clone + Serialize + DeserializeOwned>(data: &T) -> Cow<'_, T> {
     Audience::Models.masked(data)
@@ -137,7 +144,7 @@ pub fn for_models<T: Clone + Serialize + DeserializeOwned>(data: &T) -> Cow<'_, 
 
 impl Audience {
     fn is_denied(self, secret: &Secret) -> bool {
-        self == Self::People || secret.is_guarded
+        self != Self::Models || secret.is_guarded
     }
 
     fn mask(self, mut text: String) -> String {
@@ -185,7 +192,7 @@ fn passwords_in(text: &str) -> impl Iterator<Item = Range<usize>> {
         let start = at + mark.len();
         let (login, _) = text[start..].split(ends_server).next()?.rsplit_once('@')?;
         let (user, password) = login.split_once(':')?;
-        let is_open = password.is_empty() || password == MASK || password.starts_with("${");
+        let is_open = ["", MASK, "password", "PASSWORD"].contains(&password) || password.starts_with("${");
         (!is_open).then(|| start + user.len() + 1..start + login.len())
     })
 }

@@ -30,9 +30,9 @@ impl Typed {
         match login.map(|(login, _)| login).filter(|login| !reads_environment(login)) {
             Some(login) => {
                 self.found.push(login.split_once(':').map_or(login, |(_, password)| password).into());
-                self.address(&url.replacen(&format!("{login}@"), "", 1))
+                self.address(&url.replacen(&format!("{login}@"), "", 1), |_| true)
             }
-            None => self.address(url),
+            None => self.address(url, |_| true),
         }
     }
 
@@ -101,19 +101,22 @@ impl Typed {
         if has_the_shape_of_a_key(word) {
             self.hide(word) + &text[word.len()..]
         } else if word.contains("://") && !word.contains(char::is_whitespace) {
-            self.address(word) + &text[word.len()..]
+            let found = self.found.len();
+            let shown = self.address(word, |value| core(value).is_some());
+            if self.found.len() == found { text.into() } else { shown + &text[word.len()..] }
         } else {
             replace(text, passwords_in(text), |password| self.hide(password))
         }
     }
 
-    fn address(&mut self, address: &str) -> String {
+    /// `may_be_key` is asked about each value of the query whose name allows it.
+    fn address(&mut self, address: &str, may_be_key: fn(&str) -> bool) -> String {
         let (place, query) = address.split_once('?').unwrap_or((address, ""));
         let mut shown = replace(place, passwords_in(place), |password| self.hide(password));
         for (at, pair) in query.split_terminator('&').enumerate() {
             shown += if at == 0 { "?" } else { "&" };
             shown += &match pair.split_once('=') {
-                Some((name, value)) if may_carry_a_secret(name) => {
+                Some((name, value)) if may_carry_a_secret(name) && may_be_key(value) => {
                     // What follows may be the rest of a shell's line.
                     let (value, rest) = value.split_at(value.find([';', '`', '(', '\'', '"']).unwrap_or(value.len()));
                     format!("{name}={}{rest}", self.hide(value))
@@ -208,9 +211,9 @@ mod tests {
     #[test]
     fn data_loses_its_credentials_and_nothing_else() {
         let plain = json!({"prompt_cache_key": "shop-support-1", "country_code": "PT-11-lisbon", "key": "question",
-            "token": "{{token}}", "secret": "${SECRET}", "author": "ines.santos"});
+            "token": "{{token}}", "secret": "${SECRET}", "author": "ines.santos", "page": "https://shop.example/?design=2&"});
         assert_eq!(Typed::default().field("", &plain), plain);
-        let typed = json!({"auth": {"apiKey": "abcd-1234", "password": "pw"}, "db": ["redis://:pw@h?token=t&v=2"]});
+        let typed = json!({"auth": {"apiKey": "abcd-1234", "password": "pw"}, "db": ["redis://:pw@h?token=abcd-1234&v=2"]});
         let shown = json!({"auth": {"apiKey": MASK, "password": MASK}, "db": ["redis://:[key]@h?token=[key]&v=2"]});
         assert_eq!(Typed::default().field("", &typed), shown);
     }

@@ -8,6 +8,7 @@ mod caller;
 mod checks;
 mod durability;
 mod import;
+mod inert;
 mod judge;
 mod log;
 mod messages;
