@@ -11,6 +11,7 @@ use crate::record::Run;
 use crate::report::text::{self, Pen};
 use crate::report::{Subject, html, json, junit, markdown};
 use crate::suite::Suite;
+use crate::text::{Inert, Notation};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
@@ -20,6 +21,16 @@ pub enum Format {
     #[value(alias = "md")]
     Markdown,
     Html,
+}
+
+impl Format {
+    fn notation(self) -> Notation {
+        match self {
+            Self::Text | Self::Markdown => Notation::Text,
+            Self::Json => Notation::Json,
+            Self::Junit | Self::Html => Notation::Markup,
+        }
+    }
 }
 
 /// These hold text, or whatever `--format` says.
@@ -97,13 +108,14 @@ impl Output {
     ) -> Result<()> {
         self.check()?;
         for (path, format) in self.targets() {
-            let write = |out: &mut dyn Write| match format {
+            let render = |out: &mut dyn Write| match format {
                 Format::Text => text(out, path.map_or_else(|| pen_for(&std::io::stdout()), |_| Pen { colour: false })),
                 Format::Json => json::report(out, subjects),
                 Format::Junit => junit::report(out, subjects),
                 Format::Markdown => Ok(out.write_all(markdown::report(subjects).as_bytes())?),
                 Format::Html => html::report(out, subjects),
             };
+            let write = |out: &mut dyn Write| write_inert(out, format.notation(), render);
             match path {
                 Some(path) => destination::to_file(path, write)?,
                 None => destination::to_stdout(write)?,
@@ -162,10 +174,21 @@ pub fn pen_for(stream: &impl IsTerminal) -> Pen {
 
 pub fn json(value: &impl Serialize) -> Result<String> {
     let mut text = Vec::new();
-    json::write(&mut text, value)?;
+    write_inert(&mut text, Notation::Json, |out| json::write(out, value))?;
     Ok(String::from_utf8(text)?)
 }
 
 pub fn print(bytes: &[u8]) -> Result<()> {
-    destination::to_stdout(|out| Ok(out.write_all(bytes)?))
+    destination::to_stdout(|out| write_inert(out, Notation::Text, |out| Ok(out.write_all(bytes)?)))
+}
+
+/// Files are made inert too, since they get printed.
+fn write_inert(
+    out: &mut dyn Write,
+    notation: Notation,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    let mut out = Inert::new(out, notation);
+    write(&mut out)?;
+    Ok(out.flush()?)
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::json::{Detail, RunReport};
 use crate::record::Run;
+use crate::text::{Notation, inert};
 
 const KEPT: [&str; 11] = [
     "scenario_id",
@@ -24,7 +25,7 @@ const KEPT: [&str; 11] = [
 pub fn file(runs: &[Run]) -> Result<String> {
     let mut reports = runs.iter().map(slim).collect::<Result<Vec<_>>>()?;
     let whole = if reports.len() == 1 { reports.remove(0) } else { reports.into() };
-    Ok(laid_out(&whole, "", 0) + "\n")
+    Ok(inert(&laid_out(&whole, "", 0), Notation::Json).into_owned() + "\n")
 }
 
 fn slim(run: &Run) -> Result<Value> {

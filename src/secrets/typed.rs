@@ -213,7 +213,8 @@ mod tests {
         let plain = json!({"prompt_cache_key": "shop-support-1", "country_code": "PT-11-lisbon", "key": "question",
             "token": "{{token}}", "secret": "${SECRET}", "author": "ines.santos", "page": "https://shop.example/?design=2&"});
         assert_eq!(Typed::default().field("", &plain), plain);
-        let typed = json!({"auth": {"apiKey": "abcd-1234", "password": "pw"}, "db": ["redis://:pw@h?token=abcd-1234&v=2"]});
+        let typed =
+            json!({"auth": {"apiKey": "abcd-1234", "password": "pw"}, "db": ["redis://:pw@h?token=abcd-1234&v=2"]});
         let shown = json!({"auth": {"apiKey": MASK, "password": MASK}, "db": ["redis://:[key]@h?token=[key]&v=2"]});
         assert_eq!(Typed::default().field("", &typed), shown);
     }

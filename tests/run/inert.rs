@@ -3,7 +3,8 @@
 use crate::project;
 use crate::support::{ModelServer, Say};
 
-const SAID: &str = "Hi\n::error::one\n  ::stop-commands::two ##[error]three ##vso[task.complete]four \u{9b}2J \u{202e}five";
+const SAID: &str =
+    "Hi\n::error::one\n  ::stop-commands::two ##[error]three ##vso[task.complete]four \u{9b}2J \u{202e}five";
 
 #[track_caller]
 fn assert_inert(printed: &str) {
@@ -15,7 +16,7 @@ fn assert_inert(printed: &str) {
 fn a_reply_is_inert_in_every_format_and_whole_in_json() {
     let server = ModelServer::start(|_| Say::text(SAID));
     let project = project(&server, "scenarios: [{id: '##[id]', turns: [Hi], must_contain: Bye}]");
-    project.write("s.agent.yaml", format!("model: openai/agent\nprompt: {}", serde_json::json!(SAID)));
+    project.write("s.agent.yaml", "model: openai/agent\nprompt_file: s.md").write("s.md", SAID);
     let formats = ["text", "json", "junit", "markdown", "html"].map(|format| format!("show latest --format {format}"));
     let others = ["versions show latest", "versions show latest --format json", "promote latest -o baseline.json"];
     for command in ["run s.yaml"].into_iter().chain(formats.iter().map(String::as_str)).chain(others) {
