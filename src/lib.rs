@@ -8,7 +8,7 @@ pub mod server;
 
 pub mod report;
 
-pub mod workflow;
+mod workflow;
 
 mod runner;
 
@@ -20,7 +20,7 @@ pub mod store;
 
 pub mod provider;
 
-pub mod config;
+mod config;
 
 pub mod record;
 
@@ -29,11 +29,11 @@ pub mod suite;
 pub mod formats;
 pub mod transcript;
 
-pub mod process;
+mod process;
 
 mod log;
 
-pub mod secrets;
+mod secrets;
 
 pub mod home;
 

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::Exit;
 use super::lookup::{RUN_HELP, as_file, find_run, runs_in_file, store_and_project};
 use super::output::{self, Output};
 use super::played::Played;
+use super::{Exit, worst};
 use crate::compare::Verdict;
 use crate::record::Run;
 use crate::report::{Purpose, baseline, wording};
-use crate::store::Scope;
+use crate::store::{Scope, Store};
 use crate::text::printable;
 use crate::{suite, workflow};
 
@@ -43,52 +43,86 @@ pub struct PromoteArgs {
 
 pub fn compare(args: &CompareArgs) -> Result<Exit> {
     let (store, project) = store_and_project()?;
+    let mut pairs = pairs_of_a_folder(&store, &project, args)?;
+    if pairs.is_empty() {
+        pairs.push(one_pair(&store, &project, args)?);
+    }
+    let (mut played, mut hints) = (Vec::new(), Vec::new());
+    for (old, new) in pairs {
+        let comparison = workflow::compare_runs(&store, &old, &new)?;
+        let is_open = comparison.verdict == Verdict::Inconclusive
+            && !comparison.unsettled.is_empty()
+            && comparison.replays.is_none();
+        if is_open && new.suite.agent.kind != suite::AgentKind::Unknown && !new.header.project.is_empty() {
+            let old = shell_words::quote(if as_file(&args.old).is_some() { &args.old } else { &old.header.id });
+            hints.push(format!(
+                "To settle it with replays: etude run SUITE --resume {} --baseline {old}",
+                new.header.id
+            ));
+        }
+        played.push(Played::load(&store, new, Some((old, comparison, Purpose::Compare)), &args.output)?);
+    }
+    let subjects: Vec<_> = played.iter().map(Played::subject).collect();
+    args.output.report(&subjects, false)?;
+    hints.iter().for_each(|hint| tell!("{}", printable(hint)));
+    Ok(worst(subjects.iter().map(|subject| subject.conclusion().exit_code)))
+}
+
+/// After a command that played several suites, `latest` means them all. Otherwise this is empty.
+fn pairs_of_a_folder(store: &Store, project: &str, args: &CompareArgs) -> Result<Vec<(Run, Run)>> {
+    let mut latest =
+        if args.new == "latest" && args.suite.is_none() { workflow::latest_runs(store, project)? } else { Vec::new() };
+    latest.dedup_by(|earlier, later| earlier.suite == later.suite);
+    let mut baselines = match as_file(&args.old) {
+        _ if latest.len() < 2 => return Ok(Vec::new()),
+        Some(path) => runs_in_file(path)?,
+        None if args.old == "baseline" => {
+            let headers = store.baselines(Scope { project: Some(project), suite: None })?;
+            headers.iter().map(|header| store.run(&header.id)).collect::<Result<_>>()?
+        }
+        None => return Ok(Vec::new()),
+    };
+    let mut pairs = Vec::new();
+    for new in latest.iter().rev() {
+        match baselines.extract_if(.., |old| old.header.suite == new.suite).next() {
+            Some(old) => pairs.push((old, store.run(&new.id)?)),
+            None => tell!("No baseline for {}.", printable(&new.suite)),
+        }
+    }
+    Ok(pairs)
+}
+
+fn one_pair(store: &Store, project: &str, args: &CompareArgs) -> Result<(Run, Run)> {
     let find = |reference: &str, other: Option<&Run>| {
         let suite = args.suite.as_deref().or(other.map(|run| run.header.suite.as_str()));
-        find_run(&store, reference, Scope { project: Some(&project), suite })
+        find_run(store, reference, Scope { project: Some(project), suite })
     };
     // The more definite of the two says which suite the other is of.
-    let (old, new) = if matches!(&*args.new, "latest" | "baseline") && !matches!(&*args.old, "latest" | "baseline") {
+    Ok(if matches!(&*args.new, "latest" | "baseline") && !matches!(&*args.old, "latest" | "baseline") {
         let old = find(&args.old, None).or_else(|_| find(&args.old, find(&args.new, None).ok().as_ref()))?;
         let new = find(&args.new, Some(&old)).ok().filter(|new| new.header.id != old.header.id);
         (old, new.map_or_else(|| find(&args.new, None), Ok)?)
     } else {
         let new = find(&args.new, None)?;
         (find(&args.old, Some(&new))?, new)
-    };
-    let comparison = workflow::compare_runs(&store, &old, &new)?;
-    let verdict = comparison.verdict;
-    let can_be_settled =
-        verdict == Verdict::Inconclusive && !comparison.unsettled.is_empty() && comparison.replays.is_none();
-    let hint = (can_be_settled && new.suite.agent.kind != suite::AgentKind::Unknown && !new.header.project.is_empty())
-        .then(|| {
-            let old = shell_words::quote(if as_file(&args.old).is_some() { &args.old } else { &old.header.id });
-            format!("To settle it with replays: etude run SUITE --resume {} --baseline {old}", new.header.id)
-        });
-    let played = Played::load(&store, new, Some((old, comparison, Purpose::Compare)), &args.output)?;
-    args.output.report(&[played.subject()], false)?;
-    hint.inspect(|hint| tell!("{}", printable(hint)));
-    Ok(verdict.exit_code())
+    })
 }
 
 pub fn promote(args: &PromoteArgs) -> Result<Exit> {
     let (store, project) = store_and_project()?;
-    let mut run = find_run(&store, &args.run, Scope { project: Some(&project), suite: args.suite.as_deref() })?;
+    let is_of_project = args.run == "latest" && args.suite.is_none();
+    let latest = if is_of_project { workflow::latest_runs(&store, &project)? } else { Vec::new() };
+    workflow::check_promotable_together(&latest)?;
+    let mut runs: Vec<Run> = latest.iter().map(|header| store.run(&header.id)).collect::<Result<_>>()?;
     let mut in_file = args.output.as_deref().map(baselines_in).transpose()?.unwrap_or_default();
-    if !store.has_run(&run.header.id)? {
-        run.header.project = project;
-        store.save(&run)?;
-    }
-    let mut runs = vec![run];
-    // A folder is run as one, so it is promoted as one.
-    if args.run == "latest" && args.suite.is_none() {
-        for other in workflow::with_its_series(&store, &runs[0].header)? {
-            if runs.iter().all(|run| run.header.suite != other.suite) {
-                runs.push(store.run(&other.id)?);
-            }
+    if runs.is_empty() {
+        let mut run = find_run(&store, &args.run, Scope { project: Some(&project), suite: args.suite.as_deref() })?;
+        if !store.has_run(&run.header.id)? {
+            run.header.project = project;
+            store.save(&run)?;
         }
+        runs.push(run);
     }
-    runs.iter().try_for_each(|run| workflow::check_promotable(&run.header))?;
     let mut said = String::new();
     for run in runs.into_iter().rev() {
         let header = &run.header;

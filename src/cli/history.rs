@@ -76,7 +76,8 @@ pub fn runs(args: &RunsArgs) -> Result<Exit> {
     } else if headers.is_empty() {
         tell!("No runs here yet. `etude run` makes one, and `etude runs --all` lists those of other projects.");
     } else {
-        output::print(text::runs(&headers, &baselines, output::pen_for(&std::io::stdout())).as_bytes())?;
+        let listed = text::runs(&headers, &baselines, |id| store.is_playing(id), output::pen_for(&std::io::stdout()));
+        output::print(listed.as_bytes())?;
     }
     Ok(0)
 }

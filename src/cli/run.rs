@@ -107,7 +107,8 @@ pub async fn run(args: Args) -> Result<Exit> {
     let series = Series { suites: &suites, agents, models, baselines: &baselines, resume, options: args.options() };
     let entries = asking_for_trust(&workflows, || workflows.plan_series(&series))?;
     // The runs must still be there when they are reported.
-    let leases: Vec<_> = entries.iter().map(|entry| entry.plan.lease.clone()).collect();
+    let _leases: Vec<_> = entries.iter().map(|entry| entry.plan.lease.clone()).collect();
+    let planned: Vec<&str> = entries.iter().map(|entry| entry.suite.name.as_str()).collect();
 
     let (cancel, mut played, mut failure) = (progress::interruption(), Vec::new(), None);
     for entry in entries {
@@ -125,9 +126,21 @@ pub async fn run(args: Args) -> Result<Exit> {
 
     let subjects: Vec<Subject<'_>> = played.iter().map(Played::subject).collect();
     args.output.report(&subjects, false)?;
-    subjects.iter().for_each(|subject| suggest_next_step(subject, &args.output));
+    let unplayed = &planned[played.len()..];
+    if !unplayed.is_empty() {
+        tell!("Not played: {}", printable(&some_of(unplayed)));
+    }
+    // Replays that were cut short leave a run that is whole.
+    let was_cut = |subject: &Subject<'_>| {
+        subject.conclusion().exit_code == UNDECIDED
+            && (cancel.is_cancelled() || series.options.budget.refusal().is_some())
+    };
+    for (at, subject) in subjects.iter().enumerate() {
+        let is_cut_short = at + 1 == subjects.len() && (was_cut(subject) || !unplayed.is_empty());
+        suggest_next_step(subject.run, is_cut_short, &args.output);
+    }
     failure.inspect(super::tell_error);
-    let unplayed = (played.len() < leases.len()).then_some(UNDECIDED);
+    let unplayed = (!unplayed.is_empty()).then_some(UNDECIDED);
     Ok(worst(subjects.iter().map(|subject| subject.conclusion().exit_code).chain(unplayed)))
 }
 
@@ -163,17 +176,18 @@ fn only_fault(run: &Run) -> Option<&str> {
     message.filter(|_| only.outcome.status == Status::Error && message == run.header.stopped.as_deref())
 }
 
-fn suggest_next_step(&Subject { run, .. }: &Subject<'_>, output: &Output) {
+fn suggest_next_step(run: &Run, is_cut_short: bool, output: &Output) {
     let id = &run.header.id;
     if let Some(why) = run.header.stopped.as_ref().filter(|_| !output.is_text_on_stdout()) {
         tell!("The run stopped: {}", printable(why));
     }
-    if run.header.status == Status::Incomplete || run.header.summary.errored > 0 {
+    if is_cut_short || run.header.has_work_left() {
         let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect::<Vec<_>>();
         if let Some(at) = words.iter().position(|word| word == "--resume" || word.starts_with("--resume=")) {
             words.drain(at..=at + usize::from(words[at] == "--resume"));
         }
-        let purpose = if run.header.status == Status::Incomplete { "continue it" } else { "retry the errors" };
+        let purpose =
+            if is_cut_short || run.header.status == Status::Incomplete { "continue it" } else { "retry the errors" };
         tell!("To {purpose}: etude {} --resume {id}", shell_words::join(words));
     } else if run.header.summary.failed > 0 {
         tell!("To read the conversations: etude show {id}");

@@ -62,7 +62,7 @@ pub struct RunHeader {
     pub calls_unseen: bool,
     /// Shared by the runs that one command planned, when there are several.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub series: Option<String>,
+    pub series: Option<SeriesMark>,
     /// The run whose conversations this one grades again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub regrades: Option<String>,
@@ -87,6 +87,13 @@ pub enum Origin {
     Recording,
     /// Fresh conversations that the gate played to settle a comparison. Never `latest`.
     Replay,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SeriesMark {
+    pub id: String,
+    /// How many runs the command planned.
+    pub runs: usize,
 }
 
 /// Part `index` (from 1) of `of`.
@@ -223,6 +230,11 @@ impl RunHeader {
     /// It was to play only some of its suite: a selection, a shard or an experiment's plays.
     pub fn is_partial(&self) -> bool {
         self.partial || self.shard.is_some()
+    }
+
+    /// Resuming it would play something: it was cut short, or has errors to try again.
+    pub fn has_work_left(&self) -> bool {
+        self.status == Status::Incomplete || self.summary.errored > 0
     }
 
     /// It has a result for every conversation of its suite.

@@ -126,13 +126,16 @@ pub fn report(out: &mut dyn Write, subjects: &[Subject<'_>]) -> Result<()> {
         gate: subject.versus.filter(|versus| versus.purpose == Purpose::Gate).map(|_| subject.conclusion()),
         ..RunReport::new(subject.run, Detail::Whole)
     });
-    match (subjects, &reports.collect::<Vec<_>>()[..]) {
-        ([Subject { versus: Some(versus), .. }], _) if versus.purpose == Purpose::Compare => {
-            write(out, versus.comparison)
-        }
-        (_, [one]) => write(out, one),
-        (_, several) => write(out, &several),
+    let compared =
+        subjects.iter().filter_map(|subject| subject.versus).filter(|versus| versus.purpose == Purpose::Compare);
+    match compared.map(|versus| versus.comparison).collect::<Vec<_>>() {
+        comparisons if comparisons.is_empty() => write_one_or_array(out, &reports.collect::<Vec<_>>()),
+        comparisons => write_one_or_array(out, &comparisons),
     }
+}
+
+fn write_one_or_array(out: &mut dyn Write, values: &[impl Serialize]) -> Result<()> {
+    if let [one] = values { write(out, one) } else { write(out, &values) }
 }
 
 pub fn write(out: &mut dyn Write, value: &impl Serialize) -> Result<()> {

@@ -82,6 +82,8 @@ pub fn report(out: &mut dyn io::Write, subjects: &[Subject<'_>], transcripts: bo
         if !is_comparison {
             run(out, subject.run, transcripts, pen)?;
             writeln!(out)?;
+        } else if subjects.len() > 1 {
+            writeln!(out, "{}", pen.bold(&subject.run.header.suite))?;
         }
         if let Some(versus) = subject.versus {
             writeln!(out, "{}", comparison::text(versus, subject.run, pen))?;
@@ -148,10 +150,11 @@ fn run(out: &mut dyn io::Write, run: &Run, transcripts: bool, pen: Pen) -> Resul
 }
 
 /// A list of runs. `baselines` are run ids.
-pub fn runs(headers: &[RunHeader], baselines: &[&str], pen: Pen) -> String {
+pub fn runs(headers: &[RunHeader], baselines: &[&str], is_playing: impl Fn(&str) -> bool, pen: Pen) -> String {
     let row = |header: &RunHeader| {
         let summary = &header.summary;
         let marks = [
+            (header.status == Status::Incomplete && is_playing(&header.id)).then_some("playing"),
             baselines.contains(&header.id.as_str()).then_some("baseline"),
             (header.origin != Default::default()).then_some(header.origin.name()),
             header.is_partial().then_some("partial"),

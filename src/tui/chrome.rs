@@ -110,7 +110,9 @@ fn models_line(workspace: &Workspace) -> Line<'static> {
     let named: Vec<_> = Role::ALL.iter().filter_map(|&role| Some((role, workspace.model(role)?))).collect();
     let alike = |a: &(Role, _), b: &(Role, _)| a.1 == b.1 && workspace.is_picked(a.0) == workspace.is_picked(b.0);
     let live = workspace.given.live_tools.then(|| Line::styled("read-only tools are live", WARNING));
-    dotted(live.into_iter().chain(named.chunk_by(alike).map(|roles| {
+    let stored =
+        suite.candidate_version.as_ref().map(|_| Line::styled("candidate_version plays, not the files", WARNING));
+    dotted(stored.into_iter().chain(live).chain(named.chunk_by(alike).map(|roles| {
         let names: Vec<&str> = roles.iter().map(|(role, _)| role.name()).collect();
         let (style, note) = if workspace.is_picked(roles[0].0) { (PLAIN, " (picked)") } else { (MUTED, "") };
         let model = Span::styled(format!("{}{note}", roles[0].1), style);

@@ -16,6 +16,24 @@ pub fn check_promotable(header: &RunHeader) -> Result<()> {
     check_graded(header)
 }
 
+/// The runs of one command are promoted together, so that no suite of a folder goes ungated.
+pub fn check_promotable_together(runs: &[RunHeader]) -> Result<()> {
+    for run in runs {
+        let rivals: Vec<String> =
+            runs.iter().filter(|it| it.suite == run.suite).map(|it| format!("{} ({})", it.id, it.agent)).collect();
+        ensure!(rivals.len() == 1, "the last command played several candidates; name one of {}", some_of(&rivals));
+        check_promotable(run)?;
+        let planned = run.series.as_ref().map_or(1, |series| series.runs);
+        ensure!(
+            runs.len() >= planned,
+            "the last command played {} of its {planned} runs; resume run {}, or name it to promote it alone",
+            runs.len(),
+            run.id
+        );
+    }
+    Ok(())
+}
+
 /// Makes a stored run the one to beat for its suite and project.
 pub fn promote(store: &Store, run_id: &str) -> Result<()> {
     check_promotable(&store.header(run_id)?)?;

@@ -47,7 +47,8 @@ impl<V: Clone + Eq + Hash> Experiment<V> {
         let options = RunOptions { repeats: Some(1), shard: None, origin: Origin::Replay, ..options };
         Self {
             workflows: workflows.clone(),
-            suite: suite.clone(),
+            // Each variant is the agent that it is given.
+            suite: Suite { candidate_version: None, ..suite.clone() },
             options,
             note,
             agent_of,

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::experiment::Experiment;
 use super::{Error, RunOptions, Workflows, examiners};
-use crate::compare::{Comparison, Gate, GateOptions, Replays, Settlement, Side, Strategy, Trial};
+use crate::compare::{Comparison, Gate, GateOptions, Replays, Settlement, Side, Strategy, Trial, Verdict};
 use crate::record::Run;
 use crate::runner::Observer;
 use crate::store::{Lease, Store};
@@ -26,6 +26,8 @@ pub struct GatePlan {
     /// `None` when there is nothing to replay.
     experiment: Option<Experiment<Side>>,
     notes: Vec<String>,
+    /// The verdict that these runs have been given already.
+    settled: Option<Comparison>,
     /// Keeps the candidate's run from being resumed or pruned, unless someone holds it already.
     _lease: Option<Lease>,
 }
@@ -76,9 +78,21 @@ impl Workflows {
         // A program or a service may have changed behind the same name, so only a model's old version can be run.
         let baseline_plays = old.suite.agent.model().is_some();
         let mut gate = Gate::new(Comparison::of(old, new), GateOptions { baseline_plays, confirm_fixes });
-        let mut plan = GatePlan { round: gate.next_round(), gate, experiment: None, notes: Vec::new(), _lease: None };
+        let mut plan = GatePlan {
+            round: gate.next_round(),
+            gate,
+            experiment: None,
+            notes: Vec::new(),
+            settled: None,
+            _lease: None,
+        };
         if !plan.has_replays() {
             return Ok(plan);
+        }
+        // Asking again would cost as much again, and give a regression another chance to pass by luck.
+        let earlier = compare_runs(&self.store, old, new)?;
+        if earlier.replays.is_some() && earlier.verdict != Verdict::Inconclusive && !confirm_fixes {
+            return Ok(GatePlan { round: Vec::new(), settled: Some(earlier), ..plan });
         }
         let mut experiment = self.replays(suite, [old, new], options)?;
         experiment.add(&Side::New)?;
@@ -100,7 +114,9 @@ impl Workflows {
         observer: Arc<dyn GateObserver>,
         cancel: &CancellationToken,
     ) -> Result<Comparison, Error> {
-        let Some(mut experiment) = plan.experiment.take() else { return Ok(plan.gate.comparison(None, None)) };
+        let Some(mut experiment) = plan.experiment.take() else {
+            return Ok(plan.settled.unwrap_or_else(|| plan.gate.comparison(None, None)));
+        };
         let before_round = |gate: &Gate, so_far: &Experiment<Side>, conversations| {
             observer.round(conversations, &gate.comparison(replays_of(so_far), None));
         };

@@ -32,7 +32,7 @@ mod trust;
 use std::sync::Arc;
 
 pub use crate::runner::{Budget, Observer, Session};
-pub use baselines::{Baselines, check_promotable, promote};
+pub use baselines::{Baselines, check_promotable, check_promotable_together, promote};
 pub use chat::Chat;
 pub use error::Error;
 pub use gate::{GateObserver, GatePlan, compare_runs};
@@ -41,7 +41,7 @@ pub use options::{Names, RunOptions, Setting};
 pub use plan::Plan;
 pub use restore::{Restored, restore};
 pub use resume::check_resumable;
-pub use series::{Entry, Series, with_its_series};
+pub use series::{Entry, Series, latest_runs};
 pub use trust::{TrustRequest, calling};
 
 use crate::home::Home;

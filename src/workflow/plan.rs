@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::trust::TrustRequest;
 use super::{Error, RunOptions, Setting, Workflows, examiners};
-use crate::record::{ConversationKey, Run, RunHeader, Shard};
+use crate::record::{ConversationKey, Origin, Run, RunHeader, Shard};
 use crate::runner::{Batch, Budget, Harness, Job, Observer, Setup, Start};
 use crate::store::Lease;
 use crate::suite::{Role, Scenario, Scripts, Suite};
@@ -103,6 +103,16 @@ impl Workflows {
         let mut notes = self.choose_examiners(&mut played, suite, options, setup.plays)?;
         if setup.plays && played.agent.is_outside() {
             notes.push("This agent runs outside Etude, which cannot sandbox the tools that it runs by itself.".into());
+        }
+        if setup.plays
+            && suite.candidate_version.is_some()
+            && options.origin == Origin::Run
+            && played.agent.path.is_none()
+        {
+            let version = played.agent.version();
+            notes.push(format!(
+                "The suite has a `candidate_version`, so this is stored version {version}, not the agent's files."
+            ));
         }
         if setup.plays && played.asks_for_live_tools && !options.live_tools {
             let live_tools = options.name(Setting::LiveTools);

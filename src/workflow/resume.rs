@@ -10,7 +10,7 @@ use super::{Error, Plan, RunOptions, Setting, Workflows, examiners};
 use crate::record::{ConversationKey, Edits, Origin, Run, RunHeader};
 use crate::runner::{Harness, Job, Start};
 use crate::store::Kept;
-use crate::suite::{Agent, Role, Scenario, Suite, shown_vars};
+use crate::suite::{Agent, AgentKind, Role, Scenario, Suite, shown_vars};
 use crate::transcript::{Ending, FaultSource, Status, Transcript, Turn};
 
 /// Whether a run is of a kind that can be resumed.
@@ -86,10 +86,13 @@ impl Workflows {
         options: &RunOptions,
     ) -> Result<(Arc<Harness>, Vec<Job>), Error> {
         let id = &run.header.id;
-        let is_finished = run.header.status != Status::Incomplete && run.header.summary.errored == 0;
+        // A gate must speak for the agent in the files.
+        if options.baseline.is_some() && [&*run.suite, suite].iter().all(|it| it.agent.kind != AgentKind::Unknown) {
+            check_agent(run, &*self.agent(suite, options)?, suite)?;
+        }
         let graded = match run.header.regrades.as_deref() {
             Some(graded) if self.store.has_run(graded)? => Some(graded),
-            _ => is_finished.then_some(id.as_str()),
+            _ => (!run.header.has_work_left()).then_some(id.as_str()),
         };
         let graded =
             graded.with_context(|| format!("the run that {id} grades again is not stored; regrade it afresh"))?;
@@ -110,14 +113,7 @@ impl Workflows {
 /// The run's own selection and examiners, with the present files' mocks, limits and programs.
 fn as_it_was(run: &Run, mut agent: Arc<Agent>, suite: &Suite, options: &RunOptions) -> Result<Suite> {
     let (RunHeader { id, live_tools, .. }, stored) = (&run.header, &run.suite);
-    ensure!(
-        agent.written_version() == stored.agent.written_version()
-            && shown_vars(&suite.vars) == shown_vars(&stored.vars),
-        "the agent has changed since run {id} began on version {} ({}). Restore it and choose the same agent and model, \
-         or start a new run",
-        run.header.agent_version,
-        run.header.agent,
-    );
+    check_agent(run, &agent, suite)?;
     // One run is of one version, whatever its MCP servers list by now.
     for (server, then) in Arc::make_mut(&mut agent).mcp.iter_mut().zip(&stored.agent.mcp) {
         server.tools.clone_from(&then.tools);
@@ -166,6 +162,19 @@ fn unchanged_scenarios(run: &Run, suite: &Suite) -> Result<Vec<Arc<Scenario>>> {
         })
     };
     run.suite.scenarios.iter().map(unchanged).collect()
+}
+
+fn check_agent(run: &Run, agent: &Agent, suite: &Suite) -> Result<()> {
+    let (id, stored) = (&run.header.id, &run.suite);
+    ensure!(
+        agent.written_version() == stored.agent.written_version()
+            && shown_vars(&suite.vars) == shown_vars(&stored.vars),
+        "the agent has changed since run {id} began on version {} ({}). Restore it and choose the same agent and model, \
+         or start a new run",
+        run.header.agent_version,
+        run.header.agent,
+    );
+    Ok(())
 }
 
 fn check_examiners(run: &Run, options: &RunOptions) -> Result<()> {

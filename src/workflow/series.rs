@@ -7,10 +7,12 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{Baselines, Error, Plan, RunOptions, Workflows};
-use crate::record::RunHeader;
+use crate::record::{Origin, RunHeader, SeriesMark};
 use crate::store::{Scope, Store};
 use crate::suite::{Agent, Loader, ModelId, Role, Suite};
 use crate::text::some_of;
+
+const SEARCHED_RUNS: u32 = 2000;
 
 pub struct Series<'a> {
     /// Never empty.
@@ -38,9 +40,9 @@ impl Workflows {
         selection.check(suites)?;
         let resumed =
             series.resume.map(|reference| self.runs_to_resume(reference, series)).transpose()?.unwrap_or_default();
-        let series_id = resumed.first().and_then(|header| header.series.clone());
+        let mark = resumed.first().and_then(|header| header.series.clone());
         // What the command never got to has to be played too, or its verdict would be of the rest alone.
-        let plays_the_rest = series_id.is_some() || series.resume.is_none_or(|reference| reference == "latest");
+        let plays_the_rest = mark.is_some() || series.resume.is_none_or(|reference| reference == "latest");
         let mut entries = Vec::new();
         for suite in suites {
             let mut candidates: Vec<_> = self.candidates(suite, series)?.into_iter().map(|it| (it, None)).collect();
@@ -60,8 +62,8 @@ impl Workflows {
             }
         }
         if let [first, _, ..] = entries.as_slice() {
-            let id = series_id.unwrap_or_else(|| first.plan.run.header.id.clone());
-            entries.iter_mut().for_each(|entry| entry.plan.run.header.series = Some(id.clone()));
+            let mark = mark.unwrap_or_else(|| SeriesMark { id: first.plan.run.header.id.clone(), runs: entries.len() });
+            entries.iter_mut().for_each(|entry| entry.plan.run.header.series = Some(mark.clone()));
         }
         if let Some(RunHeader { id, suite, .. }) = resumed.first() {
             let names: Vec<&str> = suites.iter().map(|suite| &*suite.name).collect();
@@ -142,12 +144,23 @@ impl Workflows {
 }
 
 /// A run, and then the others that its command played, the latest first.
-pub fn with_its_series(store: &Store, run: &RunHeader) -> Result<Vec<RunHeader>> {
-    const SEARCHED_RUNS: u32 = 2000;
+fn with_its_series(store: &Store, run: &RunHeader) -> Result<Vec<RunHeader>> {
     let mut runs = vec![run.clone()];
     if run.series.is_some() {
         let recent = store.runs(Scope::default(), SEARCHED_RUNS)?;
         runs.extend(recent.into_iter().filter(|other| other.series == run.series && other.id != run.id));
     }
     Ok(runs)
+}
+
+/// What `latest` means for a whole project: the runs of its last command, the latest first. A request to the API is
+/// no command. It is empty when there is none.
+pub fn latest_runs(store: &Store, project: &str) -> Result<Vec<RunHeader>> {
+    let of_project = |limit| store.runs(Scope { project: Some(project), suite: None }, limit);
+    let first_command = |runs: Vec<RunHeader>| runs.into_iter().find(|run| run.origin != Origin::Api);
+    let latest = match first_command(of_project(1)?) {
+        None => first_command(of_project(SEARCHED_RUNS)?),
+        found => found,
+    };
+    latest.map_or(Ok(Vec::new()), |latest| with_its_series(store, &latest))
 }

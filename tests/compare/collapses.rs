@@ -365,7 +365,39 @@ fn a_folder_is_promoted_and_resumed_as_one() {
     let first = project.etude("run scenarios --baseline b.json").exits(1);
     let advice = first.stderr.lines().find_map(|line| line.strip_prefix("To retry the errors: etude ")).unwrap();
     outage.store(false, SeqCst);
+    server.take_count();
     project.etude(advice).exits(1).says("broke: only");
+    assert_eq!(server.take_count(), 1, "the suite that was settled is not replayed");
+    for command in ["compare", "compare b.json"] {
+        let both = project.etude(&format!("{command} --format json")).exits(1).json();
+        assert_eq!([&both[0]["verdict"], &both[1]["verdict"]], ["no_regression", "regressed"]);
+    }
+    project.etude("compare").says("refunds");
+}
+
+#[test]
+fn several_candidates_are_not_promoted_by_a_guess_and_unplayed_suites_are_named() {
+    let server = ModelServer::start(answer);
+    let project = Project::using(&server);
+    shop::write(&project, ALL, "");
+    project.etude("run shop.yaml --model openai/agent --model openai/weak").exits(1);
+    project.etude("promote").exits(2).says("several candidates");
+
+    for name in ["stall", "till"] {
+project.write(format!("{name}.yaml"), project.read("shop.yaml").replace("name: shop", &format!("name: {name}")));
+}
+// The price is unknown, so the budget is spent after one request.
+    let cut = "run shop.yaml stall.yaml till.yaml --only hours --max-cost 1";
+    project.etude(cut).exits(2).says("Not played: till").says("To continue it: ");
+}
+
+#[test]
+fn a_regrade_of_an_older_agent_cannot_pass_the_gate_for_the_present_one() {
+    let server = ModelServer::start(answer);
+    let project = shop::with_baseline(&server, ALL);
+    project.etude("regrade latest shop.yaml").exits(0);
+    shop::write(&project, "nothing", "");
+    project.etude(&format!("{GATE} --resume latest")).exits(2).says("the agent has changed");
 }
 
 #[test]

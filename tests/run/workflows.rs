@@ -12,9 +12,10 @@ fn a_run_that_is_playing_cannot_be_resumed() {
     let project = project(&server, "scenarios: [{id: a, turns: [hi], must_contain: [hi]}]");
     let mut first = project.command("run s.yaml").stderr(Stdio::null()).spawn().unwrap();
     server.wait_for_requests(1);
-    let second = project.etude("run s.yaml --resume latest");
+    let (second, listed) = (project.etude("run s.yaml --resume latest"), project.etude("runs"));
     first.kill().and_then(|()| first.wait()).unwrap();
     second.exits(2).says("is still playing");
+    listed.says("playing");
     assert_eq!(server.requests().len(), 1);
 }
 

@@ -153,7 +153,8 @@ fn compared<'a>(versus: Versus<'a>, new: &'a Run) -> Vec<Entry<'a>> {
     let replays = versus.old_replays.map(Run::by_scenario).unwrap_or_default();
     let entry = |row: &'a ScenarioRow| {
         let id = row.id.as_str();
-        let [mut old, mut new] = [&before, &after].map(|side| side.get(id).cloned().unwrap_or_default());
+        let [mut old, mut new] = [before.get(row.former_id.as_deref().unwrap_or(id)), after.get(id)]
+            .map(|it| it.cloned().unwrap_or_default());
         let mut old_label = "Old";
         if let Some(replayed) = replays.get(id).filter(|_| !old.iter().any(|play| play.has_transcript())) {
             (old, old_label) = (replayed.iter().copied().take(new.len()).collect(), "Old, replayed");

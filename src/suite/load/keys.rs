@@ -67,7 +67,7 @@ const BODY: &[Key] = &[
     Key("vars", Data, "Values for {{variables}}."),
     Key("threshold", Number, "The judge's pass mark, from 0 to 100. The default is 75."),
     Key("mock_tools", Flag, "false asks for --live-tools."),
-    Key("candidate_version", Anything, "A stored agent version, for the HTTP API."),
+    Key("candidate_version", Anything, "A stored version of the agent, which plays in place of its files."),
 ];
 pub const REQUEST: Keys = &[BODY];
 pub const SUITE: Keys = &[

@@ -9,7 +9,6 @@ use super::jobs::RunJob;
 use super::{History, Job, Running};
 use crate::record::RunHeader;
 use crate::text::sentence;
-use crate::transcript::Status;
 use crate::tui::action::Action;
 use crate::tui::inspector::Inspector;
 use crate::tui::message::{Choice, Effect, Intent};
@@ -76,7 +75,7 @@ impl History {
 
     pub(super) fn resume(&mut self, shell: &mut Shell) {
         let Some(header) = self.header().cloned() else { return };
-        if header.status != Status::Incomplete && header.summary.errored == 0 {
+        if !header.has_work_left() {
             shell.inform("This run is complete, and has no error to try again.");
         } else if let Err(refusal) = check_resumable(&header) {
             shell.inform(sentence(&refusal.to_string()));

@@ -6,7 +6,6 @@ use ratatui::text::Line;
 use super::History;
 use super::playback::Playback;
 use super::versions::Versions;
-use crate::transcript::Status;
 use crate::tui::action::{Action, Context};
 use crate::tui::canvas::Canvas;
 use crate::tui::inspector::Inspector;
@@ -74,8 +73,10 @@ impl View for History {
             Level::Versions => hints.extend([RunVersion, Restore, MarkVersion, Back, NextPane]),
             Level::Runs if self.header().is_none() => hints.extend([Versions, Commands]),
             Level::Runs => {
-                let is_incomplete = self.header().is_some_and(|header| header.status == Status::Incomplete);
-                hints.extend((is_incomplete && !self.is_busy()).then_some(Resume));
+                let listed = self.header().zip(self.listing.value());
+                let can_resume =
+                    listed.is_some_and(|(header, listing)| header.has_work_left() && !listing.is_playing(header));
+                hints.extend((can_resume && !self.is_busy()).then_some(Resume));
                 hints.extend([Open, CompareThis, MarkRun, Promote, Versions, Filter, Commands]);
             }
             Level::Conversations if self.playback.is_some() => {

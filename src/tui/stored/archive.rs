@@ -10,7 +10,7 @@ use crate::record::{Conversation, Origin, Run, RunHeader, Tally};
 use crate::report::file::read_runs;
 use crate::store::{Scope, Store};
 use crate::suite::Scenario;
-use crate::transcript::Transcript;
+use crate::transcript::{Status, Transcript};
 
 /// The runs that are listed at first. Older ones are read when the user looks for them.
 pub const RECENT_RUNS: u32 = 1000;
@@ -41,6 +41,8 @@ pub struct Listing {
     /// There may be older runs.
     pub is_cut: bool,
     baselines: Vec<Arc<RunHeader>>,
+    /// The ids of those that are being played, here or by another process.
+    playing: Vec<String>,
 }
 
 impl Listing {
@@ -54,7 +56,9 @@ impl Listing {
             headers.extend(recorded.filter(|header| Some(&header.id) != own.as_ref()));
         }
         let baselines = store.baselines(scope)?.into_iter().map(Arc::new).collect();
-        Ok(Self { headers: headers.into_iter().map(Arc::new).collect(), is_cut, baselines })
+        let unfinished = headers.iter().filter(|header| header.status == Status::Incomplete);
+        let playing = unfinished.map(|header| header.id.clone()).filter(|id| store.is_playing(id)).collect();
+        Ok(Self { playing, headers: headers.into_iter().map(Arc::new).collect(), is_cut, baselines })
     }
 
     pub fn position(&self, run_id: &str) -> Option<usize> {
@@ -68,6 +72,10 @@ impl Listing {
 
     pub fn baseline_for(&self, header: &RunHeader) -> Option<&Arc<RunHeader>> {
         self.baselines.iter().find(|baseline| are_akin(baseline, header))
+    }
+
+    pub fn is_playing(&self, header: &RunHeader) -> bool {
+        self.playing.contains(&header.id)
     }
 
     pub fn is_baseline(&self, header: &RunHeader) -> bool {

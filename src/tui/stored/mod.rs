@@ -48,6 +48,7 @@ pub fn tags(header: &RunHeader, listing: &Listing) -> Line<'static> {
     let tags = [
         listing.is_baseline(header).then(|| Line::styled("★ baseline", ACCENT)),
         (header.origin != Origin::Run).then(|| Line::styled(header.origin.name(), origin)),
+        listing.is_playing(header).then(|| Line::styled("playing", ACCENT)),
         (header.status == Status::Incomplete)
             .then(|| Line::styled(format!("{} of {}", header.summary.total_conversations, header.planned), WARNING)),
         (header.is_partial() && !is_shipped(header)).then(|| Line::styled("part", MUTED)),

@@ -59,7 +59,7 @@ impl StateFiles {
     }
 
     fn place(&self, kind: &str, of: &Path) -> PathBuf {
-        let of = super::files::real(of);
+        let of = of.canonicalize().unwrap_or_else(|_| of.into());
         self.0.join(format!("{kind}-{}.json", &text::digest(of.as_os_str().as_encoded_bytes())[..16]))
     }
 
