@@ -4,7 +4,7 @@ pub mod cli;
 
 pub mod tui;
 
-pub mod server;
+mod server;
 
 pub mod report;
 

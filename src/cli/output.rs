@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use super::destination;
 use crate::record::Run;
-use crate::report::text::{self, Pen};
+use crate::report::pen::Pen;
+use crate::report::text;
 use crate::report::{Subject, html, json, junit, markdown};
 use crate::suite::Suite;
 use crate::text::{Inert, Notation};

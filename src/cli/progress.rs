@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::output::pen_for;
 use crate::provider::Preparing;
 use crate::record::{Conversation, ConversationKey, Run, RunHeader};
-use crate::report::text::Pen;
+use crate::report::pen::Pen;
 use crate::text::{count, duration, excerpt, printable};
 use crate::transcript::{Activity, Event, Status};
 use crate::workflow::{Observer, Plan, Workflows};

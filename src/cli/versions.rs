@@ -164,6 +164,6 @@ fn describe(found: &AgentVersion) -> String {
     let mut rows = vec![("version", found.version.clone())];
     let settings = AgentDiff::of(&Agent::default(), &found.agent).settings;
     rows.extend(settings.iter().map(|setting| (setting.name.as_str(), comparison::joined(&setting.value.new))));
-    let table = crate::report::text::labelled(rows, output::pen_for(&std::io::stdout()));
+    let table = crate::report::pen::labelled(rows, output::pen_for(&std::io::stdout()));
     format!("{table}\n{}\n", printable(found.agent.prompt.trim_end()))
 }

@@ -1,6 +1,6 @@
 //! A judge's verdicts beside the right ones.
 
-use super::text::{Pen, labelled};
+use super::pen::{Pen, labelled};
 use super::wording;
 use crate::record::{Conversation, Run};
 use crate::text::excerpt;

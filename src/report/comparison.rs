@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::text::{Pen, indented, labelled};
+use super::pen::{Pen, indented, labelled};
 use super::{Purpose, Versus, wording};
 use crate::compare::{AgentDiff, Change, LineKind, ScenarioRow, Span};
 use crate::record::Run;

@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::text::{Pen, whole_conversation};
+use super::pen::Pen;
+use super::text::whole_conversation;
 use super::{Purpose, Subject, wording};
 use crate::compare::{Change, ScenarioRow};
 use crate::record::{Conversation, Tally};

@@ -1,7 +1,8 @@
 //! The HTTP API: dry runs and persona simulations, played by the same runner as everything else.
 
 mod catalog;
-pub mod contract;
+#[expect(dead_code, reason = "the types of requests only describe them")]
+mod contract;
 mod envelope;
 mod idempotency;
 mod limits;

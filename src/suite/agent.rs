@@ -235,3 +235,9 @@ impl std::fmt::Display for Program {
         f.write_str(&shell_words::join(Typed::default().command(&self.argv)))
     }
 }
+
+impl MockRule {
+    pub fn catches_all(&self) -> bool {
+        self.when.is_empty() && self.if_state.is_empty()
+    }
+}

@@ -19,6 +19,7 @@ mod size;
 mod starter;
 pub mod template;
 mod tree;
+mod value;
 mod web_address;
 mod write;
 

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::file::MAX_FILE_BYTES;
-use super::load::weight;
 use super::template::{Placeholder, placeholders, strings};
 use super::{AgentKind, Suite};
+use crate::suite::value::weight;
 
 const MAX_CONVERSATIONS: usize = 1_000_000;
 

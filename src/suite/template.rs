@@ -135,7 +135,7 @@ pub fn layered<'a>(layers: impl IntoIterator<Item = &'a Vars>) -> Vars {
                 let Some(other) = vars.get_index_of(one.expression).or(vars.get_index_of(one.root())) else {
                     return Some(room);
                 };
-                (!waiting[other]).then(|| room.checked_sub(super::load::weight(&vars[other])))?
+                (!waiting[other]).then(|| room.checked_sub(crate::suite::value::weight(&vars[other])))?
             });
             if let Some(left) = left {
                 (vars[index], waiting[index], room) = (substitute_json(&vars[index], &vars), false, left);

@@ -384,9 +384,10 @@ fn several_candidates_are_not_promoted_by_a_guess_and_unplayed_suites_are_named(
     project.etude("promote").exits(2).says("several candidates");
 
     for name in ["stall", "till"] {
-project.write(format!("{name}.yaml"), project.read("shop.yaml").replace("name: shop", &format!("name: {name}")));
-}
-// The price is unknown, so the budget is spent after one request.
+        project
+            .write(format!("{name}.yaml"), project.read("shop.yaml").replace("name: shop", &format!("name: {name}")));
+    }
+    // The price is unknown, so the budget is spent after one request.
     let cut = "run shop.yaml stall.yaml till.yaml --only hours --max-cost 1";
     project.etude(cut).exits(2).says("Not played: till").says("To continue it: ");
 }

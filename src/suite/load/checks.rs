@@ -3,13 +3,13 @@
 use serde_json::Value;
 use strum::VariantArray;
 
-use super::data::boolean;
 use super::keys;
 use super::matchers::Place;
 use super::reader::{Fields, Reader, suggest};
 use super::scenario::Context;
 use super::tools::lists_every_tool;
 use crate::suite::tree::Node;
+use crate::suite::value::boolean;
 use crate::suite::{
     ANY, Agent, ArgsMatch, CallOrder, Check, CheckKind, Checks, ExpectedCall, MockRule, Only, ReplyJson, Scenario,
     Shape, Trajectory, TrajectoryMode,
@@ -272,10 +272,6 @@ impl<'r> Reader<'r> {
 fn rules<'a>(scenario: &'a Scenario, agent: &'a Agent) -> impl Iterator<Item = &'a MockRule> {
     let of_servers = agent.mcp.iter().flat_map(|server| &server.mocks);
     let of_agent = agent.tools.iter().map(|tool| (&tool.name, &tool.mock)).chain(of_servers);
-    let is_hidden = |tool| scenario.mocks.get(tool).is_some_and(|own| own.iter().any(catches_all));
+    let is_hidden = |tool| scenario.mocks.get(tool).is_some_and(|own| own.iter().any(MockRule::catches_all));
     scenario.mocks.values().chain(of_agent.filter(move |(tool, _)| !is_hidden(*tool)).map(|(_, rules)| rules)).flatten()
-}
-
-pub fn catches_all(rule: &MockRule) -> bool {
-    rule.when.is_empty() && rule.if_state.is_empty()
 }

@@ -2,10 +2,11 @@
 
 use serde_json::{Map, Number, Value};
 
-use super::reader::{Reader, VALUE_BYTES};
+use super::reader::Reader;
 pub use crate::suite::ANY;
 use crate::suite::template::value_alone;
 use crate::suite::tree::{Kind, Node};
+use crate::suite::value::boolean;
 use crate::suite::{Shape, Vars};
 
 impl<'r> Reader<'r> {
@@ -94,23 +95,4 @@ fn number(text: &str) -> Option<Number> {
     let number: Number = if text.starts_with('.') { format!("0{text}").parse() } else { text.parse() }.ok()?;
     // A whole number too long for 64 bits is an id, which rounding would spoil.
     (!number.is_f64() || text.contains(['.', 'e', 'E'])).then_some(number)
-}
-
-pub fn boolean(text: &str) -> Option<bool> {
-    match text.to_ascii_lowercase().as_str() {
-        "true" | "yes" | "on" => Some(true),
-        "false" | "no" | "off" => Some(false),
-        _ => None,
-    }
-}
-
-/// Roughly the memory that a copy of `value` takes.
-pub fn weight(value: &Value) -> usize {
-    VALUE_BYTES
-        + match value {
-            Value::String(text) => text.len(),
-            Value::Array(items) => items.iter().map(weight).sum(),
-            Value::Object(map) => map.iter().map(|(key, item)| key.len() + weight(item)).sum(),
-            _ => 0,
-        }
 }

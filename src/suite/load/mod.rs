@@ -18,7 +18,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(super) use data::{plain_value, weight};
+pub(super) use data::plain_value;
 pub use json_schema::{agent_schema, suite_schema};
 pub(super) use reader::cannot_read;
 use reader::{Fields, Load, Reader};

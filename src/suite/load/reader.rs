@@ -14,12 +14,11 @@ use super::keys::{self, Keys};
 use crate::suite::problem::line_number;
 use crate::suite::template::placeholders;
 use crate::suite::tree::{self, Kind, Node, spells};
+use crate::suite::value::VALUE_BYTES;
 use crate::suite::{Problem, Problems, Vars, read_text, substitute};
 use crate::text::{closest, excerpt};
 
 const MAX_PROBLEMS: usize = 50;
-/// What one value is taken to cost in memory, beside its text.
-pub const VALUE_BYTES: usize = 64;
 
 /// What all the files of one load share.
 pub struct Load<'l> {
@@ -321,7 +320,7 @@ impl<'r> Reader<'r> {
     pub fn fill(self, node: &Node, text: &str) -> Option<String> {
         self.spend(node, text.len())?;
         for value in placeholders(text).filter_map(|placeholder| placeholder.value(self.vars)) {
-            self.spend(node, super::weight(&value))?;
+            self.spend(node, crate::suite::value::weight(&value))?;
         }
         Some(substitute(text, self.vars).into_owned())
     }
@@ -332,7 +331,7 @@ impl<'r> Reader<'r> {
     }
 
     pub fn flag(self, node: &Node) -> Option<bool> {
-        let value = self.literal(node).and_then(|text| super::data::boolean(&text));
+        let value = self.literal(node).and_then(|text| crate::suite::value::boolean(&text));
         value.or_else(|| self.expected(node, "true or false", ""))
     }
 

@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::checks::catches_all;
-use super::data::{ANY, weight};
+use super::data::ANY;
 use super::keys;
 use super::reader::{Fields, Reader};
 use crate::formats::read_messages;
 use crate::suite::tree::Node;
+use crate::suite::value::weight;
 use crate::suite::{Agent, Checks, Criterion, Mood, Persona, Scenario, ScriptedTurn, Vars, template};
 use crate::transcript::{ToolCall, Turn};
 
@@ -135,7 +135,7 @@ impl<'r> Reader<'r> {
         for (tool, rules) in fields.get("mocks").map(|mocks| self.mocks(mocks, context.agent)).unwrap_or_default() {
             let all = scenario.mocks.entry(tool).or_default();
             let inherited = std::mem::replace(all, rules);
-            if !all.last().is_some_and(catches_all) {
+            if !all.last().is_some_and(crate::suite::MockRule::catches_all) {
                 let fresh: Vec<_> = inherited.into_iter().filter(|rule| !all.contains(rule)).collect();
                 all.extend(fresh);
             }
@@ -158,7 +158,7 @@ impl<'r> Reader<'r> {
             scenario.must_pass = self.flag(flag).unwrap_or(false);
         }
         if let Some(reason) = fields.get("known_failing") {
-            scenario.known_failing = match reason.plain().and_then(super::data::boolean) {
+            scenario.known_failing = match reason.plain().and_then(crate::suite::value::boolean) {
                 Some(false) => None,
                 Some(true) => self.expected(reason, "the reason why it fails", "write `known_failing: Refunds twice`"),
                 None => self.filled_text(reason),

@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::data::{ANY, boolean};
+use super::data::ANY;
 use super::reader::{Reader, suggest};
 use crate::suite::dialects::{INNER, NAMED, standard_schema};
 use crate::suite::tree::Node;
+use crate::suite::value::boolean;
 use crate::text::excerpt;
 
 impl Reader<'_> {
