@@ -42,6 +42,7 @@ pub struct PromoteArgs {
 }
 
 pub fn compare(args: &CompareArgs) -> Result<Exit> {
+    args.output.check_spares(&[], as_file(&args.old).into_iter().chain(as_file(&args.new)))?;
     let (store, project) = store_and_project()?;
     let mut pairs = pairs_of_a_folder(&store, &project, args)?;
     if pairs.is_empty() {
@@ -54,7 +55,12 @@ pub fn compare(args: &CompareArgs) -> Result<Exit> {
             && !comparison.unsettled.is_empty()
             && comparison.replays.is_none();
         if is_open && new.suite.agent.kind != suite::AgentKind::Unknown && !new.header.project.is_empty() {
-            let old = shell_words::quote(if as_file(&args.old).is_some() { &args.old } else { &old.header.id });
+            let old = shell_words::quote(match as_file(&args.old) {
+                Some(path) if path.is_file() => &args.old,
+                // A pipe is gone by the next command.
+                Some(_) => "FILE",
+                None => &old.header.id,
+            });
             hints.push(format!(
                 "To settle it with replays: etude run SUITE --resume {} --baseline {old}",
                 new.header.id
@@ -109,6 +115,10 @@ fn one_pair(store: &Store, project: &str, args: &CompareArgs) -> Result<(Run, Ru
 }
 
 pub fn promote(args: &PromoteArgs) -> Result<Exit> {
+    if let Some((output, input)) = args.output.as_deref().zip(as_file(&args.run)) {
+        output::make_room(output)?;
+        output::check_is_not_input(output, input)?;
+    }
     let (store, project) = store_and_project()?;
     let is_of_project = args.run == "latest" && args.suite.is_none();
     let latest = if is_of_project { workflow::latest_runs(&store, &project)? } else { Vec::new() };

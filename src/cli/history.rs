@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 
 use super::Exit;
-use super::lookup::{RUN_HELP, find_part_of_run, store_and_project};
+use super::lookup::{RUN_HELP, as_file, find_part_of_run, store_and_project};
 use super::output::{self, Output};
 use crate::report::text;
 use crate::store::Scope;
@@ -83,6 +83,7 @@ pub fn runs(args: &RunsArgs) -> Result<Exit> {
 }
 
 pub fn show(args: &ShowArgs) -> Result<Exit> {
+    args.output.check_spares(&[], as_file(&args.run))?;
     let (store, project) = store_and_project()?;
     let scope = Scope { project: Some(&project), suite: args.suite.as_deref() };
     let run = find_part_of_run(&store, &args.run, scope, &Selection::of_ids(args.only.clone()))?;

@@ -17,7 +17,7 @@ use crate::workflow::{self, scenarios};
 
 #[derive(clap::Args)]
 pub struct ImportArgs {
-    /// JSON reports, whose shards are merged, or JSON Lines of {"messages": [...]}
+    /// JSON reports, whose shards are merged, or JSON Lines of {"messages": [...]}; - is stdin
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The suite that real conversations are filed under [default: the first file's name]
@@ -46,6 +46,7 @@ pub struct ScenarioArgs {
 
 /// Every file is read before anything is stored. Importing is not a gate, so only a missing part is a bad exit.
 pub fn import(args: &ImportArgs) -> Result<Exit> {
+    args.output.check_spares(&[], args.files.iter().map(PathBuf::as_path))?;
     let (mut reports, mut conversations) = (Vec::new(), Import::default());
     for path in &args.files {
         let read = match recognise(open_text(path)?) {
@@ -58,11 +59,13 @@ pub fn import(args: &ImportArgs) -> Result<Exit> {
     let mut runs = merge_shards(reports)?;
     if !conversations.is_empty() {
         let file_name = args.files[0].file_stem().unwrap_or_default().to_string_lossy();
+        let file_name = if file_name == "-" { "stdin".into() } else { file_name };
         runs.push(conversations.into_run(args.suite.as_deref().unwrap_or(&file_name), project.clone()));
     }
     ensure!(!runs.is_empty(), "there is no conversation in {}", args.files[0].display());
-    args.output.check()?;
-    workflow::import(&store, &project, &mut runs)?;
+    for note in workflow::import(&store, &project, &mut runs)? {
+        tell!("{}", text::printable(&note));
+    }
     args.output.runs(&runs, false)?;
     Ok(if runs.iter().any(|run| run.header.status == Status::Incomplete) { UNDECIDED } else { 0 })
 }

@@ -1,7 +1,9 @@
 //! Finds the run that a RUN argument means.
 
+use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow, bail};
 
@@ -44,13 +46,24 @@ pub fn find_id(store: &Store, reference: &str, scope: Scope<'_>) -> Result<Strin
     })
 }
 
-/// The report that a RUN argument names, if it names one.
+/// The report that a RUN argument names, if it names one. It may be a pipe, or `-` for stdin.
 pub fn as_file(reference: &str) -> Option<&Path> {
-    Some(Path::new(reference)).filter(|path| path.is_file() && !matches!(reference, "latest" | "baseline"))
+    let is_there = |path: &&Path| reference == "-" || path.metadata().is_ok_and(|found| !found.is_dir());
+    Some(Path::new(reference)).filter(|_| !matches!(reference, "latest" | "baseline")).filter(is_there)
 }
 
 pub fn runs_in_file(path: &Path) -> Result<Vec<Run>> {
-    read_runs(open_text(path)?).with_context(|| format!("{} is not one of Etude's JSON reports", path.display()))
+    /// A pipe can be read only once, and a command may look in it several times.
+    static PIPED: Mutex<BTreeMap<PathBuf, Result<Vec<Run>, String>>> = Mutex::new(BTreeMap::new());
+    let read = || {
+        read_runs(open_text(path)?).with_context(|| format!("{} is not one of Etude's JSON reports", path.display()))
+    };
+    if path.is_file() {
+        return read();
+    }
+    let mut piped = PIPED.lock().unwrap_or_else(PoisonError::into_inner);
+    let runs = piped.entry(path.into()).or_insert_with(|| read().map_err(|error| format!("{error:#}")));
+    runs.clone().map_err(anyhow::Error::msg)
 }
 
 /// A file of any size as UTF-8. It may begin with a byte-order mark, and with one it may be UTF-16.

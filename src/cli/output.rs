@@ -82,14 +82,20 @@ impl Output {
         Ok(())
     }
 
-    /// A slip such as `-o support.yaml` must not cost the user their suite.
-    pub fn check_spares(&self, suites: &[Suite]) -> Result<()> {
-        for path in self.output.iter().filter_map(|path| path.canonicalize().ok()) {
-            let mut sources = suites.iter().flat_map(|suite| &suite.files);
-            let is_source = sources.any(|file| file.canonicalize().is_ok_and(|file| file == path));
-            ensure!(!is_source, "--output would overwrite {}, which is part of the suite", path.display());
-        }
-        self.check()
+    /// As [`Output::check`]. A slip such as `-o support.yaml` must not cost the user a file that the command reads.
+    pub fn check_spares<'a>(&self, suites: &[Suite], inputs: impl IntoIterator<Item = &'a Path>) -> Result<()> {
+        let inputs: Vec<&Path> = inputs.into_iter().collect();
+        let check_each = || {
+            self.output.iter().try_for_each(|path| {
+                let is_source = suites.iter().flat_map(|suite| &suite.files).any(|file| is_same_file(path, file));
+                ensure!(!is_source, "--output would overwrite {}, which is part of the suite", path.display());
+                inputs.iter().try_for_each(|input| check_is_not_input(path, input))
+            })
+        };
+        check_each()?;
+        self.check()?;
+        // A path such as `new/../b.json` leads somewhere only now that its folders are made.
+        check_each()
     }
 
     /// Text shows whole conversations only when `transcripts` is set. The other formats do not ask.
@@ -160,6 +166,28 @@ fn format_by_ending(path: &Path) -> Option<Format> {
         "txt" => Some(Format::Text),
         _ => None,
     }
+}
+
+pub fn check_is_not_input(output: &Path, input: &Path) -> Result<()> {
+    let input = if input == Path::new("-") { Path::new("/dev/stdin") } else { input };
+    ensure!(
+        !is_same_file(output, input),
+        "--output would overwrite {}, which this command reads; name another file",
+        output.display()
+    );
+    Ok(())
+}
+
+/// Only a regular file counts, since a terminal may well be both read and written.
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    #[cfg(unix)]
+    let identity = |path: &Path| {
+        use std::os::unix::fs::MetadataExt;
+        path.metadata().ok().map(|file| (file.dev(), file.ino()))
+    };
+    #[cfg(not(unix))]
+    let identity = |path: &Path| path.canonicalize().ok();
+    a.is_file() && identity(a).is_some_and(|a| Some(a) == identity(b))
 }
 
 /// Creates the folder that `path` is to be written in.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::lookup::{RUN_HELP, find_run, store_and_project};
+use super::lookup::{RUN_HELP, as_file, find_run, store_and_project};
 use super::options::GradingArgs;
 use super::output::Output;
 use super::trust::asking_for_trust;
@@ -37,13 +37,13 @@ pub struct CalibrateArgs {
 
 pub async fn regrade(args: RegradeArgs) -> Result<Exit> {
     let suite = suites::load_for_grading(std::slice::from_ref(&args.suite))?;
+    args.output.check_spares(std::slice::from_ref(&suite), as_file(&args.run))?;
     let workflows = Workflows::open(&Home::from_env()?)?;
     // `latest` may well be an import, which is filed under a name of its own.
     let project = if args.run == "baseline" { home::project_of(&suite.dir()) } else { store_and_project()?.1 };
     let scope = Scope { project: Some(&project), suite: (args.run == "baseline").then_some(&suite.name) };
     let old = find_run(&workflows.store, &args.run, scope)?;
     let plan = asking_for_trust(&workflows, || workflows.regrade(old.clone(), &suite, &args.grading.options()))?;
-    args.output.check_spares(std::slice::from_ref(&suite))?;
     let run = progress::play(&workflows, plan, &progress::interruption()).await?;
     args.output.runs(std::slice::from_ref(&run), false)?;
     if run.conversations.len() < old.conversations.len() {

@@ -16,7 +16,7 @@ use crate::home::Home;
 use crate::record::{Run, Shard};
 use crate::report::{Purpose, Subject};
 use crate::store::Store;
-use crate::suite::{ModelId, Role, Selection, Suite};
+use crate::suite::{Loader, ModelId, Role, Selection, Suite};
 use crate::text::{printable, some_of};
 use crate::transcript::Status;
 use crate::workflow::{Baselines, Entry, RunOptions, Series, Workflows};
@@ -87,6 +87,12 @@ impl Args {
         })
     }
 
+    /// The files of `--agent`, with those that they name. One that does not load is refused later.
+    fn agent_files(&self) -> Vec<PathBuf> {
+        let loaded = self.agent.iter().filter_map(|path| Loader::default().agent_alone(path).ok());
+        loaded.flat_map(|alone| alone.files).collect()
+    }
+
     fn baselines(&self, store: &Store, suites: &[Suite]) -> Result<Baselines> {
         let Some(reference) = &self.baseline else { return Ok(Baselines::default()) };
         let runs = as_file(reference).map_or_else(|| Baselines::stored_runs(store, reference, suites), runs_in_file)?;
@@ -100,7 +106,9 @@ impl Args {
 
 pub async fn run(args: Args) -> Result<Exit> {
     let suites = args.suites()?;
-    args.output.check_spares(&suites)?;
+    let agent_files = args.agent_files();
+    let inputs = agent_files.iter().map(PathBuf::as_path).chain(args.baseline.as_deref().and_then(as_file));
+    args.output.check_spares(&suites, inputs)?;
     let workflows = Workflows::open(&Home::from_env()?)?;
     let baselines = args.baselines(&workflows.store, &suites)?;
     let (agents, models, resume) = (&args.agent, &args.model, args.resume.as_deref());

@@ -7,6 +7,7 @@ use serde::de::IgnoredAny;
 
 const CHUNK_BYTES: usize = 256 << 10;
 const MOST_BYTES: usize = 512 << 20;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const NOT_UTF_8: &str = "this is not UTF-8; save it as UTF-8";
 
 pub(super) struct Objects<R> {
@@ -44,6 +45,16 @@ impl<R: Read> Objects<R> {
                 (b'\n', _) => self.line += 1,
                 (b' ' | b'\t' | b'\r', _) | (b',', true) => {}
                 (b'[', false) | (b']', true) => self.in_array = !self.in_array,
+                // Each of the files that `cat` has joined may begin with one.
+                (0xef, _) => {
+                    if self.buffer.len() - self.at < BYTE_ORDER_MARK.len() {
+                        self.read_more()?;
+                    }
+                    if !self.buffer[self.at..].starts_with(BYTE_ORDER_MARK) {
+                        return Ok(true);
+                    }
+                    self.at += BYTE_ORDER_MARK.len() - 1;
+                }
                 _ => return Ok(true),
             }
             self.at += 1;
@@ -67,7 +78,13 @@ impl<R: Read> Objects<R> {
             ensure!(!self.buffer[self.at..].iter().take(2).any(|byte| *byte == 0), "line {line}: {NOT_UTF_8}");
             let message = error.to_string();
             let what = message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what);
-            bail!("line {line}: this is not JSON: {what} at column {}", error.column());
+            // A line that was cut short shows as a mistake only in a later one.
+            let began = if line > self.line {
+                format!(", in the value that begins on line {}", self.line)
+            } else {
+                String::new()
+            };
+            bail!("line {line}: this is not JSON: {what} at column {}{began}", error.column());
         }
     }
 
@@ -103,6 +120,14 @@ mod tests {
         for before_the_cut in 0..=value.len() {
             let log = format!("{}[{value},\n{value}]", " ".repeat(CHUNK_BYTES - 1 - before_the_cut));
             assert_eq!(read(log.as_bytes()), Ok(vec![(1, value.into()), (3, value.into())]));
+        }
+    }
+
+    #[test]
+    fn a_byte_order_mark_may_be_cut_by_the_end_of_the_buffer() {
+        for before_the_cut in 0..=3 {
+            let log = format!("{}\u{feff}{{}}", " ".repeat(CHUNK_BYTES - before_the_cut));
+            assert_eq!(read(log.as_bytes()), Ok(vec![(1, "{}".into())]));
         }
     }
 

@@ -47,6 +47,8 @@ struct Shared {
     /// Started by the first run, with a connection of its own.
     writer: OnceLock<Writer>,
     database: Mutex<Database>,
+    /// Started by the first read lease.
+    reader: Mutex<Option<lease::Reader>>,
     /// It comes last, since closing the connections frees the room that it needs.
     _refill: Refill,
 }
@@ -65,7 +67,13 @@ impl Store {
         let path = home.data.join("etude.db");
         let database = Database::open(&path).map_err(|failure| failure.explain(&path))?;
         let _refill = Refill(Reserve::beside(&path));
-        Ok(Self(Arc::new(Shared { path, writer: OnceLock::new(), database: database.into(), _refill })))
+        Ok(Self(Arc::new(Shared {
+            path,
+            writer: OnceLock::new(),
+            database: database.into(),
+            reader: Mutex::default(),
+            _refill,
+        })))
     }
 
     /// Leaves all that is stored in the one file. Dropping the last clone does too, so this is for a front end whose

@@ -7,10 +7,13 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
-use super::error::Attempt;
+use super::error::{Attempt, Failure};
+use super::lease::Lock;
 use super::migrate;
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a migration waits for other programs to close the store. A new Etude only glances at it.
+const MIGRATION_PATIENCE: Duration = Duration::from_secs(3);
 /// The value of `auto_vacuum` with which free pages can be given back a few at a time.
 const INCREMENTAL: u32 = 2;
 /// A new file takes these only before anything else is written to it. A compressed conversation often has a little
@@ -19,7 +22,24 @@ const LAYOUT: &str = "PRAGMA page_size = 2048; PRAGMA auto_vacuum = INCREMENTAL;
 
 pub(super) fn connect(path: &Path) -> Attempt<Connection> {
     create(path)?;
-    let mut connection = Connection::open(path)?;
+    let (mut connection, mut found) = open(path)?;
+    if (1..migrate::LATEST).contains(&found) {
+        // While it waits for its turn, this process must not pass for an older one.
+        drop(connection);
+        migrate_alone(path)?;
+        (connection, found) = open(path)?;
+    }
+    if found < migrate::LATEST {
+        use_write_ahead_log(&connection)?;
+        bring_up_to_date(&mut connection, path)?;
+    }
+    connection.execute_batch("PRAGMA foreign_keys = ON")?;
+    Ok(connection)
+}
+
+/// A connection, and the version of the schema that it finds.
+fn open(path: &Path) -> Attempt<(Connection, u32)> {
+    let connection = Connection::open(path)?;
     connection.busy_timeout(PATIENCE)?;
     connection.set_prepared_statement_cache_capacity(32);
     // In WAL mode NORMAL survives a killed process, and a power cut can cost only the latest commits.
@@ -27,16 +47,39 @@ pub(super) fn connect(path: &Path) -> Attempt<Connection> {
         .execute_batch("PRAGMA foreign_keys = OFF; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 2000")?;
     let found = version(&connection, path)?;
     make_private(path);
-    if found < migrate::LATEST {
-        use_write_ahead_log(&connection)?;
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        // Another process may have migrated it while this one waited for the lock.
-        migrate::from(version(&transaction, path)?, &transaction)?;
-        transaction.commit()?;
-        compact(&connection);
+    Ok((connection, found))
+}
+
+/// An older Etude that is still running would take the new schema for damage, and lose what it is playing.
+fn migrate_alone(path: &Path) -> Attempt<()> {
+    let turn = path.with_file_name("leases").join("migration");
+    let _turn = Lock::wait_for(&turn).with_context(|| format!("cannot lock {}", turn.display()))?;
+    let (mut connection, found) = open(path)?;
+    if found == migrate::LATEST {
+        return Ok(());
     }
-    connection.execute_batch("PRAGMA foreign_keys = ON")?;
-    Ok(connection)
+    use_write_ahead_log(&connection)?;
+    // In WAL mode even an idle connection holds a shared lock, which keeps this one from being had.
+    connection.busy_timeout(MIGRATION_PATIENCE)?;
+    connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+    match bring_up_to_date(&mut connection, path) {
+        Err(Failure::Database(error)) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => Err(anyhow!(
+            "{} has to be upgraded, but another program has it open. Stop the older Etude (a run, the studio or \
+             `etude serve`) and try again, or set ETUDE_HOME to another folder",
+            path.display()
+        )
+        .into()),
+        result => result,
+    }
+}
+
+fn bring_up_to_date(connection: &mut Connection, path: &Path) -> Attempt<()> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // Another process may have done it while this one waited for the lock.
+    migrate::from(version(&transaction, path)?, &transaction)?;
+    transaction.commit()?;
+    compact(connection);
+    Ok(())
 }
 
 /// Rewrites a file that schema 1 laid out, which cannot shrink otherwise. It needs room and a quiet moment, and

@@ -1,4 +1,5 @@
-//! Loading runs. Results load at once, and each transcript only when it is asked for.
+//! Loading runs. Results load at once, and each transcript only when it is asked for. Until then its
+//! reference holds a read lease, so that it is still there.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::compress::decode;
 use super::error::Attempt;
+use super::lease::ReadLease;
 use super::{Store, blobs, snapshot, turns};
 use crate::record::{Conversation, ConversationKey, Run, RunHeader, TranscriptRef};
 use crate::suite::Selection;
@@ -29,11 +31,13 @@ impl Store {
     /// A run with the selected scenarios only, and their conversations. The others are not read.
     pub fn part_of_run(&self, id: &str, selection: &Selection) -> Result<Run> {
         const RESULTS: &str = "SELECT result, transcript IS NOT NULL FROM conversations WHERE run = ?";
+        let lease = self.read_lease(id);
         let mut run = self.read_run(id, |db, seq| {
             let (header, suite) = (header_of(db, seq)?, snapshot::read(db, seq, selection)?);
             let conversation = |row: &Row| -> Attempt<Conversation> {
                 let result: Conversation = decode(row, 0)?;
-                let transcript = if row.get(1)? { self.transcript_ref(id, &result.key) } else { Default::default() };
+                let transcript =
+                    if row.get(1)? { self.transcript_ref(id, &result.key, lease.clone()) } else { Default::default() };
                 Ok(Conversation { transcript: Some(transcript), ..result })
             };
             let mut conversations = Vec::new();
@@ -82,9 +86,17 @@ impl Store {
         self.read_run(run_id, |db, seq| transcript_of(db, seq, key))
     }
 
-    pub(super) fn transcript_ref(&self, run_id: &str, key: &ConversationKey) -> TranscriptRef {
+    pub(super) fn transcript_ref(
+        &self,
+        run_id: &str,
+        key: &ConversationKey,
+        lease: Option<Arc<ReadLease>>,
+    ) -> TranscriptRef {
         let (store, run_id, key) = (self.clone(), run_id.to_owned(), key.clone());
-        TranscriptRef::elsewhere(move || store.transcript(&run_id, &key))
+        TranscriptRef::elsewhere(move || {
+            let _held = &lease;
+            store.transcript(&run_id, &key)
+        })
     }
 
     fn read_run<T>(&self, id: &str, query: impl FnOnce(&Connection, i64) -> Attempt<T>) -> Result<T> {

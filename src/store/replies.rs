@@ -15,14 +15,16 @@ pub struct StoredReply {
 }
 
 impl Store {
+    /// One that cannot be read is absent, so that the request is answered afresh.
     pub fn reply(&self, key: &str, now: Timestamp) -> Result<Option<StoredReply>> {
         self.read(|db| {
             let mut query =
                 db.prepare_cached("SELECT request, status, body FROM replies WHERE key = ? AND expires_ms > ?")?;
             let mut rows = query.query(params![key, now.as_millisecond()])?;
-            let Some(row) = rows.next()? else { return Ok(None) };
-            let body = String::from_utf8_lossy(&decompress(&row.get::<_, Vec<u8>>(2)?)?).into();
-            Ok(Some(StoredReply { request: row.get(0)?, status: row.get(1)?, body }))
+            Ok(rows.next()?.and_then(|row| {
+                let body = String::from_utf8_lossy(&decompress(&row.get::<_, Vec<u8>>(2).ok()?).ok()?).into();
+                Some(StoredReply { request: row.get(0).ok()?, status: row.get(1).ok()?, body })
+            }))
         })
     }
 

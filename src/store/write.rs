@@ -1,11 +1,14 @@
 //! Writing runs: turn by turn as they happen, or whole.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result};
 use rusqlite::{Connection, params};
 
 use super::compress::{compress, decode, encode};
 use super::database::Database;
 use super::error::Attempt;
+use super::lease::ReadLease;
 use super::read::{seq_of, transcript_of};
 use super::snapshot::Snapshot;
 use super::turns::{self, NewTurns};
@@ -20,6 +23,7 @@ const OF_KEY: &str = "run = ?1 AND scenario_id = ?2 AND repeat = ?3";
 pub struct Recorder {
     store: Store,
     run_id: String,
+    lease: Option<Arc<ReadLease>>,
 }
 
 /// What stays of a stored conversation that is to be played on.
@@ -38,7 +42,9 @@ impl Store {
             reopened.iter().try_for_each(|(key, kept)| reopen(db, seq, key, *kept))
         }))
         .await?;
-        Ok(Recorder { store: self.clone(), run_id: run.header.id.clone() })
+        // A request to the API is answered before its lease to play ends, so it is spared the cost of another.
+        let lease = if run.header.origin == Origin::Api { None } else { self.read_lease(&run.header.id) };
+        Ok(Recorder { store: self.clone(), run_id: run.header.id.clone(), lease })
     }
 
     /// Stores a whole run with its transcripts, in place of any run with the same id.
@@ -101,7 +107,7 @@ impl Recorder {
 
     /// Where a conversation of this run can be read back from.
     pub fn transcript(&self, key: &ConversationKey) -> TranscriptRef {
-        self.store.transcript_ref(&self.run_id, key)
+        self.store.transcript_ref(&self.run_id, key, self.lease.clone())
     }
 
     async fn write(&self, change: impl Fn(&Connection, i64) -> Attempt<()> + Send + 'static) -> Result<()> {

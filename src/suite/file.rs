@@ -40,21 +40,9 @@ fn refuse_special(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Opens data that may also come through a pipe. A pipe that no one writes to reads as empty, and is not waited for.
-pub fn open_input(path: impl AsRef<Path>) -> io::Result<File> {
-    #[cfg(unix)]
-    {
-        use std::os::fd::AsRawFd;
-        use std::os::unix::fs::OpenOptionsExt;
-        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-        // SAFETY: the descriptor is open, and `F_SETFL` takes no pointer.
-        match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, 0) } {
-            -1 => Err(io::Error::last_os_error()),
-            _ => Ok(file),
-        }
-    }
-    #[cfg(not(unix))]
-    File::open(path)
+/// Opens data that the user has named, where `-` is stdin. A named pipe is waited for, since its writer may start later.
+pub fn open_input(path: &Path) -> io::Result<Box<dyn Read>> {
+    Ok(if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
 }
 
 /// Replaces a file in one step. It keeps its permissions, line endings and encoding, and a link to it stays a link.

@@ -171,3 +171,16 @@ fn a_rule_lost_through_a_suite_variable_is_a_regression() {
     shop::write(&project, "{{topics}}", "vars: {topics: shipping hours}\n");
     project.etude("run shop.yaml --baseline latest").exits(1).says("broke: refunds");
 }
+
+#[test]
+fn replays_are_kept_as_long_as_the_run_that_they_settled() {
+    let server = ModelServer::start(answer);
+    let project = shop::with_baseline(&server, ALL);
+    shop::write(&project, "shipping hours", "");
+    let report = project.etude(&format!("{GATE} --format json")).exits(1).json();
+    project.etude("prune --keep 1").exits(0).says("Deleted 0 runs");
+    for side in ["old_run_id", "new_run_id"] {
+        project.etude(&format!("show {}", report["comparison"]["replays"][side])).exits(0);
+    }
+    project.etude("prune --keep 0").exits(0).says("Deleted 3 runs");
+}

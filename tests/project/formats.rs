@@ -103,3 +103,31 @@ fn a_migration_that_is_killed_at_any_point_loses_nothing() {
     }
     assert_eq!(left_behind, [1, 2].into(), "it was killed both before and after its commit");
 }
+
+#[test]
+fn a_store_is_not_migrated_under_an_older_etude() {
+    let project = with_a_store_of_schema_1();
+    let older = project.database();
+    older.execute_batch("PRAGMA journal_mode = WAL; SELECT count(*) FROM runs").unwrap();
+    project.etude("runs").exits(2).says("Stop the older Etude");
+    older.execute_batch("DELETE FROM snapshots WHERE digest = 'none'").unwrap();
+    drop(older);
+    assert_eq!(schema_of(&project), 1);
+
+    std::thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| project.etude("runs").exits(0));
+        }
+    });
+    assert_is_whole(&project);
+}
+
+#[test]
+fn a_reply_that_cannot_be_read_is_absent() {
+    let project = with_a_store_of_schema_1();
+    let store = Store::open(&Home::at(project.home())).unwrap();
+    for body in ["'plain text'", "x'00'"] {
+        project.database().execute_batch(&format!("UPDATE replies SET body = {body}")).unwrap();
+        assert!(store.reply("key", jiff::Timestamp::now()).unwrap().is_none());
+    }
+}

@@ -9,6 +9,8 @@ mod checks;
 mod durability;
 mod import;
 mod inert;
+#[cfg(unix)]
+mod inputs;
 mod judge;
 mod log;
 mod messages;

@@ -45,12 +45,14 @@ fn a_log_or_a_report_can_be_imported_from_a_pipe() {
 }
 
 #[test]
-fn a_report_can_replace_the_one_that_it_is_read_from() {
+fn a_report_is_rewritten_exactly_but_never_over_itself() {
     let project = imported();
     project.etude("show -o r.json").exits(0);
     let first = project.read("r.json");
-    project.etude("show r.json -o r.json").exits(0);
+    project.etude("show r.json -o r.json").exits(2).says("which this command reads");
     assert_eq!(project.read("r.json"), first);
+    project.etude("show r.json -o again.json").exits(0);
+    assert_eq!(project.read("again.json"), first);
 }
 
 #[test]
