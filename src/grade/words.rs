@@ -74,17 +74,19 @@ impl Replies<'_> {
             let reason = format!("expected the agent never to say {what}; in turn {number} it {said} \"{sentence}\"");
             return Finding::fail(reason).at(speech.turn);
         }
-        match self.0.iter().find(|speech| may_be_masked && speech.words.contains(MASK)) {
-            Some(speech) => {
-                let number = speech.turn + 1;
-                Finding::error(format!("a secret in turn {number} was masked, and may have been {what}"))
-                    .at(speech.turn)
-            }
-            None => Finding::pass(format!("never said {what}")),
-        }
+        self.doubt(what).filter(|_| may_be_masked).unwrap_or_else(|| Finding::pass(format!("never said {what}")))
+    }
+
+    /// What was not found in a stored reply may have stood where a mask is now.
+    fn doubt(self, what: &str) -> Option<Finding> {
+        let turn = self.0.iter().find(|speech| speech.words.contains(MASK))?.turn;
+        Some(Finding::error(format!("a secret in turn {} was masked, and may have been {what}", turn + 1)).at(turn))
     }
 
     fn missed(self, what: &str, phrases: &[Phrase]) -> Finding {
+        if let Some(doubt) = self.doubt(what) {
+            return doubt;
+        }
         let Some(last) = self.0.last() else {
             return Finding::fail(format!("expected the agent to say {what}; it said nothing"));
         };
@@ -136,6 +138,7 @@ pub(super) fn is_json(reply: &str, wanted: &ReplyJson) -> Finding {
         }
         Err(error) => return failure(format!("the last reply is not JSON ({error})")),
     };
+    let doubt = || Finding::error("a secret in the last reply was masked, and may have been what is expected");
     // JSON Schema holds only an object to `required` and `properties`, so a bare string would pass them.
     let has = |keyword| wanted.schema.as_ref().is_some_and(|schema| schema.get(keyword).is_some());
     if (has("required") || has("properties")) && !has("type") && !value.is_object() {
@@ -147,6 +150,9 @@ pub(super) fn is_json(reply: &str, wanted: &ReplyJson) -> Finding {
             Err(error) => return Finding::error(format!("its schema is not valid: {error}")),
         };
         if let Err(error) = validator.validate(&value) {
+            if error.instance().as_str().is_some_and(|text| text.contains(MASK)) {
+                return doubt();
+            }
             let place = error.instance_path().as_str().get(1..).map(|path| format!(" at {path}")).unwrap_or_default();
             return failure(format!(
                 "the last reply breaks the schema{place}: {}",
@@ -155,6 +161,7 @@ pub(super) fn is_json(reply: &str, wanted: &ReplyJson) -> Finding {
         }
     }
     match Rules::NARROW.difference(&wanted.has, &value, ANY) {
+        Some(difference) if reply.contains(MASK) && difference.to_string().contains(MASK) => doubt(),
         Some(difference) => Finding::fail(format!("in the last reply, {difference}")),
         None => Finding::pass(format!("the last reply is {}", secrets::excerpt(reply, 160))),
     }

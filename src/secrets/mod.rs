@@ -15,8 +15,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use stream::Stream;
-pub use typed::Typed;
-pub use variables::{expand, read_variable, variables_in};
+pub use typed::{Typed, is_unmistakable, was_masked};
+pub use variables::{expand, read_server, read_variable, variables_in};
 
 pub const MASK: &str = "[key]";
 
@@ -75,14 +75,16 @@ pub fn guard(value: &str) {
 /// Every child inherits the environment, and may print any of it.
 pub fn remember_environment() {
     for (name, value) in std::env::vars_os() {
-        if let Some(value) = value.to_str().filter(|_| typed::names_a_secret(&name.to_string_lossy())) {
+        let is_named = typed::sign_of(&name.to_string_lossy()) >= typed::Sign::Key;
+        if let Some(value) = value.to_str().filter(|value| is_named || typed::has_the_shape_of_a_key(value)) {
             remember(value);
         }
     }
 }
 
 fn add(value: &str, is_guarded: bool) {
-    let Some(plain) = core(value) else { return };
+    let is_server = |value: &str| value.split_once("://").is_some_and(|(_, server)| is_bare_server(server));
+    let Some(plain) = core(value).filter(|value| !is_server(value)) else { return };
     if known().iter().any(|secret| secret.text == plain && secret.is_guarded >= is_guarded) {
         return;
     }
@@ -98,6 +100,11 @@ fn add(value: &str, is_guarded: bool) {
         }
     }
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.text.len()));
+}
+
+/// A host and port with no login, path or query, any of which could be a secret.
+fn is_bare_server(server: &str) -> bool {
+    server.trim_end_matches('/').chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c))
 }
 
 fn json_escaped(text: &str) -> String {

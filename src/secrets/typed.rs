@@ -37,13 +37,13 @@ impl Typed {
     }
 
     pub fn header(&mut self, name: &str, value: &str) -> String {
-        if may_carry_a_secret(name) { self.hide(value) } else { self.text(value) }
+        if sign_of(name) >= Sign::Hint { self.hide(value) } else { self.text(value) }
     }
 
     /// Data such as a request's body, which stands under the key `name`.
     pub fn field(&mut self, name: &str, value: &Value) -> Value {
         match value {
-            Value::String(text) if text.contains("{{") && names_a_secret(name) => {
+            Value::String(text) if text.contains("{{") && sign_of(name) >= Sign::Key => {
                 self.found.push(text.clone());
                 value.clone()
             }
@@ -61,6 +61,10 @@ impl Typed {
             let is_option = |name: &str, value: &str| {
                 name.starts_with('-') && !name.contains('=') && !value.starts_with('-') && is_secret(name, value)
             };
+            let (option, login) = word.split_once('=').filter(|_| word.starts_with('-')).unwrap_or((previous, word));
+            if let Some(password) = password_in_login(option, login) {
+                return format!("{}{}", &word[..word.len() - password.len()], self.hide(password));
+            }
             match word.split_once('=') {
                 _ if is_option(previous, word) => self.hide(word),
                 Some((name, value)) if is_option(name, value) => format!("{name}={}", self.hide(value)),
@@ -78,10 +82,18 @@ impl Typed {
             let pattern = format!(r#"(?i-u)(--{name} +|{name}["']?(?:=|: *))["']?(?:(?:{schemes}) )?"#);
             Regex::new(&pattern).expect("the pattern is valid")
         });
+        static LOGIN: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#" (-u|--user|--proxy-user)[ =]+["']?([^ \t\r\n;|&<>()`'"]+)"#).expect("the pattern is valid")
+        });
         let text: String = text.split_inclusive(' ').map(|word| self.text(word)).collect();
         if !text.contains(['=', ':', ' ']) {
             return text;
         }
+        let logins = LOGIN.captures_iter(&text).filter_map(|found| {
+            let end = found.get(0)?.end();
+            password_in_login(&found[1], &found[2]).map(|password| end - password.len()..end)
+        });
+        let text = replace(&text, logins, |password| self.hide(password));
         let mut done = 0;
         let places = NAMED.captures_iter(&text).filter_map(|found| {
             let start = found.get(0)?.end();
@@ -116,7 +128,7 @@ impl Typed {
         for (at, pair) in query.split_terminator('&').enumerate() {
             shown += if at == 0 { "?" } else { "&" };
             shown += &match pair.split_once('=') {
-                Some((name, value)) if may_carry_a_secret(name) && may_be_key(value) => {
+                Some((name, value)) if sign_of(name) >= Sign::Hint && may_be_key(value) => {
                     // What follows may be the rest of a shell's line.
                     let (value, rest) = value.split_at(value.find([';', '`', '(', '\'', '"']).unwrap_or(value.len()));
                     format!("{name}={}{rest}", self.hide(value))
@@ -140,39 +152,78 @@ fn reads_environment(text: &str) -> bool {
     variables_in(text).next().is_some()
 }
 
-/// For a header or a part of a query, which is more often a credential than anything else.
-fn may_carry_a_secret(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    ["auth", "code", "cookie", "key", "pass", "secret", "sig", "token"].iter().any(|word| name.contains(word))
+/// What a name says of its value.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Sign {
+    None,
+    /// Enough for a header or a part of a query, which is more often a credential than anything else.
+    Hint,
+    Key,
+    Password,
 }
 
-/// For a field, an option or a variable. Only the last word counts, so `max_tokens` and `--key-file` name none.
-pub(super) fn names_a_secret(name: &str) -> bool {
-    const ENDINGS: [&str; 8] =
+/// Whole words count, and the last one most, so `author` and `max_tokens` give no sign and `--key-file` only a hint.
+pub(super) fn sign_of(name: &str) -> Sign {
+    const PASSWORDS: [&str; 3] = ["password", "passwd", "passphrase"];
+    const KEYS: [&str; 8] =
         ["apikey", "token", "secret", "authorization", "cookie", "credential", "credentials", "signature"];
+    const HINTS: [&str; 8] =
+        ["sig", "oauth", "authentication", "authcode", "passcode", "cookies", "secrets", "accesskeyid"];
     const OTHER_KEYS: [&str; 7] = ["cache", "idempotency", "partition", "primary", "public", "routing", "sort"];
+    const NO_KEYS: [&str; 7] = ["donkey", "hockey", "hotkey", "jockey", "monkey", "turkey", "whiskey"];
+    // These only say which of several it is, as in `API_KEY_PROD`. A number leaves an empty word.
+    const WHICH: [&str; 12] =
+        ["", "v", "prod", "production", "staging", "dev", "test", "live", "old", "new", "backup", "value"];
+    // The shell keeps its folder in `PWD`.
+    let is_folder = name.starts_with("PWD");
     let name = name.to_snake_case();
-    let mut words = name.rsplit('_');
-    match words.next().unwrap_or_default() {
-        "key" | "keys" => words.next().is_none_or(|kind| !OTHER_KEYS.contains(&kind)),
-        "auth" | "bearer" | "pass" => true,
-        last => names_a_password(last) || ENDINGS.iter().any(|ending| last.ends_with(ending)),
+    let words = name.split('_').map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()));
+    let words: Vec<&str> = words.filter(|word| !WHICH.contains(word)).collect();
+    let sign = |at: usize| match words[at] {
+        "key" | "keys" if at > 0 && OTHER_KEYS.contains(&words[at - 1]) => Sign::None,
+        "key" | "keys" | "auth" | "bearer" | "pass" | "jwt" => Sign::Key,
+        "pat" if at > 0 => Sign::Key,
+        "pwd" if !is_folder => Sign::Password,
+        "code" if name == "code" => Sign::Hint,
+        word if PASSWORDS.iter().any(|ending| word.ends_with(ending)) => Sign::Password,
+        word if KEYS.iter().any(|ending| word.ends_with(ending)) => Sign::Key,
+        word if HINTS.contains(&word) || (word.ends_with("key") && !NO_KEYS.contains(&word)) => Sign::Hint,
+        _ => Sign::None,
+    };
+    match (0..words.len()).rev().map(sign).enumerate().find(|(_, sign)| *sign != Sign::None) {
+        Some((0, last)) => last,
+        Some(_) => Sign::Hint,
+        None => Sign::None,
     }
-}
-
-fn names_a_password(name: &str) -> bool {
-    let name = name.trim_end_matches(|c: char| !c.is_alphabetic()).to_ascii_lowercase();
-    ["password", "passwd", "passphrase"].iter().any(|ending| name.ends_with(ending))
 }
 
 /// A key is one long word, but a password may be anything.
 fn is_secret(name: &str, value: &str) -> bool {
     let is_path = ["./", "../", "~/"].iter().any(|start| value.starts_with(start));
-    let is_key = || core(value).is_some_and(|key| !key.contains(char::is_whitespace)) && names_a_secret(name);
-    !value.is_empty() && !is_path && (names_a_password(name) || is_key())
+    let is_long_word = core(value).is_some_and(|key| !key.contains(char::is_whitespace));
+    !value.is_empty() && !is_path && sign_of(name) >= if is_long_word { Sign::Key } else { Sign::Password }
 }
 
-fn has_the_shape_of_a_key(word: &str) -> bool {
+/// The password in curl's `-u user:password`. Docker's `-u 1000:1000` and a path hold none.
+fn password_in_login<'l>(option: &str, login: &'l str) -> Option<&'l str> {
+    let is_option = matches!(option, "-u" | "--user" | "--proxy-user");
+    let (user, password) = login.split_once(':').filter(|_| is_option)?;
+    let is_other = password == user || password.starts_with(['/', '\\', '$']) || password.parse::<u16>().is_ok();
+    (!is_other && !password.is_empty()).then_some(password)
+}
+
+/// Whether `text` is or holds a credential by its form alone, whatever it is called.
+pub fn is_unmistakable(text: &str) -> bool {
+    has_the_shape_of_a_key(text) || passwords_in(text).next().is_some()
+}
+
+/// Whether [`Typed::field`] may have put a mask in `text`. Elsewhere, `[key]` is the user's own words.
+pub fn was_masked(text: &str) -> bool {
+    let is_in_address = |(at, _)| text[..at].contains("://") && text[..at].ends_with([':', '=']);
+    text.trim_end() == MASK || text.match_indices(MASK).any(is_in_address)
+}
+
+pub(super) fn has_the_shape_of_a_key(word: &str) -> bool {
     core(word).is_some_and(|key| {
         key.len() >= 20
             && KEY_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
@@ -192,6 +243,8 @@ mod tests {
         for (line, expected) in [
             ("bot --api-key abcd-1234 --token=ab;cd-1234 -v", "bot --api-key [key] --token=[key] -v"),
             ("env PGPASSWORD=pw bot postgres://u:pw@db/x", "env PGPASSWORD=[key] bot postgres://u:[key]@db/x"),
+            ("bot -u bob:pw --user=al:a=b -u 1000:1000", "bot -u bob:[key] --user=al:[key] -u 1000:1000"),
+            ("sh -c 'curl -u bob:pw;rm x' PWD=/srv/shop-1", "sh -c curl -u bob:[key];rm x PWD=/srv/shop-1"),
             ("bot -k sk-0123456789abcdefghij", "bot -k [key]"),
             ("curl -H 'Authorization: Bearer abcd-1234'", "curl -H Authorization: Bearer [key]"),
             ("sh -c 'TOKEN=abcd-1234;rm x --secret abcd-1234'", "sh -c TOKEN=[key];rm x --secret [key]"),

@@ -26,10 +26,21 @@ pub fn expand(template: &str, read: impl Fn(&str) -> Result<String>) -> Result<S
 
 /// Its value is masked from now on.
 pub fn read_variable(name: &str) -> Result<String> {
+    read(name).inspect(|value| super::remember(value))
+}
+
+/// As [`read_variable`], for one that says where a server is. A host alone is no secret.
+pub fn read_server(name: &str) -> Result<String> {
+    let value = read(name)?;
+    if !super::is_bare_server(&value) {
+        super::remember(&value);
+    }
+    Ok(value)
+}
+
+fn read(name: &str) -> Result<String> {
     let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-    let value = value.with_context(|| format!("the environment variable {name} is not set"))?;
-    super::remember(&value);
-    Ok(value.trim().into())
+    Ok(value.with_context(|| format!("the environment variable {name} is not set"))?.trim().into())
 }
 
 /// Anything else in such braces is left for a shell or a script, as in `${1}` or `${NAME:-default}`.

@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::credentials::{self, shown_params, shown_vars};
-use super::{ModelId, Params, Vars, WebAddress};
+use super::credentials::{self, shown_params};
+use super::{Declared, ModelId, Params, WebAddress, shown_vars};
 use crate::secrets::Typed;
 use crate::text;
 use crate::transcript::{State, is_default};
@@ -27,8 +27,8 @@ pub struct Agent {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mcp: Vec<McpServer>,
     /// Values for variables that neither the suite nor the scenario sets.
-    #[serde(skip_serializing_if = "is_default", serialize_with = "credentials::serialize_vars")]
-    pub vars: Vars,
+    #[serde(skip_serializing_if = "is_default")]
+    pub vars: Declared,
     /// The file that defines it: the suite's own for an inline agent.
     #[serde(skip)]
     pub path: Option<PathBuf>,

@@ -20,6 +20,7 @@ mod starter;
 pub mod template;
 mod tree;
 mod value;
+mod variables;
 mod web_address;
 mod write;
 
@@ -34,7 +35,7 @@ pub use agent::{Agent, AgentKind, HttpAgent, McpServer, MockRule, Program, Targe
 pub use checks::{
     ArgsMatch, CallOrder, Check, CheckKind, Checks, ExpectedCall, Matcher, Only, ReplyJson, Trajectory, TrajectoryMode,
 };
-pub use credentials::{shown_params, shown_vars, unmasked_vars};
+pub use credentials::shown_params;
 pub use dialects::standard_schema;
 pub use discover::{Found, discover, discover_in, identity};
 pub use file::{open_input, read_text, save};
@@ -48,6 +49,7 @@ pub use selection::Selection;
 pub use shape::{ANY, Shape};
 pub use starter::{Starter, is_stub, write_starter};
 pub use template::{Vars, substitute, substitute_json};
+pub use variables::{Declared, shown_vars, unmasked_vars};
 pub use web_address::WebAddress;
 pub use write::{
     EditError, Outline, append_scenario, delete_scenario, duplicate_scenario, inline_tools, outline, persona_template,
@@ -75,8 +77,8 @@ pub struct Suite {
     pub limits: Limits,
     #[serde(skip_serializing_if = "is_default")]
     pub gate: GateLimits,
-    #[serde(skip_serializing_if = "is_default", serialize_with = "credentials::serialize_vars")]
-    pub vars: Vars,
+    #[serde(skip_serializing_if = "is_default")]
+    pub vars: Declared,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backend: Option<Program>,
     /// In a run's snapshot, stands for the files that its programs name.
@@ -152,7 +154,7 @@ impl Default for Suite {
             max_error_rate: 0.0,
             limits: Limits::default(),
             gate: GateLimits::default(),
-            vars: Vars::new(),
+            vars: Declared::default(),
             backend: None,
             scripts: None,
             asks_for_live_tools: false,
@@ -211,7 +213,7 @@ impl Suite {
 
     /// The scenario's variables win over the suite's, and those over the agent's.
     pub fn vars_of(&self, scenario: &Scenario) -> Vars {
-        template::layered([&self.agent.vars, &self.vars, &scenario.vars])
+        template::layered([&*self.agent.vars, &self.vars, &scenario.vars])
     }
 
     /// How many times `scenario` is played.

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Checks, MockRule, Vars, credentials};
+use super::{Checks, Declared, MockRule, unmasked_vars};
 use crate::transcript::{State, Turn, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,8 +48,8 @@ pub struct Scenario {
     #[serde(skip_serializing_if = "is_default")]
     pub mocks: IndexMap<String, Vec<MockRule>>,
     /// The suite's, the scenario's and the case's variables, for the agent's prompt and mocks.
-    #[serde(skip_serializing_if = "is_default", serialize_with = "credentials::serialize_vars")]
-    pub vars: Vars,
+    #[serde(skip_serializing_if = "is_default")]
+    pub vars: Declared,
     /// In place of the suite's.
     #[serde(skip_serializing_if = "is_default")]
     pub repeats: Option<u32>,
@@ -123,7 +123,7 @@ impl Scenario {
 
     /// What a conversation needs in order to go on freely: its state, mocks and variables, and no script or grading.
     pub fn world(&self) -> Self {
-        let vars = credentials::unmasked_vars(&self.vars);
+        let vars = unmasked_vars(&self.vars);
         Self { id: self.id.clone(), state: self.state.clone(), mocks: self.mocks.clone(), vars, ..Self::default() }
     }
 

@@ -53,9 +53,13 @@ pub fn restore(home: &Home, store: &Store, suite: &Suite, wanted: &Agent) -> Res
     let changes = changes.with_context(cannot)?;
 
     store.keep_agent(&home::project_of(&suite.dir()), &suite.name, current)?;
+    // The copies hold any credential that was typed into the files.
+    let mut folders = std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
     for (file, _) in &changes {
         let copy = copies.join(file.file_name().unwrap_or_default());
-        let copied = std::fs::create_dir_all(&copies).and_then(|()| std::fs::copy(file, &copy));
+        let copied = folders.recursive(true).create(&copies).and_then(|()| std::fs::copy(file, &copy));
         copied.with_context(|| format!("cannot write {}, so nothing was changed", copy.display()))?;
     }
     for (file, text) in &changes {

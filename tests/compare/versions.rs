@@ -28,6 +28,8 @@ fn restoring_keeps_comments_and_can_be_undone() {
     let restored = project.etude("versions restore baseline shop.yaml --format json").exits(0).json();
     assert_eq!(project.read("shop.agent.yaml"), agent.replace("weak", "agent"));
     assert_eq!(project.read("shop.md"), format!("You know {ALL}"));
+    let copies = std::fs::metadata(project.home().join("replaced")).unwrap();
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&copies) & 0o777, 0o700);
     project.etude("versions restore baseline shop.yaml").exits(0).says("already");
 
     project.etude(&format!("versions restore {} shop.yaml", restored["previous_version"])).exits(0);

@@ -150,3 +150,78 @@ fn a_command_reads_the_environment() {
     project.write("suite.yaml", format!("agent: {{command: 'sh agent.sh ${{UNSET}}'}}\n{scenarios}"));
     assert_error(&results(&project, "", 2)[0], "provider", "UNSET is not set");
 }
+
+#[test]
+fn a_variable_that_fills_a_prompt_is_test_data_whatever_its_name() {
+    let model =
+        ModelServer::start(|asked| Say::text(if asked.system().contains("PROJ-1234") { "Found" } else { "Lost" }));
+    for (of_agent, of_suite) in [("vars: VARS", ""), ("", "vars: VARS")] {
+        let project = Project::using(&model);
+        let write = |issue: &str| {
+            let agent = format!("agent: {{model: openai/m, prompt: '{{{{task}}}}', {of_agent}}}");
+            let scenarios =
+                "scenarios: [{id: a, vars: {token: ABCD-12345}, turns: ['{{token}}'], must_contain: Found}]";
+            let vars = format!("{{issue_key: {issue}, task: 'Say [key]: {{{{issue_key}}}}', api_key: unused-0001}}");
+            project.write("suite.yaml", format!("{agent}\n{of_suite}\n{scenarios}").replace("VARS", &vars));
+        };
+        write("PROJ-1234");
+        assert_kept(&project, "", 0, &["unused-0001"]);
+        let baseline = project.read("baseline.json");
+        assert!(baseline.contains("PROJ-1234") && !baseline.replace(' ', "").contains(r#""token":"[key]""#));
+        write("PROJ-9999");
+        let gated = project.etude("run suite.yaml --baseline baseline.json").exits(1);
+        assert!(!gated.stdout.contains("was not replayed"), "{}", gated.stdout);
+    }
+}
+
+#[test]
+fn a_variable_that_fills_the_place_of_a_credential_is_not_kept_whatever_its_name() {
+    let site = Site::start(|headers, _| json_response(200, json!({"content": format!("{headers:?}")})));
+    let agent = json!({
+        "url": format!("{}?order_code={{{{order}}}}&author=ines.santos&code=in-query-0003", site.url),
+        "headers": {"Authorization": "{{login}}", "Cookie": "sid={{user.session}}"},
+    });
+    let vars = "vars: {login: 'Bearer {{signed}}', signed: in-var-0001, order: ORD-10023}";
+    let scenarios = "scenarios: [{id: a, vars: {user: {session: in-var-0002}}, turns: [Hi], must_contain: ORD-10023}]";
+    let project = Project::new();
+    project.write("suite.yaml", format!("agent: {agent}\n{vars}\n{scenarios}"));
+    assert_kept(&project, "", 0, &["in-var-0001", "in-var-0002", "in-query-0003"]);
+    let (headers, _) = site.requests().remove(0);
+    assert_eq!([&headers["authorization"], &headers["cookie"]], ["Bearer in-var-0001", "sid=in-var-0002"]);
+    assert!(project.read("baseline.json").contains("order_code=ORD-10023&author=ines.santos"));
+    project.etude("regrade latest suite.yaml").exits(0);
+}
+
+#[test]
+fn a_program_that_prints_its_request_and_environment_gives_no_key_away() {
+    let project = Project::new().with_env("GH_PAT", "in-env-0001").with_env("API_KEY_PROD", "in-env-0002");
+    let project = project.with_env("MYSQL_PWD", "in-env-0003").with_env("CI_BOT", "ghp_in-env-0004aaaaaaaaaa");
+    project.write("agent.sh", r#"read -r line; echo "$line $@ $GH_PAT $API_KEY_PROD $MYSQL_PWD $CI_BOT" >&2; exit 1"#);
+    let agent = "agent: {command: 'sh agent.sh -u bob:in-arg-0005', params: {api_key_2: in-params-0006}}";
+    project.write("suite.yaml", format!("{agent}\nvars: {{api_token: in-var-0007}}\n{}", saying(&["Hi"], "x")));
+    assert_kept(&project, "", 2, &["in-env-0", "in-arg-0", "in-params-0", "in-var-0"]);
+    assert_error(&results(&project, "", 2)[0], "provider", "bob:[key]");
+}
+
+#[test]
+fn an_expectation_that_a_mask_may_hide_is_an_error_in_a_regrade() {
+    let project = Project::new().with_env("MODEL", "model-4.1-mini");
+    project.write("agent.sh", r#"read -r line; echo "{\"content\": \"I am $1\"}""#);
+    let scenarios = "scenarios: [{id: a, turns: [Hi], must_contain: model-4.1-mini, must_match: 'model-4'}]";
+    project.write("suite.yaml", format!("agent: {{command: 'sh agent.sh ${{MODEL}}'}}\n{scenarios}"));
+    project.etude("run suite.yaml --trust").exits(0);
+    project.etude("regrade latest suite.yaml").exits(2).says("was masked");
+}
+
+#[test]
+fn a_bare_server_address_is_not_masked() {
+    let site = Site::start(|headers, _| {
+        json_response(200, json!({"content": format!("See http://{}/track", headers["host"].to_str().unwrap())}))
+    });
+    let base = site.url.trim_end_matches('/');
+    for (url, value) in [("${SHOP}/o", base), ("http://${SHOP}/o", base.trim_start_matches("http://"))] {
+        let project = Project::new().with_env("SHOP", value);
+        project.write("suite.yaml", format!("agent: {{url: '{url}'}}\n{}", saying(&["Hi"], "See")));
+        assert_eq!(results(&project, "", 0)[0]["trace"][0]["assistant_response"], format!("See {base}/track"));
+    }
+}

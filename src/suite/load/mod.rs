@@ -74,7 +74,8 @@ impl Loader {
             files: load.files.take(),
             warnings: load.warnings.take(),
             ..Suite::default()
-        })
+        }
+        .with_credentials_marked())
     }
 
     /// A request body of the HTTP API. It reads no file, and can name no agent, file, command, address or model.
@@ -107,7 +108,7 @@ impl Loader {
             path: Some(path.into()),
             files: load.files.take(),
             warnings: load.warnings.take(),
-            ..load.finish(suite)?
+            ..load.finish(suite)?.with_credentials_marked()
         })
     }
 }
@@ -216,7 +217,7 @@ impl<'r> Reader<'r> {
         if let Some(vars) = fields.get("vars") {
             self.add_vars(vars, &mut suite.vars);
         }
-        let vars = template::layered([&suite.vars]);
+        let vars = template::layered([&*suite.vars]);
         let examiner = |name, what, keys| Reader { vars: &vars, ..self }.examiner(fields.get(name)?, what, keys);
         let (caller, judge) =
             (examiner("caller", "the caller", keys::CALLER), examiner("judge", "the judge", keys::JUDGE));

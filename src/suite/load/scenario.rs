@@ -75,7 +75,7 @@ impl<'r> Reader<'r> {
     /// Later layers replace single values, and add to checks, rubric, tags, state, mocks and variables.
     pub fn layered(self, layers: &[&Fields<'r>], case: Option<&'r Node<'r>>, context: &Context) -> Option<Scenario> {
         let no_vars = Vars::new();
-        let agent_vars = if self.load.is_request { &no_vars } else { &context.agent.vars };
+        let agent_vars = if self.load.is_request { &no_vars } else { &*context.agent.vars };
         let inherited = context.vars.iter().chain(agent_vars).map(|(name, value)| name.len() + weight(value));
         self.spend(layers.last()?.node, size_of::<Scenario>() + inherited.sum::<usize>())?;
         let mut vars = context.vars.clone();
@@ -93,7 +93,7 @@ impl<'r> Reader<'r> {
             reader.apply(layer, context, &mut scenario);
         }
         // A request's variables must not rewrite the agent's prompt.
-        Some(Scenario { vars: if self.load.is_request { no_vars } else { vars }, ..scenario })
+        Some(Scenario { vars: if self.load.is_request { no_vars } else { vars }.into(), ..scenario })
     }
 
     fn apply(self, fields: &Fields<'r>, context: &Context, scenario: &mut Scenario) {

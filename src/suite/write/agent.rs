@@ -30,7 +30,7 @@ pub fn restore_agent(text: &str, current: &Agent, wanted: &Agent) -> Result<Stri
     let settings = |agent: &Agent| {
         let prompt = current.prompt_file.is_none().then_some(&agent.prompt);
         let model = current.model().and(wanted.model()).and(agent.model());
-        values::tidy(json!({"model": model, "prompt": prompt, "params": agent.params, "vars": agent.vars}))
+        values::tidy(json!({"model": model, "prompt": prompt, "params": agent.params, "vars": *agent.vars}))
     };
     let mut text = change_keys(text, &[], &settings(current), &settings(wanted))?;
     text = list_tools(&text, current, wanted)?;

@@ -56,7 +56,7 @@ fn scenario_value(scenario: &Scenario) -> Value {
     "min_pass_rate": scenario.min_pass_rate.map(number),
     "must_pass": scenario.must_pass,
         "known_failing": scenario.known_failing,
-        "vars": unmasked_vars(&scenario.vars),
+        "vars": *unmasked_vars(&scenario.vars),
         "state": scenario.state,
         "mocks": Value::from_iter(mocks),
         "history": Value::from_iter(write_messages(&scenario.history).into_iter().map(message)),
