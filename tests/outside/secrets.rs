@@ -188,7 +188,7 @@ fn a_variable_that_fills_the_place_of_a_credential_is_not_kept_whatever_its_name
     assert_kept(&project, "", 0, &["in-var-0001", "in-var-0002", "in-query-0003"]);
     let (headers, _) = site.requests().remove(0);
     assert_eq!([&headers["authorization"], &headers["cookie"]], ["Bearer in-var-0001", "sid=in-var-0002"]);
-    assert!(project.read("baseline.json").contains("order_code=ORD-10023&author=ines.santos"));
+    assert!(project.read("r.json").contains("order_code=ORD-10023&author=ines.santos"));
     project.etude("regrade latest suite.yaml").exits(0);
 }
 
