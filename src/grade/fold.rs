@@ -18,7 +18,8 @@ pub(super) fn fold_letters(text: &str) -> String {
 }
 
 pub(super) fn single_spaced(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
+    let is_plain = text.is_ascii() && !text.bytes().any(|byte| byte < b' ') && !text.contains("  ");
+    if is_plain { text.trim().into() } else { text.split_whitespace().collect::<Vec<_>>().join(" ") }
 }
 
 fn western_digit(c: char) -> char {

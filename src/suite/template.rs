@@ -26,9 +26,14 @@ pub struct Placeholder<'t> {
 
 pub fn placeholders(text: &str) -> impl Iterator<Item = Placeholder<'_>> {
     let mut from = 0;
-    text.match_indices("}}").filter_map(move |(close, _)| {
+    // Setting up a search for two characters costs more than reading a short text.
+    let is_doubled = move |at: usize, brace: u8| text.as_bytes().get(at + 1) == Some(&brace);
+    memchr::memchr_iter(b'}', text.as_bytes()).filter_map(move |close| {
+        if close < from || !is_doubled(close, b'}') {
+            return None;
+        }
         let start = std::mem::replace(&mut from, close + 2);
-        let open = start + text[start..close].rfind("{{")?;
+        let open = (start..close).rfind(|&at| text.as_bytes()[at] == b'{' && is_doubled(at, b'{'))?;
         let inside = text[open + 2..close].trim();
         let bare = inside.rsplit_once('|').filter(|(_, filter)| filter.trim() == "safe").map(|(bare, _)| bare.trim());
         Some(Placeholder { span: open..close + 2, expression: bare.unwrap_or(inside), is_safe: bare.is_some() })
