@@ -127,9 +127,8 @@ pub fn promote(args: &PromoteArgs) -> Result<Exit> {
     let mut in_file = args.output.as_deref().map(baselines_in).transpose()?.unwrap_or_default();
     if runs.is_empty() {
         let mut run = find_run(&store, &args.run, Scope { project: Some(&project), suite: args.suite.as_deref() })?;
-        if !store.has_run(&run.header.id)? {
-            run.header.project = project;
-            store.save(&run)?;
+        if as_file(&args.run).is_some() {
+            workflow::import(&store, &project, std::slice::from_mut(&mut run))?;
         }
         runs.push(run);
     }

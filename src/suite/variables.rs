@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::template::{placeholders, strings};
-use super::{Scenario, Suite, Vars};
+use super::{Agent, Scenario, Suite, Vars};
 use crate::secrets::{self, MASK, Typed};
 
 /// Each text that is or holds a credential, and how it is shown.
@@ -191,12 +191,22 @@ fn filling(templates: &[&str], vars: &Vars) -> HashSet<String> {
 }
 
 impl Suite {
-    /// Settles which variables are masked when any part of it is serialised.
+    /// For `agent` to play. The variables may fill other places of an agent from another file.
+    pub fn with_agent(&self, agent: Arc<Agent>) -> Self {
+        let is_another = agent.path.is_some() && agent.path != self.agent.path;
+        let suite = Self { agent: agent.clone(), ..self.clone() };
+        // The agent keeps its own marks, and so its version.
+        if is_another { Self { agent, ..suite.with_credentials_marked() } } else { suite }
+    }
+
+    /// Decides which variables are masked when any part of it is serialised.
     pub(super) fn with_credentials_marked(mut self) -> Self {
         let uses = Uses::of(&self);
-        let masks: Arc<Masks> =
-            Arc::new(uses.credentials().map(|(text, it)| (text.clone(), it.shown.clone())).collect());
-        if !masks.is_empty() {
+        // What was a credential for another agent still is, unless it is test data now.
+        let earlier = self.vars.masks.iter().filter(|(text, _)| !uses.data.contains(*text));
+        let masks = earlier.chain(uses.credentials().map(|(text, it)| (text, &it.shown)));
+        let masks: Arc<Masks> = Arc::new(masks.map(|(text, shown)| (text.clone(), shown.clone())).collect());
+        if masks != self.vars.masks {
             for scenario in self.scenarios.iter_mut().chain([&mut self.defaults]) {
                 Arc::make_mut(scenario).vars.masks = masks.clone();
             }

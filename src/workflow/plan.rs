@@ -51,10 +51,11 @@ impl Workflows {
         options: &RunOptions,
         beside: Option<&Harness>,
     ) -> Result<Plan, Error> {
-        let selected = options.selection.within(suite);
+        let whole = suite.with_agent(self.agent(suite, options)?);
+        let selected = options.selection.within(&whole);
         require!(!selected.is_empty(), "nothing is selected in suite `{}`", suite.name);
         let partial = selected.len() < suite.scenarios.len();
-        let mut played = Suite { scenarios: selected, agent: self.agent(suite, options)?, ..suite.clone() };
+        let mut played = Suite { scenarios: selected, ..whole };
         if let Some(repeats) = options.repeats {
             played.repeats = repeats;
             played.scenarios = played.scenarios.iter().map(|scenario| with_repeats(scenario, None)).collect();

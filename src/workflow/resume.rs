@@ -58,7 +58,8 @@ impl Workflows {
         suite: &Suite,
         options: &RunOptions,
     ) -> Result<(Arc<Harness>, Vec<Job>), Error> {
-        let played = Arc::new(as_it_was(run, self.agent(suite, options)?, suite, options)?);
+        let agent = self.agent(suite, options)?;
+        let played = Arc::new(as_it_was(run, agent.clone(), &suite.with_agent(agent), options)?);
         let mut jobs = jobs(&played, run.header.shard);
         let results: HashMap<_, _> = run.conversations.iter().map(|played| (&played.key, &played.outcome)).collect();
         for job in &mut jobs {

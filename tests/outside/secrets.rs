@@ -225,3 +225,14 @@ fn a_bare_server_address_is_not_masked() {
         assert_eq!(results(&project, "", 0)[0]["trace"][0]["assistant_response"], format!("See {base}/track"));
     }
 }
+
+#[test]
+fn a_variable_that_only_another_agent_uses_as_a_credential_is_not_kept() {
+    let site = Site::start(|_, _| json_response(200, json!({"content": "Hello"})));
+    let project = Project::new();
+    let other = json!({"url": site.url, "headers": {"Authorization": "Bearer {{login}}"}});
+    project.write("other.agent.yaml", other.to_string());
+    let scenarios = "scenarios: [{id: a, turns: [Hi], must_contain: Hello}]";
+    project.write("suite.yaml", format!("agent: {{url: '{}'}}\nvars: {{login: in-var-0001}}\n{scenarios}", site.url));
+    assert_kept(&project, "--agent other.agent.yaml", 0, &["in-var-0001"]);
+}
