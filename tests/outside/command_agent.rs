@@ -105,6 +105,7 @@ fn silence_is_a_failure_but_an_unreadable_answer_is_an_error() {
         (json!({"answer": "Hello"}), "without `content`"),
         (json!({"content": [{"a": 1}]}), "other than text"),
         (json!({"content": null, "error": "no database"}), "no database"),
+        (json!({"status": "error", "text": "Try again later."}), "reported an error"),
         (json!({"tool_calls": [{"args": {}}]}), "without a `name`"),
         (json!({"messages": []}), "no new assistant message"),
     ] {

@@ -47,6 +47,9 @@ fn said_in(answer: &Value, context: &Context) -> Result<Said> {
     let no_error = [Value::Null, false.into(), "".into(), 0.into(), json!([]), json!({})];
     ensure!(no_error.contains(&answer["error"]) && no_error.contains(&answer["errors"]), "reported an error");
     let &Context { paths, turns, takes_results, wants_json, .. } = context;
+    // In a reply that is JSON, `status` may be part of what the agent says.
+    let says_error = answer["status"].as_str().is_some_and(|status| status.eq_ignore_ascii_case("error"));
+    ensure!(wants_json || !says_error, "reported an error");
     let found = |path: &Option<String>| path.as_ref().map(|path| find(path, answer, turns)).transpose();
     let (words, calls) = (found(&paths.reply_path)?, found(&paths.tool_calls_path)?);
     let question = Question { turns, takes_results, wants_json, words, calls };
