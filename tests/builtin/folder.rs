@@ -17,7 +17,10 @@ fn connection_error(toy: &Toy, id: &str) -> String {
 #[test]
 fn an_unknown_name_lists_what_exists() {
     let message = connection_error(&Toy::new(Habit::Babbles), "builtin/gpt-9");
-    assert!(message.contains("`gpt-9`: use builtin/smollm2-1.7b, builtin/smollm2-135m, or"), "{message}");
+    assert!(
+        message.contains("`gpt-9`: use builtin/smollm3-3b, builtin/smollm2-1.7b, builtin/smollm2-135m, or"),
+        "{message}"
+    );
 }
 
 #[test]
@@ -42,12 +45,26 @@ async fn a_folder_is_left_alone_and_followed_when_it_changes() {
 }
 
 #[tokio::test]
+async fn weights_in_shards_answer_as_they_do_in_one_file() {
+    let (whole, sharded) = (Toy::new(Habit::Babbles), Toy::new(Habit::Babbles));
+    sharded.shard();
+    let ask = Ask::new("Hi");
+    assert_eq!(ask.of(&*sharded.open()).await.unwrap().step.text, ask.of(&*whole.open()).await.unwrap().step.text);
+
+    fs::remove_file(sharded.folder.path().join("model-00002-of-00002.safetensors")).unwrap();
+    let message = refusal(&*sharded.open()).await;
+    assert!(message.contains("cannot read the model's weights"), "{message}");
+}
+
+#[tokio::test]
 async fn a_model_that_cannot_run_is_refused_with_the_reason() {
     let cases = [
-        ("config.json", "llama", "mamba", "only the Llama architecture"),
+        ("config.json", "llama", "mamba", "only the Llama and SmolLM3 architectures"),
         ("config.json", r#""num_attention_heads":4"#, r#""num_attention_heads":0"#, "heads do not fit"),
         ("config.json", r#""intermediate_size":64"#, r#""intermediate_size":32"#, "config.json implies"),
         ("config.json", r#""num_hidden_layers":1"#, r#""num_hidden_layers":2"#, "model.layers.1."),
+        ("config.json", r#""llama""#, r#""smollm3","use_sliding_window":true"#, "sliding window"),
+        ("config.json", r#""llama""#, r#""smollm3","no_rope_layers":[]"#, "leaves out some layers"),
         ("tokenizer.json", "<|im_start|>", "<s>", "use ChatML"),
     ];
     for (file, from, to, reason) in cases {

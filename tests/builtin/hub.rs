@@ -5,7 +5,7 @@ use std::fs;
 use std::sync::{Arc, Mutex};
 
 use etude::provider::Model;
-use etude::provider::builtin::{self, Hosted, HostedFile, Source};
+use etude::provider::builtin::{self, Hosted, HostedFile, Source, Template};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
@@ -41,7 +41,7 @@ impl Hub {
             HostedFile { name: name.into(), bytes: bytes.len() as u64, sha256: etude::text::digest(bytes) }
         });
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let hosted = Hosted { name: "toy".into(), url, files: files.into() };
+        let hosted = Hosted { name: "toy".into(), url, files: files.into(), template: Template::Plain };
         let hub =
             Arc::new(Self { toy, hosted, mishaps: Mutex::new(mishaps.to_vec().into()), starts: Mutex::default() });
         let server = hub.clone();

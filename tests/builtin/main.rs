@@ -7,4 +7,5 @@ mod hub;
 mod install;
 mod real;
 mod replies;
+mod smollm3;
 mod toy;

@@ -32,14 +32,14 @@ fn the_prompt_holds_tools_calls_and_results() {
 
     To call a tool, answer with exactly this and nothing else:
     <tool_call>[{"name": "func_name", "arguments": {"argument": "value"}}]</tool_call>
-    Otherwise answer the customer in plain words.<|im_end|>
+    Otherwise answer the user in plain words.<|im_end|>
     <|im_start|>user
     Where is A-1?<|im_end|>
     <|im_start|>assistant
     <tool_call>[{"name": "lookup_order", "arguments": {"id": "A-1"}}]</tool_call><|im_end|>
     <|im_start|>system
     lookup_order returned: {"status": "shipped"}
-    Based on this information, answer the customer helpfully in one or two sentences.<|im_end|>
+    Based on this information, answer the user helpfully in one or two sentences.<|im_end|>
     <|im_start|>assistant
     "#);
 }
@@ -70,6 +70,17 @@ async fn repeats_vary_unless_seeded() {
         let (first, second) = (ask.of(&*model).await.unwrap(), ask.of(&*model).await.unwrap());
         assert_eq!(first.step.text == second.step.text, same);
     }
+}
+
+#[tokio::test]
+async fn a_reply_does_not_depend_on_how_much_was_remembered() {
+    let toy = Toy::new(Habit::Babbles);
+    let (model, system) = (toy.open(), "Be brief and kind. ".repeat(20));
+    Ask::new("Hello").system(&system).of(&*model).await.unwrap();
+    let ask = Ask::new("Hi").system(&system).with("max_tokens", json!(60));
+    let (warm, cold) = (ask.of(&*model).await.unwrap().step, ask.of(&*toy.open()).await.unwrap().step);
+    assert!(warm.usage.cached_tokens > 380 && cold.usage.cached_tokens == 0);
+    assert_eq!(warm.text, cold.text);
 }
 
 #[tokio::test]
@@ -115,8 +126,8 @@ async fn even_noise_finishes_valid_json() {
 
 #[tokio::test]
 async fn even_noise_makes_well_formed_calls() {
-    let toy = Toy::new(Habit::Calls);
-    let model = toy.open();
+    let toys = [Toy::new(Habit::Calls), Toy::new(Habit::Calls).smollm3(json!({}))];
+    let models = toys.each_ref().map(Toy::open);
     let sized = json!({
         "type": "object", "required": ["size"], "$defs": {"size": {"enum": ["S", "L"]}},
         "properties": {"size": {"$ref": "#/$defs/size"}, "count": {"type": "integer", "minimum": 1}},
@@ -124,9 +135,9 @@ async fn even_noise_makes_well_formed_calls() {
     let short = json!({"type": "object", "properties": {"id": {"type": "string", "maxLength": 5}}});
     let tool = |name: &str, parameters| Tool { name: name.into(), parameters, ..Tool::default() };
     let tools = vec![tool("order", sized), tool("order \"é\"", short)];
-    for seed in 0..12 {
+    for (model, seed) in models.iter().flat_map(|model| (0..12).map(move |seed| (model, seed))) {
         let ask = Ask { tools: tools.clone(), ..Ask::new("Hi") }.with("max_tokens", Value::Null);
-        let reply = ask.with("temperature", json!(2)).with("seed", json!(seed)).of(&*model).await.unwrap();
+        let reply = ask.with("temperature", json!(2)).with("seed", json!(seed)).of(&**model).await.unwrap();
         assert_eq!((reply.step.text.as_str(), reply.cut.is_some()), ("", false));
         assert_eq!(reply.step.calls[0].id, "builtin_1");
         for call in &reply.step.calls {

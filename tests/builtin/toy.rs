@@ -8,7 +8,7 @@ use std::sync::{Arc, Once};
 use candle_core::{Device, Tensor};
 use etude::provider::Model;
 use etude::provider::builtin::{self, Source};
-use serde_json::{Map, json};
+use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
 pub const CONTEXT: usize = 4096;
@@ -41,6 +41,28 @@ impl Toy {
         let toy = Self { folder: TempDir::new().unwrap(), cache: TempDir::new().unwrap() };
         write_model(toy.folder.path(), habit, 1);
         toy
+    }
+
+    /// Makes it a SmolLM3, with further settings for its `config.json`.
+    pub fn smollm3(self, settings: Value) -> Self {
+        let path = self.folder.path().join("config.json");
+        let mut config: Map<String, Value> = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+        config.extend([("model_type".into(), json!("smollm3")), ("tie_word_embeddings".into(), json!(false))]);
+        config.extend(settings.as_object().unwrap().clone());
+        fs::write(path, json!(config).to_string()).unwrap();
+        self
+    }
+
+    /// Splits its weights over two files.
+    pub fn shard(&self) {
+        let whole = self.folder.path().join("model.safetensors");
+        let tensors = candle_core::safetensors::load(&whole, &Device::Cpu).unwrap();
+        let (first, second): (HashMap<_, _>, _) = tensors.into_iter().partition(|(name, _)| name.contains("attn"));
+        for (number, shard) in [(1, first), (2, second)] {
+            let path = self.folder.path().join(format!("model-0000{number}-of-00002.safetensors"));
+            candle_core::safetensors::save(&shard, path).unwrap();
+        }
+        fs::remove_file(whole).unwrap();
     }
 
     /// As a new process would find it.

@@ -1,6 +1,6 @@
 //! Causal attention over a sequence's pages.
 //!
-//! Each query is worked out alone, by the same steps whether it came in a batch or not. A reply therefore does not
+//! Each token is worked out alone, by the same steps whether it came in a batch or not. A reply therefore does not
 //! depend on how much of its prompt was remembered.
 
 use std::cell::RefCell;
@@ -12,6 +12,9 @@ use candle_core::{Device, Tensor};
 use candle_nn::ops::softmax_last_dim;
 
 use super::memory::{Layout, Part, Sequence};
+
+/// For a product of up to this many numbers, gemm has a kernel that reads the keys as they lie, several times faster.
+const SMALL_PRODUCT: usize = 256;
 
 thread_local! {
     /// One head's keys and values at full precision.
@@ -56,14 +59,21 @@ fn attend_head(
     sequence.load(layer, head, Part::Values, values);
 
     let span = queries.len() / count / heads;
-    let mut result = Vec::with_capacity(count * span);
-    for token in 0..count {
+    let (group, scale) = (span / width, (width as f32).sqrt().recip());
+    let stretch = (SMALL_PRODUCT / group).max(1);
+    let mut result = vec![0.0; count * span];
+    for (token, result) in result.chunks_mut(span).enumerate() {
         let visible = sequence.len() + token + 1;
-        for query in queries[(token * heads + head) * span..][..span].chunks(width) {
-            let scores = multiply(&keys[..visible * width], Order::Rows, query, (width as f32).sqrt().recip());
-            let shares = softmax_last_dim(&Tensor::from_vec(scores, visible, &Device::Cpu)?)?.to_vec1()?;
-            result.extend(multiply(&values[..visible * width], Order::Columns, &shares, 1.0));
+        let queries = &queries[(token * heads + head) * span..][..span];
+        let mut scores = vec![0.0; group * visible];
+        for (index, keys) in keys[..visible * width].chunks(stretch * width).enumerate() {
+            multiply(keys, Order::Rows, queries, group, scale, &mut scores[index * stretch..], visible);
         }
+        let mut shares = Vec::with_capacity(scores.len());
+        for scores in scores.chunks(visible) {
+            shares.append(&mut softmax_last_dim(&Tensor::from_slice(scores, visible, &Device::Cpu)?)?.to_vec1()?);
+        }
+        multiply(&values[..visible * width], Order::Columns, &shares, group, 1.0, result, width);
     }
     Ok(result)
 }
@@ -73,24 +83,32 @@ enum Order {
     Columns,
 }
 
-/// `scale × matrix × vector`, on this thread alone.
-fn multiply(matrix: &[f32], order: Order, vector: &[f32], scale: f32) -> Vec<f32> {
-    let (rows, columns) = (matrix.len() / vector.len(), vector.len());
+/// `scale × matrix × vector` for each of `count` vectors, on this thread alone. The products start `step` apart.
+fn multiply(
+    matrix: &[f32],
+    order: Order,
+    vectors: &[f32],
+    count: usize,
+    scale: f32,
+    products: &mut [f32],
+    step: usize,
+) {
+    let columns = vectors.len() / count;
+    let rows = matrix.len() / columns;
+    let products = &mut products[..(count - 1) * step + rows];
     let (column_step, row_step) = match order {
         Order::Rows => (1, columns as isize),
         Order::Columns => (rows as isize, 1),
     };
-    let mut product = vec![0.0; rows];
     // SAFETY: the sizes come from the slices, and in either order the steps stay within `rows × columns` numbers.
     #[rustfmt::skip]
     unsafe {
         gemm::gemm(
-            rows, 1, columns,
-            product.as_mut_ptr(), rows as isize, 1, false,
+            rows, count, columns,
+            products.as_mut_ptr(), step as isize, 1, false,
             matrix.as_ptr(), column_step, row_step,
-            vector.as_ptr(), columns as isize, 1,
+            vectors.as_ptr(), columns as isize, 1,
             0.0, scale, false, false, false, gemm::Parallelism::None,
         )
     };
-    product
 }

@@ -15,7 +15,7 @@ use super::memory::{Memory, Sequence};
 use super::network::Network;
 use super::reply::ReplyReader;
 use super::sampler::{Sampler, Sampling};
-use super::template::Prompt;
+use super::template::{Prompt, Template};
 use super::vocabulary::Vocabulary;
 use crate::provider::{Preparing, Reply, Request};
 use crate::transcript::Usage;
@@ -27,6 +27,7 @@ const DEFAULT_MAX_TOKENS: usize = 1024;
 
 /// A request, owned so that it can cross to the thread. It is cancelled when `updates` closes.
 pub struct Job {
+    template: Template,
     prompt: Prompt,
     /// Each name with the schema of its arguments.
     tools: Vec<(String, Value)>,
@@ -41,9 +42,15 @@ pub enum Update {
 }
 
 impl Job {
-    pub fn new(request: &Request<'_>, sampling: Sampling, updates: UnboundedSender<Update>) -> Self {
+    pub fn new(
+        request: &Request<'_>,
+        template: Template,
+        sampling: Sampling,
+        updates: UnboundedSender<Update>,
+    ) -> Self {
         Self {
-            prompt: Prompt::new(request),
+            template,
+            prompt: template.prompt(request),
             tools: request.tools.iter().map(|tool| (tool.name.clone(), tool.parameters.clone())).collect(),
             output: request.output.map(|output| output.schema.clone()),
             sampling,
@@ -130,7 +137,7 @@ impl Engine {
             if let Some(grammar) = &mut grammar {
                 grammar.consume_token(token)?;
             } else if let Some(markup) = reader.call_markup() {
-                let calls = grammar.insert(self.grammars.calls(&job.tools)?);
+                let calls = grammar.insert(self.grammars.calls(&job.tools, job.template.call_markup())?);
                 calls.consume_tokens(&self.vocabulary.tokenize(markup))?;
             }
         };

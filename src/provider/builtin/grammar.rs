@@ -10,6 +10,7 @@ use llguidance::toktrie::TokEnv;
 use llguidance::{Matcher, ParserFactory};
 use serde_json::{Map, Value, json};
 
+use super::template::CallMarkup;
 use super::vocabulary::Vocabulary;
 
 const MAX_CALLS: usize = 4;
@@ -39,8 +40,8 @@ impl Grammars {
         self.compile(grammar).context("the built-in model cannot follow the reply's schema")
     }
 
-    /// What follows `<tool_call`: a list of calls to `tools`, each a name with the schema of its arguments.
-    pub fn calls(&self, tools: &[(String, Value)]) -> Result<Matcher> {
+    /// One or more calls to `tools`, each a name with the schema of its arguments.
+    pub fn calls(&self, tools: &[(String, Value)], markup: CallMarkup) -> Result<Matcher> {
         let (mut choices, mut rules) = (Vec::new(), String::new());
         for (index, (name, schema)) in tools.iter().enumerate() {
             let opening = json!(format!(r#"{{"name": {}, "arguments": "#, json!(name)));
@@ -48,7 +49,8 @@ impl Grammars {
             rules += &format!("arguments_{index}: %json {}\n", self.arguments(schema));
         }
         let (more, choices) = (MAX_CALLS - 1, choices.join(" | "));
-        let lark = format!("start: \">[\" call (\", \" call){{0,{more}}} \"]\"\ncall: {choices}\n{rules}");
+        let [opening, separator, closing] = [markup.opening, markup.separator, markup.closing].map(|text| json!(text));
+        let lark = format!("start: {opening} call ({separator} call){{0,{more}}} {closing}\ncall: {choices}\n{rules}");
         self.compile(TopLevelGrammar::from_lark(lark))
     }
 

@@ -28,11 +28,11 @@ use async_trait::async_trait;
 use tokio::sync::{Mutex, OnceCell, oneshot, watch};
 
 pub use source::{Hosted, HostedFile, Source, catalog};
+pub use template::Template;
 
 use self::engine::{Engine, Job, Update};
 use self::install::Installation;
 use self::sampler::Sampling;
-use self::template::Prompt;
 use super::{Call, Delta, Model, Preparing, ProviderError, Reply, Request};
 use crate::home;
 use crate::suite::ModelId;
@@ -49,6 +49,7 @@ pub fn connect(id: &ModelId) -> Result<Arc<dyn Model>, ProviderError> {
 pub fn open(id: ModelId, source: Source, cache: &Path) -> Arc<dyn Model> {
     Arc::new(Builtin {
         id,
+        template: source.template(),
         installation: Arc::new(Installation::new(source, cache)),
         progress: watch::Sender::new(Preparing::Loading),
         jobs: OnceCell::new(),
@@ -58,6 +59,7 @@ pub fn open(id: ModelId, source: Source, cache: &Path) -> Arc<dyn Model> {
 
 struct Builtin {
     id: ModelId,
+    template: Template,
     installation: Arc<Installation>,
     progress: watch::Sender<Preparing>,
     /// The way to the model's thread, once it is ready.
@@ -139,7 +141,7 @@ impl Model for Builtin {
     }
 
     fn show_request(&self, request: &Request<'_>) -> String {
-        Prompt::new(request).to_string()
+        self.template.prompt(request).to_string()
     }
 
     async fn complete(&self, request: &Request<'_>, call: Call<'_>) -> Result<Reply, ProviderError> {
@@ -154,7 +156,7 @@ impl Model for Builtin {
 
         let started = Instant::now();
         let (updates, mut inbox) = tokio::sync::mpsc::unbounded_channel();
-        jobs.send(Job::new(request, sampling, updates)).map_err(|_| self.crashed())?;
+        jobs.send(Job::new(request, self.template, sampling, updates)).map_err(|_| self.crashed())?;
         let listen = async {
             loop {
                 match inbox.recv().await.ok_or_else(|| self.crashed())? {

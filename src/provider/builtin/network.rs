@@ -1,5 +1,8 @@
 //! The Llama architecture: its configuration and its forward pass. It holds weights and no conversation.
+//!
+//! SmolLM3 differs only in that some of its layers are not told the positions of the tokens.
 
+use std::num::NonZero;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -24,6 +27,7 @@ const MAX_CONTEXT: usize = 8192;
 /// The part of a model's `config.json` that matters here.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Config {
+    model_type: String,
     pub vocab_size: usize,
     hidden_size: usize,
     intermediate_size: usize,
@@ -37,27 +41,54 @@ pub struct Config {
     /// Where newer files keep `rope_theta`.
     #[serde(default)]
     rope_parameters: Value,
-    #[serde(default)]
-    tie_word_embeddings: bool,
+    /// Despite its name, 1 for each layer that has rotary positions and 0 for each that has none.
+    no_rope_layers: Option<Vec<u8>>,
+    /// Stands in for that list: the last of every so many layers has none.
+    no_rope_layer_interval: Option<NonZero<usize>>,
+    tie_word_embeddings: Option<bool>,
 }
 
 impl Config {
     pub fn read(path: &Path) -> Result<Self> {
         let parse = || {
             let json: Value = serde_json::from_slice(&std::fs::read(path)?)?;
-            let plain = json["model_type"] == "llama"
+            let plain = (json["model_type"] == "llama" || json["model_type"] == "smollm3")
+                && json["use_sliding_window"] != true
                 && json["hidden_act"].as_str().is_none_or(|activation| activation == "silu")
                 && json["rope_scaling"].is_null()
                 && json["rope_parameters"]["rope_type"].as_str().is_none_or(|kind| kind == "default")
                 && json["attention_bias"] != true
                 && json["mlp_bias"] != true;
-            ensure!(plain, "only the Llama architecture without biases or RoPE scaling runs here; try ollama/");
+            ensure!(
+                plain,
+                "only the Llama and SmolLM3 architectures run here, without biases, RoPE scaling or a sliding window; \
+                 try ollama/"
+            );
             let config: Self = serde_json::from_value(json)?;
             let heads = config.num_attention_heads;
             ensure!(heads > 0 && heads.is_multiple_of(config.layout().heads), "its numbers of heads do not fit");
+            let listed = config.no_rope_layers.as_ref().map_or(config.num_hidden_layers, Vec::len);
+            ensure!(listed >= config.num_hidden_layers, "its `no_rope_layers` leaves out some layers");
             Ok(config)
         };
         parse().with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    pub fn is_smollm3(&self) -> bool {
+        self.model_type == "smollm3"
+    }
+
+    /// Whether the embeddings serve for the output too. Files leave this out where it is their architecture's default.
+    fn is_tied(&self) -> bool {
+        self.tie_word_embeddings.unwrap_or(self.is_smollm3())
+    }
+
+    fn has_positions(&self, layer: usize) -> bool {
+        match &self.no_rope_layers {
+            _ if !self.is_smollm3() => true,
+            Some(layers) => layers[layer] != 0,
+            None => !(layer + 1).is_multiple_of(self.no_rope_layer_interval.map_or(4, NonZero::get)),
+        }
     }
 
     /// The most tokens that a prompt and its reply can have together.
@@ -78,7 +109,7 @@ impl Config {
         let (hidden, inner, layout) = (self.hidden_size, self.intermediate_size, self.layout());
         let (queries, keys) = (self.num_attention_heads * layout.width, layout.heads * layout.width);
         let mut tensors = vec![(EMBEDDINGS.into(), vec![self.vocab_size, hidden]), (FINAL_NORM.into(), vec![hidden])];
-        if !self.tie_word_embeddings {
+        if !self.is_tied() {
             tensors.push((OUTPUT.into(), vec![self.vocab_size, hidden]));
         }
         for layer in 0..layout.layers {
@@ -163,7 +194,7 @@ impl Network {
         });
         let layers = layers.collect::<Result<_>>()?;
         let embeddings = weights.matrix(EMBEDDINGS)?;
-        let output = (!config.tie_word_embeddings).then(|| weights.matrix(OUTPUT)).transpose()?;
+        let output = (!config.is_tied()).then(|| weights.matrix(OUTPUT)).transpose()?;
         Ok(Self { config, embeddings, layers, final_norm: weights.vector(FINAL_NORM)?, output })
     }
 
@@ -172,17 +203,18 @@ impl Network {
     pub fn read(&self, sequence: &mut Sequence, tokens: &[u32], gone: impl Fn() -> bool) -> Result<Tensor> {
         let (count, epsilon) = (tokens.len(), self.config.rms_norm_eps);
         let (cos, sin) = self.rotations(sequence.len(), count)?;
-        let rotated = |projection: Tensor| {
+        let placed = |projection: Tensor, layer: usize| {
             let heads = projection.reshape((1, count, (), self.config.layout().width))?;
-            rope_thd(&heads, &cos, &sin)?.flatten_all()?.to_vec1::<f32>()
+            let heads = if self.config.has_positions(layer) { rope_thd(&heads, &cos, &sin)? } else { heads };
+            heads.flatten_all()?.to_vec1::<f32>()
         };
         let mut state = self.embeddings.embedding(&Tensor::new(tokens, &Device::Cpu)?)?;
         for (index, layer) in self.layers.iter().enumerate() {
             ensure!(!gone(), "cancelled");
             let input = rms_norm(&state, &layer.attention_norm, epsilon)?;
             let [queries, keys, values] = project(&input, [&layer.query, &layer.key, &layer.value])?;
-            sequence.store(index, &rotated(keys)?, &values.flatten_all()?.to_vec1()?);
-            let attended = attention::attend(sequence, index, &rotated(queries)?, count)?;
+            sequence.store(index, &placed(keys, index)?, &values.flatten_all()?.to_vec1()?);
+            let attended = attention::attend(sequence, index, &placed(queries, index)?, count)?;
             state = (state + attended.apply_op1_no_bwd(&layer.merge)?)?;
 
             let input = rms_norm(&state, &layer.feed_norm, epsilon)?;

@@ -46,9 +46,9 @@ impl ReplyReader {
         &self.written[start..self.spoken]
     }
 
-    /// What follows the opening of a tool call, once there is one.
+    /// Everything from the opening of a tool call on, once there is one.
     pub fn call_markup(&self) -> Option<&str> {
-        self.written[self.spoken..].strip_prefix(CALL_OPENING)
+        Some(&self.written[self.spoken..]).filter(|held| held.starts_with(CALL_OPENING))
     }
 
     /// For JSON: the string being written has just finished a sentence, and is long or repeats itself.
@@ -69,14 +69,15 @@ impl ReplyReader {
             name: String,
             arguments: Box<RawValue>,
         }
-        let written: Vec<Written> = match self.call_markup() {
-            Some(markup) if !length_cut => serde_json::from_str(markup.trim_start_matches('>'))
-                .context("the built-in model wrote a tool call that cannot be read")?,
-            _ => Vec::new(),
-        };
-        let mut calls = Vec::new();
-        for Written { name, arguments } in written {
+        let (mut markup, mut calls) = (self.call_markup().filter(|_| !length_cut).unwrap_or_default(), Vec::new());
+        // Whichever template it follows, the markup between the calls holds no brace.
+        while let Some(start) = markup.find('{') {
+            let mut values = serde_json::Deserializer::from_str(&markup[start..]).into_iter();
+            let written = values.next().and_then(Result::ok);
+            let Written { name, arguments } =
+                written.context("the built-in model wrote a tool call that cannot be read")?;
             calls.push(ToolCall::from_text("", name, arguments.get()));
+            markup = &markup[start + values.byte_offset()..];
         }
         Ok(Step { text: self.written[..self.spoken].into(), calls, ..Step::default() })
     }
@@ -124,6 +125,20 @@ mod tests {
             assert_eq!(written("1 < 2 <tools> 日本 <tool", true, false, seed).text, "1 < 2 <tools> 日本 <tool");
             assert_eq!(written(call, false, false, seed).text, call);
         }
+    }
+
+    #[test]
+    fn calls_in_tags_of_their_own_may_quote_the_tags() {
+        let (first, second) =
+            (r#"{"name": "a", "arguments": {"x": "}</tool_call>{"}}"#, r#"{"name": "b", "arguments": {}}"#);
+        let step = written(
+            &format!("<tool_call>\n{first}\n</tool_call>\n<tool_call>\n{second}\n</tool_call>"),
+            true,
+            false,
+            0,
+        );
+        let calls: Vec<_> = step.calls.iter().map(|call| (call.name.as_str(), &call.args)).collect();
+        assert_eq!(calls, [("a", &json!({"x": "}</tool_call>{"})), ("b", &json!({}))]);
     }
 
     #[test]

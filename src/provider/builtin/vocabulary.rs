@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use llguidance::toktrie::{TokRxInfo, TokTrie, TokenizerEnv};
 use tokenizers::Tokenizer;
 
-use super::template::{MESSAGE_END, MESSAGE_START, Prompt, REPLY_HEADER};
+use super::template::{MESSAGE_END, MESSAGE_START, Piece, Prompt};
 
 pub struct Vocabulary {
     tokenizer: Tokenizer,
@@ -37,17 +37,14 @@ impl Vocabulary {
     /// `None` if the prompt has more than `limit` tokens. One that is far too long is not even read.
     pub fn encode(&self, prompt: &Prompt, limit: usize) -> Result<Option<Vec<u32>>> {
         let mut tokens = Vec::new();
-        for message in &prompt.messages {
-            if tokens.len() + message.len() / self.trie.max_token_len() > limit {
-                return Ok(None);
+        for piece in &prompt.pieces {
+            match piece {
+                Piece::Start => tokens.push(self.message_start),
+                Piece::Text(text) if tokens.len() + text.len() / self.trie.max_token_len() > limit => return Ok(None),
+                Piece::Text(text) => tokens.extend(self.encode_text(text)?),
+                Piece::End => tokens.push(self.trie.eos_token()),
             }
-            tokens.push(self.message_start);
-            tokens.extend(self.encode_text(message)?);
-            tokens.push(self.trie.eos_token());
-            tokens.extend(self.encode_text("\n")?);
         }
-        tokens.push(self.message_start);
-        tokens.extend(self.encode_text(REPLY_HEADER)?);
         Ok((tokens.len() <= limit).then_some(tokens))
     }
 
