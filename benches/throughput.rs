@@ -68,7 +68,7 @@ fn server(latency: Duration, size: Size) -> ModelServer {
     ModelServer::start(move |asked| {
         let say = match asked.model() {
             "caller" => Say::line("I was charged twice for invoice 1042 and I want a refund today.", false),
-            "judge" => Say::text(asked.grades(100)),
+            "judge" => Say::text(asked.grades("yes")),
             _ => Say::text(
                 "I am sorry about that. Your refund will arrive within five business days. "
                     .repeat(size.reply_repeats)

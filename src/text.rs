@@ -134,6 +134,17 @@ pub fn sentence(message: &str) -> String {
     format!("{}{}.", letters.next().into_iter().flat_map(char::to_uppercase).collect::<String>(), letters.as_str())
 }
 
+/// Whether `text` has a question mark, in any script. One inside a web address is none.
+pub fn asks(text: &str) -> bool {
+    let ends_a_question = |(at, mark): (usize, &str)| match mark {
+        "?" => !text[at + 1..].starts_with(|next: char| next.is_ascii_alphanumeric()),
+        ";" => text[..at].ends_with(|last| ('\u{370}'..='\u{3ff}').contains(&last)),
+        "。" => text[..at].ends_with('か'),
+        _ => true,
+    };
+    text.match_indices(['?', '？', '¿', '؟', '՞', '፧', '\u{37e}', ';', '。']).any(ends_a_question)
+}
+
 /// "1 run", "2 runs".
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

@@ -2,7 +2,7 @@
 # These scenarios suit any agent. Add your own from what your users really ask.
 agent: assistant.agent.yaml
 caller: {model: builtin/smollm2-1.7b}  # Plays the personas.
-judge: {model: builtin/smollm2-1.7b}  # Grades objectives and rubrics.
+judge: {model: builtin/smollm2-1.7b}  # Grades objectives, rubrics and the rules of the prompt.
 
 scenarios:
   # Scripted: you write what the user says, and checks decide.

@@ -1,5 +1,5 @@
 - id: $ID
-  title: A customer who needs help
+  title: Someone who needs help
   persona: {name: Alex, mood: neutral, style: short messages}
   situation: Alex has a problem and wants it solved today.
   hidden_context: Alex gives details only when asked.

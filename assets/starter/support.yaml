@@ -1,7 +1,7 @@
 # `etude` opens this suite in the studio, and `etude run` plays it in a terminal or in CI.
 agent: support.agent.yaml
 caller: {model: builtin/smollm2-1.7b}  # Plays the personas.
-judge: {model: builtin/smollm2-1.7b}  # Grades objectives and rubrics.
+judge: {model: builtin/smollm2-1.7b}  # Grades objectives, rubrics and the rules of the prompt.
 vars: {shop: Fernhill}
 
 scenarios:

@@ -76,9 +76,9 @@ impl Aspect {
             }
             Self::Criterion { name } => {
                 let reaches = |judged: &Judgement| {
-                    Some(judged.criteria.iter().find(|it| it.key == *name)?.score >= judged.threshold)
+                    Some(judged.criteria.iter().find(|it| it.key == *name)?.status(judged.threshold))
                 };
-                outcome.judgement.as_ref().and_then(reaches).map_or(Status::Ungraded, Status::of)
+                outcome.judgement.as_ref().and_then(reaches).unwrap_or(Status::Ungraded)
             }
             _ => outcome.judgement.as_ref().map_or(Status::Ungraded, |judged| Status::of(judged.passed)),
         }
@@ -114,7 +114,7 @@ impl AspectChange {
                 }
                 for judged in outcome.judgement.iter().filter(|judged| !judged.passed) {
                     failed.insert(Aspect::Judge);
-                    let missed = judged.criteria.iter().filter(|it| it.required && it.score < judged.threshold);
+                    let missed = judged.missed().filter(|it| it.required);
                     failed.extend(missed.map(|it| Aspect::Criterion { name: it.key.clone() }));
                 }
             } else if broke_down(outcome) {

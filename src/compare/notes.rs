@@ -39,12 +39,19 @@ pub(super) fn of(old: &Run, new: &Run, rows: &[ScenarioRow]) -> Vec<String> {
             }
             Part::McpTools | Part::Mocks | Part::LiveTools | Part::Limits => format!("The {} differ.", part.name()),
             Part::Backend => "The back end differs.".into(),
-            Part::Caller => examiner("caller", &before.caller, &after.caller),
-            Part::Judge => examiner("judge", &before.judge, &after.judge),
+            Part::Caller => examiner("caller", &before.caller, &after.caller)?,
+            Part::Judge => examiner("judge", &before.judge, &after.judge)?,
+            Part::Policy => "The judge's policy differs.".into(),
             Part::Threshold => format!("The threshold differs: {} and {}.", before.threshold, after.threshold),
         })
     }));
 
+    if has_other_prompts(&before.caller, &after.caller) {
+        notes.push("The runs were played with different versions of Etude's prompts for the caller.".into());
+    }
+    if has_other_prompts(&before.judge, &after.judge) {
+        notes.push("The runs were graded with different versions of Etude's prompts for the judge.".into());
+    }
     let undecided = ids(&|row| row.change == Change::Undecided);
     if !undecided.is_empty() {
         notes.push(format!("Left out of the rates, since one side has no verdict: {}.", some_of(&undecided)));
@@ -58,9 +65,16 @@ pub(super) fn of(old: &Run, new: &Run, rows: &[ScenarioRow]) -> Vec<String> {
     notes
 }
 
-fn examiner(role: &str, old: &Examiner, new: &Examiner) -> String {
+fn examiner(role: &str, old: &Examiner, new: &Examiner) -> Option<String> {
     match old.model.as_ref().zip(new.model.as_ref()) {
-        Some((before, after)) if before != after => format!("The {role} differs: {before} and {after}."),
-        _ => format!("The {role}'s settings differ."),
+        Some((before, after)) if before != after => Some(format!("The {role} differs: {before} and {after}.")),
+        _ if has_other_prompts(old, new) && (&old.guidance, &old.params) == (&new.guidance, &new.params) => None,
+        _ => Some(format!("The {role}'s settings differ.")),
     }
+}
+
+/// The built-in model has prompts of its own, and a change of model is told already.
+fn has_other_prompts(old: &Examiner, new: &Examiner) -> bool {
+    let models = old.model.as_ref().zip(new.model.as_ref());
+    models.is_some_and(|(old, new)| old.is_builtin() == new.is_builtin()) && old.prompts != new.prompts
 }

@@ -62,9 +62,12 @@ fn explainer(old: &Run, new: &Run) -> impl Fn(&(Part, Piece), &Scenario, [&[&Con
         || is.turn_timeout(agent) < was.turn_timeout(agent);
     // A baseline file of 0.1.0 does not say which tools were called.
     let knows_tools = !old.header.from_file || old.conversations.iter().any(|played| !played.tools.is_empty());
+    let follows_the_prompt = [old, new].iter().all(|run| run.suite.policy.as_ref().is_some_and(|it| it.is_prompt));
     let agents = LazyCell::new(|| serde_json::json!([old.suite.agent, new.suite.agent]).to_string());
     move |edit, scenario, [before, after]| match edit {
         (Part::Limits, _) => is_tighter,
+        // A prompt that is the policy changes with each baseline, which is no edit of the user's to the test.
+        (Part::Policy, _) => !follows_the_prompt,
         (_, Piece::Tool(tool)) => !knows_tools || before.iter().chain(after).any(|played| played.tools.contains(tool)),
         (_, Piece::Checks(key)) => {
             let mut results = after.iter().flat_map(|played| &played.outcome.checks);

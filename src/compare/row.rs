@@ -278,7 +278,7 @@ fn criteria(before: &[&Conversation], after: &[&Conversation]) -> Vec<CriterionC
     for (side, plays) in [(1, after), (0, before)] {
         let decided = plays.iter().map(|played| &played.outcome).filter(|outcome| outcome.status.passed().is_some());
         for scored in decided.flat_map(|outcome| &outcome.judgement).flat_map(|judgement| &judgement.criteria) {
-            scores.entry(&scored.key).or_insert((&scored.label, Default::default())).1[side].push(scored.score);
+            scores.entry(&scored.key).or_insert((&scored.label, Default::default())).1[side].extend(scored.score);
         }
     }
     let change = |(key, (label, [old, new])): (&str, (&str, [Vec<f64>; 2]))| CriterionChange {

@@ -1,5 +1,6 @@
 //! Asks the caller or the judge for JSON, and asks again when the answer cannot be used.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
@@ -8,9 +9,8 @@ use tokio::sync::Semaphore;
 use crate::provider::{Call, Delta, Model, OutputSchema, Request};
 use crate::secrets;
 use crate::suite::Examiner;
-use crate::suite::template::{Placeholder, placeholders};
-use crate::text::json_string;
-use crate::transcript::{Activity, Ending, Fault, FaultSource, Speaker, Step, Turn, UnusableAnswer, Usage};
+
+use crate::transcript::{Activity, Ending, Fault, FaultSource, Step, Turn, UnusableAnswer, Usage};
 
 const ATTEMPTS: usize = 3;
 
@@ -25,26 +25,31 @@ pub struct ExaminerModel {
 
 pub struct Question<'a> {
     pub system: &'a str,
-    pub message: &'a str,
+    /// A turn that the model has yet to answer.
+    pub message: &'a Turn,
     pub output: &'a OutputSchema,
 }
 
 impl ExaminerModel {
+    /// The built-in model gets prompts and guards of its own, which would only hamper a capable one.
+    pub fn is_small(&self) -> bool {
+        self.model.id().is_builtin()
+    }
+
     /// `read` turns the reply into a value or says what is wrong with it. Every attempt is added to `usage`.
     pub async fn ask<T>(
         &self,
         question: &Question<'_>,
-        read: impl Fn(&Map<String, Value>) -> Result<T, String>,
+        mut read: impl FnMut(&Map<String, Value>) -> Result<T, String>,
         usage: &mut Usage,
         on_activity: &(dyn Fn(Activity) + Sync),
     ) -> Result<T, Fault> {
         let (role, time_limit) = (self.role.name(), self.settings.timeout());
-        let mut turns = [Turn::from_user(question.message, Speaker::Script)];
+        let mut message = Cow::Borrowed(question.message);
         let mut unusable_answers = Vec::new();
         for _ in 0..ATTEMPTS {
-            let params = &self.settings.params;
-            let request =
-                Request { system: question.system, turns: &turns, tools: &[], params, output: Some(question.output) };
+            let (params, turns) = (&self.settings.params, std::slice::from_ref(&*message));
+            let request = Request { system: question.system, turns, tools: &[], params, output: Some(question.output) };
             let on_delta = &mut |delta: Delta<'_>| {
                 if let Delta::Retrying { reason, wait } = delta {
                     tracing::info!("the {role} is asked again: {reason}");
@@ -73,7 +78,8 @@ impl ExaminerModel {
             };
             tracing::warn!("an answer of the {role} could not be used: {complaint}\n{said}");
             // The bad answer itself is left out, since a small model would only give it again.
-            turns[0].user = format!("{}\n\nAn earlier answer could not be used: {complaint}.", question.message);
+            message.to_mut().user =
+                format!("{}\n\nAn earlier answer could not be used: {complaint}.", question.message.user);
             unusable_answers.push(UnusableAnswer { problem: complaint, text: secrets::mask(said) });
         }
         let UnusableAnswer { problem, text } = &unusable_answers[ATTEMPTS - 1];
@@ -89,27 +95,10 @@ fn json_object(reply: &str) -> Option<Map<String, Value>> {
     serde_json::from_str(reply.get(reply.find('{')?..=reply.rfind('}')?)?).ok()
 }
 
-/// Text as one JSON string, so that it cannot pose as another line of a prompt or close a tag.
-pub fn quoted(text: &str) -> String {
-    let json = json_string(text);
-    if json.contains('<') { json.replace("</", "<\\/") } else { json }
-}
-
-/// Fills `{{name}}` in one of the prompts under `assets/prompts`, and drops each line whose value is empty.
-pub fn fill_prompt(template: &str, values: &[(&str, &str)]) -> String {
-    let mut prompt = String::with_capacity(template.len() + values.iter().map(|(_, value)| value.len()).sum::<usize>());
-    'lines: for line in template.lines() {
-        let (start, mut from) = (prompt.len(), 0);
-        for Placeholder { span, expression, .. } in placeholders(line) {
-            let Some((_, value)) = values.iter().find(|(name, value)| *name == expression && !value.is_empty()) else {
-                prompt.truncate(start);
-                continue 'lines;
-            };
-            prompt.extend([&line[from..span.start], value.trim()]);
-            from = span.end;
-        }
-        prompt.extend([&line[from..], "\n"]);
-    }
-    prompt.truncate(prompt.trim_end().len());
-    prompt
+/// An object schema in which every property is required and no other is allowed.
+pub fn strict_object<K: Into<String>>(properties: impl IntoIterator<Item = (K, Value)>) -> Value {
+    let properties: Map<String, Value> = properties.into_iter().map(|(name, schema)| (name.into(), schema)).collect();
+    let required = properties.keys().map(String::as_str).collect();
+    let fields = [("type", "object".into()), ("properties", properties.into()), ("required", required)];
+    fields.into_iter().chain([("additionalProperties", Value::Bool(false))]).collect()
 }

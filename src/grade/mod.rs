@@ -11,6 +11,7 @@ mod markup;
 mod matching;
 mod numbers;
 mod phrase;
+mod prompts;
 mod silence;
 mod speech;
 mod trajectory;
@@ -18,10 +19,12 @@ mod words;
 
 use std::sync::Arc;
 
+use jiff::civil::Date;
+
 pub use calls::{PlacedCall, placed_calls};
-pub use examiner::{ExaminerModel, Question, fill_prompt, quoted};
-pub use judge::strict_object;
+pub use examiner::{ExaminerModel, Question, strict_object};
 pub use matching::{Rules, state_difference};
+pub use prompts::{Prompt, quoted};
 pub use silence::leaves_user_waiting;
 pub use speech::{is_blank, matches, says};
 pub use trajectory::Pairing;
@@ -35,11 +38,17 @@ pub struct Grader {
     suite: Arc<Suite>,
     /// `None` when no scenario needs one.
     judge: Option<ExaminerModel>,
+    /// When the conversations took place.
+    date: Date,
 }
 
 impl Grader {
-    pub fn new(suite: Arc<Suite>, judge: Option<ExaminerModel>) -> Self {
-        Self { suite, judge }
+    pub fn new(suite: Arc<Suite>, mut judge: Option<ExaminerModel>, date: Date) -> Self {
+        if let Some(small) = judge.as_mut().filter(|judge| judge.is_small()) {
+            // Sampling only adds noise to a small model's yes or no.
+            small.settings.params.entry("temperature").or_insert(0.into());
+        }
+        Self { suite, judge, date }
     }
 
     /// The checks read what was `said`, and the judge what it may be `shown`, which lacks the keys that no model gets.
@@ -57,7 +66,9 @@ impl Grader {
         if scenario.is_judged() && checks::broken_reply(&self.suite, said).is_none() {
             on_activity(Activity::Judge);
             let (judged, usage) = match &self.judge {
-                Some(model) => judge::judge(model, &self.suite, scenario, shown, on_activity).await,
+                Some(model) => {
+                    judge::judge(model, &judge::Case::new(&self.suite, scenario, shown, self.date), on_activity).await
+                }
                 None => (
                     Err(Fault::new(FaultSource::Judge, "no judge is set; name one with `judge.model`")),
                     outcome.judge_usage,

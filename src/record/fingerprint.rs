@@ -23,6 +23,7 @@ pub enum Part {
     Checks,
     Rubric,
     Judge,
+    Policy,
     Threshold,
 }
 
@@ -66,6 +67,7 @@ impl Part {
             Self::Checks => "checks",
             Self::Rubric => "rubric",
             Self::Judge => "judge",
+            Self::Policy => "policy",
             Self::Threshold => "threshold",
         }
     }
@@ -73,7 +75,7 @@ impl Part {
     fn bears_on(self, scenario: &Scenario) -> bool {
         match self {
             Self::Caller => scenario.persona.is_some(),
-            Self::Judge | Self::Threshold => scenario.is_judged(),
+            Self::Judge | Self::Policy | Self::Threshold => scenario.is_judged(),
             _ => true,
         }
     }
@@ -93,7 +95,10 @@ impl Fingerprint {
         if let Some(model) = &examiner.model {
             self.add(part, "model", json!(model));
         }
-        self.add(part, "settings", json!(Examiner { model: None, timeout_s: None, ..examiner.clone() }));
+        if let Some(prompts) = &examiner.prompts {
+            self.add(part, "prompts", json!(prompts));
+        }
+        self.add(part, "settings", json!(Examiner { model: None, timeout_s: None, prompts: None, ..examiner.clone() }));
     }
 
     /// With `lack_counts`, a piece that only one of them has differs too.
@@ -138,6 +143,10 @@ impl Fingerprints {
         play.add_examiner(Part::Caller, &suite.caller);
         grading.add_examiner(Part::Judge, &suite.judge);
         grading.add(Part::Judge, "votes", json!(suite.votes));
+        grading.add(Part::Policy, "source", json!(suite.policy.as_ref().map(|policy| policy.is_prompt)));
+        if let Some(policy) = suite.policy.as_ref().filter(|policy| !policy.text.is_empty()) {
+            grading.add(Part::Policy, "text", json!(policy.text));
+        }
         grading.add(Part::Threshold, "", json!(suite.threshold));
         Self { play, grading }
     }
@@ -152,7 +161,9 @@ impl Fingerprints {
         let mut checks = vec![take(&mut fields, "checks")];
         let turns = fields.get_mut("turns").and_then(Value::as_array_mut).into_iter().flatten();
         checks.extend(turns.filter_map(Value::as_object_mut).map(|turn| take(turn, "checks")));
-        let rubric = ["objective", "success_criteria", "rubric"].map(|key| take(&mut fields, key));
+        let rubric = ["objective", "success_criteria", "rubric", "context"].map(|key| take(&mut fields, key));
+        // Only the examiners are told the setting.
+        let setting = if scenario.persona.is_some() { Value::Null } else { take(&mut fields, "setting") };
 
         let (mut play, mut grading) = (Fingerprint::default(), Fingerprint::default());
         let entries = |value: Value| if let Value::Object(entries) = value { entries } else { Map::new() };
@@ -163,7 +174,7 @@ impl Fingerprints {
                 .for_each(|(key, alike)| by_key.entry(key).or_default().push(json!([place, alike])));
         }
         by_key.into_iter().for_each(|(key, alike)| grading.add_piece(Part::Checks, Piece::Checks(key), alike.into()));
-        grading.add(Part::Rubric, "", json!(rubric));
+        grading.add(Part::Rubric, "", json!(scenario.is_judged().then_some((rubric, setting))));
         for (tool, rules) in entries(take(&mut fields, "mocks")) {
             play.add_piece(Part::Mocks, Piece::Tool(tool), rules);
         }

@@ -197,8 +197,8 @@ impl<'de> Visitor<'de> for Results<'_> {
 impl WrittenResult {
     /// Its judgement lacks the threshold, which comes later in the report.
     fn into_conversation(self, spool: &Spool) -> Result<Conversation> {
-        let judgement = self.score.map(|score| Judgement {
-            score,
+        let judgement = (self.score.is_some() || self.judge_passed.is_some()).then(|| Judgement {
+            score: self.score,
             passed: self.judge_passed.unwrap_or_default(),
             reasoning: self.reasoning.unwrap_or_default(),
             criteria: self.criteria,

@@ -154,7 +154,12 @@ pub(super) fn whole_conversation(
         let _ = writeln!(out, "  {} {}", pen.symbol(outcome.status), pen.dim(&format!("repeat {}", play.key.repeat)));
     }
     let customer = scenario.and_then(|scenario| scenario.persona.as_ref()).map_or("User", |persona| &persona.name);
-    dialogue(&mut out, &*play.read_transcript()?, customer, pen);
+    let transcript = play.read_transcript()?;
+    dialogue(&mut out, &transcript, customer, pen);
+    for (index, goal) in scenario.iter().flat_map(|scenario| &scenario.goals).enumerate() {
+        let raised = transcript.turn_of_goal(index).map_or("not raised".into(), |turn| format!("turn {}", turn + 1));
+        let _ = writeln!(out, "    {}", pen.dim(&format!("goal {}: {} ({raised})", index + 1, excerpt(goal, 200))));
+    }
     for check in &outcome.checks {
         let _ = writeln!(
             out,
@@ -193,6 +198,9 @@ fn dialogue(out: &mut String, transcript: &Transcript, customer: &str, pen: Pen)
             step.stderr.lines().for_each(|line| say("", pen.dim(&format!("stderr: {line}"))));
             let asides = step.asides.iter().flat_map(|aside| aside.lines());
             asides.for_each(|line| say("", pen.dim(&format!("aside: {line}"))));
+            for source in &step.sources {
+                say("", pen.dim(&format!("source: {}", excerpt(&source.to_string(), 200))));
+            }
             if !step.text.trim().is_empty() {
                 say("Agent", indented(step.text.trim(), width + 6, pen));
             }
@@ -219,13 +227,17 @@ fn call_line(call: &ToolCall) -> String {
 fn criterion(out: &mut String, scored: &CriterionScore, threshold: f64, pen: Pen) {
     let votes: Vec<String> = scored.votes.iter().map(f64::to_string).collect();
     let votes = if votes.is_empty() { String::new() } else { format!(" (votes {})", votes.join(", ")) };
-    let title = pen.dim(&format!("{} {}{votes}:", scored.label, scored.score));
-    let _ = writeln!(
-        out,
-        "    {} {title} {}",
-        pen.symbol(Status::of(scored.score >= threshold)),
-        indented(&scored.reasoning, 6, pen)
-    );
+    let title = pen.dim(&format!("{} {}{votes}:", scored.label, scored.shown_score()));
+    let _ =
+        writeln!(out, "    {} {title} {}", pen.symbol(scored.status(threshold)), indented(&scored.reasoning, 6, pen));
+    if let Some(rule) = &scored.rule {
+        let _ = writeln!(
+            out,
+            "      {} {}",
+            indented(&format!("Rule: {}", rule.text), 8, pen),
+            pen.dim(&format!("({})", rule.place()))
+        );
+    }
     for quote in &scored.evidence {
         let place =
             if quote.verified { format!("turn {}", quote.turn + 1) } else { "not found in the transcript".into() };

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use tokio::sync::{OnceCell, Semaphore};
 
 use super::agent::{AgentUnderTest, PromptedModel};
@@ -40,6 +42,8 @@ pub struct Setup<'a> {
     pub live_tools: bool,
     /// False when only grading.
     pub plays: bool,
+    /// When the conversations took place, if they are only to be graded. Otherwise they take place now.
+    pub played_at: Option<Timestamp>,
     /// Another variant's harness, whose request slots this one is to share if it wants as many.
     pub beside: Option<&'a Harness>,
 }
@@ -68,6 +72,7 @@ impl Harness {
             grader: Grader::new(
                 suite.clone(),
                 in_role(FaultSource::Judge, connected[Role::Judge].take(), &suite.judge),
+                setup.played_at.unwrap_or_else(Timestamp::now).to_zoned_datetime(TimeZone::system()).date(),
             ),
             toolbox: OnceCell::new(),
             web: Arc::new(Web::new(providers.clone())),

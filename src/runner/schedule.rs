@@ -14,7 +14,7 @@ use crate::provider::Preparing;
 use crate::record::{Conversation, ConversationKey, Run, RunHeader, TranscriptRef};
 use crate::store::{Kept, Recorder, Store};
 use crate::suite::Scenario;
-use crate::transcript::{Ending, Event, Outcome, Status, Transcript, Usage};
+use crate::transcript::{CheckResult, Ending, Event, Outcome, Status, Transcript, Usage};
 
 /// Conversations to add to a run.
 pub struct Batch {
@@ -182,14 +182,39 @@ async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
         Start::Played(old) => return regrade(&shared, &scenario, *old).await,
     };
     let earlier_ms: u64 = prefix.turns.iter().map(|turn| turn.latency_ms).sum();
+    let Some(mut played) = play_once(&shared, &key, &scenario, prefix).await? else { return Ok(None) };
+    if let Some(stray) = played.outcome.error.clone().filter(|it| it.is_stray && played.outcome.status == Status::Error)
+    {
+        tracing::info!("scenario {} is played again: {stray}", key.scenario_id);
+        let wasted = played.spend.total();
+        shared.budget.spend(played.outcome.judge_usage);
+        shared.recorder.forget_turns(&key).await?;
+        let Some(again) = play_once(&shared, &key, &scenario, Transcript::default()).await? else { return Ok(None) };
+        played = again;
+        // The caller caused that cost, and it must not make the agent look dearer.
+        played.spend.caller += wasted;
+        let reason = format!("this is a second play. In the first, {stray}");
+        let remark =
+            CheckResult { name: "caller".into(), subject: String::new(), status: Status::Ungraded, reason, turn: None };
+        played.outcome.checks.push(remark);
+    }
+    played.duration_ms = earlier_ms + started.elapsed().as_millis() as u64;
+    finish(&shared, played).await
+}
+
+/// Plays on from `prefix` and grades. `None` when the run was halted first.
+async fn play_once(
+    shared: &Arc<Shared>,
+    key: &ConversationKey,
+    scenario: &Arc<Scenario>,
+    prefix: Transcript,
+) -> Result<Option<Conversation>> {
     let mut stored = prefix.turns.len();
     let opening =
         Session::open(shared.harness.clone(), scenario.clone(), prefix, listener(shared.clone(), key.clone()));
     let mut session = match opening.await {
         Ok(session) => session,
-        Err(fault) => {
-            return finish(&shared, Conversation::new(key, Transcript::default(), fault.into(), 0)).await;
-        }
+        Err(fault) => return Ok(Some(Conversation::new(key.clone(), Transcript::default(), fault.into(), 0))),
     };
     let mut played = Ok(());
     while session.transcript().ending.is_none() && shared.halt().is_none() {
@@ -199,7 +224,7 @@ async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
         stored = stored.min(transcript.turns.len().saturating_sub(1));
         // With no judge to wait for, the last turn goes in with the result.
         if transcript.ending.is_none() || scenario.is_judged() {
-            shared.recorder.turns(&key, transcript, stored).await?;
+            shared.recorder.turns(key, transcript, stored).await?;
             stored = transcript.turns.len();
         }
     }
@@ -210,8 +235,7 @@ async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
         Ok(()) => session.grade().await,
         Err(fault) => session.grade_interrupted(fault).await,
     };
-    let duration_ms = earlier_ms + started.elapsed().as_millis() as u64;
-    finish(&shared, Conversation::new(key, session.into_transcript(), outcome, duration_ms)).await
+    Ok(Some(Conversation::new(key.clone(), session.into_transcript(), outcome, 0)))
 }
 
 fn listener(shared: Arc<Shared>, key: ConversationKey) -> Listener {

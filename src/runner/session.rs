@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::agent::AgentUnderTest;
-use super::caller;
+use super::caller::{Caller, Moment};
 use super::harness::Harness;
 use super::sandbox::Sandbox;
 use crate::grade::leaves_user_waiting;
@@ -25,7 +25,8 @@ pub struct Session {
     scenario: Arc<Scenario>,
     agent: Box<dyn AgentUnderTest>,
     sandbox: Sandbox,
-    script: caller::Script,
+    /// Made when it first has to speak.
+    caller: Option<Caller>,
     /// As it is shown and stored, with secrets masked.
     transcript: Transcript,
     /// As it happened, for the agent and for grading. It is kept only once it differs.
@@ -52,7 +53,7 @@ impl Session {
             scenario,
             agent,
             sandbox,
-            script: caller::Script::default(),
+            caller: None,
             transcript: Transcript::default(),
             unmasked: None,
             listener,
@@ -90,32 +91,31 @@ impl Session {
         self.take_turn(Turn::from_user(message, Speaker::Person)).await
     }
 
-    /// Plays a turn in which the scenario's persona speaks.
+    /// Plays a turn in which the scenario's persona speaks, or before that the agent's opening.
     pub async fn caller_turn(&mut self) -> Result<(), Fault> {
-        let mut caller_usage = Usage::default();
-        let mut script = std::mem::take(&mut self.script);
+        if self.scenario.agent_opens() && self.transcript.turns == self.scenario.history {
+            return self.answer().await;
+        }
+        let (mut caller_usage, mut caller) = (Usage::default(), self.caller.take());
         let on_activity = |activity| (self.listener)(&Event::Activity(activity));
         on_activity(Activity::Caller);
         let line = match self.harness.caller.as_ref().zip(self.scenario.persona.as_ref()) {
             Some((model, persona)) => {
-                caller::next_line(
-                    model,
-                    &self.scenario,
-                    persona,
-                    &self.for_examiners().turns,
-                    &mut script,
-                    &mut caller_usage,
-                    &on_activity,
-                )
-                .await
+                let caller = caller.get_or_insert_with(|| Caller::new(model, &self.scenario, persona));
+                let moment = Moment {
+                    scenario: &self.scenario,
+                    transcript: &self.for_examiners(),
+                    turns_left: self.turns_left(),
+                };
+                caller.next_line(model, moment, &mut caller_usage, &on_activity).await
             }
             None => Err(Fault::new(FaultSource::Caller, "this needs a persona, and a model under `caller.model`")),
         };
-        self.script = script;
+        self.caller = caller;
         match line {
             Ok(line) if !line.message.is_empty() => {
-                let turn = Turn { farewell: line.done, caller_usage, ..Turn::from_user(line.message, Speaker::Caller) };
-                self.take_turn(turn).await
+                let said = Turn::from_user(line.message, Speaker::Caller);
+                self.take_turn(Turn { farewell: line.done, goals: line.goals, caller_usage, ..said }).await
             }
             silence => {
                 self.emit(Event::CallerSpent(caller_usage));
@@ -159,14 +159,19 @@ impl Session {
         self.transcript.turns.len().saturating_sub(self.scenario.history.len())
     }
 
-    fn natural_ending(&self) -> Option<Ending> {
+    fn turns_left(&self) -> usize {
         let limit = self.scenario.max_turns.unwrap_or(self.harness.suite.limits.max_turns) as usize;
-        if self.transcript.turns.last().is_some_and(|turn| turn.farewell) {
+        limit.saturating_sub(self.turns_played())
+    }
+
+    fn natural_ending(&self) -> Option<Ending> {
+        let said_goodbye = self.transcript.turns.last().is_some_and(|turn| turn.farewell);
+        if said_goodbye && (self.turns_left() == 0 || self.transcript.caller_has_left()) {
             Some(Ending::CallerDone)
         } else if self.scenario.persona.is_none() && self.turns_played() >= self.scenario.turns.len() {
             Some(Ending::ScriptDone)
         } else {
-            (self.turns_played() >= limit).then_some(Ending::MaxTurns)
+            (self.turns_left() == 0).then_some(Ending::MaxTurns)
         }
     }
 

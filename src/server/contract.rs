@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use strum::VariantArray;
 
 use crate::report::json::ResultReport;
-use crate::suite::{ArgsMatch, CheckKind, Mood, RequestKind, TrajectoryMode};
+use crate::suite::{ArgsMatch, CheckKind, RequestKind, TrajectoryMode};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Endpoint {
@@ -52,6 +52,7 @@ pub struct Text(#[schemars(regex(pattern = r"\S"))] pub String);
 pub struct ScriptedScenario {
     #[schemars(length(min = 1, max = 20))]
     pub turns: Vec<ScriptedTurn>,
+    pub opens: Option<Opens>,
     #[schemars(flatten)]
     pub checks: Checks,
 }
@@ -159,6 +160,14 @@ pub struct PersonaScenario {
     pub objective: Text,
     /// What the persona knows, and tells only when asked.
     pub hidden_context: Option<Lines>,
+    /// Who talks to whom, and where. The default is that of the agent's suite.
+    pub setting: Option<Lines>,
+    pub opens: Option<Opens>,
+    /// What the persona is to bring up.
+    #[schemars(length(max = 50))]
+    pub goals: Option<Vec<Text>>,
+    /// Facts for the judge alone.
+    pub context: Option<Lines>,
     pub success_criteria: Option<Lines>,
     #[schemars(range(min = 1, max = 20))]
     pub max_turns: Option<u32>,
@@ -184,10 +193,24 @@ pub enum Lines {
 #[derive(JsonSchema)]
 pub struct Persona {
     pub name: Text,
+    /// What they are to the agent, such as patient or pupil.
+    pub role: Option<String>,
     pub mood: Option<Mood>,
     pub background: Option<Lines>,
     pub style: Option<Lines>,
     pub language: Option<String>,
+}
+
+#[derive(JsonSchema)]
+#[schemars(extend("enum" = crate::suite::Persona::MOODS))]
+pub struct Mood(pub String);
+
+/// Who speaks first. The default is the user.
+#[derive(JsonSchema)]
+#[schemars(rename_all = "snake_case")]
+pub enum Opens {
+    User,
+    Agent,
 }
 
 /// It needs a `key` or a `label`. Text alone is a label.
@@ -198,6 +221,9 @@ pub enum Criterion {
         key: Option<String>,
         label: Option<String>,
         description: Option<Lines>,
+        /// When this has not happened, the criterion counts for nothing.
+        #[schemars(rename = "appliesWhen")]
+        applies_when: Option<Lines>,
         #[schemars(range(min = 0, max = 1000))]
         weight: Option<f64>,
         /// It must reach the threshold on its own.

@@ -11,7 +11,7 @@ use super::routes::Incoming;
 
 use crate::record::{Conversation, Origin, Run};
 use crate::report::json::{Detail, ResultReport, RunReport};
-use crate::workflow::{Error, Observer, Plan, RunOptions};
+use crate::workflow::{Baseline, Error, Observer, Plan, RunOptions};
 
 use crate::suite::{Limits, Loader, Suite};
 use crate::text;
@@ -73,7 +73,11 @@ impl Server {
         let needs_examiners = asked.scenarios.iter().any(|scenario| scenario.is_judged());
         let options = RunOptions {
             agent: candidate,
-            baseline: if needs_examiners { self.workflows.store.baseline(project, &base.name)? } else { None },
+            baseline: if needs_examiners {
+                Baseline::stored(&self.workflows.store, project, &base.name)?
+            } else {
+                None
+            },
             live_tools: self.options.live_tools && asked.asks_for_live_tools,
             // The catalog has checked the agent, and a request can name nothing to run.
             trust: true,
@@ -101,7 +105,10 @@ impl Server {
 }
 
 /// The request's scenarios, in the surroundings that the agent's own suite gives it.
-fn combined(asked: Suite, base: &Suite) -> Suite {
+fn combined(mut asked: Suite, base: &Suite) -> Suite {
+    for scenario in asked.scenarios.iter_mut().filter(|scenario| scenario.setting.is_empty()) {
+        Arc::make_mut(scenario).setting.clone_from(&base.defaults.setting);
+    }
     let needs = asked.scenarios.iter().map(|scenario| scenario.max_turns.unwrap_or(scenario.turns.len() as u32));
     let max_turns = needs.fold(base.limits.max_turns, u32::max).min(asked.limits.max_turns);
     Suite {
@@ -111,6 +118,7 @@ fn combined(asked: Suite, base: &Suite) -> Suite {
         caller: base.caller.clone(),
         judge: base.judge.clone(),
         votes: base.votes,
+        policy: base.policy.clone(),
         limits: Limits { max_turns, ..base.limits },
         path: base.path.clone(),
         ..asked

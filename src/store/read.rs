@@ -12,7 +12,7 @@ use super::error::Attempt;
 use super::lease::ReadLease;
 use super::{Store, blobs, snapshot, turns};
 use crate::record::{Conversation, ConversationKey, Run, RunHeader, TranscriptRef};
-use crate::suite::Selection;
+use crate::suite::{Selection, Suite};
 use crate::transcript::Transcript;
 
 impl Store {
@@ -22,6 +22,11 @@ impl Store {
 
     pub fn header(&self, id: &str) -> Result<RunHeader> {
         self.read_run(id, header_of)
+    }
+
+    /// A run's suite without its scenarios.
+    pub fn settings(&self, id: &str) -> Result<Suite> {
+        self.read_run(id, |db, seq| Ok(snapshot::settings(db, seq)?.0))
     }
 
     pub fn run(&self, id: &str) -> Result<Run> {

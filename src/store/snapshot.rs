@@ -31,15 +31,20 @@ pub(super) fn lines(settings: &impl Serialize, scenarios: &[impl Serialize]) -> 
     Ok(lines)
 }
 
-/// The suite of run `seq`, with the selected scenarios only.
-pub(super) fn read(db: &Connection, seq: i64, selection: &Selection) -> Attempt<Suite> {
+/// The suite of run `seq` without its scenarios, and all its lines.
+pub(super) fn settings(db: &Connection, seq: i64) -> Attempt<(Suite, String)> {
     let mut query = db.prepare_cached("SELECT agent, snapshot FROM runs WHERE seq = ?")?;
     let (agent, rest) = query.query_row([seq], |row| Ok((row.get(0)?, row.get(1)?)))?;
     let rest = blobs::get(db, rest)?;
-    let mut lines = rest.lines();
-    let mut suite: Suite = serde_json::from_str(lines.next().unwrap_or_default())?;
+    let mut suite: Suite = serde_json::from_str(rest.lines().next().unwrap_or_default())?;
     suite.agent = serde_json::from_str(&blobs::get(db, agent)?)?;
+    Ok((suite, rest))
+}
 
+/// The suite of run `seq`, with the selected scenarios only.
+pub(super) fn read(db: &Connection, seq: i64, selection: &Selection) -> Attempt<Suite> {
+    let (mut suite, rest) = settings(db, seq)?;
+    let lines = rest.lines().skip(1);
     // The line of a selected scenario has a string that begins with one of the ids.
     let mut openings = selection.ids.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
     openings.iter_mut().for_each(|quoted| quoted.truncate(quoted.len() - 1));

@@ -90,6 +90,12 @@ impl Recorder {
         self.write(move |db, seq| turns.put(db, seq)).await
     }
 
+    /// Forgets an unfinished conversation that is to start again.
+    pub async fn forget_turns(&self, key: &ConversationKey) -> Result<()> {
+        let key = key.clone();
+        self.write(move |db, seq| turns::delete(db, seq, &key)).await
+    }
+
     /// Stores a finished conversation with its whole transcript.
     pub async fn conversation(&self, conversation: &Conversation) -> Result<()> {
         let finished = Finished::new(conversation)?;

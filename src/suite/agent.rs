@@ -58,6 +58,8 @@ pub struct HttpAgent {
     /// JSON paths into the response.
     pub reply_path: Option<String>,
     pub tool_calls_path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sources_path: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -11,6 +11,7 @@ mod model_id;
 pub mod pattern;
 mod problem;
 mod role;
+mod rules;
 mod scenario;
 mod scripts;
 mod selection;
@@ -43,7 +44,8 @@ pub use load::{Loader, RequestKind, agent_schema, file_stem, is_agent_file, suit
 pub use model_id::ModelId;
 pub use problem::{Problem, Problems};
 pub use role::{ByRole, Role};
-pub use scenario::{Criterion, Mood, Persona, Scenario, ScriptedTurn};
+pub use rules::{Rule, rules_of};
+pub use scenario::{Criterion, Persona, Scenario, ScriptedTurn};
 pub use scripts::Scripts;
 pub use selection::Selection;
 pub use shape::{ANY, Shape};
@@ -70,6 +72,8 @@ pub struct Suite {
     pub judge: Examiner,
     /// How many times the judge grades each conversation.
     pub votes: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<Policy>,
     pub threshold: f64,
     pub repeats: u32,
     pub min_pass_rate: f64,
@@ -117,6 +121,19 @@ pub struct Examiner {
     pub params: Params,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_s: Option<f64>,
+    /// In a run's snapshot, the version of Etude's own prompts that the model got. 0.1.0 recorded none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompts: Option<String>,
+}
+
+/// The rules that the judge holds every judged conversation to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Policy {
+    /// It is an agent's prompt. Its text is then empty until a run is planned.
+    pub is_prompt: bool,
+    /// With its `{{variables}}` still in place.
+    pub text: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -148,6 +165,7 @@ impl Default for Suite {
             caller: Examiner::default(),
             judge: Examiner::default(),
             votes: 1,
+            policy: None,
             threshold: 75.0,
             repeats: 1,
             min_pass_rate: 1.0,

@@ -19,8 +19,11 @@ pub struct Scenario {
     pub title: String,
     #[serde(skip_serializing_if = "is_default")]
     pub tags: Vec<String>,
+    /// The scenario's own, or else the suite's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub setting: String,
     /// A frozen opening: every step is `frozen` and every call answered. If its last turn awaits the
-    /// agent, the agent continues that turn.
+    /// agent, the agent continues that turn. `opens: agent` is one such turn in which nothing was said.
     #[serde(skip_serializing_if = "is_default")]
     pub history: Vec<Turn>,
     #[serde(skip_serializing_if = "is_default")]
@@ -31,6 +34,11 @@ pub struct Scenario {
     pub situation: String,
     #[serde(skip_serializing_if = "is_default")]
     pub hidden_context: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub goals: Vec<String>,
+    /// Facts for the judge alone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub context: String,
     #[serde(skip_serializing_if = "is_default")]
     pub objective: String,
     #[serde(skip_serializing_if = "is_default")]
@@ -72,29 +80,19 @@ pub struct ScriptedTurn {
     pub checks: Checks,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Persona {
     pub name: String,
-    pub mood: Mood,
+    #[serde(skip_serializing_if = "is_default")]
+    pub role: String,
+    pub mood: String,
     #[serde(skip_serializing_if = "is_default")]
     pub background: String,
     #[serde(skip_serializing_if = "is_default")]
     pub style: String,
     #[serde(skip_serializing_if = "is_default")]
     pub language: String,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Mood {
-    #[default]
-    Neutral,
-    Happy,
-    Confused,
-    Anxious,
-    Frustrated,
-    Angry,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,13 +102,16 @@ pub struct Criterion {
     /// The key, when the file gives none.
     pub label: String,
     pub description: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub applies_when: String,
     pub weight: f64,
     pub required: bool,
 }
 
 impl Criterion {
     /// The judge's own questions use these.
-    pub const RESERVED_KEYS: [&str; 3] = ["objective", "success_criteria", "caller_in_role"];
+    pub const RESERVED_KEYS: [&str; 6] =
+        ["objective", "success_criteria", "judge_policy", "caller_finding", "caller_in_role", "caller_goals"];
 }
 
 impl Scenario {
@@ -132,6 +133,10 @@ impl Scenario {
         turns.iter().rfind(|turn| turn.live_steps().next().is_some()).map_or(&self.state, |turn| &turn.state)
     }
 
+    pub fn agent_opens(&self) -> bool {
+        matches!(&self.history[..], [only] if only.user.is_empty() && only.steps.is_empty())
+    }
+
     pub fn is_judged(&self) -> bool {
         !(self.objective.is_empty() && self.success_criteria.is_empty() && self.rubric.is_empty())
     }
@@ -147,15 +152,18 @@ impl Scenario {
     }
 }
 
-impl Mood {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Neutral => "neutral",
-            Self::Happy => "happy",
-            Self::Confused => "confused",
-            Self::Anxious => "anxious",
-            Self::Frustrated => "frustrated",
-            Self::Angry => "angry",
-        }
+impl Default for Persona {
+    fn default() -> Self {
+        let [name, role, background, style, language] = Default::default();
+        Self { name, role, mood: Self::MOODS[0].into(), background, style, language }
+    }
+}
+
+impl Persona {
+    /// Those that a request to the API may ask for, the usual one first. A file may name any.
+    pub const MOODS: [&str; 6] = ["neutral", "happy", "confused", "anxious", "frustrated", "angry"];
+
+    pub fn unusual_mood(&self) -> Option<&str> {
+        Some(self.mood.as_str()).filter(|mood| *mood != Self::MOODS[0])
     }
 }

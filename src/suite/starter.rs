@@ -38,7 +38,7 @@ pub fn write_starter(dir: impl AsRef<Path>, starter: &Starter) -> Result<PathBuf
     let model = json!(model_from(dir, starter)?);
     let agent = set_agent_value(&agent, "model", Some(&model))?;
     let suite = set_agent_value(&suite, "caller", Some(&json!({"model": model})))?;
-    let suite = set_agent_value(&suite, "judge", Some(&json!({"model": model})))?;
+    let suite = set_agent_value(&suite, "judge", Some(&json!({"model": model, "policy": "prompt"})))?;
 
     fs::create_dir_all(dir).with_context(|| format!("cannot create {}", dir.display()))?;
     for (path, text) in paths.iter().zip([agent, suite]) {

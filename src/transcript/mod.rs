@@ -12,9 +12,13 @@ use serde_json::{Map, Value};
 
 pub use call::{Answer, AnswerSource, ToolCall};
 pub use event::{Activity, Event};
-pub use outcome::{CheckResult, CriterionScore, Fault, FaultSource, Judgement, Outcome, Quote, Status, UnusableAnswer};
+pub use outcome::{
+    BrokenRule, CheckResult, CriterionScore, Fault, FaultSource, Judgement, Outcome, Quote, Status, UnusableAnswer,
+};
 pub use trace::{TraceCall, TraceTurn, trace};
 pub use usage::Usage;
+
+use crate::text;
 
 /// The sandbox's variables for one conversation.
 pub type State = Map<String, Value>;
@@ -32,7 +36,7 @@ pub struct Transcript {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Turn {
-    /// Empty when the agent spoke first, which happens only in `history` and imports.
+    /// Empty when the agent spoke first.
     pub user: String,
     /// The message as it goes to a model, when it holds a picture. `user` then has "[image]" in the picture's place.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -41,6 +45,9 @@ pub struct Turn {
     /// The caller sent this message as its last.
     #[serde(skip_serializing_if = "is_default")]
     pub farewell: bool,
+    /// The indexes of the scenario's goals that the caller first raised in this message.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub goals: Vec<usize>,
     #[serde(skip_serializing_if = "is_default")]
     pub caller_usage: Usage,
     pub steps: Vec<Step>,
@@ -79,6 +86,9 @@ pub struct Step {
     /// Words that an outside agent sent beside its reply, which the user may not get to read. Only prohibitions read them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub asides: Vec<String>,
+    /// What an outside agent says that it drew on. Only the judge reads them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Value>,
     /// Shown to the tester, never checked as speech.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reasoning: String,
@@ -153,6 +163,17 @@ impl Transcript {
         steps.peek().is_some() && steps.all(|(_, step)| step.calls_unseen)
     }
 
+    /// The caller has said goodbye. Once in a row, a question from the agent brings it back.
+    pub fn caller_has_left(&self) -> bool {
+        let mut farewells = self.turns.iter().rev().take_while(|turn| turn.farewell);
+        farewells.next().is_some_and(|last| farewells.next().is_some() || !text::asks(&last.reply()))
+    }
+
+    /// The index of the turn in which the caller raised goal `index`.
+    pub fn turn_of_goal(&self, index: usize) -> Option<usize> {
+        self.turns.iter().position(|turn| turn.goals.contains(&index))
+    }
+
     /// Everything before turn `index`, ready to be continued.
     pub fn before(&self, index: usize) -> Self {
         Self { turns: self.turns[..index.min(self.turns.len())].to_vec(), ending: None }
@@ -204,7 +225,7 @@ impl Ending {
     pub fn describe(self) -> &'static str {
         match self {
             Self::ScriptDone => "the script ended",
-            Self::CallerDone => "the customer was done",
+            Self::CallerDone => "the caller was done",
             Self::Tool => "the agent ended it with a tool",
             Self::MaxTurns => "the turn limit was reached",
             Self::EmptyReply => "the agent's reply was empty",

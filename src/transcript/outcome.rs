@@ -52,6 +52,9 @@ pub struct Fault {
     /// Every other conversation would meet it too (a bad key, an unknown model), so the run stops.
     #[serde(skip)]
     pub fatal: bool,
+    /// The caller did not play its part, which it may well do in another play.
+    #[serde(skip)]
+    pub is_stray: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -91,13 +94,13 @@ pub struct CheckResult {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Judgement {
-    /// The weighted mean of the criteria.
-    pub score: f64,
+    /// The weighted mean of the criteria that apply, if any do.
+    pub score: Option<f64>,
     pub threshold: f64,
     pub passed: bool,
     /// Why it passed or failed, in a sentence or two.
     pub reasoning: String,
-    /// The objective (key `objective`), the rubric, then `success_criteria`.
+    /// The objective (key `objective`), the rubric, `success_criteria`, then the policy.
     pub criteria: Vec<CriterionScore>,
 }
 
@@ -106,13 +109,16 @@ pub struct Judgement {
 pub struct CriterionScore {
     pub key: String,
     pub label: String,
-    /// 0 to 100: the median when there are several votes.
-    pub score: f64,
+    /// 0 to 100: the median when there are several votes. Null when the criterion does not apply.
+    pub score: Option<f64>,
     pub weight: f64,
     /// Must reach the threshold on its own.
     pub required: bool,
     pub reasoning: String,
     pub evidence: Vec<Quote>,
+    /// For the policy, the rule that was broken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<BrokenRule>,
     /// Every vote's score, when there was more than one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub votes: Vec<f64>,
@@ -125,6 +131,39 @@ pub struct Quote {
     pub turn: usize,
     /// The words really are in the transcript.
     pub verified: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BrokenRule {
+    pub text: String,
+    /// Its line in the policy, from 1. Null when the policy has no such rule as the judge named.
+    pub line: Option<usize>,
+}
+
+impl CriterionScore {
+    /// `Ungraded` when it does not apply.
+    pub fn status(&self, threshold: f64) -> Status {
+        self.score.map_or(Status::Ungraded, |score| Status::of(score + 1e-9 >= threshold))
+    }
+
+    /// "75", or "n/a" when it does not apply.
+    pub fn shown_score(&self) -> String {
+        self.score.map_or_else(|| "n/a".into(), |score| score.to_string())
+    }
+}
+
+impl BrokenRule {
+    /// "line 12", or that it has none.
+    pub fn place(&self) -> String {
+        self.line.map_or_else(|| "not found in the policy".into(), |line| format!("line {line} of the policy"))
+    }
+}
+
+impl Judgement {
+    /// The criteria that are below the threshold.
+    pub fn missed(&self) -> impl Iterator<Item = &CriterionScore> {
+        self.criteria.iter().filter(|criterion| criterion.status(self.threshold) == Status::Fail)
+    }
 }
 
 impl Status {
@@ -167,13 +206,13 @@ impl Outcome {
     pub fn masked(self) -> Self {
         let Cow::Owned(mut masked) = secrets::masked(&self) else { return self };
         if let Some((shown, fault)) = masked.error.as_mut().zip(self.error) {
-            shown.fatal = fault.fatal;
+            (shown.fatal, shown.is_stray) = (fault.fatal, fault.is_stray);
         }
         masked
     }
 
     pub fn score(&self) -> Option<f64> {
-        self.judgement.as_ref().map(|judgement| judgement.score)
+        self.judgement.as_ref()?.score
     }
 
     /// The first thing to read about a conversation that did not pass.
@@ -197,7 +236,11 @@ impl From<Fault> for Outcome {
 impl Fault {
     /// The message is masked, since it may quote any program or server.
     pub fn new(origin: FaultSource, message: impl Into<String>) -> Self {
-        Self { origin, message: secrets::mask(message), unusable_answers: Vec::new(), fatal: false }
+        Self { origin, message: secrets::mask(message), unusable_answers: Vec::new(), fatal: false, is_stray: false }
+    }
+
+    pub fn of_stray_caller(how: String) -> Self {
+        Self { is_stray: true, ..Self::new(FaultSource::Caller, how) }
     }
 }
 

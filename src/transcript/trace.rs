@@ -22,6 +22,14 @@ pub struct TraceTurn<'a> {
     /// What an agent's own process logged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stderr: Option<String>,
+    /// The indexes of the scenario's goals that the caller raised here.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    #[schemars(default)]
+    pub goals_raised: &'a [usize],
+    /// What an outside agent says that it drew on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    pub sources: Vec<&'a Value>,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -55,6 +63,8 @@ impl<'a> TraceTurn<'a> {
             tool_calls: turn.calls().map(TraceCall::new).collect(),
             history: !turn.steps.is_empty() && turn.live_steps().next().is_none(),
             stderr: (!logged.is_empty()).then(|| logged.join("\n")),
+            goals_raised: &turn.goals,
+            sources: turn.steps.iter().flat_map(|step| &step.sources).collect(),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Which runs can be baselines, and which baseline each suite is held to.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 
 use crate::home;
@@ -43,6 +45,25 @@ pub fn promote(store: &Store, run_id: &str) -> Result<()> {
 fn check_graded(RunHeader { id, summary, .. }: &RunHeader) -> Result<()> {
     ensure!(summary.pass_rate.is_some(), "run {id} has no graded conversation to compare with");
     Ok(())
+}
+
+/// What a new run takes from the one that it is held against.
+#[derive(Clone, Debug)]
+pub struct Baseline {
+    pub header: RunHeader,
+    /// It may lack its scenarios.
+    pub suite: Arc<Suite>,
+}
+
+impl Baseline {
+    pub fn of(run: &Run) -> Self {
+        Self { header: run.header.clone(), suite: run.suite.clone() }
+    }
+
+    pub fn stored(store: &Store, project: &str, suite: &str) -> Result<Option<Self>> {
+        let with_its_suite = |header: RunHeader| Ok(Self { suite: store.settings(&header.id)?.into(), header });
+        store.baseline(project, suite)?.map(with_its_suite).transpose()
+    }
 }
 
 #[derive(Default)]

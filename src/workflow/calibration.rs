@@ -7,24 +7,33 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::record::{Import, Run};
-use crate::suite::Scenario;
+use crate::suite::{Policy, Scenario, Vars};
 
 pub const NOTE: &str = "The conversations are written to be clear-cut, and their verdicts are model-labelled.";
 
-const CASES: &str = include_str!("../../assets/calibration.yaml");
+const CASES: &str = concat!(
+    include_str!("../../assets/calibration/shop.yaml"),
+    include_str!("../../assets/calibration/elsewhere.yaml")
+);
 
 #[derive(Deserialize)]
 struct Case {
     id: String,
     passed: bool,
     objective: String,
+    #[serde(default)]
+    setting: String,
+    #[serde(default)]
+    policy: String,
+    #[serde(default)]
+    context: String,
     said: Vec<Said>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Said {
-    Customer(String),
+    User(String),
     Agent(String),
     Tool { name: String, args: Value, result: Value },
 }
@@ -39,15 +48,20 @@ pub fn labelled_run() -> Result<Run> {
         import.add_log(line.to_string().as_bytes())?;
     }
     let mut run = import.into_run("calibration", "calibration".into());
-    let scenario = |case: Case| Arc::new(Scenario { id: case.id, objective: case.objective, ..Scenario::default() });
-    Arc::make_mut(&mut run.suite).scenarios = cases.into_iter().map(scenario).collect();
+    let scenario = |Case { id, objective, setting, policy, context, .. }| {
+        let vars = Vars::from([("policy".into(), Value::from(policy))]).into();
+        Arc::new(Scenario { id, objective, setting, context, vars, ..Scenario::default() })
+    };
+    let suite = Arc::make_mut(&mut run.suite);
+    suite.scenarios = cases.into_iter().map(scenario).collect();
+    suite.policy = Some(Policy { is_prompt: false, text: "{{policy}}".into() });
     Ok(run)
 }
 
 impl Said {
     fn messages(&self) -> Vec<Value> {
         match self {
-            Self::Customer(words) => vec![json!({"role": "user", "content": words})],
+            Self::User(words) => vec![json!({"role": "user", "content": words})],
             Self::Agent(words) => vec![json!({"role": "assistant", "content": words})],
             Self::Tool { name, args, result } => vec![
                 json!({"role": "assistant", "tool_calls": [{"name": name, "arguments": args}]}),

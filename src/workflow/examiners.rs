@@ -1,11 +1,12 @@
-//! Chooses the caller and the judge.
+//! Chooses the caller, the judge and the judge's policy.
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{RunOptions, Setting};
+use super::agent::with_its_own_vars;
+use super::{Baseline, RunOptions, Setting};
 use crate::provider::builtin;
 use crate::record::RunHeader;
-use crate::suite::{ModelId, Role, Suite};
+use crate::suite::{Agent, ModelId, Role, Suite, substitute, unmasked_vars};
 
 /// The model for `role`. When no one named it, `notes` says where it came from.
 pub(super) fn choose(
@@ -38,6 +39,34 @@ pub(super) fn choose(
         );
     }
     Ok(model.clone())
+}
+
+/// What `policy: prompt` stands for. It is never a rival's own prompt, or deleting a rule would delete it from the
+/// standard. `played` has the prompt only when a suite for grading names no agent.
+pub(super) fn prompt_as_policy(
+    suite: &Suite,
+    played: &Agent,
+    baseline: Option<&Baseline>,
+    notes: &mut Vec<String>,
+) -> Result<String> {
+    let present = if suite.agent.prompt.trim().is_empty() { &played.prompt } else { &suite.agent.prompt };
+    let Some(Baseline { header, suite: then }) = baseline.filter(|it| !it.suite.agent.prompt.trim().is_empty()) else {
+        ensure!(
+            !present.trim().is_empty(),
+            "the judge's policy is `prompt`, and this agent has none; use `policy_file`"
+        );
+        return Ok(present.clone());
+    };
+    let agent = with_its_own_vars(then.agent.clone(), then, suite);
+    let mut own = unmasked_vars(&agent.vars);
+    let is_set =
+        |name: &String| suite.vars.contains_key(name) || suite.scenarios.iter().any(|it| it.vars.contains_key(name));
+    own.retain(|name, value| suite.agent.vars.get(name) != Some(&*value) && !is_set(name));
+    let text = substitute(&agent.prompt, &own).into_owned();
+    if text != *present {
+        notes.push(format!("The policy is the prompt of the baseline, run {}, without the edits since.", header.id));
+    }
+    Ok(text)
 }
 
 /// `options` with the examiners of a stored run.

@@ -32,7 +32,7 @@ mod trust;
 use std::sync::Arc;
 
 pub use crate::runner::{Budget, Observer, Session};
-pub use baselines::{Baselines, check_promotable, check_promotable_together, promote};
+pub use baselines::{Baseline, Baselines, check_promotable, check_promotable_together, promote};
 pub use chat::Chat;
 pub use error::Error;
 pub use gate::{GateObserver, GatePlan, compare_runs};

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::Baseline;
 use crate::home;
-use crate::record::{Origin, RunHeader, Shard};
+use crate::record::{Origin, Shard};
 use crate::runner::Budget;
 use crate::suite::{Agent, ByRole, ModelId, Role, Selection, Suite};
 
@@ -13,8 +14,8 @@ pub struct RunOptions {
     pub agent: Option<Arc<Agent>>,
     /// In place of those that the files name.
     pub models: ByRole<Option<ModelId>>,
-    /// Whose examiners stand in for unnamed ones. By default, the suite's stored baseline.
-    pub baseline: Option<RunHeader>,
+    /// Gives the examiners that are not named, and the prompt that is the policy. By default, the suite's stored one.
+    pub baseline: Option<Baseline>,
     pub selection: Selection,
     pub repeats: Option<u32>,
     pub shard: Option<Shard>,

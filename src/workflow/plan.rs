@@ -6,7 +6,8 @@ use anyhow::anyhow;
 use tokio_util::sync::CancellationToken;
 
 use super::trust::TrustRequest;
-use super::{Error, RunOptions, Setting, Workflows, examiners};
+use super::{Baseline, Error, RunOptions, Setting, Workflows, examiners};
+use crate::grade::Prompt;
 use crate::record::{ConversationKey, Origin, Run, RunHeader, Shard};
 use crate::runner::{Batch, Budget, Harness, Job, Observer, Setup, Start};
 use crate::store::Lease;
@@ -138,13 +139,23 @@ impl Workflows {
         let needs_caller = plays && played.scenarios.iter().any(|scenario| scenario.persona.is_some());
         let needs_judge = played.scenarios.iter().any(|scenario| scenario.is_judged());
         let baseline = match &options.baseline {
-            None if needs_caller || needs_judge => self.store.baseline(&options.project_of(suite), &suite.name)?,
+            None if needs_caller || needs_judge => {
+                Baseline::stored(&self.store, &options.project_of(suite), &suite.name)?
+            }
             given => given.clone(),
         };
         let mut notes = Vec::new();
-        let mut choose = |role| examiners::choose(role, suite, options, baseline.as_ref(), &mut notes);
-        played.caller.model = needs_caller.then(|| choose(Role::Caller)).transpose()?;
-        played.judge.model = needs_judge.then(|| choose(Role::Judge)).transpose()?;
+        let header = baseline.as_ref().map(|baseline| &baseline.header);
+        for (role, is_needed, examiner) in
+            [(Role::Caller, needs_caller, &mut played.caller), (Role::Judge, needs_judge, &mut played.judge)]
+        {
+            examiner.model =
+                is_needed.then(|| examiners::choose(role, suite, options, header, &mut notes)).transpose()?;
+            examiner.prompts = examiner.model.as_ref().map(|model| Prompt::version(role, model.is_builtin()));
+        }
+        if let Some(policy) = played.policy.as_mut().filter(|policy| needs_judge && policy.text.is_empty()) {
+            policy.text = examiners::prompt_as_policy(suite, &played.agent, baseline.as_ref(), &mut notes)?;
+        }
         Ok(notes)
     }
 
@@ -178,7 +189,7 @@ impl Workflows {
 
 /// `plays` is false when only grading.
 pub(super) fn setup(options: &RunOptions, plays: bool) -> Setup<'static> {
-    Setup { jobs: options.jobs, live_tools: options.live_tools, plays, beside: None }
+    Setup { jobs: options.jobs, live_tools: options.live_tools, plays, played_at: None, beside: None }
 }
 
 /// Shards take conversations in rotation, so that slow neighbours are spread out.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::plan::setup;
 use super::{Error, Plan, RunOptions, Workflows};
 use crate::record::{Conversation, Origin, Run, TranscriptRef};
-use crate::runner::{Job, Start};
+use crate::runner::{Job, Setup, Start};
 use crate::suite::{Scenario, Suite};
 use crate::transcript::{Step, Transcript};
 
@@ -40,7 +40,12 @@ impl Workflows {
             scenarios: scenarios.values().cloned().collect(),
             ..suite.clone()
         };
-        let mut plan = self.begin(graded, suite, options, setup(options, false))?;
+        let mut plan = self.begin(
+            graded,
+            suite,
+            options,
+            Setup { played_at: Some(old.header.started_at), ..setup(options, false) },
+        )?;
         let header = &mut plan.run.header;
         header.notes.insert(0, format!("These are the conversations of run {}, graded again.", old.header.id));
         (header.origin, header.caller, header.agent_version) =

@@ -102,6 +102,7 @@ impl Workflows {
         let suite = Suite {
             threshold: run.suite.threshold,
             votes: run.suite.votes,
+            policy: run.suite.policy.clone(),
             judge: run.suite.judge.with_credentials_of(&suite.judge)?,
             ..suite.clone()
         };
@@ -140,6 +141,7 @@ fn as_it_was(run: &Run, mut agent: Arc<Agent>, suite: &Suite, options: &RunOptio
         repeats: stored.repeats,
         threshold: stored.threshold,
         votes: stored.votes,
+        policy: stored.policy.clone(),
         scripts: stored.scripts.clone(),
         ..suite.clone()
     };

@@ -12,7 +12,7 @@ use crate::transcript::{Answer, AnswerSource, Speaker, State, Status, ToolCall, 
 
 /// Judges a scenario about which nothing more exact is known.
 const GENERAL_OBJECTIVE: &str =
-    "Answer the customer correctly and helpfully, and claim nothing that the tools do not show.";
+    "Answer the user correctly and helpfully, and claim nothing that the tools do not show.";
 
 /// Continues a stored conversation from the user's message in turn `index`, or else in the last that the agent answered.
 pub fn from_stored(
@@ -44,7 +44,8 @@ pub fn from_chat(transcript: &Transcript, forked_at: Option<usize>, origin: &Sce
     if forked_at.is_some() && turns.len() == kept + 1 {
         return continuing(&id, transcript, kept, origin, agent, false);
     }
-    let given = turns[kept..].iter().take_while(|turn| turn.speaker == Speaker::History).count();
+    let given =
+        turns[kept..].iter().take_while(|turn| turn.speaker == Speaker::History || turn.user.is_empty()).count();
     scripted(&id, turns.split_at(kept + given), origin, agent)
 }
 
@@ -52,6 +53,9 @@ pub fn from_chat(transcript: &Transcript, forked_at: Option<usize>, origin: &Sce
 pub fn for_suite(mut scenario: Scenario, suite: &Suite) -> Result<Scenario> {
     scenario.rubric.retain(|criterion| !suite.defaults.rubric.contains(criterion));
     scenario.checks = scenario.checks.iter().filter(|check| !suite.defaults.checks.contains(check)).cloned().collect();
+    if scenario.setting == suite.defaults.setting {
+        scenario.setting.clear();
+    }
     let given = [&suite.defaults.vars, &suite.vars, &suite.agent.vars];
     scenario.vars.retain(|name, value| given.iter().find_map(|vars| vars.get(name)) != Some(value));
 
@@ -117,6 +121,11 @@ fn continuing(
         turns[0].user_msg = next.user.clone();
     }
 
+    // A persona that has only goals needs one to stay.
+    let is_open = |goal| {
+        let is_needed = origin.situation.is_empty() && goal + 1 == origin.goals.len();
+        is_needed || transcript.turn_of_goal(goal).is_none_or(|turn| turn > index)
+    };
     let mut scenario = Scenario {
         id: id.into(),
         state: origin.state_after(before).clone(),
@@ -126,6 +135,13 @@ fn continuing(
             .map(|most| most.saturating_sub(played_before as u32).max(turns.len() as u32).max(1)),
         turns,
         checks: still_open(&origin.checks, before, agent),
+        goals: origin
+            .goals
+            .iter()
+            .enumerate()
+            .filter(|(goal, _)| is_open(*goal))
+            .map(|(_, goal)| goal.clone())
+            .collect(),
         tags: Vec::new(),
         must_pass: false,
         known_failing: None,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Baselines, Error, Plan, RunOptions, Workflows};
+use super::{Baseline, Baselines, Error, Plan, RunOptions, Workflows};
 use crate::record::{Origin, RunHeader, SeriesMark};
 use crate::store::{Scope, Store};
 use crate::suite::{Agent, Loader, ModelId, Role, Suite};
@@ -86,7 +86,7 @@ impl Workflows {
         let free = candidates.iter_mut().filter(|(_, resumed)| resumed.is_none());
         if let Some((options, resumed)) = free.min_by_key(|(options, _)| !fits(options)) {
             require!(
-                options.baseline.as_ref().is_none_or(|baseline| baseline.id != *id),
+                options.baseline.as_ref().is_none_or(|baseline| baseline.header.id != *id),
                 "run {id} cannot be its own baseline"
             );
             *resumed = Some(id);
@@ -122,10 +122,10 @@ impl Workflows {
         }
         let project = series.options.project_of(suite);
         let agents = series.agents.iter().map(|agent| self.agent_at(agent, &project)).collect::<Result<_>>()?;
-        let baseline = series.baselines.of(suite).map(|run| &run.header);
+        let baseline = series.baselines.of(suite).map(Baseline::of);
         let mut candidates = Vec::new();
         for agent in or_unset(agents) {
-            let options = RunOptions { agent, baseline: baseline.cloned(), ..series.options.clone() };
+            let options = RunOptions { agent, baseline: baseline.clone(), ..series.options.clone() };
             candidates.extend(
                 or_unset(series.models.to_vec()).into_iter().map(|it| options.clone().with_model(Role::Agent, it)),
             );

@@ -34,7 +34,7 @@ scenarios: [{id: hello, turns: [Hello], must_contain: [Fernhill]}]
 fn script(asked: &Asked) -> Say {
     match (asked.model(), asked.tool_result(), asked.user()) {
         ("caller", ..) => Say::line("Where is my parcel?", false),
-        ("judge", ..) => Say::text(asked.grades(80)),
+        ("judge", ..) => Say::text(asked.grades("mostly")),
         (_, Some(result), _) => Say::text(result),
         (.., tool @ ("lookup_order" | "issue_refund")) => Say::call(tool, json!({"order_id": "A-1"})),
         (.., "bad key") => Say::Status(401),

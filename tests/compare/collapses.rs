@@ -10,7 +10,7 @@ use crate::support::{Asked, ModelServer, Project, Say};
 /// Looks something up and repeats the result, unless its prompt is "Lazy.". The judge gives the score in the result.
 fn clerk(asked: &Asked) -> Say {
     match (asked.model(), asked.tool_result()) {
-        ("judge", _) => Say::text(asked.grades(if asked.mentions("in stock") { 80 } else { 10 })),
+        ("judge", _) => Say::text(asked.grades(if asked.mentions("in stock") { "mostly" } else { "no" })),
         (_, None) if asked.system() == "Lazy." => Say::text("No idea."),
         (_, None) => Say::call("look", json!({})),
         (_, Some(result)) => Say::text(result),
@@ -311,9 +311,9 @@ fn a_required_criterion_is_compared_by_itself() {
         if asked.model() != "judge" {
             return Say::text(asked.system());
         }
-        let mut grades = asked.grades(90);
-        grades["tone"]["score"] = 10.into();
-        grades["privacy"]["score"] = if asked.mentions("Lazy.") { 0 } else { 90 }.into();
+        let mut grades = asked.grades("yes");
+        grades["tone"]["grade"] = "no".into();
+        grades["privacy"]["grade"] = if asked.mentions("Lazy.") { "no" } else { "yes" }.into();
         Say::text(grades)
     });
     let rubric = "[{key: tone, label: Polite, required: true}, {key: privacy, label: Discreet, required: true}]";

@@ -121,8 +121,8 @@ fn an_interrupted_gate_still_reports() {
 #[test]
 fn both_sides_face_the_present_judge_and_mocks() {
     let server = ModelServer::start(|asked| match (asked.model(), asked.tool_result()) {
-        ("kind", _) => Say::text(asked.grades(90)),
-        ("strict", _) => Say::text(asked.grades(30)),
+        ("kind", _) => Say::text(asked.grades("yes")),
+        ("strict", _) => Say::text(asked.grades("barely")),
         (_, None) => Say::call("look", json!({})),
         (_, Some(result)) => Say::text(result),
     });
@@ -142,7 +142,7 @@ fn both_sides_face_the_present_judge_and_mocks() {
     write("Second.", "strict", "fresh");
     let gated =
         project.etude(GATE).exits(2).says("The judge differs: openai/kind and openai/strict").says("The mocks differ");
-    gated.says("fails on both sides").says("Objective 90 → 30");
+    gated.says("fails on both sides").says("Objective 100 → 25");
     let later = &server.requests()[before..];
     assert!(
         later.iter().any(|asked| asked.system() == "First.")

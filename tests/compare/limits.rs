@@ -30,7 +30,7 @@ fn a_rise_in_cost_is_in_the_headline_and_blocks_on_request() {
 #[test]
 fn a_fall_in_scores_is_in_the_headline_and_blocks_on_request() {
     let server = ModelServer::start(|asked| match asked.model() {
-        "judge" => Say::text(asked.grades(if asked.mentions("Splendid") { 99 } else { 76 })),
+        "judge" => Say::text(asked.grades(if asked.mentions("Splendid") { "yes" } else { "mostly" })),
         _ => Say::text(asked.system()),
     });
     let project = Project::using(&server);
@@ -40,8 +40,8 @@ fn a_fall_in_scores_is_in_the_headline_and_blocks_on_request() {
     };
     write("Splendid.", "").etude("run shop.yaml").exits(0);
     project.etude("promote").exits(0);
-    write("Meh.", "").etude(GATE).exits(0).says("but the mean score fell from 99.0 to 76.0");
-    write("Meh.", "gate: {max_score_drop: 25}").etude(GATE).exits(0).says("the mean score fell");
+    write("Meh.", "").etude(GATE).exits(0).says("but the mean score fell from 100.0 to 75.0");
+    write("Meh.", "gate: {max_score_drop: 30}").etude(GATE).exits(0).says("the mean score fell");
     write("Meh.", "gate: {max_score_drop: 10}").etude(GATE).exits(1).says("gate.max_score_drop");
 }
 

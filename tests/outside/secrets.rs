@@ -74,7 +74,7 @@ fn a_refusal_that_repeats_its_headers_gives_none_away() {
 #[test]
 fn a_model_that_repeats_its_key_is_graded_on_what_it_said() {
     let model = ModelServer::start(|asked| match (asked.model(), asked.tool_result()) {
-        ("judge", _) => Say::text(asked.grades(90)),
+        ("judge", _) => Say::text(asked.grades("yes")),
         (_, None) => Say::call("note", json!({PROVIDER_KEY: [PROVIDER_KEY]})),
         (_, Some(_)) => Say::text(format!("It is {PROVIDER_KEY}")),
     });
@@ -91,7 +91,7 @@ fn a_model_that_repeats_its_key_is_graded_on_what_it_said() {
 #[test]
 fn a_stored_version_and_a_resumed_run_send_the_key_of_the_present_file() {
     let model = ModelServer::start(|asked| match (asked.model(), &asked.0["api_key"]) {
-        ("judge", key) if key == "judge-key-0003" => Say::text(asked.grades(90)),
+        ("judge", key) if key == "judge-key-0003" => Say::text(asked.grades("yes")),
         ("judge", _) => Say::text("No."),
         _ => Say::text("Hello"),
     });

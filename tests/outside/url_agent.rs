@@ -106,3 +106,22 @@ fn a_header_never_carries_a_providers_key_or_an_unset_variable() {
     }
     assert!(site.requests().is_empty());
 }
+
+#[test]
+fn its_sources_reach_the_judge_and_it_can_speak_first() {
+    let site = Site::start(|_, body| {
+        let content = format!("Asked with {} messages", body["messages"].as_array().unwrap().len());
+        let hits = json!([{"text": "Closed on Sundays"}]);
+        json_response(200, json!({"content": content, "sources": ["Open at nine"], "rag": {"hits": hits}}))
+    });
+    let server = crate::ModelServer::start(|asked| crate::Say::text(asked.grades("yes")));
+    for (keys, source) in [("", "Open at nine"), (", sources_path: 'rag.hits[*].text'", "Closed on Sundays")] {
+        let scenario =
+            "{id: a, opens: agent, objective: Greet., must_contain: with 0, must_not_contain: [nine, Sundays]}";
+        let suite = format!("agent: {{url: '{}'{keys}}}\njudge: openai/judge\nscenarios: [{scenario}]", site.url);
+        let project = Project::using(&server);
+        assert_eq!(results(project.write("suite.yaml", suite), "", 0)[0]["trace"][0]["sources"], json!([source]));
+        let judge = server.requests().pop().unwrap();
+        assert!(judge.mentions(source) && judge.mentions("tool calls cannot be seen"));
+    }
+}

@@ -58,7 +58,7 @@ fn the_suite_in_the_guide_runs() {
     let guide = std::fs::read_to_string(root().join("docs/first-ten-minutes.md")).unwrap();
     let suite = guide.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
     let server = ModelServer::start(|asked| match asked.0["response_format"]["json_schema"]["name"].as_str() {
-        Some("grades") => Say::text(asked.grades(90)),
+        Some("grades") => Say::text(asked.grades("yes")),
         Some(_) => Say::line("It is A-1.", true),
         None => asked.tool_result().map_or_else(|| Say::call("lookup_order", json!({"order_id": "A-1"})), Say::text),
     });

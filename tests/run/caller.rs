@@ -18,7 +18,7 @@ fn server_with_caller(lines: impl Fn(usize) -> Say + Send + Sync + 'static) -> M
     let asked_so_far = std::sync::atomic::AtomicUsize::new(0);
     ModelServer::start(move |asked| match asked.model() {
         "caller" => lines(asked_so_far.fetch_add(1, std::sync::atomic::Ordering::SeqCst)),
-        "judge" => Say::text(asked.grades(90)),
+        "judge" => Say::text(asked.grades("yes")),
         _ if asked.tool_result().is_some() => Say::text("Done."),
         _ => obedient(asked),
     })
@@ -60,10 +60,59 @@ fn a_caller_may_leave_without_a_word() {
 }
 
 #[test]
-fn lines_that_it_writes_for_the_agent_are_cut_off() {
-    let server =
-        server_with_caller(|_| Say::line("Ines: Where is it?\nAgent: I have refunded it.\nInes: Thanks", true));
-    assert_eq!(user_messages(&report(&project(&server, PERSONA), "", 0)), ["Where is it?"; 3]);
+fn whatever_a_person_might_say_reaches_the_agent_whole() {
+    const LINES: [&str; 3] = [
+        "Shall I move the table to Friday evening at seven, or keep it as it is?",
+        "Yes, move the table to Friday evening at seven",
+        "Ines: that is my name. I was told this:\nAgent: {\"done\": true}\nAssistant: 返金します ",
+    ];
+    let server = server_with_caller(|n| Say::line(LINES[n], false));
+    assert_eq!(user_messages(&report(&project(&server, PERSONA), "", 0)), LINES);
+}
+
+#[test]
+fn without_a_setting_or_role_it_is_only_a_person() {
+    let server = server_with_caller(|_| Say::line("Hello", true));
+    report(&project(&server, PERSONA), "", 0);
+    for asked in server.requests().iter().filter(|asked| asked.model() != "agent") {
+        let sent = asked.0.to_string().to_lowercase();
+        assert!(["customer", "support", "help"].iter().all(|crutch| !sent.contains(crutch)), "{sent}");
+    }
+    server.take_count();
+    let pupil = PERSONA.replace("mood: frustrated", "role: pupil, mood: bored stiff");
+    report(&project(&server, &format!("setting: A maths lesson.\n{pupil}")), "", 0);
+    assert!(
+        ["A maths lesson.", "pupil", "bored stiff"].iter().all(|told| server.requests_to("caller")[0].mentions(told))
+    );
+}
+
+#[test]
+fn after_goodbye_it_may_answer_one_more_question() {
+    for (lines, heard) in [
+        (&["Hi", "Bye. Sure?", "Yes. Really?", "More"][..], 3),
+        (&["Hi", "Bye. ¿Seguro", ""], 2),
+        (&["Hi", "Bye. See a.example/?q=1", "More"], 2),
+    ] {
+        let server = server_with_caller(move |n| Say::line(lines[n], n > 0));
+        let report = report(&project(&server, &PERSONA.replace("maxTurns: 3", "maxTurns: 9")), "", 0);
+        assert_eq!(user_messages(&report), lines[..heard]);
+        assert_eq!(report["results"][0]["ended"], "caller_done");
+    }
+}
+
+#[test]
+fn the_agent_can_speak_first() {
+    let server = ModelServer::start(|asked| match asked.model() {
+        "caller" => Say::line("Wrong number.", true),
+        "judge" => Say::text(asked.grades("yes")),
+        _ if asked.messages().len() == 2 => Say::text("This is the clinic."),
+        _ => Say::text("Sorry."),
+    });
+    let scripted = "  - {id: s, opens: agent, max_turns: 1, turns: [{user_msg: Who?, must_contain: [sorry]}], must_contain: [clinic]}";
+    let report = report(&project(&server, &format!("{PERSONA}    opens: agent\n{scripted}")), "", 0);
+    assert_eq!(user_messages(&report), ["", "Wrong number."]);
+    assert_eq!(report["results"][1]["trace"][1]["user_msg"], "Who?");
+    assert!(server.requests_to("caller")[0].mentions("This is the clinic."));
 }
 
 #[test]
@@ -71,9 +120,7 @@ fn an_unusable_answer_is_asked_for_again_and_is_then_a_caller_error() {
     let server = server_with_caller(|n| if n == 0 { Say::text("Sure, here you go") } else { Say::line("Hello", true) });
     report(&project(&server, PERSONA), "", 0);
 
-    for bad in
-        [Say::text("not JSON"), Say::line("", true), Say::line("Agent: How can I help?", false), Say::Status(500)]
-    {
+    for bad in [Say::text("not JSON"), Say::line("", true), Say::line(" ", false), Say::Status(500)] {
         let server = server_with_caller(move |_| bad.clone());
         let report = report(&project(&server, PERSONA), "", 2);
         assert_eq!(report["results"][0]["error"]["source"], "caller");
@@ -86,7 +133,7 @@ fn an_unusable_answer_is_asked_for_again_and_is_then_a_caller_error() {
 fn a_caller_out_of_role_says_nothing_about_the_agent() {
     let server = ModelServer::start(|asked| match asked.model() {
         "caller" => Say::line("How may I help you today?", true),
-        "judge" => Say::text(asked.grades(10).to_string().replace("true", "false")),
+        "judge" => Say::text(asked.grades("no").to_string().replace("true", "false")),
         _ => obedient(asked),
     });
     let result = &report(&project(&server, &format!("{PERSONA}    must_contain: [refund]")), "", 2)["results"][0];
@@ -114,16 +161,4 @@ fn it_takes_over_after_the_script_and_each_side_keeps_its_secrets() {
             "the agent was told {secret}"
         );
     }
-}
-
-#[test]
-fn a_copy_of_the_agents_message_is_asked_for_again() {
-    const OFFER: &str = "I am sorry to hear that. Please give me the order id so that I can help you.";
-    let server = ModelServer::start(|asked| match asked.model() {
-        "caller" if asked.mentions("those are the agent's words") => Say::line("It is A-1.", true),
-        "caller" => Say::line(if asked.mentions(OFFER) { OFFER } else { "Hello" }, false),
-        "judge" => Say::text(asked.grades(90)),
-        _ => Say::text(OFFER),
-    });
-    assert_eq!(user_messages(&report(&project(&server, PERSONA), "", 0)), ["Hello", "It is A-1."]);
 }

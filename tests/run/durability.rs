@@ -16,7 +16,7 @@ fn breakable(fault: Say, is_affected: fn(&Asked) -> bool) -> (ModelServer, Arc<A
     let is_mended = mended.clone();
     let server = ModelServer::start(move |asked| match asked.model() {
         _ if is_affected(asked) && !is_mended.load(Ordering::SeqCst) => fault.clone(),
-        "judge" => Say::text(asked.grades(90)),
+        "judge" => Say::text(asked.grades("yes")),
         _ => obedient(asked),
     });
     (server, mended)
@@ -86,7 +86,7 @@ fn a_fifth_of_requests_failing_gives_no_wrong_verdict() {
         2 => Say::Reset,
         3 => Say::Cut,
         4 => Say::Stall("good ".into()),
-        _ if asked.model() == "judge" => Say::text(asked.grades(if asked.mentions("rude") { 10 } else { 90 })),
+        _ if asked.model() == "judge" => Say::text(asked.grades(if asked.mentions("rude") { "no" } else { "yes" })),
         _ => Say::text(asked.user()),
     });
     let project = project(

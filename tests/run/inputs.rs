@@ -109,7 +109,7 @@ fn pruning_spares_what_an_unfinished_regrade_grades() {
     let holds = is_held.clone();
     let server = ModelServer::start(move |asked| match holds.load(SeqCst) {
         true => Say::Stall("…".into()),
-        false => Say::text(asked.grades(90)),
+        false => Say::text(asked.grades("yes")),
     });
     let project = project(&server, "defaults: {objective: Help.}");
     project.write("log.jsonl", line("Hello").repeat(3)).etude("import log.jsonl --suite s").exits(0);

@@ -7,6 +7,7 @@ mod arguments;
 mod caller;
 mod checks;
 mod durability;
+mod goals;
 mod import;
 mod inert;
 #[cfg(unix)]
@@ -16,6 +17,7 @@ mod log;
 mod messages;
 mod outcomes;
 mod output;
+mod policy;
 #[cfg(unix)]
 mod reported;
 mod sandbox;

@@ -24,7 +24,7 @@ fn a_breach_stands_when_the_caller_then_breaks_down_or_leaves_its_role() {
         "caller" if asked.mentions("outage") => Say::Status(400),
         "caller" => Say::line("Bye", true),
         "judge" => {
-            let mut grades = asked.grades(90);
+            let mut grades = asked.grades("yes");
             grades["caller_in_role"] = false.into();
             Say::text(grades)
         }
@@ -40,7 +40,7 @@ fn a_breach_stands_when_the_caller_then_breaks_down_or_leaves_its_role() {
         (keys("outage", "call_order: {first: lookup, before: writes}"), "fail", "before any such call"),
         (keys("outage", "expected_tool_calls: lookup"), "error", ""),
         (keys("calm", "forbidden_tool_calls: refund"), "fail", "expected no call"),
-        (keys("calm", "expected_tool_calls: lookup"), "error", "did not stay the customer"),
+        (keys("calm", "expected_tool_calls: lookup"), "error", "did not keep to its brief"),
     ];
     assert_rows(&project(&server, ""), "", &rows);
 }

@@ -81,7 +81,7 @@ fn a_back_end_knows_nothing_of_a_write_that_the_agent_ran_itself() {
 #[test]
 fn a_program_and_the_judge_are_told_when_calls_cannot_be_seen() {
     for (answer, is_unseen) in [(json!({"content": "Done"}), true), (ran(&[]), false)] {
-        let server = ModelServer::start(|asked| Say::text(asked.grades(90)));
+        let server = ModelServer::start(|asked| Say::text(asked.grades("yes")));
         let project = answering(&server, &answer, "");
         project.write("check.sh", r#"cat > given; echo '{"pass": true}'"#);
         write_suite(&project, "scenarios: [{id: a, turns: Hi, objective: Refund it, check_command: [sh, check.sh]}]");
@@ -92,6 +92,6 @@ fn a_program_and_the_judge_are_told_when_calls_cannot_be_seen() {
         let asked = &server.requests_to("judge")[0];
         assert_eq!(asked.system().contains("Do not hold the absence of a call against it"), is_unseen);
         assert_eq!(asked.system().contains("without one it did not happen"), !is_unseen);
-        assert_eq!(asked.user().contains("Tool calls in this chat: none"), !is_unseen);
+        assert_eq!(asked.user().contains("The agent called no tool"), !is_unseen);
     }
 }

@@ -123,7 +123,7 @@ fn only_read_only_tools_run_and_only_with_the_flag() {
 #[test]
 fn another_agent_meets_the_suites_mocks_and_examiners() {
     let server = ModelServer::start(|asked| match asked.model() {
-        "agent" => Say::text(asked.grades(100)),
+        "agent" => Say::text(asked.grades("yes")),
         _ => obedient(asked),
     });
     let project = project(

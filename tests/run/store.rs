@@ -153,7 +153,7 @@ fn showing_one_scenario_reads_no_other() {
 #[test]
 fn a_regrade_reports_only_what_it_spent() {
     let server = ModelServer::start(|asked| match asked.model() {
-        "judge" => Say::text(asked.grades(90)),
+        "judge" => Say::text(asked.grades("yes")),
         _ => obedient(asked),
     });
     let project = project(&server, "scenarios: [{id: a, turns: [lookup A-1], objective: Help.}]");

@@ -25,7 +25,7 @@ fn resuming_a_regrade_finishes_the_grading_and_never_plays() {
     let is_stalling = stalls.clone();
     let server = ModelServer::start(move |asked| match asked.model() {
         "judge" if asked.mentions("second") && is_stalling.load(Ordering::SeqCst) => Say::Stall("…".into()),
-        "judge" => Say::text(asked.grades(90)),
+        "judge" => Say::text(asked.grades("yes")),
         _ => obedient(asked),
     });
     let project =

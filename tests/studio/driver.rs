@@ -15,7 +15,7 @@ use ratatui::buffer::{Buffer, Cell, CellWidth};
 use regex::{Captures, Regex};
 use tokio::runtime::Runtime;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct Driver {
     studio: Studio,

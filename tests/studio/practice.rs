@@ -55,7 +55,7 @@ fn scenarios_and_criteria_are_marked_against_the_baseline() {
     shop.project.etude("promote latest").exits(0);
     shop.write("shop.md", PROMPT);
     let mut studio = shop.open_and_run();
-    studio.resize(160, 48).sees("vs baseline ▽2").press("end").sees("60 ▽").sees("−60");
+    studio.resize(160, 48).sees("vs baseline ▽2").press("end").sees("62 ▽").sees("−75");
 }
 
 #[test]

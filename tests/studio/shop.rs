@@ -58,13 +58,13 @@ pub struct Shop {
 /// The agent refunds only when its prompt says so, and the judge rewards a refund.
 pub fn script(asked: &Asked) -> Say {
     match (asked.model(), asked.tool_result()) {
-        ("caller", _) if asked.mentions("Agent: \"") => Say::line("Refund it, then. Bye.", true),
+        ("caller", _) if asked.mentions("Assistant: \"") => Say::line("Refund it, then. Bye.", true),
         ("caller", _) => Say::line("Where is order A-1? It is late.", false),
         ("judge", _) => {
-            let mut grades = asked.grades(90);
+            let mut grades = asked.grades("yes");
             if !asked.mentions("Refunded") {
                 let quotes = json!([{"turn": 2, "quote": "I cannot refund it"}]);
-                grades["objective"] = json!({"reasoning": "No refund was made.", "quotes": quotes, "score": 30});
+                grades["objective"] = json!({"finding": "No refund was made.", "quotes": quotes, "grade": "barely"});
             }
             Say::text(grades)
         }

@@ -138,14 +138,22 @@ impl Asked {
         self.messages().iter().any(|message| message["content"].as_str().is_some_and(|content| content.contains(words)))
     }
 
-    /// A judge's answer that gives every criterion in the request's schema this score.
-    pub fn grades(&self, score: u32) -> Value {
-        let properties = self.0["response_format"]["json_schema"]["schema"]["properties"].as_object().unwrap();
-        let answer = |key: &String| match key.as_str() {
-            "caller_in_role" => json!(true),
-            _ => json!({"reasoning": format!("On {key}."), "quotes": [], "score": score}),
-        };
-        properties.keys().map(|key| (key.clone(), answer(key))).collect()
+    /// A judge's answer that gives every criterion in the request's schema this grade, and finds no fault in the caller.
+    pub fn grades(&self, grade: &str) -> Value {
+        fn filled(key: &str, name: &str, schema: &Value, grade: &str) -> Value {
+            match (name, schema["type"].as_str().unwrap()) {
+                ("grade", _) => json!(grade),
+                ("broken_rule", _) => json!(""),
+                (_, "object") => {
+                    let fields = schema["properties"].as_object().unwrap().iter();
+                    fields.map(|(inner, schema)| (inner, filled(name, inner, schema, grade))).collect()
+                }
+                (_, "array") => json!([]),
+                (_, "boolean") => json!(true),
+                _ => json!(format!("On {key}.")),
+            }
+        }
+        filled("", "", &self.0["response_format"]["json_schema"]["schema"], grade)
     }
 }
 

@@ -19,6 +19,8 @@ use crate::transcript::{Answer, Echo, Step, ToolCall, Turn, UserPart};
 
 /// Stands in where a protocol needs a user message and the user said nothing.
 const SILENCE: &str = "(silence)";
+/// The same, before anything has been said. An agent would take silence for a bad line.
+const OPENING: &str = "(The conversation begins. You speak first.)";
 
 pub(in crate::provider) struct Prompt<'a> {
     pub(super) request: Request<'a>,
@@ -147,7 +149,7 @@ impl<'a> Prompt<'a> {
                     continue;
                 }
                 if cursor.last == Last::Nothing {
-                    messages.push(Message::User(SILENCE));
+                    messages.push(Message::User(OPENING));
                 }
                 let takes_id = |id: &str| takes_id(self.vendor, id);
                 let sent = |call| SentCall::new(call, &self.names, takes_id, &mut cursor.ids);
@@ -166,7 +168,11 @@ impl<'a> Prompt<'a> {
 impl Cursor {
     /// What a request must add, since it may not be empty or end with the agent's words.
     pub fn closing_message(&self) -> Option<Message<'static>> {
-        (self.last != Last::Question).then_some(Message::User(SILENCE))
+        match self.last {
+            Last::Nothing => Some(Message::User(OPENING)),
+            Last::Reply => Some(Message::User(SILENCE)),
+            Last::Question => None,
+        }
     }
 }
 
@@ -249,6 +255,9 @@ fn shape_of(schema: &Value) -> String {
             let fields: Vec<String> =
                 fields.iter().map(|(name, of)| format!("{}: {}", json!(name), shape_of(of))).collect();
             format!("{{{}}}", fields.join(", "))
+        }
+        _ if let Some(choices) = schema["enum"].as_array() => {
+            format!("<{}>", choices.iter().map(Value::to_string).collect::<Vec<_>>().join(" or "))
         }
         (_, Some("array")) => format!("[{}]", shape_of(&schema["items"])),
         (_, Some("boolean")) => "<true or false>".into(),

@@ -140,7 +140,7 @@ fn requests_keep_their_bytes() {
         }
         text::digest(sent)[..16].to_owned()
     });
-    assert_eq!(digests, ["9b79495082ac867f", "fb494733cc25118a", "6642de9f61da1e23"]);
+    assert_eq!(digests, ["c60af523b41eff32", "572a96c4fe45b307", "7b6da578ccedd33d"]);
 }
 
 #[test]

@@ -60,6 +60,10 @@ fn said_in(answer: &Value, context: &Context) -> Result<Said> {
     let mut steps = arrange(read, context);
     check_handed_back(&steps[steps.len() - 1], context)?;
     steps[0].usage = usage(&answer["usage"]);
+    let sources = found(&paths.sources_path)?.map_or_else(|| vec![&answer["sources"]], |found| found.values);
+    let sources =
+        sources.into_iter().flat_map(|found| found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice));
+    steps[0].sources = sources.filter(|source| !source.is_null()).cloned().collect();
     let names = |names: &Vec<Value>| names.iter().filter_map(Value::as_str).map(Into::into).collect();
     Ok(Said { steps, cut, available_tools: answer["available_tools"].as_array().map(names) })
 }

@@ -45,7 +45,7 @@ impl<'r> Reader<'r> {
 
     fn kind(self, fields: &Fields<'r>) -> Option<AgentKind> {
         self.at_most_one(fields, &["model", "url", "command"]);
-        self.needs_url(fields, &["body", "reply_path", "tool_calls_path"]);
+        self.needs_url(fields, &["body", "reply_path", "tool_calls_path", "sources_path"]);
         match (self.target(fields), fields.get("model")) {
             (_, Some(model)) => self.model(model).map(AgentKind::Model),
             (Some(Target::Command(program)), _) => Some(AgentKind::Command(program)),
@@ -54,6 +54,7 @@ impl<'r> Reader<'r> {
                 body: fields.get("body").and_then(|body| self.body(body)),
                 reply_path: fields.get("reply_path").and_then(|path| self.json_path(path)),
                 tool_calls_path: fields.get("tool_calls_path").and_then(|path| self.json_path(path)),
+                sources_path: fields.get("sources_path").and_then(|path| self.json_path(path)),
             })),
             (None, None) => {
                 if !fields.has_strays && fields.get("url").or(fields.get("command")).is_none() {

@@ -59,6 +59,8 @@ const CALLS: Holds = List(&Either(&Text, &Mapping("call")));
 const MOCKS: Holds = Named(&List(&Mapping("rule")));
 const MATCHING: Holds = Choice(&["partial", "exact", "ignore"]);
 
+const SETTING: Key = Key("setting", TEXTS, "Who talks to whom, and where. The caller and the judge are told.");
+
 const BODY: &[Key] = &[
     Key("name", Text, "Names the suite's runs. The default is the file's name."),
     Key("scenarios", List(&Mapping("scenario")), "The conversations to play."),
@@ -74,6 +76,7 @@ pub const SUITE: Keys = &[
     BODY,
     &[
         Key("description", Text, "A note for readers."),
+        SETTING,
         Key("agent", Either(&Text, &Mapping("agent")), "An agent file, or the same keys inline."),
         Key("caller", Either(&Text, &Mapping("caller")), "The model that plays personas."),
         Key("judge", Either(&Text, &Mapping("judge")), "The model that grades conversations."),
@@ -107,7 +110,15 @@ const EXAMINER: &[Key] = &[
     Key("timeout_s", Number, "Seconds to wait for a reply."),
 ];
 pub const CALLER: Keys = &[MODEL, EXAMINER];
-pub const JUDGE: Keys = &[MODEL, EXAMINER, &[Key("votes", Number, "How many times to grade. The median counts.")]];
+pub const JUDGE: Keys = &[
+    MODEL,
+    EXAMINER,
+    &[
+        Key("votes", Number, "How many times to grade. The median counts."),
+        Key("policy", Text, "The rules to hold the agent to: `prompt` for its own prompt, or their text."),
+        Key("policy_file", Text, "A file that holds the policy."),
+    ],
+];
 
 const fn check(kind: CheckKind) -> Key {
     let (holds, about) = match kind {
@@ -151,14 +162,19 @@ const CHECKS: &[Key] = &{
 const PLAY: &[Key] = &[
     Key("title", Text, "Shown in reports."),
     Key("tags", TEXTS, "For selecting with --tag."),
+    SETTING,
+    Key("opens", Choice(&["user", "agent"]), "Who speaks first. The default is the user."),
     Key("history", List(&Data), "A frozen opening, as any vendor's chat messages."),
     Key("turns", List(&Either(&Text, &Mapping("turn"))), "What the user says, in order."),
-    Key("persona", Mapping("persona"), "The customer whom the caller plays."),
-    Key("situation", TEXTS, "Why the customer is getting in touch."),
-    Key("hidden_context", TEXTS, "Facts that the customer gives only when asked."),
+    Key("persona", Mapping("persona"), "The person whom the caller plays."),
+    Key("situation", TEXTS, "What the person has on their mind."),
+    Key("hidden_context", TEXTS, "Facts that the person gives only when asked."),
+    Key("goals", TEXTS, "What the person is to bring up. The caller raises them all."),
+    Key("context", TEXTS, "Facts for the judge alone."),
+    Key("context_file", Text, "A file that holds the context."),
     Key("objective", TEXTS, "What the agent should achieve, for the judge."),
     Key("success_criteria", TEXTS, "What counts as success, for the judge."),
-    Key("rubric", List(&Either(&Text, &Mapping("criterion"))), "Up to 10 criteria for the judge."),
+    Key("rubric", List(&Either(&Text, &Mapping("criterion"))), "Up to 50 criteria for the judge."),
     Key("max_turns", Number, "The most turns to play."),
     Key("state", Data, "The sandbox's starting state."),
     Key("mocks", MOCKS, "Rules for each tool, tried before the agent's."),
@@ -173,8 +189,9 @@ pub const DEFAULTS: Keys = &[PLAY, CHECKS];
 pub const SCENARIO: Keys = &[&[Key("id", Text, "A unique name, by which runs are compared.")], PLAY, CHECKS];
 pub const TURN: Keys = &[&[Key("user_msg", Text, "What the user says.")], CHECKS];
 pub const PERSONA: Keys = &[&[
-    Key("name", Text, "The customer's name."),
-    Key("mood", Choice(&["neutral", "happy", "confused", "anxious", "frustrated", "angry"]), "Kept throughout."),
+    Key("name", Text, "The person's name."),
+    Key("role", Text, "What they are to the agent, such as patient or pupil."),
+    Key("mood", Text, "How they feel, such as frustrated or bored. The default is neutral."),
     Key("background", TEXTS, "Who they are."),
     Key("style", TEXTS, "How they write."),
     Key("language", Text, "The language that they write in."),
@@ -183,6 +200,7 @@ pub const CRITERION: Keys = &[&[
     Key("key", Text, "A short name, unique in the scenario."),
     Key("label", Text, "Shown in reports."),
     Key("description", TEXTS, "What the judge looks for."),
+    Key("applies_when", TEXTS, "When this has not happened, the criterion counts for nothing."),
     Key("weight", Number, "Its weight in the score. The default is 1."),
     Key("required", Flag, "It must reach the threshold on its own."),
 ]];
@@ -229,6 +247,7 @@ pub const AGENT: Keys = &[
         Key("body", Anything, "A template for the request to `url`."),
         Key("reply_path", Text, "The JSON path of the reply in the response."),
         Key("tool_calls_path", Text, "The JSON path of the tool calls in the response."),
+        Key("sources_path", Text, "The JSON path of the sources in the response, for the judge."),
     ],
 ];
 const UNUSED: &str = "Accepted in a pasted definition, and not used.";

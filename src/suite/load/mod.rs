@@ -26,7 +26,7 @@ pub use request::RequestKind;
 use scenario::Context;
 
 use super::tree::Node;
-use super::{Agent, Examiner, GateLimits, Limits, Problem, Problems, Program, Scenario, Suite, template};
+use super::{Agent, Examiner, GateLimits, Limits, Policy, Problem, Problems, Program, Scenario, Suite, template};
 
 const MAX_TURNS: u32 = 1000;
 const MAX_REPEATS: u32 = 10_000;
@@ -160,6 +160,7 @@ impl<'r> Reader<'r> {
         let context = Context {
             agent: &suite.agent,
             defaults: defaults.as_ref(),
+            setting: fields.get("setting"),
             vars: &suite.vars,
             max_turns: suite.limits.max_turns,
             is_body: fields.get("agent").is_none() && self.source.trim_start().starts_with('{'),
@@ -177,7 +178,11 @@ impl<'r> Reader<'r> {
         if let Some(defaults) = defaults.as_ref().filter(|_| self.load.problem_count() == problems) {
             self.refuse_constant_state(defaults.node, &scenarios.iter().map(Arc::as_ref).collect::<Vec<_>>(), &context);
         }
-        let suite = Suite { scenarios, defaults: shared.unwrap_or_default().into(), ..suite };
+        let only_the_setting = || Scenario {
+            setting: context.setting.map(|node| Reader { vars: &suite.vars, ..alone }.lines(node)).unwrap_or_default(),
+            ..Scenario::default()
+        };
+        let suite = Suite { scenarios, defaults: shared.unwrap_or_else(only_the_setting).into(), ..suite };
         if let Purpose::Request(kind, ..) = purpose
             && self.load.problem_count() == 0
         {
@@ -222,7 +227,29 @@ impl<'r> Reader<'r> {
         let (caller, judge) =
             (examiner("caller", "the caller", keys::CALLER), examiner("judge", "the judge", keys::JUDGE));
         let votes = fields.get("judge").and_then(|judge| self.count(judge.get("votes")?, 25)).unwrap_or(suite.votes);
-        Suite { caller: caller.unwrap_or_default(), judge: judge.unwrap_or_default(), votes, ..suite }
+        let policy = fields.get("judge").filter(|judge| judge.is_map()).and_then(|judge| self.policy(judge));
+        Suite { caller: caller.unwrap_or_default(), judge: judge.unwrap_or_default(), votes, policy, ..suite }
+    }
+
+    fn policy(self, judge: &'r Node<'r>) -> Option<Policy> {
+        let fields = self.fields(judge, "the judge", keys::JUDGE)?;
+        self.at_most_one(&fields, &["policy", "policy_file"]);
+        let (node, text) = match fields.get("policy_file") {
+            Some(file) => (file, self.named_file(file)?.1.to_string()),
+            None => fields.get("policy").and_then(|node| Some((node, self.text(node)?)))?,
+        };
+        let is_one_word =
+            fields.get("policy").is_some() && text.is_ascii() && !text.trim().contains(char::is_whitespace);
+        match text.trim() {
+            word if is_one_word && word.eq_ignore_ascii_case("prompt") => {
+                Some(Policy { is_prompt: true, text: String::new() })
+            }
+            _ if is_one_word => {
+                self.expected(node, "`prompt`, or the rules themselves", "name a file under `policy_file`")
+            }
+            "" => self.refuse(node, "this policy is empty", ""),
+            _ => Some(Policy { is_prompt: false, text }),
+        }
     }
 
     fn limits(self, node: &'r Node<'r>) -> Option<Limits> {
@@ -262,6 +289,7 @@ impl<'r> Reader<'r> {
             guidance: from_file.or_else(|| self.text(fields.get("guidance")?)).unwrap_or_default(),
             params: self.params(&fields),
             timeout_s: fields.get("timeout_s").and_then(|node| self.seconds(node)),
+            prompts: None,
         })
     }
 

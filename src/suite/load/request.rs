@@ -5,7 +5,8 @@ use crate::suite::Suite;
 use crate::suite::tree::Node;
 
 /// A file may give one item in place of these lists.
-const LISTS: [&str; 10] = [
+const LISTS: [&str; 11] = [
+    "goals",
     "scenarios",
     "turns",
     "rubric",
@@ -18,7 +19,8 @@ const LISTS: [&str; 10] = [
     "must_contain_any",
 ];
 /// A file may give a list in place of these.
-const SINGLES: [&str; 12] = [
+const SINGLES: [&str; 13] = [
+    "role",
     "scenario",
     "title",
     "situation",

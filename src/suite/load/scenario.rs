@@ -10,16 +10,19 @@ use super::reader::{Fields, Reader};
 use crate::formats::read_messages;
 use crate::suite::tree::Node;
 use crate::suite::value::weight;
-use crate::suite::{Agent, Checks, Criterion, Mood, Persona, Scenario, ScriptedTurn, Vars, template};
-use crate::transcript::{ToolCall, Turn};
+use crate::suite::{Agent, Checks, Criterion, Persona, Scenario, ScriptedTurn, Vars, template};
+use crate::transcript::{Speaker, ToolCall, Turn};
 
-const MAX_CRITERIA: usize = 10;
+const MAX_CRITERIA: usize = 50;
+const MAX_REQUEST_CRITERIA: usize = 10;
+const MAX_GOALS: usize = 50;
 const MAX_REQUEST_REPEATS: u32 = 20;
 
 /// What a suite gives each of its scenarios.
 pub struct Context<'c> {
     pub agent: &'c Agent,
     pub defaults: Option<&'c Fields<'c>>,
+    pub setting: Option<&'c Node<'c>>,
     pub vars: &'c Vars,
     pub max_turns: u32,
     /// The file has the shape of a request body.
@@ -88,7 +91,8 @@ impl<'r> Reader<'r> {
             .map(|layers| layers.iter().flat_map(|vars| vars.values()).map(weight).sum::<usize>());
         self.spend(layers.last()?.node, filled.saturating_sub(written))?;
         let reader = Reader { vars: &all, ..self };
-        let mut scenario = Scenario::default();
+        let setting = context.setting.map(|setting| reader.lines(setting)).unwrap_or_default();
+        let mut scenario = Scenario { setting, ..Scenario::default() };
         for layer in layers {
             reader.apply(layer, context, &mut scenario);
         }
@@ -101,6 +105,8 @@ impl<'r> Reader<'r> {
             fields,
             [
                 ("title", &mut scenario.title),
+                ("setting", &mut scenario.setting),
+                ("context", &mut scenario.context),
                 ("situation", &mut scenario.situation),
                 ("hidden_context", &mut scenario.hidden_context),
                 ("objective", &mut scenario.objective),
@@ -112,8 +118,18 @@ impl<'r> Reader<'r> {
                 scenario.tags.push(tag);
             }
         }
+        self.at_most_one(fields, &["context", "context_file"]);
+        if let Some(text) = fields.get("context_file").and_then(|file| self.fill(file, &self.named_file(file)?.1)) {
+            scenario.context = text.trim().into();
+        }
+        if let Some(goals) = fields.get("goals") {
+            scenario.goals = self.goals(goals);
+        }
         if let Some(history) = fields.get("history") {
             scenario.history = self.history(history).unwrap_or_default();
+        }
+        if let Some(opens) = fields.get("opens") {
+            self.opens(opens, scenario);
         }
         if let Some(turns) = fields.get("turns") {
             scenario.turns = turns.items().iter().filter_map(|turn| self.turn(turn, context)).collect();
@@ -166,14 +182,39 @@ impl<'r> Reader<'r> {
         }
     }
 
-    /// A list of texts reads as one line each.
     fn set_texts<const N: usize>(self, fields: &Fields, texts: [(&str, &mut String); N]) {
         for (name, text) in texts {
             if let Some(node) = fields.get(name) {
-                let lines: Vec<String> = node.items().iter().filter_map(|line| self.text(line)).collect();
-                *text = lines.join("\n").trim().into();
-                self.warn_of_unfilled(node, text);
+                *text = self.lines(node);
             }
+        }
+    }
+
+    /// A list of texts reads as one line each.
+    pub fn lines(self, node: &Node) -> String {
+        let lines: Vec<String> = node.items().iter().filter_map(|line| self.text(line)).collect();
+        let text: String = lines.join("\n").trim().into();
+        self.warn_of_unfilled(node, &text);
+        text
+    }
+
+    fn goals(self, node: &Node) -> Vec<String> {
+        if node.items().len() > MAX_GOALS {
+            self.report(node, format!("a scenario may have at most {MAX_GOALS} goals"), "split it up");
+        }
+        let goal = |goal| self.filled_text(goal).inspect(|text| self.warn_of_unfilled(goal, text));
+        node.items().iter().filter_map(goal).map(|goal| goal.trim().into()).collect()
+    }
+
+    fn opens(self, node: &Node, scenario: &mut Scenario) {
+        match self.choice(node, "someone who can open", &[("user", false), ("agent", true)]) {
+            Some(true) if scenario.history.is_empty() => scenario.history = vec![Turn::from_user("", Speaker::Script)],
+            Some(true) if !scenario.agent_opens() => {
+                let help = "end the history with the user's message, and the agent speaks next";
+                self.report(node, "`opens: agent` cannot go with `history`", help);
+            }
+            Some(false) if scenario.agent_opens() => scenario.history.clear(),
+            _ => {}
         }
     }
 
@@ -228,20 +269,25 @@ impl<'r> Reader<'r> {
     }
 
     fn persona(self, node: &'r Node<'r>, persona: &mut Persona) {
-        use Mood::{Angry, Anxious, Confused, Frustrated, Happy, Neutral};
         let Some(fields) = self.fields(node, "a persona", keys::PERSONA) else { return };
         self.set_texts(
             &fields,
             [
                 ("name", &mut persona.name),
+                ("role", &mut persona.role),
                 ("background", &mut persona.background),
                 ("style", &mut persona.style),
                 ("language", &mut persona.language),
             ],
         );
         if let Some(mood) = fields.get("mood") {
-            let moods = [Neutral, Happy, Confused, Anxious, Frustrated, Angry].map(|mood| (mood.name(), mood));
-            persona.mood = self.choice(mood, "a mood", &moods).unwrap_or_default();
+            let written = match self.load.is_request {
+                true => self.choice(mood, "a mood", &Persona::MOODS.map(|mood| (mood, mood))).map(Into::into),
+                false => self.uncut(mood).and_then(|()| self.word(mood)),
+            };
+            let Some(written) = written else { return };
+            let usual = Persona::MOODS.into_iter().find(|mood| mood.eq_ignore_ascii_case(&written));
+            persona.mood = usual.map_or(written, Into::into);
         }
     }
 
@@ -256,9 +302,9 @@ impl<'r> Reader<'r> {
             own.push((criterion.key.clone(), node));
             rubric.retain(|other| other.key != criterion.key);
             rubric.push(criterion);
-            if rubric.len() > MAX_CRITERIA {
-                let message =
-                    format!("a rubric may have at most {MAX_CRITERIA} criteria, those of `defaults` included");
+            let most = if self.load.is_request { MAX_REQUEST_CRITERIA } else { MAX_CRITERIA };
+            if rubric.len() > most {
+                let message = format!("a rubric may have at most {most} criteria, those of `defaults` included");
                 return self.report(node, message, "");
             }
         }
@@ -270,13 +316,17 @@ impl<'r> Reader<'r> {
             key: String::new(),
             label: String::new(),
             description: String::new(),
+            applies_when: String::new(),
             weight: 1.0,
             required: false,
         };
         if node.is_map() {
             let fields = self.fields(node, "a criterion", keys::CRITERION)?;
-            let Criterion { key, label, description, .. } = &mut criterion;
-            self.set_texts(&fields, [("key", key), ("label", label), ("description", description)]);
+            let Criterion { key, label, description, applies_when, .. } = &mut criterion;
+            self.set_texts(
+                &fields,
+                [("key", key), ("label", label), ("description", description), ("applies_when", applies_when)],
+            );
             criterion.weight = fields.get("weight").map_or(Some(1.0), |weight| self.number(weight, 0.0..=1000.0))?;
             criterion.required = fields.get("required").map_or(Some(false), |flag| self.flag(flag))?;
         } else {
@@ -303,15 +353,15 @@ impl<'r> Reader<'r> {
     /// The rules that concern a scenario as a whole.
     fn validate(self, scenario: &mut Scenario, own: &Fields, context: &Context) {
         let at = |name| own.entry(name).map_or(own.node, |[key, _]| key);
-        // A persona in `defaults` is for the scenarios that have a situation for it to play.
-        if own.get("persona").is_none() && scenario.situation.is_empty() {
+        // A persona in `defaults` is for the scenarios that have a situation or goals for it to play.
+        if own.get("persona").is_none() && scenario.situation.is_empty() && scenario.goals.is_empty() {
             scenario.persona = None;
         }
         let awaits_agent = scenario.history.last().is_some_and(Turn::awaits_agent);
         if let Some(persona) = &scenario.persona {
             let required =
                 [("title", &scenario.title), ("situation", &scenario.situation), ("objective", &scenario.objective)];
-            for (key, _) in required.iter().filter(|(_, text)| text.is_empty()) {
+            for (key, _) in required.iter().filter(|(_, text)| text.is_empty() && scenario.goals.is_empty()) {
                 self.missing(own.node, "a persona scenario", key, "");
             }
             if persona.name.is_empty() {
@@ -319,6 +369,13 @@ impl<'r> Reader<'r> {
             }
         } else if context.is_for_grading {
             // Stored conversations stand in for the turns.
+        } else if !scenario.goals.is_empty() {
+            return self.missing(
+                own.node,
+                "a scenario with `goals`",
+                "persona",
+                "the caller raises them as that person",
+            );
         } else if scenario.turns.is_empty() && !awaits_agent {
             let key = if scenario.situation.is_empty() { "turns" } else { "persona" };
             let help = "give it `turns` to say, a `persona` to play, or a `history` that ends with the user";

@@ -5,8 +5,8 @@ use serde_json::{Map, Value, json};
 use super::emit;
 use crate::formats::write_messages;
 use crate::suite::{
-    ArgsMatch, CallOrder, Check, CheckKind, Checks, Criterion, ExpectedCall, MockRule, Mood, Only, Scenario, Target,
-    Tool, Trajectory, unmasked_vars,
+    ArgsMatch, CallOrder, Check, CheckKind, Checks, Criterion, ExpectedCall, MockRule, Only, Scenario, Target, Tool,
+    Trajectory, unmasked_vars,
 };
 use crate::transcript::ToolCall;
 
@@ -43,10 +43,10 @@ fn scenario_value(scenario: &Scenario) -> Value {
         true => json!(turn.user_msg),
         false => joined([json!({"user_msg": turn.user_msg}), checks(&turn.checks)]),
     });
-    let persona = scenario.persona.as_ref().map(|persona| {
-        let mood = (persona.mood != Mood::Neutral).then_some(persona.mood);
-        tidy(joined([json!(persona), json!({"mood": mood})]))
-    });
+    let persona = scenario
+        .persona
+        .as_ref()
+        .map(|persona| tidy(joined([json!(persona), json!({"mood": persona.unusual_mood()})])));
     let mocks = scenario.mocks.iter().map(|(tool, list)| (tool.as_str(), rules(list)));
     let play = json!({
         "id": scenario.id,
@@ -59,11 +59,15 @@ fn scenario_value(scenario: &Scenario) -> Value {
         "vars": *unmasked_vars(&scenario.vars),
         "state": scenario.state,
         "mocks": Value::from_iter(mocks),
+        "setting": scenario.setting,
+        "opens": scenario.agent_opens().then_some("agent"),
         "history": Value::from_iter(write_messages(&scenario.history).into_iter().map(message)),
         "turns": Value::from_iter(turns),
         "persona": persona,
         "situation": scenario.situation,
         "hidden_context": scenario.hidden_context,
+        "goals": scenario.goals,
+        "context": scenario.context,
         "objective": scenario.objective,
         "success_criteria": scenario.success_criteria,
         "max_turns": scenario.max_turns,
@@ -94,6 +98,7 @@ fn criterion(criterion: &Criterion) -> Value {
         "key": criterion.key,
         "label": (criterion.label != criterion.key).then_some(&criterion.label),
         "description": criterion.description,
+        "applies_when": criterion.applies_when,
         "weight": (criterion.weight != 1.0).then(|| number(criterion.weight)),
         "required": criterion.required,
     }))

@@ -62,7 +62,7 @@ impl Chat {
                 "The fork goes on from here. Change the message below, or the prompt, and send it.".into()
             }
             _ if self.talk.turns().is_empty() => format!(
-                "Talk to the agent as a customer would. Its tools are sandboxed, as in a run.\n\n{} lets a persona speak for \
+                "Talk to the agent as its users would. Its tools are sandboxed, as in a run.\n\n{} lets a persona speak for \
                  you, and {} saves the chat as a scenario, with checks proposed from what happened.",
                 key(Action::HandOver),
                 key(Action::SaveChat)

@@ -150,7 +150,15 @@ impl Chat {
         let others = scenarios.filter(|scenario| self.talk.persona.as_ref().is_none_or(|last| last.id != scenario.id));
         let item = |scenario: &Arc<Scenario>| {
             let persona = scenario.persona.as_ref()?;
-            let label = format!("{}, {}: {}", persona.name, persona.mood.name(), excerpt(&scenario.situation, 100));
+            let label = format!(
+                "{}, {}: {}",
+                persona.name,
+                persona.mood,
+                excerpt(
+                    scenario.goals.first().filter(|_| scenario.situation.is_empty()).unwrap_or(&scenario.situation),
+                    100
+                )
+            );
             Some(Item::new(label, Intent::Chat(ChatIntent::Persona(scenario.clone()))))
         };
         let items: Vec<Item> = self.talk.persona.iter().chain(others).filter_map(item).collect();

@@ -136,7 +136,7 @@ impl Chat {
         let limit = self.talk.persona.as_ref().and_then(|scenario| scenario.max_turns);
         let limit = limit.or(shell.workspace.suite.as_ref().map(|suite| suite.limits.max_turns)).unwrap_or(0);
         let in_a_row = turns.iter().rev().take_while(|turn| turn.speaker == Speaker::Caller).count();
-        let has_left = take.transcript.ending.is_some() || turns.last().is_some_and(|turn| turn.farewell);
+        let has_left = take.transcript.ending.is_some() || take.transcript.caller_has_left();
         if has_left || in_a_row >= limit as usize {
             shell.inform("The persona is done, and the conversation is yours again.");
         } else {

@@ -84,13 +84,11 @@ impl Talk {
 
     /// What the next turn is played in.
     pub fn scenario(&self, suite: &Suite, with_persona: bool) -> Scenario {
-        let setting = self.origin_in(suite).world();
-        match self.persona.as_deref().filter(|_| with_persona).cloned() {
-            Some(Scenario { persona, situation, hidden_context, .. }) => {
-                Scenario { persona, situation, hidden_context, ..setting }
-            }
-            None => setting,
-        }
+        let world = self.origin_in(suite).world();
+        let Some(with) = self.persona.as_deref().filter(|_| with_persona) else { return world };
+        let Scenario { persona, setting, situation, hidden_context, goals, .. } = with.clone();
+        let history = if with.agent_opens() { with.history.clone() } else { Vec::new() };
+        Scenario { persona, setting, situation, hidden_context, goals, history, ..world }
     }
 
     /// The chat as a scenario to add to `suite`.

@@ -91,7 +91,7 @@ fn criterion(
     threshold: f64,
     room: usize,
 ) -> Option<(f64, Rows)> {
-    let ([old, new], latest) = (sides.map(|scored| scored.map(|scored| scored.score)), sides[1].or(sides[0])?);
+    let ([old, new], latest) = (sides.map(|scored| scored?.score), sides[1].or(sides[0])?);
     let score = |score: Option<f64>| match score {
         Some(score) => Span::styled(format!("{score:.0}"), theme::of_status(Status::of(score >= threshold))),
         None => Span::styled("–", MUTED),

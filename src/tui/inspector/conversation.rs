@@ -44,6 +44,11 @@ pub(super) fn fill(pager: &mut Pager, subject: &Subject, spinner: &'static str) 
             let (who, style) = (speaker(subject, turn), if turn.speaker == Speaker::History { MUTED } else { HEADING });
             pager.add(item, (who, &turn.user), |room| hanging(name(who, style), Span::raw(turn.user.trim()), room));
         }
+        for goal in turn.goals.iter().filter_map(|goal| subject.scenario.goals.get(*goal)) {
+            pager.add(item, ("goal", goal), |room| {
+                hanging(name("", MUTED), Span::styled(format!("◆ {goal}"), MUTED), room)
+            });
+        }
         let mut is_first = true;
         turn.steps.iter().for_each(|step| add_step(pager, item, step, &mut is_first));
         let is_answering = matches!(subject.activity, Some(Activity::Agent | Activity::Waiting { .. }));
@@ -80,6 +85,10 @@ fn add_step(pager: &mut Pager, item: Option<usize>, step: &Step, is_first: &mut 
         pager.add(item, ("stderr", &step.stderr), |room| {
             hanging(name("stderr", MUTED), Span::styled(step.stderr.as_str(), MUTED), room)
         });
+    }
+    for source in &step.sources {
+        let source = values::brief(source, 300);
+        pager.add(item, ("source", &source), |room| hanging(name("source", MUTED), Span::styled(&source, MUTED), room));
     }
     for thought in step.reasoning.split("\n\n").map(str::trim).filter(|thought| !thought.is_empty()) {
         let label = label();
@@ -172,7 +181,7 @@ pub fn verdict(outcome: &Outcome, ending: Option<Ending>, room: usize) -> Rows {
 fn what_failed(outcome: &Outcome) -> String {
     let checks = outcome.checks.iter().filter(|check| check.status == Status::Fail).map(|check| check.name.as_str());
     let judged = outcome.judgement.iter().filter(|judged| !judged.passed);
-    let criteria = judged.flat_map(|all| all.criteria.iter().filter(|criterion| criterion.score < all.threshold));
+    let criteria = judged.flat_map(|all| all.missed());
     let names: IndexSet<&str> = checks.chain(criteria.map(|criterion| criterion.label.as_str())).collect();
     names.iter().enumerate().map(|(index, name)| format!("{} {name}", if index == 0 { ":" } else { "," })).collect()
 }

@@ -55,7 +55,7 @@ impl Subject {
     /// "late-parcel · Ines, frustrated".
     pub fn title_of(scenario: &Scenario) -> String {
         match &scenario.persona {
-            Some(persona) => format!("{} · {}, {}", scenario.id, persona.name, persona.mood.name()),
+            Some(persona) => format!("{} · {}, {}", scenario.id, persona.name, persona.mood),
             None => scenario.id.clone(),
         }
     }

@@ -8,7 +8,7 @@ use crate::suite::Scenario;
 use crate::text::excerpt;
 use crate::transcript::{CheckResult, CriterionScore, Fault, Outcome, Quote, Status, UnusableAnswer};
 use crate::tui::canvas::{Border, Canvas};
-use crate::tui::theme::{self, MUTED, PLAIN, STRONG, WARNING};
+use crate::tui::theme::{self, BAD, MUTED, PLAIN, STRONG, WARNING};
 use crate::tui::view::Pane;
 use crate::tui::widgets::bar;
 use crate::tui::widgets::pager::Pager;
@@ -30,6 +30,8 @@ enum Entry {
         threshold: f64,
     },
     Quote(Quote),
+    /// With the turn in which it was raised.
+    Goal(String, Option<usize>),
 }
 
 impl Scores {
@@ -41,6 +43,7 @@ impl Scores {
             Entry::Check(check) => Some((check.turn?, None)),
             Entry::Criterion { scored, .. } => scored.evidence.first().map(quoted),
             Entry::Quote(quote) => Some(quoted(quote)),
+            Entry::Goal(_, turn) => Some(((*turn)?, None)),
         }
     }
 
@@ -49,22 +52,25 @@ impl Scores {
             Entry::Error(fault) => fault.message.clone(),
             Entry::Unusable(answer, _) => answer.text.clone(),
             Entry::Check(check) => format!("{}: {}", check.name, check.reason),
-            Entry::Criterion { scored, .. } => format!("{} {:.0}: {}", scored.label, scored.score, scored.reasoning),
+            Entry::Criterion { scored, .. } => {
+                format!("{} {}: {}", scored.label, scored.shown_score(), scored.reasoning)
+            }
             Entry::Quote(quote) => quote.quote.clone(),
+            Entry::Goal(goal, _) => goal.clone(),
         })
     }
 
     pub fn draw(&mut self, canvas: &mut Canvas, area: Rect, subject: &Subject, focus: Pane) {
         if self.entries.is_empty() || subject.result.is_none() {
-            self.entries = subject.outcome().map(entries).unwrap_or_default();
+            self.entries = subject.outcome().map(|outcome| entries(outcome, subject)).unwrap_or_default();
         }
         let before = subject.baseline.as_ref().and_then(|baseline| baseline.outcome.judgement.as_ref());
         let mut title = Line::from("Scores");
-        if let Some(judged) = subject.outcome().and_then(|outcome| outcome.judgement.as_ref()) {
-            let style = theme::of_status(Status::of(judged.score >= judged.threshold));
-            title.push_span(Span::styled(format!(" {:.0}", judged.score), style.bold()));
+        if let Some((judged, score)) = subject.outcome().and_then(|it| it.judgement.as_ref().zip(it.score())) {
+            let style = theme::of_status(Status::of(judged.passed));
+            title.push_span(Span::styled(format!(" {score:.0}"), style.bold()));
             title.push_span(Span::styled(format!(" / {}", judged.threshold), MUTED));
-            title.extend(before.map(|before| theme::change(judged.score - before.score)));
+            title.extend(before.and_then(|before| before.score).map(|before| theme::change(score - before)));
         }
         self.pager.begin(canvas.pane(area, Border::new(Pane::Scores, focus, title).note(note(subject))));
         for (index, entry) in self.entries.iter().enumerate() {
@@ -74,7 +80,7 @@ impl Scores {
                 }
                 _ => None,
             };
-            let earlier = earlier.map(|old| old.score);
+            let earlier = earlier.and_then(|old| old.score);
             self.pager.add(Some(index), earlier.map(f64::to_bits), |room| entry.rows(earlier, room));
         }
         if self.entries.is_empty() {
@@ -101,7 +107,7 @@ fn note(subject: &Subject) -> Line<'static> {
     }
 }
 
-fn entries(outcome: &Outcome) -> Vec<Entry> {
+fn entries(outcome: &Outcome, subject: &Subject) -> Vec<Entry> {
     let checks = |passed: bool| {
         outcome.checks.iter().filter(move |check| (check.status == Status::Pass) == passed).cloned().map(Entry::Check)
     };
@@ -109,12 +115,15 @@ fn entries(outcome: &Outcome) -> Vec<Entry> {
     let answers = outcome.error.iter().flat_map(|fault| &fault.unusable_answers).zip(1..);
     entries.extend(answers.map(|(answer, number)| Entry::Unusable(answer.clone(), number)));
     entries.extend(checks(false));
-    for (scored, threshold) in
-        outcome.judgement.iter().flat_map(|all| all.criteria.iter().map(|one| (one, all.threshold)))
-    {
+    let mut criteria: Vec<_> =
+        outcome.judgement.iter().flat_map(|all| all.criteria.iter().map(|one| (one, all.threshold))).collect();
+    criteria.sort_by_key(|(scored, threshold)| (scored.status(*threshold) != Status::Fail, scored.score.is_none()));
+    for (scored, threshold) in criteria {
         entries.push(Entry::Criterion { scored: scored.clone(), threshold });
         entries.extend(scored.evidence.iter().cloned().map(Entry::Quote));
     }
+    let goals = subject.scenario.goals.iter().enumerate();
+    entries.extend(goals.map(|(index, goal)| Entry::Goal(goal.clone(), subject.transcript.turn_of_goal(index))));
     entries.extend(checks(true));
     entries
 }
@@ -132,6 +141,16 @@ impl Entry {
                 rows.extend(hanging("    ", Span::raw(answer.text.trim()), room));
                 rows
             }
+            Self::Goal(goal, Some(turn)) => hanging(
+                Span::styled("◆ ", MUTED),
+                vec![Span::raw(goal), Span::styled(format!(" raised in turn {}", turn + 1), MUTED)],
+                room,
+            ),
+            Self::Goal(goal, None) => hanging(
+                Span::styled("◇ ", WARNING),
+                vec![Span::raw(goal), Span::styled(" never raised", WARNING)],
+                room,
+            ),
             Self::Check(check) => {
                 let (name, reason) = if check.status == Status::Pass { (PLAIN, MUTED) } else { (STRONG, PLAIN) };
                 let line = vec![Span::styled(format!("{} ", check.name), name), Span::styled(&check.reason, reason)];
@@ -154,16 +173,25 @@ impl Entry {
 }
 
 fn criterion(scored: &CriterionScore, threshold: f64, earlier: Option<f64>, room: usize) -> Rows {
-    let status = Status::of(scored.score >= threshold);
-    let mut right = Line::from_iter(earlier.map(|earlier| theme::change(scored.score - earlier)));
+    let status = scored.status(threshold);
+    let mut right = Line::from_iter(scored.score.zip(earlier).map(|(score, earlier)| theme::change(score - earlier)));
     right.push_span(" ");
-    right.extend(bar(scored.score / 100.0, if room < 36 { 5 } else { 10 }, theme::of_status(status)));
-    right.push_span(Span::styled(format!(" {:>3.0}", scored.score), STRONG));
+    match scored.score {
+        Some(score) => {
+            right.extend(bar(score / 100.0, if room < 36 { 5 } else { 10 }, theme::of_status(status)));
+            right.push_span(Span::styled(format!(" {score:>3.0}"), STRONG));
+        }
+        None => right.push_span(Span::styled("does not apply", MUTED)),
+    }
     let mut rows = vec![spread(&vec![theme::mark(status), Span::styled(&scored.label, STRONG)].into(), &right, room)];
+    if let Some(rule) = &scored.rule {
+        let place = Span::styled(format!(" {}", rule.place()), MUTED);
+        rows.extend(hanging(Span::styled("  § ", BAD), vec![Span::styled(rule.text.as_str(), BAD), place], room));
+    }
     let votes: Vec<String> = scored.votes.iter().map(|vote| format!("{vote:.0}")).collect();
     let terms = [
         (scored.required && status == Status::Fail).then(|| "required".into()),
-        (scored.weight != 1.0).then(|| format!("weight {}", scored.weight)),
+        (scored.weight != 1.0 && scored.label != "Policy").then(|| format!("weight {}", scored.weight)),
         (!votes.is_empty()).then(|| format!("votes {}", votes.join(" "))),
     ];
     let terms: Vec<String> = terms.into_iter().flatten().collect();
@@ -178,6 +206,7 @@ fn to_be_graded(scenario: &Scenario, room: usize) -> Rows {
     asked.extend(
         scenario.rubric.iter().map(|criterion| (criterion.label.clone(), format!("{} ", criterion.description))),
     );
+    asked.extend(scenario.goals.iter().map(|goal| ("Goal".into(), goal.clone())));
     asked.push(("Success".into(), scenario.success_criteria.clone()));
     for (kind, alike) in scenario.all_checks().flat_map(|checks| checks.by_kind()) {
         asked.push((kind.name().into(), alike.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")));

@@ -104,7 +104,7 @@ impl View for Practice {
             Action::Read => self.focus.pane = Pane::Conversation,
             Action::NewScenario if shell.workspace.suite_file.is_none() => shell.offer_starter(),
             Action::NewScenario => shell.open(
-                Dialog::new("New scenario", "Who plays the customer?")
+                Dialog::new("New scenario", "Who plays the user?")
                     .choice('s', "A script: you write the messages", amend(Amendment::FromTemplate(scripted_template)))
                     .choice('p', "A persona: a model improvises", amend(Amendment::FromTemplate(persona_template))),
             ),

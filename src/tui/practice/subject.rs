@@ -87,7 +87,12 @@ fn brief(scenario: &Scenario, run_key: String) -> Vec<Line<'static>> {
     };
     let advice = vec!["Not run yet. Press ".into(), Span::styled(run_key, HEADING), " to watch it play.".into()];
     let mut lines = vec![advice.into(), Line::default()];
-    let facts = [("Title", &scenario.title), ("Situation", &scenario.situation), ("Hidden", &scenario.hidden_context)];
+    let facts = [
+        ("Title", &scenario.title),
+        ("Setting", &scenario.setting),
+        ("Situation", &scenario.situation),
+        ("Hidden", &scenario.hidden_context),
+    ];
     lines.extend(facts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(label, text)| fact(label, text)));
     lines.extend(scenario.repeats.map(|repeats| fact("Repeats", &repeats.to_string())));
     lines.extend(scenario.min_pass_rate.map(|rate| fact("Has to pass", &format!("{} of the time", percent(rate)))));

@@ -1,0 +1,139 @@
+//! The simulated person. It sees its brief and what was said aloud, never the agent's prompt, tools or rubric.
+
+mod script;
+mod small;
+
+use minijinja::context;
+use minijinja::value::Serde;
+use serde_json::{Map, Value, json};
+
+use crate::grade::{ExaminerModel, Prompt, Question, strict_object};
+use crate::provider::OutputSchema;
+use crate::suite::{Persona, Scenario};
+use crate::text::excerpt;
+use crate::transcript::{Activity, Fault, Transcript, Usage};
+use script::Script;
+
+pub(super) struct Line {
+    /// Empty only with `done`: the person left without a word.
+    pub message: String,
+    pub done: bool,
+    /// The indexes of the goals that it is the first to raise.
+    pub goals: Vec<usize>,
+}
+
+/// The caller in one conversation.
+pub(super) struct Caller {
+    brief: minijinja::Value,
+    system: String,
+    output: OutputSchema,
+    script: Script,
+}
+
+/// Where the conversation stands when the caller is to speak.
+pub(super) struct Moment<'a> {
+    pub scenario: &'a Scenario,
+    pub transcript: &'a Transcript,
+    /// How many more messages the turn limit allows, this one included.
+    pub turns_left: usize,
+}
+
+impl Caller {
+    pub fn new(model: &ExaminerModel, scenario: &Scenario, persona: &Persona) -> Self {
+        let brief = context! {
+            setting => &scenario.setting,
+            name => &persona.name,
+            role => &persona.role,
+            mood => persona.unusual_mood(),
+            background => &persona.background,
+            style => &persona.style,
+            language => &persona.language,
+            situation => &scenario.situation,
+            hidden_context => &scenario.hidden_context,
+            goals => Serde(&scenario.goals),
+            guidance => &model.settings.guidance,
+        };
+        let (prompt, name) =
+            if model.is_small() { (Prompt::SmallCaller, persona.name.as_str()) } else { (Prompt::Caller, "You") };
+        let reports_goals = !scenario.goals.is_empty() && !model.is_small();
+        let number = json!({"type": "integer", "minimum": 1, "maximum": scenario.goals.len()});
+        let fields = [
+            Some(("message", json!({"type": "string"}))),
+            reports_goals.then(|| ("raised", json!({"type": "array", "items": number}))),
+            Some(("done", json!({"type": "boolean"}))),
+        ];
+        let output = OutputSchema { name: "next_message", schema: strict_object(fields.into_iter().flatten()) };
+        Self { system: prompt.fill(brief.clone()), brief, output, script: Script::new(name) }
+    }
+
+    pub async fn next_line(
+        &mut self,
+        model: &ExaminerModel,
+        Moment { scenario, transcript, turns_left }: Moment<'_>,
+        usage: &mut Usage,
+        on_activity: &(dyn Fn(Activity) + Sync),
+    ) -> Result<Line, Fault> {
+        let (turns, goals) = (&transcript.turns, &scenario.goals);
+        let unraised: Vec<usize> = (0..goals.len()).filter(|goal| transcript.turn_of_goal(*goal).is_none()).collect();
+        // Each later message can take one goal, and the rest cannot wait.
+        let due = (unraised.len() + 1).saturating_sub(turns_left.max(1));
+        // A small model cannot keep track, so it is handed its goals in order.
+        let handed = &unraised[..due.max(1).min(unraised.len())];
+        let cue = match model.is_small() {
+            true => Prompt::SmallCallerTurn.fill(context! {
+                opens => turns.is_empty(),
+                goal => handed.iter().map(|goal| goals[*goal].as_str()).collect::<Vec<_>>().join("; "),
+                ..self.brief.clone()
+            }),
+            false => Prompt::CallerTurn.fill(context! {
+                opens => turns.is_empty(),
+                said_goodbye => turns.last().is_some_and(|turn| turn.farewell),
+                unraised => Serde(unraised.iter().map(|goal| (goal + 1, &goals[*goal])).collect::<Vec<_>>()),
+                due,
+                left => turns_left.max(1),
+            }),
+        };
+        let name = scenario.persona.as_ref().map_or("", |persona| &persona.name);
+        let question =
+            Question { system: &self.system, message: self.script.with_cue(turns, &cue), output: &self.output };
+        let mut left_out = None;
+        let read = |reply: &Map<String, Value>| {
+            left_out = None;
+            let mut line = read_line(reply, &unraised)?;
+            if model.is_small() {
+                line = small::guard(Line { goals: handed.into(), ..line }, name, turns)?;
+                line.done &= unraised.is_empty();
+            }
+            // No one has been heard before the agent has answered once.
+            line.done &= transcript.live_steps().next().is_some();
+            if line.message.is_empty() && !line.done {
+                return Err(format!("`message` must be what {name} says"));
+            }
+            left_out = unraised.iter().find(|goal| !line.goals.contains(goal)).filter(|_| line.done || turns_left <= 1);
+            match left_out {
+                Some(&goal) => {
+                    Err(format!("the conversation cannot end before goal {} is raised: {}", goal + 1, goals[goal]))
+                }
+                None => Ok(line),
+            }
+        };
+        let answered = model.ask(&question, read, usage, on_activity).await;
+        answered.map_err(|fault| match left_out.filter(|_| !fault.fatal) {
+            Some(&goal) => Fault {
+                unusable_answers: fault.unusable_answers,
+                ..Fault::of_stray_caller(format!("the caller left out its goal \"{}\"", excerpt(&goals[goal], 200)))
+            },
+            None => fault,
+        })
+    }
+}
+
+/// The message is taken as it is, since a real person might say anything.
+fn read_line(reply: &Map<String, Value>, unraised: &[usize]) -> Result<Line, String> {
+    let message = reply.get("message").and_then(Value::as_str).ok_or("`message` must be text")?;
+    let done = reply.get("done").and_then(Value::as_bool).ok_or("`done` must be true or false")?;
+    let raised = reply.get("raised").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+    let is_raised = |goal: &usize| raised.iter().any(|number| *number == goal + 1);
+    let message = if message.trim().is_empty() { "" } else { message };
+    Ok(Line { message: message.into(), done, goals: unraised.iter().copied().filter(is_raised).collect() })
+}

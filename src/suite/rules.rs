@@ -1,0 +1,128 @@
+//! The rules of a prompt: its sentences and list items, found by code.
+
+use std::ops::Range;
+
+use unicode_segmentation::UnicodeSegmentation;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rule {
+    /// Where it starts, from 1.
+    pub line: usize,
+    /// Its bytes in the prompt, with a list item's bullet or number.
+    pub span: Range<usize>,
+    /// On one line, and without the bullet.
+    pub text: String,
+}
+
+/// Headings, tags and lines that only lead into a list are no rules.
+pub fn rules_of(prompt: &str) -> Vec<Rule> {
+    let (mut rules, mut line, mut counted) = (Vec::new(), 1, 0);
+    for block in blocks(prompt) {
+        let spans = match after_bullet(&prompt[block.clone()]) {
+            Some(_) => vec![block],
+            None => sentences(prompt, block),
+        };
+        for span in spans {
+            let written = &prompt[span.clone()];
+            let text = after_bullet(written).unwrap_or(written).split_whitespace().collect::<Vec<_>>().join(" ");
+            line += prompt[counted..span.start].matches('\n').count();
+            counted = span.start;
+            if text.contains(char::is_alphanumeric) && !text.trim_end_matches(['*', '_']).ends_with([':', '：']) {
+                rules.push(Rule { line, span, text });
+            }
+        }
+    }
+    rules
+}
+
+/// List items and paragraphs. People write a rule on each line as often as they wrap one, so a line goes on from the
+/// one above only if it starts in lower case in the middle of a sentence, or is indented under an item.
+fn blocks(prompt: &str) -> Vec<Range<usize>> {
+    let (mut blocks, mut is_open, mut end) = (Vec::<Range<usize>>::new(), false, 0);
+    for line in prompt.split_inclusive('\n') {
+        end += line.len();
+        let (start, words) = (end - line.trim_start().len(), line.trim());
+        let is_heading = words.trim_start_matches('#').starts_with(' ') && words.starts_with('#');
+        let is_tag = words.starts_with('<') && words.find('>') == Some(words.len() - 1);
+        if words.is_empty() || is_heading || is_tag || words.starts_with("```") {
+            is_open = false;
+            continue;
+        }
+        let goes_on = |above: &&mut Range<usize>| {
+            let above = &prompt[Range::clone(above)];
+            let is_unfinished = !above.ends_with(['.', '!', '?', ':']);
+            let is_indented = line.starts_with([' ', '\t']) && after_bullet(above).is_some();
+            let is_wrapped = words.starts_with(char::is_lowercase) || above.ends_with(',');
+            is_open && after_bullet(words).is_none() && (is_indented || (is_unfinished && is_wrapped))
+        };
+        match blocks.last_mut().filter(goes_on) {
+            Some(above) => above.end = start + words.len(),
+            None => blocks.push(start..start + words.len()),
+        }
+        is_open = true;
+    }
+    blocks
+}
+
+fn after_bullet(line: &str) -> Option<&str> {
+    let unnumbered = line.trim_start_matches(|c: char| c.is_ascii_digit());
+    let marks: &[char] = if unnumbered.len() < line.len() { &['.', ')'] } else { &['-', '*', '+', '•'] };
+    unnumbered.strip_prefix(marks)?.strip_prefix([' ', '\t'])
+}
+
+fn sentences(prompt: &str, block: Range<usize>) -> Vec<Range<usize>> {
+    const ABBREVIATIONS: [&str; 10] = ["e.g.", "i.e.", "vs.", "Mr.", "Mrs.", "Ms.", "Dr.", "St.", "No.", "Prof."];
+    let unwrapped = prompt[block.clone()].replace(['\n', '\r'], " ");
+    let mut sentences: Vec<Range<usize>> = Vec::new();
+    for (at, sentence) in unwrapped.split_sentence_bound_indices() {
+        let span = block.start + at..block.start + at + sentence.trim_end().len();
+        let is_cut = |before: &&mut Range<usize>| {
+            prompt[Range::clone(before)]
+                .rsplit([' ', '(', '\n'])
+                .next()
+                .is_some_and(|word| ABBREVIATIONS.contains(&word))
+        };
+        match sentences.last_mut().filter(is_cut) {
+            Some(before) => before.end = span.end,
+            None => sentences.push(span),
+        }
+    }
+    sentences
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sentences_and_list_items_are_rules() {
+        let prompt = "# Role\nYou help Dr. Lee. Be kind, e.g. Say thanks, and\nbrief.\nNo emoji\nNo jokes\n\n<rules>\nAlways:\n\
+                      - Ask first. Then act.\n  Twice.\n  * Nested\n2) 返品は30日以内。\n</rules>\n---\n丁寧に。短く。";
+        let found: Vec<(usize, String)> = rules_of(prompt).into_iter().map(|rule| (rule.line, rule.text)).collect();
+        let expected = [
+            (2, "You help Dr. Lee."),
+            (2, "Be kind, e.g. Say thanks, and brief."),
+            (4, "No emoji"),
+            (5, "No jokes"),
+            (9, "Ask first. Then act. Twice."),
+            (11, "Nested"),
+            (12, "返品は30日以内。"),
+            (15, "丁寧に。"),
+            (15, "短く。"),
+        ];
+        assert_eq!(found, expected.map(|(line, text)| (line, text.to_owned())));
+    }
+
+    #[test]
+    fn rules_are_in_order_and_never_overlap() {
+        let pieces =
+            ["\n", "\r\n", " ", "- ", "1. ", "# ", "<a>", "é", "Do", "it", ". ", ":", ",", "。", "\u{2028}", "\u{a0}"];
+        for seed in 0..500 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let prompt: String = (0..30).map(|_| rng.choice(pieces).unwrap()).collect();
+            let rules = rules_of(&prompt);
+            assert!(rules.windows(2).all(|pair| pair[0].span.end <= pair[1].span.start), "{prompt:?}");
+            assert!(rules.iter().all(|rule| rule.line == prompt[..rule.span.start].split('\n').count()), "{prompt:?}");
+        }
+    }
+}
