@@ -1,5 +1,6 @@
-//! What sets SmolLM3 apart: its template, and layers without positions.
+//! What sets SmolLM3 apart: its template, its second try after a guess, and layers without positions.
 
+use etude::suite::Tool;
 use etude::transcript::{Answer, AnswerSource, Step, ToolCall};
 use serde_json::json;
 
@@ -36,7 +37,7 @@ fn the_prompt_holds_tools_calls_and_results() {
     You are provided with function signatures within <tools></tools> XML tags:
 
     <tools>
-    {"name": "lookup_order", "description": "Find an order.", "parameters": {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}}
+    {"type": "function", "function": {"name": "lookup_order", "description": "Find an order.", "parameters": {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}}}
     </tools>
 
     For each function call, return a json object with function name and arguments within <tool_call></tool_call> XML tags:
@@ -90,6 +91,29 @@ fn without_tools_the_system_message_is_left_open_as_in_training() {
 
     </think>
     ");
+}
+
+#[tokio::test]
+async fn tags_are_spelt_out_though_the_tokenizer_has_tokens_for_them() {
+    let toy = Toy::new(Habit::Babbles).smollm3(json!({}));
+    let model = toy.open();
+    let (tag, plain) = (Ask::new("<tool_call>").of(&*model).await, Ask::new("<fool_call>").of(&*model).await);
+    assert_eq!(tag.unwrap().step.usage.input_tokens, plain.unwrap().step.usage.input_tokens);
+}
+
+#[tokio::test]
+async fn a_made_up_argument_gives_way_to_words() {
+    let toy = Toy::new(Habit::Calls).smollm3(json!({}));
+    let model = toy.open();
+    let pin = json!({"type": "string", "pattern": "^\\d{2}$"});
+    let parameters = json!({"type": "object", "properties": {"pin": pin}, "required": ["pin"]});
+    let tools = vec![Tool { name: "unlock".into(), parameters, ..Tool::default() }];
+    let every_pin: String = (0..100).map(|pin| format!("{pin:02} ")).collect();
+    for (said, calls_at_once) in [("Let me in.", false), (every_pin.as_str(), true)] {
+        let ask = Ask { tools: tools.clone(), ..Ask::new(said) }.with("max_tokens", json!(400));
+        let step = ask.of(&*model).await.unwrap().step;
+        assert_eq!(step.text.is_empty() && !step.calls.is_empty(), calls_at_once, "{step:?}");
+    }
 }
 
 /// The toy has a single layer, so nothing but that layer's positions can tell it the order of what it has read.

@@ -10,6 +10,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::Watcher;
 use super::grammar::Grammars;
+use super::guess::Guesses;
 use super::install::Files;
 use super::memory::{Memory, Sequence};
 use super::network::Network;
@@ -65,6 +66,19 @@ impl Job {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Attempt {
+    First,
+    /// Takes the place of a call with a made-up argument, and may not begin with markup.
+    InWords,
+}
+
+struct Draft {
+    reply: Reply,
+    /// An argument that it made up, if it has said nothing yet that would have to be taken back.
+    guessed: Option<String>,
+}
+
 pub struct Engine {
     network: Network,
     vocabulary: Arc<Vocabulary>,
@@ -78,7 +92,7 @@ impl Engine {
         let Files { config, tokenizer, weights } = files;
         let (language, network) = rayon::join(
             || {
-                let vocabulary = Arc::new(Vocabulary::load(tokenizer, config.vocab_size)?);
+                let vocabulary = Arc::new(Vocabulary::load(tokenizer, config)?);
                 anyhow::Ok((Grammars::new(vocabulary.clone())?, vocabulary))
             },
             || Network::load(config.clone(), weights, watcher),
@@ -94,22 +108,33 @@ impl Engine {
     }
 
     fn reply_to(&mut self, job: &Job) -> Result<Reply> {
-        let prompt = self.vocabulary.encode(&job.prompt, self.network.config.context())?;
+        let Draft { reply, guessed } = self.draft(job, &job.prompt, Attempt::First)?;
+        let Some(argument) = guessed else { return Ok(reply) };
+        let mut second = self.draft(job, &job.prompt.asking_for(&argument), Attempt::InWords)?.reply;
+        second.step.usage = [reply.step.usage, second.step.usage].into_iter().sum();
+        Ok(second)
+    }
+
+    fn draft(&mut self, job: &Job, prompt: &Prompt, attempt: Attempt) -> Result<Draft> {
+        let prompt = self.vocabulary.encode(prompt, self.network.config.context())?;
         let prompt = prompt.with_context(|| self.overflow())?;
         // The last token is always read, since that is what yields the next.
         let mut sequence = self.memory.recall(&prompt[..prompt.len() - 1]);
-        let reply = self.write(job, &prompt, &mut sequence);
+        let draft = self.write(job, &prompt, attempt, &mut sequence);
         // What a cancelled request has read is still good for the next.
         self.memory.keep(sequence);
-        reply
+        draft
     }
 
-    fn write(&mut self, job: &Job, prompt: &[u32], sequence: &mut Sequence) -> Result<Reply> {
+    fn write(&mut self, job: &Job, prompt: &[u32], attempt: Attempt, sequence: &mut Sequence) -> Result<Draft> {
         let mut usage =
             Usage { input_tokens: prompt.len() as u64, cached_tokens: sequence.len() as u64, ..Usage::default() };
         let mut grammar = job.output.as_ref().map(|schema| self.grammars.output(schema)).transpose()?;
         let limit = job.sampling.max_tokens.or(grammar.is_none().then_some(DEFAULT_MAX_TOKENS));
-        let mut reader = ReplyReader::new(grammar.is_none() && !job.tools.is_empty());
+        let may_call = grammar.is_none() && !job.tools.is_empty();
+        let mut reader = ReplyReader::new(if may_call { job.template.call_markup().tags } else { &[] });
+        // The threshold of doubt was chosen for SmolLM3 alone.
+        let mut guesses = (may_call && job.template == Template::SmolLm3).then(|| Guesses::new(&job.prompt));
         let mut sampler = Sampler::new(job.sampling);
         let mut unread = prompt[sequence.len()..].to_vec();
 
@@ -126,7 +151,14 @@ impl Engine {
                 None => {
                     let logits = self.read(job, sequence, &std::mem::take(&mut unread))?;
                     let wrap_up = job.output.is_some() && reader.rambles();
-                    let candidates = self.candidates(logits, grammar.as_mut(), wrap_up)?;
+                    let mut candidates = self.candidates(logits, grammar.as_mut(), wrap_up)?;
+                    let spelt = |token| self.vocabulary.spelling(token).unwrap_or_default();
+                    if attempt == Attempt::InWords && usage.output_tokens == 0 {
+                        candidates.retain(|&(token, _)| !matches!(spelt(token), [b'<' | b'{', ..]));
+                    }
+                    if let Some((guesses, start)) = guesses.as_mut().zip(reader.string_start()) {
+                        guesses.weigh(start, candidates.iter().map(|&(token, logit)| (spelt(token), logit)).collect());
+                    }
                     sampler.pick(candidates).context("the built-in model found no way to go on")?
                 }
             };
@@ -146,7 +178,9 @@ impl Engine {
         }
         let mut step = reader.finish(length_cut)?;
         step.usage = usage;
-        Ok(Reply { step, cut: length_cut.then_some(crate::transcript::Ending::LengthCut) })
+        let unspoken = guesses.filter(|_| step.text.is_empty()).zip(reader.call_markup());
+        let guessed = unspoken.and_then(|(guesses, markup)| guesses.find(markup, &step.calls, &job.tools));
+        Ok(Draft { reply: Reply { step, cut: length_cut.then_some(crate::transcript::Ending::LengthCut) }, guessed })
     }
 
     /// Reads `tokens` and scores what could follow them.

@@ -40,7 +40,7 @@ impl Grammars {
         self.compile(grammar).context("the built-in model cannot follow the reply's schema")
     }
 
-    /// One or more calls to `tools`, each a name with the schema of its arguments.
+    /// What follows the opening tag: one or more calls to `tools`, each a name with the schema of its arguments.
     pub fn calls(&self, tools: &[(String, Value)], markup: CallMarkup) -> Result<Matcher> {
         let (mut choices, mut rules) = (Vec::new(), String::new());
         for (index, (name, schema)) in tools.iter().enumerate() {

@@ -8,6 +8,7 @@ mod download;
 mod engine;
 mod error;
 mod grammar;
+mod guess;
 mod install;
 mod memory;
 mod network;

@@ -7,22 +7,21 @@ use serde_json::value::RawValue;
 
 use crate::transcript::{Step, ToolCall};
 
-/// Without its `>`, which shares a token with whatever follows.
-const CALL_OPENING: &str = "<tool_call";
 /// A JSON string of this many bytes is closed at the end of its sentence, rather than cut at its hard limit.
 const LONG_STRING: usize = 200;
 
 pub struct ReplyReader {
     decoder: Decoder,
-    may_call: bool,
+    /// The tags that open a tool call. None where the model may not call.
+    tags: &'static [&'static str],
     written: String,
     /// How much of `written` has been released as words.
     spoken: usize,
 }
 
 impl ReplyReader {
-    pub fn new(may_call: bool) -> Self {
-        Self { decoder: UTF_8.new_decoder_without_bom_handling(), may_call, written: String::new(), spoken: 0 }
+    pub fn new(tags: &'static [&'static str]) -> Self {
+        Self { decoder: UTF_8.new_decoder_without_bom_handling(), tags, written: String::new(), spoken: 0 }
     }
 
     /// Returns the new words: whole characters that cannot turn out to be part of a tool call.
@@ -30,8 +29,9 @@ impl ReplyReader {
         self.written.reserve(self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
         let _ = self.decoder.decode_to_string(bytes, &mut self.written, false);
         let fresh = &self.written[self.spoken..];
-        let opens_call = |&at: &usize| fresh[at..].starts_with(CALL_OPENING) || CALL_OPENING.starts_with(&fresh[at..]);
-        let held = fresh.match_indices('<').map(|(at, _)| at).find(opens_call).filter(|_| self.may_call);
+        let opens_call =
+            |&at: &usize| self.tags.iter().any(|tag| fresh[at..].starts_with(tag) || tag.starts_with(&fresh[at..]));
+        let held = fresh.match_indices('<').map(|(at, _)| at).find(opens_call);
         let words = &fresh[..held.unwrap_or(fresh.len())];
         self.spoken += words.len();
         words
@@ -46,9 +46,14 @@ impl ReplyReader {
         &self.written[start..self.spoken]
     }
 
-    /// Everything from the opening of a tool call on, once there is one.
+    /// What follows the tag that opens a tool call, once there is one.
     pub fn call_markup(&self) -> Option<&str> {
-        Some(&self.written[self.spoken..]).filter(|held| held.starts_with(CALL_OPENING))
+        self.tags.iter().find_map(|tag| self.written[self.spoken..].strip_prefix(tag))
+    }
+
+    /// The length of the calls' markup, if it has just opened a string.
+    pub fn string_start(&self) -> Option<usize> {
+        self.call_markup().filter(|markup| open_string(markup) == Some("")).map(str::len)
     }
 
     /// For JSON: the string being written has just finished a sentence, and is long or repeats itself.
@@ -63,7 +68,7 @@ impl ReplyReader {
     }
 
     /// A call that was cut short is dropped.
-    pub fn finish(self, length_cut: bool) -> Result<Step> {
+    pub fn finish(&self, length_cut: bool) -> Result<Step> {
         #[derive(Deserialize)]
         struct Written {
             name: String,
@@ -100,11 +105,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::provider::builtin::Template;
 
     /// Feeds `text` in random pieces, and checks that what streamed is what the step says.
     fn written(text: &str, may_call: bool, length_cut: bool, seed: u64) -> Step {
         let (mut rng, mut rest) = (fastrand::Rng::with_seed(seed), text.as_bytes());
-        let (mut reader, mut streamed) = (ReplyReader::new(may_call), String::new());
+        let (mut reader, mut streamed) =
+            (ReplyReader::new(if may_call { &["<tool_call"] } else { &[] }), String::new());
         while !rest.is_empty() {
             streamed += reader.push(rest.split_off(..rng.usize(1..=rest.len().min(6))).unwrap());
         }
@@ -142,6 +149,13 @@ mod tests {
     }
 
     #[test]
+    fn smollm3_may_open_a_call_with_the_tag_of_its_list_of_tools() {
+        let mut reader = ReplyReader::new(Template::SmolLm3.call_markup().tags);
+        assert_eq!(reader.push(b"<tools>\n{\"name\": \"a\", \"arguments\": {}}\n</tool_call>"), "");
+        assert_eq!(reader.finish(false).unwrap().calls[0].name, "a");
+    }
+
+    #[test]
     fn a_call_that_was_cut_short_is_neither_made_nor_spoken() {
         let step = written(r#"Wait.<tool_call>[{"name": "a", "argu"#, true, true, 0);
         assert_eq!((step.text.as_str(), step.calls.len()), ("Wait.", 0));
@@ -150,7 +164,7 @@ mod tests {
     #[test]
     fn rambling_is_a_long_or_repeating_string_at_a_full_stop() {
         let rambles = |json: &str| {
-            let mut reader = ReplyReader::new(false);
+            let mut reader = ReplyReader::new(&[]);
             reader.push(json.as_bytes());
             reader.rambles()
         };

@@ -33,13 +33,20 @@ pub enum Template {
     SmolLm3,
 }
 
+/// Without its `>`, which shares a token with whatever follows.
+const CALL_TAG: &str = "<tool_call";
+
 /// What stands around and between the calls of one message. Each call is a JSON object.
 pub struct CallMarkup {
+    /// Any of these begins the calls.
+    pub tags: &'static [&'static str],
+    /// What follows the tag.
     pub opening: &'static str,
     pub separator: &'static str,
     pub closing: &'static str,
 }
 
+#[derive(Clone)]
 pub enum Piece {
     Start,
     Text(String),
@@ -81,9 +88,11 @@ impl Template {
 
     pub fn call_markup(self) -> CallMarkup {
         match self {
-            Self::Plain => CallMarkup { opening: "<tool_call>[", separator: ", ", closing: "]" },
+            Self::Plain => CallMarkup { tags: &[CALL_TAG], opening: ">[", separator: ", ", closing: "]" },
             Self::SmolLm3 => CallMarkup {
-                opening: "<tool_call>\n",
+                // It sometimes takes the tag from the list of tools.
+                tags: &[CALL_TAG, "<tools"],
+                opening: ">\n",
                 separator: "\n</tool_call>\n<tool_call>\n",
                 closing: "\n</tool_call>",
             },
@@ -105,10 +114,10 @@ impl Template {
             let args = if call.long_integers.is_empty() { spaced(&call.args) } else { call.args_text().into() };
             format!(r#"{{"name": {}, "arguments": {args}}}"#, json!(call.name))
         };
-        let CallMarkup { opening, separator, closing } = self.call_markup();
+        let CallMarkup { opening, separator, closing, .. } = self.call_markup();
         let calls = calls.iter().map(written).collect::<Vec<_>>().join(separator);
         let end = if self == Self::Plain { "</tool_call>" } else { "" };
-        format!("{opening}{calls}{closing}{end}")
+        format!("{CALL_TAG}{opening}{calls}{closing}{end}")
     }
 
     fn results(self, step: &Step) -> Option<String> {
@@ -130,6 +139,17 @@ impl Template {
 }
 
 impl Prompt {
+    /// The same prompt, for a second try after the model made up `argument`.
+    pub fn asking_for(&self, argument: &str) -> Self {
+        let (conversation, reply_header) = self.pieces.split_at(self.pieces.len() - 2);
+        let mut prompt = Self { pieces: conversation.to_vec() };
+        prompt.add(format!(
+            "system\nReply in plain words, with no function call. If you need a {argument} to help, ask for it."
+        ));
+        prompt.pieces.extend_from_slice(reply_header);
+        prompt
+    }
+
     /// A message is a role, a line feed and the content.
     fn open(&mut self, message: String) {
         self.pieces.extend([Piece::Start, Piece::Text(message)]);
@@ -152,14 +172,15 @@ impl fmt::Display for Prompt {
 }
 
 fn signature(tool: &Tool) -> Value {
-    json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters})
+    let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
+    json!({"type": "function", "function": function})
 }
 
 fn plain_system(system: &str, tools: &[Tool]) -> String {
     if tools.is_empty() {
         return system.into();
     }
-    let tools = join(tools.iter().map(|tool| json!({"type": "function", "function": signature(tool)}).to_string()));
+    let tools = join(tools.iter().map(|tool| signature(tool).to_string()));
     format!("{system}\n\nYou can call these tools:\n<tools>[{tools}]</tools>\n\n{SMOLLM2_HOW_TO_CALL}").trim().into()
 }
 

@@ -6,17 +6,22 @@ use anyhow::{Context, Result, anyhow, ensure};
 use llguidance::toktrie::{TokRxInfo, TokTrie, TokenizerEnv};
 use tokenizers::Tokenizer;
 
+use super::network::Config;
 use super::template::{MESSAGE_END, MESSAGE_START, Piece, Prompt};
 
 pub struct Vocabulary {
     tokenizer: Tokenizer,
     trie: TokTrie,
     message_start: u32,
+    /// SmolLM3 can hardly tell its own tokens for `<tool_call>` and `<tool_response>` apart, and then often writes
+    /// another tag or only promises the call. It copies the tags well when they are spelt out in ordinary tokens.
+    spells_tags: bool,
 }
 
 impl Vocabulary {
-    /// `size` is the network's, which may have spare rows.
-    pub fn load(path: &Path, size: usize) -> Result<Self> {
+    pub fn load(path: &Path, config: &Config) -> Result<Self> {
+        // The network may have spare rows.
+        let size = config.vocab_size;
         let json = std::fs::read(path)?;
         let mut tokenizer = Tokenizer::from_bytes(&json).map_err(|error| anyhow!(error))?;
         tokenizer.set_encode_special_tokens(true);
@@ -31,7 +36,7 @@ impl Vocabulary {
         ensure!(spellings.len() <= size, "it has more tokens than `vocab_size` in config.json");
         spellings.resize(size, Vec::new());
         let trie = TokTrie::from(&TokRxInfo::new(size as u32, message_end), &spellings);
-        Ok(Self { tokenizer, trie, message_start })
+        Ok(Self { tokenizer, trie, message_start, spells_tags: config.is_smollm3() })
     }
 
     /// `None` if the prompt has more than `limit` tokens. One that is far too long is not even read.
@@ -54,7 +59,15 @@ impl Vocabulary {
     }
 
     fn encode_text(&self, text: &str) -> Result<Vec<u32>> {
-        Ok(self.tokenizer.encode_fast(text, false).map_err(|error| anyhow!(error))?.get_ids().to_vec())
+        // An underscore after a letter starts a token anyway, so these cuts change nothing but the tags.
+        let cuts = text.match_indices("tool_").map(|(at, _)| at + "tool".len()).filter(|_| self.spells_tags);
+        let (mut tokens, mut start) = (Vec::new(), 0);
+        for end in cuts.chain([text.len()]) {
+            let part = self.tokenizer.encode_fast(&text[start..end], false).map_err(|error| anyhow!(error))?;
+            tokens.extend(part.get_ids());
+            start = end;
+        }
+        Ok(tokens)
     }
 }
 
