@@ -73,10 +73,13 @@ enum Attempt {
     InWords,
 }
 
-struct Draft {
-    reply: Reply,
-    /// An argument that it made up, if it has said nothing yet that would have to be taken back.
-    guessed: Option<String>,
+enum Draft {
+    Done(Box<Reply>),
+    /// It was stopped at a call that made up `argument`, before it had said anything that would have to be taken back.
+    Guessed {
+        argument: String,
+        usage: Usage,
+    },
 }
 
 pub struct Engine {
@@ -108,11 +111,19 @@ impl Engine {
     }
 
     fn reply_to(&mut self, job: &Job) -> Result<Reply> {
-        let Draft { reply, guessed } = self.draft(job, &job.prompt, Attempt::First)?;
-        let Some(argument) = guessed else { return Ok(reply) };
-        let mut second = self.draft(job, &job.prompt.asking_for(&argument), Attempt::InWords)?.reply;
-        second.step.usage = [reply.step.usage, second.step.usage].into_iter().sum();
-        Ok(second)
+        let (mut draft, mut spent) = (self.draft(job, &job.prompt, Attempt::First)?, Usage::default());
+        loop {
+            match draft {
+                Draft::Done(mut reply) => {
+                    reply.step.usage += spent;
+                    return Ok(*reply);
+                }
+                // Only a first attempt ends in this way.
+                Draft::Guessed { argument, usage } => {
+                    (draft, spent) = (self.draft(job, &job.prompt.asking_for(&argument), Attempt::InWords)?, usage);
+                }
+            }
+        }
     }
 
     fn draft(&mut self, job: &Job, prompt: &Prompt, attempt: Attempt) -> Result<Draft> {
@@ -134,7 +145,8 @@ impl Engine {
         let may_call = grammar.is_none() && !job.tools.is_empty();
         let mut reader = ReplyReader::new(if may_call { job.template.call_markup().tags } else { &[] });
         // The threshold of doubt was chosen for SmolLM3 alone.
-        let mut guesses = (may_call && job.template == Template::SmolLm3).then(|| Guesses::new(&job.prompt));
+        let may_retry = may_call && attempt == Attempt::First && job.template == Template::SmolLm3;
+        let mut guesses = may_retry.then(|| Guesses::new(&job.prompt));
         let mut sampler = Sampler::new(job.sampling);
         let mut unread = prompt[sequence.len()..].to_vec();
 
@@ -166,6 +178,14 @@ impl Engine {
             let Some(bytes) = self.vocabulary.spelling(token) else { break false };
             job.say(reader.push(bytes));
             unread.push(token);
+            if bytes.contains(&b'}')
+                && let Some((guesses, markup)) = guesses.as_ref().zip(reader.call_markup())
+                && let Ok(step) = reader.finish(false)
+                && step.text.is_empty()
+                && let Some(argument) = guesses.find(markup, &step.calls, &job.tools)
+            {
+                return Ok(Draft::Guessed { argument, usage });
+            }
             if let Some(grammar) = &mut grammar {
                 grammar.consume_token(token)?;
             } else if let Some(markup) = reader.call_markup() {
@@ -178,9 +198,7 @@ impl Engine {
         }
         let mut step = reader.finish(length_cut)?;
         step.usage = usage;
-        let unspoken = guesses.filter(|_| step.text.is_empty()).zip(reader.call_markup());
-        let guessed = unspoken.and_then(|(guesses, markup)| guesses.find(markup, &step.calls, &job.tools));
-        Ok(Draft { reply: Reply { step, cut: length_cut.then_some(crate::transcript::Ending::LengthCut) }, guessed })
+        Ok(Draft::Done(Box::new(Reply { step, cut: length_cut.then_some(crate::transcript::Ending::LengthCut) })))
     }
 
     /// Reads `tokens` and scores what could follow them.
