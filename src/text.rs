@@ -200,7 +200,7 @@ pub fn json_string(mut text: &str) -> String {
     let mut json = String::with_capacity(text.len() + text.len() / 8 + 8);
     json.push('"');
     loop {
-        let (plain, rest) = text.split_at(unescaped_length(text));
+        let (plain, rest) = text.split_at(unescaped_length(text.as_bytes()));
         json.push_str(plain);
         match rest.bytes().next() {
             None => return json + "\"",
@@ -218,19 +218,21 @@ pub fn json_string(mut text: &str) -> String {
 }
 
 /// How many bytes at the start of `text` a JSON string holds as they are.
-pub fn unescaped_length(text: &str) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    // This sets the top bit of the first byte that is below `limit`, and of none before it.
-    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7);
-    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-    let (words, rest) = text.as_bytes().as_chunks::<8>();
-    for (index, word) in words.iter().copied().map(u64::from_le_bytes).enumerate() {
-        let found = below(word, b' ') | equal(word, b'"') | equal(word, b'\\');
+pub fn unescaped_length(text: &[u8]) -> usize {
+    // Without branches, a whole block is compared in a few vector instructions.
+    let needs_escape = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+    let (blocks, rest) = text.as_chunks::<16>();
+    for (index, block) in blocks.iter().enumerate() {
+        let mut marks = *block;
+        for mark in &mut marks {
+            *mark = if needs_escape(*mark) { 0xff } else { 0 };
+        }
+        let found = u128::from_le_bytes(marks);
         if found != 0 {
-            return index * 8 + found.trailing_zeros() as usize / 8;
+            return index * 16 + found.trailing_zeros() as usize / 8;
         }
     }
-    words.len() * 8 + rest.iter().take_while(|byte| !matches!(byte, ..b' ' | b'"' | b'\\')).count()
+    blocks.len() * 16 + rest.iter().take_while(|byte| !needs_escape(**byte)).count()
 }
 
 /// Makes JSON readable that holds half of a UTF-16 pair, such as a lone `\ud83d`. Each half becomes U+FFFD.
@@ -276,7 +278,7 @@ fn replace_lone_surrogates(json: &str, mut replacement: impl FnMut(Range<usize>,
     const LENGTH: usize = r"\ud83d".len();
     let unit_at = |at: usize| u16::from_str_radix(json.get(at..at + LENGTH)?.strip_prefix(r"\u")?, 16).ok();
     let (mut mended, mut copied, mut read) = (String::new(), 0, 0);
-    for (at, _) in json.match_indices('\\') {
+    for at in memchr::memchr_iter(b'\\', json.as_bytes()) {
         if at < read {
             continue;
         }
@@ -316,7 +318,7 @@ mod tests {
     #[test]
     fn json_strings_are_those_of_serde_json() {
         for character in ('\0'..='\u{ff}').chain(['\u{2028}', '🙂']) {
-            for place in 0..20 {
+            for place in 0..40 {
                 let text = format!("{}{character}!é{character}{character}#] ", "a".repeat(place));
                 assert_eq!(json_string(&text), serde_json::to_string(&text).unwrap());
             }

@@ -34,6 +34,8 @@ async fn read_answer(mut response: Response, wire: &Wire, partial: &mut PartialR
     if !response.status().is_success() {
         return Err(Failure::Complaint(complaint(response).await));
     }
+    // They share the connection's buffer, which could not be used again while they are kept.
+    response.headers_mut().clear();
     // Servers mislabel both kinds of body, so the first byte decides.
     let first = loop {
         match response.chunk().await {
@@ -93,12 +95,14 @@ async fn read_events(
             return Err(Failure::too_large(MAX_STREAM_BYTES));
         }
         while let Some(data) = splitter.next_data(&mut bytes) {
-            let Ok(data) = str::from_utf8(data) else { break 'stream };
-            let has_stopped = partial.stop.is_some();
-            match reader.read(data.trim(), partial) {
-                // The reply is whole, and only its token counts were cut.
-                Err(Failure::Passing(_)) if has_stopped => break 'stream,
-                result => result?,
+            if !reader.skim(data) {
+                let Ok(data) = str::from_utf8(data) else { break 'stream };
+                let has_stopped = partial.stop.is_some();
+                match reader.read(data.trim(), partial) {
+                    // The reply is whole, and only its token counts were cut.
+                    Err(Failure::Passing(_)) if has_stopped => break 'stream,
+                    result => result?,
+                }
             }
             if partial.closed {
                 drop(chunk);

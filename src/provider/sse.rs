@@ -19,7 +19,7 @@ pub(super) struct EventSplitter {
 
 impl EventSplitter {
     /// Takes from `bytes` up to the end of the next event that has data, or else all of them.
-    pub fn next_data(&mut self, bytes: &mut &[u8]) -> Option<&[u8]> {
+    pub fn next_data<'a, 'b: 'a>(&'a mut self, bytes: &mut &'b [u8]) -> Option<&'a [u8]> {
         if take(&mut self.data_was_returned) {
             self.data.clear();
         }
@@ -32,23 +32,38 @@ impl EventSplitter {
                 return None;
             };
             self.after_return = bytes[end] == b'\r';
-            let mut line = &bytes[..end];
-            *bytes = &bytes[end + 1..];
+            let (line_end, rest) = bytes.split_at(end);
+            // Nearly every event has one line of data and arrives whole, so it needs no copy.
+            if self.line.is_empty()
+                && self.data.is_empty()
+                && let Some(rest) = rest.strip_prefix(b"\n\n")
+                && let Some(data) = data_in(line_end)
+            {
+                *bytes = rest;
+                return Some(data);
+            }
+            *bytes = &rest[1..];
+            let mut line = line_end;
             if !self.line.is_empty() {
-                self.line.extend_from_slice(line);
+                self.line.extend_from_slice(line_end);
                 line = &self.line;
             }
             if line.is_empty() && !self.data.is_empty() {
                 self.data_was_returned = true;
-                return Some(&self.data);
+                return self.data.strip_suffix(b"\n");
             }
-            if let Some(value) = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).strip_prefix(b"data:") {
-                self.data.extend_from_slice(value.strip_prefix(b" ").unwrap_or(value));
+            if let Some(data) = data_in(line) {
+                self.data.extend_from_slice(data);
                 self.data.push(b'\n');
             }
             self.line.clear();
         }
     }
+}
+
+fn data_in(line: &[u8]) -> Option<&[u8]> {
+    let value = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).strip_prefix(b"data:")?;
+    Some(value.strip_prefix(b" ").unwrap_or(value))
 }
 
 #[cfg(test)]
@@ -67,7 +82,7 @@ mod tests {
                         events.push(String::from_utf8(data.into()).unwrap());
                     }
                 }
-                assert_eq!(events, ["é\n", "a\n b\n"], "{ending:?} in pieces of {size}");
+                assert_eq!(events, ["é", "a\n b"], "{ending:?} in pieces of {size}");
             }
         }
     }

@@ -65,8 +65,12 @@ struct Block {
 impl Separator {
     pub fn push(&mut self, piece: &str, emit: &mut impl FnMut(Piece<'_>)) {
         let mut held = std::mem::take(&mut self.held);
-        held.push_str(piece);
-        let mut rest = held.as_str();
+        // Most pieces find nothing held and leave nothing, so they need no copy.
+        let is_joined = !held.is_empty();
+        if is_joined {
+            held.push_str(piece);
+        }
+        let mut rest = if is_joined { held.as_str() } else { piece };
         loop {
             let was_in_block = self.block.is_some();
             rest = if was_in_block { self.read_block(rest, emit) } else { self.read_speech(rest, emit) };
@@ -74,7 +78,11 @@ impl Separator {
                 break;
             }
         }
-        held.drain(..held.len() - rest.len());
+        if is_joined {
+            held.drain(..held.len() - rest.len());
+        } else {
+            held = rest.into();
+        }
         self.held = held;
     }
 
@@ -90,11 +98,11 @@ impl Separator {
             text = text.trim_start();
             self.skips_space = text.is_empty();
         }
-        let may_open = |&(at, mark): &(usize, &str)| {
-            self.is_in_code ^= mark == "`";
+        let may_open = |&at: &usize| {
+            self.is_in_code ^= text[at..].starts_with('`');
             !self.is_in_code && TAGS.iter().any(|(open, _)| may_start_with(&text[at..], open))
         };
-        let end = text.match_indices(['<', '`']).find(may_open).map_or(text.len(), |(at, _)| at);
+        let end = memchr::memchr2_iter(b'<', b'`', text.as_bytes()).find(may_open).unwrap_or(text.len());
         let (words, rest) = text.split_at(end);
         let is_at_start = self.last_spoken.is_none() && words.trim().is_empty();
         if !is_at_start && !words.is_empty() {

@@ -17,18 +17,18 @@ pub(in crate::provider) struct EventReader<'a> {
 
 impl<'a> EventReader<'a> {
     pub fn new(wire: &'a Wire) -> Self {
-        Self { wire, surrogates: SurrogateJoiner::default(), pattern: None, words: String::new() }
+        Self { wire, surrogates: SurrogateJoiner::default(), pattern: None, words: String::with_capacity(512) }
+    }
+
+    /// Takes an event that is like the last but for its words. Any other has to be [`read`](Self::read).
+    pub fn skim(&mut self, data: &[u8]) -> bool {
+        let words = self.pattern.as_ref().and_then(|pattern| pattern.words_in(data.trim_ascii()));
+        // An event without words still tells a protocol that its part is being streamed.
+        words.filter(|words| !words.is_empty()).map(|words| self.words.push_str(&words)).is_some()
     }
 
     pub fn read(&mut self, data: &str, partial: &mut PartialReply<'_>) -> Result<(), Failure> {
         if data.is_empty() {
-            return Ok(());
-        }
-        if let Some(words) = self.pattern.as_ref().and_then(|pattern| pattern.words_in(data))
-            // An event without words still tells a protocol that its part is being streamed.
-            && !words.is_empty()
-        {
-            self.words.push_str(words);
             return Ok(());
         }
         self.pass_on_words(partial)?;

@@ -44,7 +44,7 @@ pub(super) struct Wire {
     pub echo: fn(&mut PartialReply<'_>) -> Option<Value>,
 }
 
-/// Reads the data of one server-sent event. If it only adds words, and they have no escapes, returns that part of it.
+/// Reads the data of one server-sent event. If it only adds words, it may return the part that spells them.
 type ReadEvent = for<'a> fn(&'a str, &mut PartialReply<'_>) -> Result<Option<&'a str>, Failure>;
 
 impl Wire {

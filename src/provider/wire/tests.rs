@@ -188,8 +188,9 @@ fn events(protocol: Protocol) -> &'static [&'static str] {
 }
 
 fn stream(protocol: Protocol, rng: &mut Rng) -> Vec<String> {
-    let good = ["Hi", " there", "", " ", "Zoë 🙂", "<think>", "</think>", r"\n", r#"\""#, r"\u00e9"];
-    let bad = ["\"", "\t", "\\", r#"a","content":"b"#];
+    let good =
+        ["Hi", " there", "", " ", "Zoë 🙂", "<think>", "</think>", r"\n", r#"\""#, r"\u00e9", r"a\\", r"\ud83d\ude00"];
+    let bad = ["\"", "\t", "\\", r"\x", "\\é", r"\u00", r#"a","content":"b"#];
     let event = |_| {
         let kind = if rng.bool() { events(protocol)[0] } else { pick(rng, events(protocol)) };
         let [words, padding] = [(); 2].map(|()| if rng.u8(..100) == 0 { pick(rng, &bad) } else { pick(rng, &good) });
@@ -214,6 +215,7 @@ fn a_stream_reads_as_it_does_when_every_event_is_parsed() {
                 };
                 let (mut partial, mut reader) = (PartialReply::new(on_delta), EventReader::new(wire));
                 let read = stream.iter().try_for_each(|event| match uses_reader {
+                    true if reader.skim(event.as_bytes()) => Ok(()),
                     true => reader.read(event, &mut partial),
                     false => (wire.read_event)(event, &mut partial).map(drop),
                 });

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use crate::formats::Stop;
 use crate::provider::failure::Failure;
-use crate::provider::wire::json::{Text, append, items_of, parse, string_of, text_of};
+use crate::provider::wire::json::{Text, append, items_of, string_of, text_of};
 use crate::provider::wire::partial::PartialCall;
 use crate::provider::wire::{PartialReply, Tokens};
 
@@ -257,10 +257,8 @@ impl<'a> Chunk<'a> {
         else {
             return None;
         };
-        parse::<Option<Text<'_>>>(*content)
-            .ok()??
-            .in_event()
-            .filter(|_| reasoning_details.as_ref().is_none_or(Vec::is_empty))
+        let words = (*content)?.get().strip_prefix('"')?.strip_suffix('"');
+        words.filter(|_| reasoning_details.as_ref().is_none_or(Vec::is_empty))
     }
 }
 
