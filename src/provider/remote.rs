@@ -57,7 +57,7 @@ impl RemoteModel {
     async fn priced_reply(
         &self,
         request: &Request<'_>,
-        cache: &mut RequestCache,
+        cache: Option<&mut RequestCache>,
         call: Call<'_>,
     ) -> Result<Reply, ProviderError> {
         let (answer, flat_rate) = tokio::join!(self.persist(request, cache, call), self.pricing.flat_rate());
@@ -69,7 +69,7 @@ impl RemoteModel {
     async fn persist(
         &self,
         request: &Request<'_>,
-        cache: &mut RequestCache,
+        mut cache: Option<&mut RequestCache>,
         call: Call<'_>,
     ) -> Result<(Reply, Option<Tokens>), ProviderError> {
         let endpoint = &*self.endpoint;
@@ -82,7 +82,7 @@ impl RemoteModel {
             }
             let pass = endpoint.limiter.enter(call.slots).await;
             quirks = quirks.with(*self.quirks());
-            let attempt = self.attempt(client, self.prompt(request, quirks), cache, call.on_delta);
+            let attempt = self.attempt(client, self.prompt(request, quirks), cache.as_deref_mut(), call.on_delta);
             let failure = match tokio::time::timeout(call.time_limit, attempt).await {
                 Ok(Ok(answer)) => {
                     pass.succeeded();
@@ -119,7 +119,7 @@ impl RemoteModel {
         &self,
         client: &Client,
         prompt: Prompt<'_>,
-        cache: &mut RequestCache,
+        cache: Option<&mut RequestCache>,
         on_delta: &mut (dyn FnMut(Delta<'_>) + Send),
     ) -> Result<(Reply, Option<Tokens>), Failure> {
         let started = Instant::now();
@@ -128,7 +128,8 @@ impl RemoteModel {
         if is_ollama {
             Box::pin(guard.before(&prompt)).await?;
         }
-        let sent = self.endpoint.send(client, self.url.clone(), Some(self.wire.body(&prompt, cache))).await;
+        let body = self.wire.body(&prompt, cache.unwrap_or(&mut RequestCache::default()));
+        let sent = self.endpoint.send(client, self.url.clone(), Some(body)).await;
         let response = sent.map_err(|error| match root_cause(&error) {
             // A reset comes from a server that is there.
             cause if error.is_connect() && !cause.contains("reset") => Failure::Unreachable(cause),
@@ -165,7 +166,7 @@ impl Model for RemoteModel {
     }
 
     async fn complete(&self, request: &Request<'_>, call: Call<'_>) -> Result<Reply, ProviderError> {
-        self.priced_reply(request, &mut RequestCache::default(), call).await
+        self.priced_reply(request, None, call).await
     }
 
     async fn complete_cached(
@@ -174,6 +175,6 @@ impl Model for RemoteModel {
         cache: &mut RequestCache,
         call: Call<'_>,
     ) -> Result<Reply, ProviderError> {
-        self.priced_reply(request, cache, call).await
+        self.priced_reply(request, Some(cache), call).await
     }
 }
