@@ -29,6 +29,14 @@ impl Database {
         Ok(Self { page_bytes: pragma(&connection, "page_size")?, connection, path: path.into(), reserve })
     }
 
+    /// As [`Database::open`], for changes that fit in memory. Their pages wait there for the commit, since one that is
+    /// written early and changed again has the rest of the log read back and written again.
+    pub fn open_to_record(path: &Path) -> Attempt<Self> {
+        let database = Self::open(path)?;
+        database.connection.execute_batch("PRAGMA cache_spill = OFF")?;
+        Ok(database)
+    }
+
     /// Reads from one consistent view of the store.
     pub fn read<T>(&mut self, query: impl FnOnce(&Connection) -> Attempt<T>) -> Attempt<T> {
         query(&*self.connection.transaction()?)

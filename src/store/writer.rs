@@ -70,7 +70,7 @@ fn commit_each(database: &mut Option<Database>, path: &Path, changes: &[Change])
     let mut commit = || {
         let database = match database {
             Some(database) => database,
-            None => database.insert(Database::open(path)?),
+            None => database.insert(Database::open_to_record(path)?),
         };
         database.change(|db| {
             has_begun = true;
