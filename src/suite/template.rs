@@ -35,7 +35,7 @@ pub fn placeholders(text: &str) -> impl Iterator<Item = Placeholder<'_>> {
         let start = std::mem::replace(&mut from, close + 2);
         let open = (start..close).rfind(|&at| text.as_bytes()[at] == b'{' && is_doubled(at, b'{'))?;
         let inside = text[open + 2..close].trim();
-        let bare = inside.rsplit_once('|').filter(|(_, filter)| filter.trim() == "safe").map(|(bare, _)| bare.trim());
+        let bare = inside.strip_suffix("safe").and_then(|rest| rest.trim_end().strip_suffix('|')).map(str::trim_end);
         Some(Placeholder { span: open..close + 2, expression: bare.unwrap_or(inside), is_safe: bare.is_some() })
     })
 }
