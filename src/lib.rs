@@ -36,5 +36,6 @@ mod log;
 mod secrets;
 
 pub mod home;
+mod replacement;
 
 pub mod text;

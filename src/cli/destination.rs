@@ -1,11 +1,12 @@
 //! Where a result is written: stdout, or a file that keeps what it held until the whole of the new text is there.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Seek, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use tempfile::NamedTempFile;
+
+use crate::replacement::{Owner, Replacement};
 
 const BUFFER_BYTES: usize = 64 << 10;
 const MOST_LINKS: usize = 40;
@@ -20,41 +21,27 @@ pub fn to_stdout(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()>
 
 pub fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let attempt = || {
-        let Some((real, mut new)) = replacement(path)? else { return write_to(File::create(path)?, write) };
-        write_to(new.as_file_mut(), write)?;
-        // Some disks say that they are full only now.
-        new.as_file().sync_all()?;
-        if let Err(mut refused) = new.persist(&real) {
-            // A file that is mounted by itself cannot be replaced.
-            refused.file.rewind()?;
-            io::copy(&mut refused.file, &mut File::create(real)?)?;
-        }
-        Ok(())
+        let Some(mut new) = replacement(path)? else { return write_to(File::create(path)?, write) };
+        write_to(new.file(), write)?;
+        Ok(new.finish()?)
     };
     attempt().map_err(|failure: Failure| failure.at(path.display()))
 }
 
-/// The file that `path` leads to, and a new one to take its place. `None` when it has to be written where it is.
-fn replacement(path: &Path) -> io::Result<Option<(PathBuf, NamedTempFile)>> {
+/// For the file that `path` leads to. `None` when it has to be written where it is.
+fn replacement(path: &Path) -> io::Result<Option<Replacement>> {
     let Some(real) = follow_links(path) else { return Ok(None) };
-    let permissions = match fs::metadata(&real) {
+    match fs::metadata(&real) {
         // A device or a pipe holds nothing to keep, and nor does the empty file that a CI job hands out.
         Ok(old) if !old.is_file() || old.len() == 0 => return Ok(None),
-        Ok(old) => File::options().write(true).open(&real).map(|_| Some(old.permissions()))?,
-        Err(_) => None,
-    };
-    let mut builder = tempfile::Builder::new();
-    // As for any new file, the umask narrows it.
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    let new = match builder.tempfile_in(real.parent().unwrap_or(&real)) {
-        Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem) => {
-            return Ok(None);
-        }
-        new => new?,
-    };
-    permissions.map(|permissions| new.as_file().set_permissions(permissions)).transpose()?;
-    Ok(Some((real, new)))
+        // Replacing it would get round its permissions.
+        Ok(_) => drop(File::options().write(true).open(&real)?),
+        Err(_) => {}
+    }
+    match Replacement::of(&real, Owner::User) {
+        Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem) => Ok(None),
+        new => new.map(Some),
+    }
 }
 
 /// `None` for a name such as `/dev/stdout`, which means a file that is open already, wherever that may be.

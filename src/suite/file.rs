@@ -1,10 +1,12 @@
 //! Text files in and out.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+use crate::replacement::{Owner, replace};
 
 /// The size limit of a suite, an agent and each file that they name.
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -54,22 +56,16 @@ pub fn save(path: impl AsRef<Path>, text: &str) -> io::Result<()> {
             (real.clone(), fs::read(real)?)
         }
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            // Creating it first gives the usual permissions, and follows a link that points nowhere yet.
+            // Creating it first follows a link that points nowhere yet.
             File::options().append(true).create(true).open(path)?;
             (fs::canonicalize(path)?, Vec::new())
         }
         Err(error) => return Err(error),
     };
-    let permissions = fs::metadata(&path)?.permissions();
-    if permissions.readonly() {
+    if fs::metadata(&path)?.permissions().readonly() {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only"));
     }
-    let mut new = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    new.write_all(&encode_like(&old, text))?;
-    new.as_file().set_permissions(permissions)?;
-    new.as_file().sync_all()?;
-    new.persist(&path)?;
-    Ok(())
+    replace(&path, Owner::User, &encode_like(&old, text))
 }
 
 fn encode_like(old: &[u8], text: &str) -> Vec<u8> {

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::home::Home;
+use crate::replacement::{Owner, replace};
 use crate::suite::{ByRole, ModelId};
 use crate::text;
 
@@ -65,10 +66,7 @@ impl StateFiles {
 
     fn write(&self, place: &Path, value: &impl Serialize) -> Result<()> {
         std::fs::create_dir_all(&self.0)?;
-        let file = tempfile::NamedTempFile::new_in(&self.0)?;
-        std::fs::write(&file, serde_json::to_vec(value)?)?;
-        file.persist(place)?;
-        Ok(())
+        Ok(replace(place, Owner::Etude, &serde_json::to_vec(value)?)?)
     }
 }
 
