@@ -1,17 +1,42 @@
 //! The credentials that were typed into a suite's files. They are sent as written, but serialising a suite masks them,
 //! so whatever is played from the store or a report has to take them from the present files.
 
+use std::cell::RefCell;
+
 use anyhow::{Result, bail};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::template::placeholders;
 use super::variables::{Masks, Uses};
-use super::{Agent, AgentKind, Check, Examiner, Params, Suite, Target, WebAddress};
+use super::{Agent, AgentKind, Examiner, Params, Suite, Target, WebAddress};
 use crate::secrets::{self, MASK, Typed};
 
+thread_local! {
+    /// What serialising has masked so far, while [`masked_in`] listens. Serde passes no state along.
+    static MASKED: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+}
+
+/// Every place of a credential is serialised through this, which is how its credentials are found as well.
+pub(super) fn masking<T>(mask: impl FnOnce(&mut Typed) -> T) -> T {
+    let mut typed = Typed::default();
+    let shown = mask(&mut typed);
+    MASKED.with_borrow_mut(|masked| masked.as_mut().map(|masked| masked.append(&mut typed.found)));
+    shown
+}
+
+/// The credentials that serialising `value` masks.
+pub(super) fn masked_in(value: &impl Serialize) -> Vec<String> {
+    MASKED.set(Some(Vec::new()));
+    serde_json::to_writer(std::io::sink(), value).expect("every part of a suite is JSON");
+    let mut found = MASKED.take().unwrap_or_default();
+    // Each scenario repeats those of `defaults`.
+    found.dedup();
+    found
+}
+
 pub fn shown_params(params: &Params) -> Params {
-    params.iter().map(|(name, value)| (name.clone(), Typed::default().field(name, value))).collect()
+    params.iter().map(|(name, value)| (name.clone(), masking(|typed| typed.field(name, value)))).collect()
 }
 
 pub(super) fn serialize_params<S: Serializer>(params: &Params, serializer: S) -> Result<S::Ok, S::Error> {
@@ -19,11 +44,11 @@ pub(super) fn serialize_params<S: Serializer>(params: &Params, serializer: S) ->
 }
 
 pub(super) fn serialize_body<S: Serializer>(body: &Option<Value>, serializer: S) -> Result<S::Ok, S::Error> {
-    body.as_ref().map(|body| Typed::default().field("", body)).serialize(serializer)
+    body.as_ref().map(|body| masking(|typed| typed.field("", body))).serialize(serializer)
 }
 
 pub(super) fn serialize_argv<S: Serializer>(argv: &[String], serializer: S) -> Result<S::Ok, S::Error> {
-    Typed::default().command(argv).serialize(serializer)
+    masking(|typed| typed.command(argv)).serialize(serializer)
 }
 
 impl Suite {
@@ -35,34 +60,15 @@ impl Suite {
         Uses::of(self).remember(self);
     }
 
-    fn targets(&self) -> impl Iterator<Item = &Target> {
-        let live = self.agent.tools.iter().filter_map(|tool| tool.live.as_ref());
-        live.chain(self.agent.mcp.iter().map(|server| &server.target))
-    }
-
     pub(super) fn addresses(&self) -> impl Iterator<Item = &WebAddress> {
         let own = if let AgentKind::Url(http) = &self.agent.kind { Some(&http.address) } else { None };
-        self.targets().filter_map(Target::address).chain(own)
+        let live = self.agent.tools.iter().filter_map(|tool| tool.live.as_ref());
+        live.chain(self.agent.mcp.iter().map(|server| &server.target)).filter_map(Target::address).chain(own)
     }
 
     /// What stands in the places of credentials, which may hold `{{variables}}`.
     pub(super) fn typed_credentials(&self) -> Vec<String> {
-        let (agent, mut typed) = (&self.agent, Typed::default());
-        let mut programs: Vec<_> = self.targets().filter_map(Target::program).chain(&self.backend).collect();
-        match &agent.kind {
-            AgentKind::Url(http) => http.body.iter().for_each(|body| _ = typed.field("", body)),
-            AgentKind::Command(program) => programs.push(program),
-            AgentKind::Model(_) | AgentKind::Unknown => {}
-        }
-        let checks = self.scenarios.iter().flat_map(|scenario| scenario.all_checks()).flat_map(|checks| checks.iter());
-        programs.extend(checks.filter_map(|check| if let Check::CheckCommand(it) = check { Some(it) } else { None }));
-        programs.dedup();
-        programs.iter().for_each(|program| _ = typed.command(&program.argv));
-        self.addresses().for_each(|address| typed.found.extend(address.credentials()));
-        for (name, value) in agent.params.iter().chain(&self.caller.params).chain(&self.judge.params) {
-            typed.field(name, value);
-        }
-        typed.found
+        masked_in(self)
     }
 }
 

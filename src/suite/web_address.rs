@@ -8,8 +8,9 @@ use percent_encoding::{CONTROLS, utf8_percent_encode};
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serialize, Serializer};
 
+use super::credentials::{masked_in, masking};
 use super::template::{Vars, substitute, substitute_escaped};
-use crate::secrets::{self, IN_URL, Typed};
+use crate::secrets::{self, IN_URL};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -62,21 +63,18 @@ impl WebAddress {
     }
 
     pub fn shown_headers(&self) -> IndexMap<&str, String> {
-        self.headers.iter().map(|(name, value)| (name.as_str(), Typed::default().header(name, value))).collect()
+        self.headers.iter().map(|(name, value)| (name.as_str(), masking(|typed| typed.header(name, value)))).collect()
     }
 
     /// Those that were typed into it, which may hold `{{variables}}`.
     pub fn credentials(&self) -> Vec<String> {
-        let mut typed = Typed::default();
-        typed.url(&self.url);
-        self.headers.iter().for_each(|(name, value)| _ = typed.header(name, value));
-        typed.found
+        masked_in(self)
     }
 }
 
 impl fmt::Display for WebAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&Typed::default().url(&self.url))
+        f.write_str(&masking(|typed| typed.url(&self.url)))
     }
 }
 
