@@ -66,7 +66,7 @@ pub fn compare(args: &CompareArgs) -> Result<Exit> {
                 new.header.id
             ));
         }
-        played.push(Played::load(&store, new, Some((old, comparison, Purpose::Compare)), &args.output)?);
+        played.push(Played::load(&store, new, Some((old, comparison, Purpose::Compare)), &args.output));
     }
     let subjects: Vec<_> = played.iter().map(Played::subject).collect();
     args.output.report(&subjects, false)?;

@@ -1,49 +1,32 @@
-//! The part of `etude run` that `--baseline` adds.
+//! Shows on stderr the replays that `etude run --baseline` adds.
 
 use std::io::IsTerminal;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
-use tokio_util::sync::CancellationToken;
 
-use super::trust::asking_for_trust;
 use crate::compare::Comparison;
-use crate::record::{Conversation, Run};
-use crate::suite::Suite;
+use crate::record::Conversation;
 use crate::text::{count, printable, some_of};
-use crate::workflow::{GateObserver, Observer, RunOptions, Workflows};
+use crate::workflow::{GateObserver, GatePlan, Observer};
 
-/// Settles the comparison of a finished run, with its progress on stderr.
-pub async fn settle(
-    workflows: &Workflows,
-    suite: &Suite,
-    runs @ [old, new]: [&Run; 2],
-    options: &RunOptions,
-    confirm_fixes: bool,
-    cancel: &CancellationToken,
-) -> Result<Comparison> {
-    let plan = match asking_for_trust(workflows, || workflows.plan_gate(suite, runs, options, confirm_fixes)) {
-        Ok(plan) => plan,
-        // The run has been paid for, so it is reported all the same.
-        Err(error) => {
-            let mut stored = Comparison::of(old, new);
-            stored.notes.push(format!("Nothing could be replayed: {error:#}."));
-            return Ok(stored);
-        }
-    };
+/// Its line is cleared when it is dropped.
+pub fn observer(plan: &GatePlan) -> Arc<dyn GateObserver> {
     if let Some(bytes) = plan.pending_download() {
         tell!("Downloading the baseline's model from Hugging Face: {}, once.", HumanBytes(bytes));
     }
-    let bar =
-        ProgressBar::new(0).with_style(ProgressStyle::with_template("{spinner} {pos}/{len} {elapsed} {wide_msg}")?);
-    let settled = workflows.settle(plan, Arc::new(Replaying(bar.clone())), cancel).await;
-    bar.finish_and_clear();
-    Ok(settled?)
+    let style = ProgressStyle::with_template("{spinner} {pos}/{len} {elapsed} {wide_msg}").expect("it is a template");
+    Arc::new(Replaying(ProgressBar::new(0).with_style(style)))
 }
 
 struct Replaying(ProgressBar);
+
+impl Drop for Replaying {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
 
 impl GateObserver for Replaying {
     fn round(&self, conversations: usize, so_far: &Comparison) {

@@ -1,7 +1,5 @@
 //! A run and what it was compared with, ready to be reported.
 
-use anyhow::Result;
-
 use super::output::{Format, Output};
 use crate::compare::Comparison;
 use crate::record::Run;
@@ -9,17 +7,17 @@ use crate::report::{Purpose, Subject, Versus};
 use crate::store::Store;
 
 pub struct Played {
-    pub run: Run,
+    run: Run,
     against: Option<(Run, Comparison, Purpose)>,
     old_replays: Option<Run>,
 }
 
 impl Played {
-    pub fn load(store: &Store, run: Run, against: Option<(Run, Comparison, Purpose)>, output: &Output) -> Result<Self> {
+    pub fn load(store: &Store, run: Run, against: Option<(Run, Comparison, Purpose)>, output: &Output) -> Self {
         let replays = against.as_ref().and_then(|(_, comparison, _)| comparison.replays.as_ref()?.old_run_id.as_ref());
-        // No other format shows them.
-        let old_replays = replays.filter(|_| output.wants(Format::Html)).map(|id| store.run(id)).transpose()?;
-        Ok(Self { run, against, old_replays })
+        // No other format shows them, and a report is not worth losing if they have just been pruned.
+        let old_replays = replays.filter(|_| output.wants(Format::Html)).and_then(|id| store.run(id).ok());
+        Self { run, against, old_replays }
     }
 
     pub fn subject(&self) -> Subject<'_> {

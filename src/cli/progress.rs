@@ -32,13 +32,16 @@ pub struct Progress {
 
 /// Plays a plan with its progress on stderr.
 pub async fn play(workflows: &Workflows, plan: Plan, cancel: &CancellationToken) -> Result<Run> {
+    let observer = observer(&plan);
+    Ok(workflows.play(plan, observer, cancel).await?)
+}
+
+/// Its line is cleared when it is dropped.
+pub fn observer(plan: &Plan) -> Arc<dyn Observer> {
     if let Some(bytes) = plan.pending_download() {
         tell!("Downloading the built-in model from Hugging Face: {}, once.", HumanBytes(bytes));
     }
-    let progress = Arc::new(Progress::new(plan.conversations() as u64));
-    let run = workflows.play(plan, progress.clone(), cancel).await;
-    progress.bar.finish_and_clear();
-    Ok(run?)
+    Arc::new(Progress::new(plan.conversations() as u64))
 }
 
 /// Cancelled by Ctrl-C or SIGTERM.
@@ -92,6 +95,12 @@ impl Progress {
             *last = Instant::now();
             tell!("{}", line());
         }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
     }
 }
 

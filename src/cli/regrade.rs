@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::lookup::{RUN_HELP, as_file, find_run, store_and_project};
 use super::options::GradingArgs;
 use super::output::Output;
-use super::trust::asking_for_trust;
+use super::trust;
 use super::{Exit, UNDECIDED, progress, suites};
 use crate::home::{self, Home};
 use crate::report;
@@ -43,7 +43,7 @@ pub async fn regrade(args: RegradeArgs) -> Result<Exit> {
     let project = if args.run == "baseline" { home::project_of(&suite.dir()) } else { store_and_project()?.1 };
     let scope = Scope { project: Some(&project), suite: (args.run == "baseline").then_some(&suite.name) };
     let old = find_run(&workflows.store, &args.run, scope)?;
-    let plan = asking_for_trust(&workflows, || workflows.regrade(old.clone(), &suite, &args.grading.options()))?;
+    let plan = workflows.with_trust(trust::ask, || workflows.regrade(old.clone(), &suite, &args.grading.options()))?;
     let run = progress::play(&workflows, plan, &progress::interruption()).await?;
     args.output.runs(std::slice::from_ref(&run), false)?;
     if run.conversations.len() < old.conversations.len() {

@@ -1,17 +1,15 @@
 //! `etude run`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
-use tokio_util::sync::CancellationToken;
 
 use super::lookup::{as_file, runs_in_file};
 use super::options::GradingArgs;
 use super::output::Output;
 use super::played::Played;
-use super::trust::asking_for_trust;
-use super::{Exit, UNDECIDED, gate, progress, suites, worst};
-use crate::compare::Comparison;
+use super::{Exit, UNDECIDED, gate, progress, suites, trust, worst};
 use crate::home::Home;
 use crate::record::{Run, Shard};
 use crate::report::{Purpose, Subject};
@@ -19,7 +17,10 @@ use crate::store::Store;
 use crate::suite::{Loader, ModelId, Role, Selection, Suite};
 use crate::text::{printable, some_of};
 use crate::transcript::Status;
-use crate::workflow::{Baselines, Entry, RunOptions, Series, Workflows};
+use crate::workflow::{
+    Against, Baselines, GateObserver, GatePlan, Observer, Plan, RunOptions, Series, SeriesObserver, TrustRequest,
+    Workflows,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -111,30 +112,32 @@ pub async fn run(args: Args) -> Result<Exit> {
     args.output.check_spares(&suites, inputs)?;
     let workflows = Workflows::open(&Home::from_env()?)?;
     let baselines = args.baselines(&workflows.store, &suites)?;
-    let (agents, models, resume) = (&args.agent, &args.model, args.resume.as_deref());
-    let series = Series { suites: &suites, agents, models, baselines: &baselines, resume, options: args.options() };
-    let entries = asking_for_trust(&workflows, || workflows.plan_series(&series))?;
-    // The runs must still be there when they are reported.
-    let _leases: Vec<_> = entries.iter().map(|entry| entry.plan.lease.clone()).collect();
-    let planned: Vec<&str> = entries.iter().map(|entry| entry.suite.name.as_str()).collect();
+    let series = Series {
+        suites: &suites,
+        agents: &args.agent,
+        models: &args.model,
+        baselines: &baselines,
+        resume: args.resume.as_deref(),
+        options: args.options(),
+        confirm_fixes: args.confirm_fixes,
+        // A report around the error would only repeat it.
+        fails_on_only_fault: args.output.is_text_on_stdout(),
+    };
+    let entries = workflows.with_trust(trust::ask, || workflows.plan_series(&series))?;
+    let cancel = progress::interruption();
+    let outcome = workflows.play_series(&series, entries, &Terminal, &cancel).await?;
 
-    let (cancel, mut played, mut failure) = (progress::interruption(), Vec::new(), None);
-    for entry in entries {
-        let baseline = baselines.of(entry.suite);
-        match play(&workflows, entry, baseline, &played, &args, &cancel).await {
-            Ok(one) => played.push(one),
-            Err(error) if played.is_empty() => return Err(error),
-            // What was played before it has been paid for, so it is reported all the same.
-            Err(error) => failure = Some(error),
-        }
-        if failure.is_some() || cancel.is_cancelled() || played.iter().any(|one| one.run.header.stopped.is_some()) {
-            break;
-        }
-    }
-
+    let load = |(run, against): (Run, Option<Against>)| {
+        let against = against.map(|against| match against {
+            Against::Baseline(old, comparison) => (old, comparison, Purpose::Gate),
+            Against::Rival(first, comparison) => (first, comparison, Purpose::Rival),
+        });
+        Played::load(&workflows.store, run, against, &args.output)
+    };
+    let played: Vec<Played> = outcome.runs.into_iter().map(load).collect();
     let subjects: Vec<Subject<'_>> = played.iter().map(Played::subject).collect();
     args.output.report(&subjects, false)?;
-    let unplayed = &planned[played.len()..];
+    let unplayed = &outcome.unplayed;
     if !unplayed.is_empty() {
         tell!("Not played: {}", printable(&some_of(unplayed)));
     }
@@ -147,41 +150,25 @@ pub async fn run(args: Args) -> Result<Exit> {
         let is_cut_short = at + 1 == subjects.len() && (was_cut(subject) || !unplayed.is_empty());
         suggest_next_step(subject.run, is_cut_short, &args.output);
     }
-    failure.inspect(super::tell_error);
+    outcome.failure.inspect(super::tell_error);
     let unplayed = (!unplayed.is_empty()).then_some(UNDECIDED);
     Ok(worst(subjects.iter().map(|subject| subject.conclusion().exit_code).chain(unplayed)))
 }
 
-/// Plays one entry, and compares it with its baseline or else with the first candidate for its suite.
-async fn play(
-    workflows: &Workflows,
-    Entry { suite, options, plan }: Entry<'_>,
-    baseline: Option<&Run>,
-    earlier: &[Played],
-    args: &Args,
-    cancel: &CancellationToken,
-) -> Result<Played> {
-    let run = progress::play(workflows, plan, cancel).await?;
-    if let Some(fault) = only_fault(&run).filter(|_| earlier.is_empty() && args.output.is_text_on_stdout()) {
-        anyhow::bail!("{fault}");
-    }
-    let first = earlier.iter().map(|earlier| &earlier.run).find(|earlier| earlier.header.suite == run.header.suite);
-    let against = match (baseline, first) {
-        (Some(old), _) => {
-            let settled = gate::settle(workflows, suite, [old, &run], &options, args.confirm_fixes, cancel).await?;
-            Some((old.clone(), settled, Purpose::Gate))
-        }
-        (None, Some(first)) => Some((first.clone(), Comparison::of(first, &run), Purpose::Rival)),
-        (None, None) => None,
-    };
-    Played::load(&workflows.store, run, against, &args.output)
-}
+struct Terminal;
 
-/// The error that stopped a run before anything was decided. A report around it would only repeat it.
-fn only_fault(run: &Run) -> Option<&str> {
-    let [only] = &run.conversations[..] else { return None };
-    let message = only.outcome.error.as_ref().map(|fault| fault.message.as_str());
-    message.filter(|_| only.outcome.status == Status::Error && message == run.header.stopped.as_deref())
+impl SeriesObserver for Terminal {
+    fn playing(&self, plan: &Plan) -> Arc<dyn Observer> {
+        progress::observer(plan)
+    }
+
+    fn settling(&self, plan: &GatePlan) -> Arc<dyn GateObserver> {
+        gate::observer(plan)
+    }
+
+    fn ask(&self, request: &TrustRequest) -> Result<()> {
+        trust::ask(request)
+    }
 }
 
 fn suggest_next_step(run: &Run, is_cut_short: bool, output: &Output) {

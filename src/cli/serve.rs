@@ -8,7 +8,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::options::FLAGS;
-use super::trust::asking_for_trust;
+use super::trust;
 use super::{Exit, output, progress};
 use crate::home::Home;
 use crate::server::{self, Catalog, Log, Server, Settings};
@@ -59,8 +59,8 @@ pub fn serve(args: Args) -> Result<Exit> {
 
 async fn listen(args: Args) -> Result<Exit> {
     let workflows = Workflows::open(&Home::from_env()?)?;
-    let catalog =
-        asking_for_trust(&workflows, || Catalog::open(&args.paths, &workflows.store, args.trust, args.live_tools))?;
+    let catalog = workflows
+        .with_trust(trust::ask, || Catalog::open(&args.paths, &workflows.store, args.trust, args.live_tools))?;
     let given = std::env::var(KEY_VARIABLE).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
     let key = given.clone().map_or_else(server::random_key, Ok)?;
     ensure!(key.bytes().all(|byte| byte.is_ascii_graphic()), "{KEY_VARIABLE} may hold only visible ASCII characters");

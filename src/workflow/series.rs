@@ -21,9 +21,14 @@ pub struct Series<'a> {
     pub agents: &'a [PathBuf],
     pub models: &'a [ModelId],
     pub baselines: &'a Baselines,
-    /// The run to continue, with the others of its command. In a folder, `latest` means each suite's latest, so that none of them is passed over.
+    /// The run to continue, with the others of its command. In a folder, `latest` means each suite's latest, so that
+    /// none of them is passed over.
     pub resume: Option<&'a str>,
     pub options: RunOptions,
+    /// The gate also replays what got better.
+    pub confirm_fixes: bool,
+    /// A first run that an error stops before anything is decided is given as that error.
+    pub fails_on_only_fault: bool,
 }
 
 /// One suite with one agent, ready to be played.
