@@ -116,7 +116,11 @@ impl Turn {
     fn apply(&mut self, event: Event) {
         match (event, self.steps.last_mut()) {
             (Event::CallerSpent(usage), _) => self.caller_usage += usage,
-            (Event::StepStarted, _) => self.steps.push(Step::default()),
+            (Event::StepStarted, _) => {
+                // Most turns have one message, and a list would start with room for four.
+                self.steps.reserve_exact(1);
+                self.steps.push(Step::default());
+            }
             (Event::Text(text), Some(step)) => step.text.push_str(&text),
             (Event::Reasoning(text), Some(step)) => step.reasoning.push_str(&text),
             (Event::StepRestarted, Some(step)) => *step = Step::default(),

@@ -68,10 +68,12 @@ impl RequestCache {
 
 impl Encoded {
     fn new(encoder: &Encoder, prompt: &Prompt<'_>) -> Self {
+        // A caller's or judge's one message is long, and would be moved as soon as it was written.
+        let room = prompt.request.turns.first().map_or(0, |turn| turn.user.len() * 9 / 8 + 128);
         Self {
             system: json_string(&prompt.system()),
             tools: prompt.request.tools.iter().map(|tool| (encoder.tool)(tool, prompt)).collect::<Vec<_>>().join(&b','),
-            items: Items::default(),
+            items: Items { json: Vec::with_capacity(room), places: Vec::new() },
             cursor: Cursor::default(),
             quirks: prompt.quirks,
         }
@@ -101,9 +103,11 @@ impl Encoded {
         (!self.tools.is_empty()).then_some([Written(&self.tools)])
     }
 
-    /// Enough bytes for most bodies, so that a long one is not moved as it grows.
+    /// Enough bytes for most bodies, so that a long one is not moved as it grows. With few sizes to ask for, a
+    /// conversation's next body can have the memory of its last.
     pub fn room(&self) -> usize {
-        self.system.len() + self.tools.len() + self.items.json.len() + 32 * self.items.places.len() + 1024
+        (self.system.len() + self.tools.len() + self.items.json.len() + 32 * self.items.places.len() + 1024)
+            .next_power_of_two()
     }
 }
 
