@@ -18,7 +18,9 @@ pub(super) fn fold_letters(text: &str) -> String {
 }
 
 pub(super) fn single_spaced(text: &str) -> String {
-    let is_plain = text.is_ascii() && !text.bytes().any(|byte| byte < b' ') && !text.contains("  ");
+    let is_plain = text.is_ascii()
+        && !text.bytes().fold(false, |found, byte| found | matches!(byte, b'\t'..=b'\r'))
+        && !text.contains("  ");
     if is_plain { text.trim().into() } else { text.split_whitespace().collect::<Vec<_>>().join(" ") }
 }
 
