@@ -54,6 +54,8 @@ pub struct Args {
 }
 
 pub fn serve(args: Args) -> Result<Exit> {
+    // Freed memory goes back at once. A server would otherwise hold a third more, and gain little speed by it.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     super::drive(tokio::runtime::Builder::new_multi_thread(), listen(args))
 }
 
