@@ -32,7 +32,7 @@ fn the_prompt_holds_tools_calls_and_results() {
 
     To call a tool, answer with exactly this and nothing else:
     <tool_call>[{"name": "func_name", "arguments": {"argument": "value"}}]</tool_call>
-    Otherwise answer the user in plain words.<|im_end|>
+    Otherwise answer in plain words.<|im_end|>
     <|im_start|>user
     Where is A-1?<|im_end|>
     <|im_start|>assistant

@@ -13,7 +13,7 @@ pub const MESSAGE_END: &str = "<|im_end|>";
 
 const SMOLLM2_HOW_TO_CALL: &str = r#"To call a tool, answer with exactly this and nothing else:
 <tool_call>[{"name": "func_name", "arguments": {"argument": "value"}}]</tool_call>
-Otherwise answer the user in plain words."#;
+Otherwise answer in plain words."#;
 const SMOLLM2_HOW_TO_ANSWER: &str = "Based on this information, answer the user helpfully in one or two sentences.";
 
 /// Its own template also gives today's date, which would contradict a suite that sets another.
