@@ -6,11 +6,11 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 use tokio::sync::Semaphore;
 
-use crate::provider::{Call, Delta, Model, OutputSchema, Request};
+use crate::provider::{Call, Delta, Model, OutputSchema, ProviderError, Request};
 use crate::secrets;
 use crate::suite::Examiner;
 
-use crate::transcript::{Activity, Ending, Fault, FaultSource, Step, Turn, UnusableAnswer, Usage};
+use crate::transcript::{Activity, Ending, Fault, FaultSource, Speaker, Step, Turn, UnusableAnswer, Usage};
 
 const ATTEMPTS: usize = 3;
 
@@ -57,12 +57,8 @@ impl ExaminerModel {
                 }
             };
             let reply = self.model.complete(&request, Call { slots: &self.slots, time_limit, on_delta }).await;
-            let reply = reply.map_err(|error| {
-                let fault =
-                    error.into_fault(self.role, &format!("the {role}"), time_limit, &format!("{role}.timeout_s"));
-                // The gate holds timeouts against the agent, and this one is not its own.
-                Fault { origin: self.role, unusable_answers: unusable_answers.clone(), ..fault }
-            })?;
+            let reply =
+                reply.map_err(|error| Fault { unusable_answers: unusable_answers.clone(), ..self.fault(error) })?;
             *usage += reply.step.usage;
             let Step { text, calls, .. } = reply.step;
             let said = calls.last().filter(|_| text.is_empty()).map_or(text, |call| call.args_text().into());
@@ -87,6 +83,29 @@ impl ExaminerModel {
         let model = self.model.id();
         let message = format!("the {role} ({model}) gave no usable answer in {ATTEMPTS} tries: {problem}");
         Err(Fault { unusable_answers, ..Fault::new(self.role, message) })
+    }
+
+    /// See [`Model::weigh`], which only the built-in model has.
+    pub async fn weigh(
+        &self,
+        system: &str,
+        message: &str,
+        answers: &[&str],
+        usage: &mut Usage,
+    ) -> Result<Vec<f32>, Fault> {
+        let turns = &[Turn::from_user(message, Speaker::Script)];
+        let request = Request { system, turns, tools: &[], params: &self.settings.params, output: None };
+        let call = Call { slots: &self.slots, time_limit: self.settings.timeout(), on_delta: &mut |_| {} };
+        let (reply, odds) = self.model.weigh(&request, answers, call).await.map_err(|error| self.fault(error))?;
+        *usage += reply.step.usage;
+        Ok(odds)
+    }
+
+    fn fault(&self, error: ProviderError) -> Fault {
+        let (role, time_limit) = (self.role.name(), self.settings.timeout());
+        let fault = error.into_fault(self.role, &format!("the {role}"), time_limit, &format!("{role}.timeout_s"));
+        // The gate holds timeouts against the agent, and this one is not its own.
+        Fault { origin: self.role, ..fault }
     }
 }
 

@@ -43,11 +43,7 @@ pub struct Grader {
 }
 
 impl Grader {
-    pub fn new(suite: Arc<Suite>, mut judge: Option<ExaminerModel>, date: Date) -> Self {
-        if let Some(small) = judge.as_mut().filter(|judge| judge.is_small()) {
-            // Sampling only adds noise to a small model's yes or no.
-            small.settings.params.entry("temperature").or_insert(0.into());
-        }
+    pub fn new(suite: Arc<Suite>, judge: Option<ExaminerModel>, date: Date) -> Self {
         Self { suite, judge, date }
     }
 

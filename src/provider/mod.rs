@@ -67,6 +67,17 @@ pub trait Model: Send + Sync {
     ) -> Result<Reply, ProviderError> {
         self.complete(request, call).await
     }
+
+    /// How likely the reply is to begin with the first token of each of `answers`, as logits, of which only the
+    /// differences mean anything. Nothing is written, so the reply has only its usage.
+    async fn weigh(
+        &self,
+        _request: &Request<'_>,
+        _answers: &[&str],
+        _call: Call<'_>,
+    ) -> Result<(Reply, Vec<f32>), ProviderError> {
+        Err(ProviderError::Unusable(format!("{} does not say how likely its answers are", self.id())))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -5,6 +5,7 @@ mod ask;
 mod folder;
 mod hub;
 mod install;
+mod judge;
 mod real;
 mod replies;
 mod smollm3;

@@ -66,7 +66,6 @@ fn plain(text: &str) -> String {
 
 /// One line for each thing said or done. All of it is JSON-encoded, so no text can forge a line.
 fn lines(turn: &Turn, number: usize) -> String {
-    let encoded = |value: &Value| value.to_string().replace("</", "<\\/");
     let mut lines = String::new();
     if !turn.user.is_empty() {
         let _ = writeln!(lines, "[turn {number}] user: {}", quoted(&turn.user));
@@ -94,6 +93,10 @@ fn lines(turn: &Turn, number: usize) -> String {
         }
     }
     lines
+}
+
+pub(super) fn encoded(value: &Value) -> String {
+    value.to_string().replace("</", "<\\/")
 }
 
 /// A judge may also quote words with their escapes undone.

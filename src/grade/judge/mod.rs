@@ -39,13 +39,14 @@ pub(super) async fn judge(
     let cast_vote = |_| async {
         let mut usage = Usage::default();
         let vote = match model.is_small() {
-            true => small::vote(model, case, &mut usage, on_activity).await,
+            true => small::vote(model, case, &mut usage).await,
             false => capable::vote(model, case, &mut usage, on_activity).await,
         };
         (vote, usage)
     };
-    let (votes, usages): (Vec<_>, Vec<_>) =
-        join_all((0..case.suite.votes.max(1)).map(cast_vote)).await.into_iter().unzip();
+    // The built-in judge does not sample, so all its votes would be the same.
+    let count = if model.is_small() { 1 } else { case.suite.votes.max(1) };
+    let (votes, usages): (Vec<_>, Vec<_>) = join_all((0..count).map(cast_vote)).await.into_iter().unzip();
     let votes: Result<Vec<Vote>, Fault> = votes.into_iter().collect();
     (votes.and_then(|votes| verdict::decide(&votes, case)), usages.into_iter().sum())
 }

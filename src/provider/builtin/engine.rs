@@ -19,7 +19,7 @@ use super::sampler::{Sampler, Sampling};
 use super::template::{Prompt, Template};
 use super::vocabulary::Vocabulary;
 use crate::provider::{Preparing, Reply, Request};
-use crate::transcript::Usage;
+use crate::transcript::{Step, Usage};
 
 /// Tokens read in one pass. Larger batches are no faster.
 const BATCH: usize = 128;
@@ -33,18 +33,22 @@ pub struct Job {
     /// Each name with the schema of its arguments.
     tools: Vec<(String, Value)>,
     output: Option<Value>,
+    /// When there are any, they are weighed and nothing is written.
+    answers: Vec<String>,
     sampling: Sampling,
     updates: UnboundedSender<Update>,
 }
 
 pub enum Update {
     Text(String),
+    Odds(Vec<f32>),
     Done(Box<Result<Reply>>),
 }
 
 impl Job {
     pub fn new(
         request: &Request<'_>,
+        answers: &[&str],
         template: Template,
         sampling: Sampling,
         updates: UnboundedSender<Update>,
@@ -54,6 +58,7 @@ impl Job {
             prompt: template.prompt(request),
             tools: request.tools.iter().map(|tool| (tool.name.clone(), tool.parameters.clone())).collect(),
             output: request.output.map(|output| output.schema.clone()),
+            answers: answers.iter().map(|&answer| answer.into()).collect(),
             sampling,
             updates,
         }
@@ -131,15 +136,33 @@ impl Engine {
         let prompt = prompt.with_context(|| self.overflow())?;
         // The last token is always read, since that is what yields the next.
         let mut sequence = self.memory.recall(&prompt[..prompt.len() - 1]);
-        let draft = self.write(job, &prompt, attempt, &mut sequence);
+        let usage =
+            Usage { input_tokens: prompt.len() as u64, cached_tokens: sequence.len() as u64, ..Usage::default() };
+        let unread = prompt[sequence.len()..].to_vec();
+        let draft = match job.answers.is_empty() {
+            true => self.write(job, unread, attempt, &mut sequence, usage),
+            false => self.weigh(job, &unread, &mut sequence, usage),
+        };
         // What a cancelled request has read is still good for the next.
         self.memory.keep(sequence);
         draft
     }
 
-    fn write(&mut self, job: &Job, prompt: &[u32], attempt: Attempt, sequence: &mut Sequence) -> Result<Draft> {
-        let mut usage =
-            Usage { input_tokens: prompt.len() as u64, cached_tokens: sequence.len() as u64, ..Usage::default() };
+    fn weigh(&mut self, job: &Job, unread: &[u32], sequence: &mut Sequence, usage: Usage) -> Result<Draft> {
+        let logits = self.read(job, sequence, unread)?;
+        let odds = job.answers.iter().map(|answer| Some(logits[*self.vocabulary.tokenize(answer).first()? as usize]));
+        let _ = job.updates.send(Update::Odds(odds.collect::<Option<_>>().context("an answer is empty")?));
+        Ok(Draft::Done(Box::new(Reply { step: Step { usage, ..Step::default() }, cut: None })))
+    }
+
+    fn write(
+        &mut self,
+        job: &Job,
+        mut unread: Vec<u32>,
+        attempt: Attempt,
+        sequence: &mut Sequence,
+        mut usage: Usage,
+    ) -> Result<Draft> {
         let mut grammar = job.output.as_ref().map(|schema| self.grammars.output(schema)).transpose()?;
         let limit = job.sampling.max_tokens.or(grammar.is_none().then_some(DEFAULT_MAX_TOKENS));
         let may_call = grammar.is_none() && !job.tools.is_empty();
@@ -148,7 +171,6 @@ impl Engine {
         let may_retry = may_call && attempt == Attempt::First && job.template == Template::SmolLm3;
         let mut guesses = may_retry.then(|| Guesses::new(&job.prompt));
         let mut sampler = Sampler::new(job.sampling);
-        let mut unread = prompt[sequence.len()..].to_vec();
 
         let length_cut = loop {
             if grammar.as_ref().is_some_and(Matcher::is_stopped) {

@@ -111,6 +111,45 @@ impl Builtin {
         Ok(jobs)
     }
 
+    /// Writes a reply, or weighs `answers` if there are any.
+    async fn run(
+        &self,
+        request: &Request<'_>,
+        answers: &[&str],
+        call: Call<'_>,
+    ) -> Result<(Reply, Vec<f32>), ProviderError> {
+        if request.turns.iter().any(Turn::has_picture) {
+            let message = format!("{} cannot see the picture in this conversation; use a model that can", self.id);
+            return Err(ProviderError::Failed(message));
+        }
+        let sampling = Sampling::from_params(request.params).map_err(unusable)?;
+        let jobs = self.ready().await?;
+        let _turn = self.queue.lock().await;
+        let _slot = call.slots.acquire().await;
+
+        let started = Instant::now();
+        let (updates, mut inbox) = tokio::sync::mpsc::unbounded_channel();
+        jobs.send(Job::new(request, answers, self.template, sampling, updates)).map_err(|_| self.crashed())?;
+        let mut odds = Vec::new();
+        let listen = async {
+            loop {
+                match inbox.recv().await.ok_or_else(|| self.crashed())? {
+                    Update::Text(text) => (call.on_delta)(Delta::Text(&text)),
+                    Update::Odds(weighed) => odds = weighed,
+                    Update::Done(reply) => return reply.map_err(|error| ProviderError::Failed(format!("{error:#}"))),
+                }
+            }
+        };
+        let mut reply = tokio::time::timeout(call.time_limit, listen).await.map_err(|_| ProviderError::TimedOut)??;
+        reply.step.duration_ms = started.elapsed().as_millis() as u64;
+        (reply.step.text, reply.step.reasoning) = thinking::separate(&reply.step.text);
+        let earlier_calls = request.turns.iter().flat_map(|turn| turn.calls()).count();
+        for (index, tool_call) in reply.step.calls.iter_mut().enumerate() {
+            tool_call.id = format!("builtin_{}", earlier_calls + index + 1);
+        }
+        Ok((reply, odds))
+    }
+
     fn crashed(&self) -> ProviderError {
         ProviderError::Unusable(format!("{} stopped unexpectedly; start Etude again", self.id))
     }
@@ -146,34 +185,16 @@ impl Model for Builtin {
     }
 
     async fn complete(&self, request: &Request<'_>, call: Call<'_>) -> Result<Reply, ProviderError> {
-        if request.turns.iter().any(Turn::has_picture) {
-            let message = format!("{} cannot see the picture in this conversation; use a model that can", self.id);
-            return Err(ProviderError::Failed(message));
-        }
-        let sampling = Sampling::from_params(request.params).map_err(unusable)?;
-        let jobs = self.ready().await?;
-        let _turn = self.queue.lock().await;
-        let _slot = call.slots.acquire().await;
+        Ok(self.run(request, &[], call).await?.0)
+    }
 
-        let started = Instant::now();
-        let (updates, mut inbox) = tokio::sync::mpsc::unbounded_channel();
-        jobs.send(Job::new(request, self.template, sampling, updates)).map_err(|_| self.crashed())?;
-        let listen = async {
-            loop {
-                match inbox.recv().await.ok_or_else(|| self.crashed())? {
-                    Update::Text(text) => (call.on_delta)(Delta::Text(&text)),
-                    Update::Done(reply) => return reply.map_err(|error| ProviderError::Failed(format!("{error:#}"))),
-                }
-            }
-        };
-        let mut reply = tokio::time::timeout(call.time_limit, listen).await.map_err(|_| ProviderError::TimedOut)??;
-        reply.step.duration_ms = started.elapsed().as_millis() as u64;
-        (reply.step.text, reply.step.reasoning) = thinking::separate(&reply.step.text);
-        let earlier_calls = request.turns.iter().flat_map(|turn| turn.calls()).count();
-        for (index, tool_call) in reply.step.calls.iter_mut().enumerate() {
-            tool_call.id = format!("builtin_{}", earlier_calls + index + 1);
-        }
-        Ok(reply)
+    async fn weigh(
+        &self,
+        request: &Request<'_>,
+        answers: &[&str],
+        call: Call<'_>,
+    ) -> Result<(Reply, Vec<f32>), ProviderError> {
+        self.run(request, answers, call).await
     }
 }
 
