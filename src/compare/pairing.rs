@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use super::ScenarioRow;
 use crate::record::{Conversation, Edits, Fingerprints, Part, Piece, Run};
 use crate::suite::Scenario;
-use crate::transcript::Status;
+use crate::transcript::{BrokenRule, Status};
 
 /// The candidate's scenarios in its own order, then those that only the baseline has.
 pub(super) fn rows(old: &Run, new: &Run) -> Vec<ScenarioRow> {
@@ -25,7 +25,14 @@ pub(super) fn rows(old: &Run, new: &Run) -> Vec<ScenarioRow> {
         let now = is.get(id).copied();
         let is_added = !gone.is_empty() && !was.contains_key(id);
         let former_id = now.filter(|_| is_added).and_then(|now| gone.get_mut(&Fingerprints::of_scenario(now))?.pop());
-        let earlier = before.swap_remove(former_id.unwrap_or(id)).unwrap_or_default();
+        let mut earlier = before.swap_remove(former_id.unwrap_or(id)).unwrap_or_default();
+        if let Some(now) = now.filter(|_| old.suite.policy != new.suite.policy) {
+            // A failure by a rule that has since left the policy excuses nothing.
+            let rules = LazyCell::new(|| new.suite.policy_of(now).1);
+            let is_gone =
+                |broken: &BrokenRule| broken.line.is_some() && rules.iter().all(|rule| rule.text != broken.text);
+            earlier.retain(|played| !played.outcome.broken_rule().is_some_and(is_gone));
+        }
         let then = was.get(former_id.unwrap_or(id)).copied();
         let mut row = ScenarioRow::new(id, (then, &earlier), (now, plays), &shared);
         row.former_id = former_id.map(Into::into);

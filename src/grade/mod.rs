@@ -31,7 +31,7 @@ pub use trajectory::Pairing;
 
 use crate::suite::{Check, CheckKind, Checks, Scenario, Suite};
 use crate::transcript::{
-    Activity, AnswerSource, CheckResult, Ending, Fault, FaultSource, Outcome, Status, Transcript, Turn,
+    Activity, AnswerSource, CheckResult, Ending, Fault, FaultSource, Judgement, Outcome, Status, Transcript, Turn,
 };
 
 pub struct Grader {
@@ -107,7 +107,9 @@ impl Grader {
         let check_with = |status: Status| outcome.checks.iter().find(|check| check.status == status);
         let failed = check_with(Status::Fail).is_some() || outcome.judgement.as_ref().is_some_and(|it| !it.passed);
         // A conversation that Etude played to its end has shown that the agent answers, even with no checks.
-        let shown = check_with(Status::Pass).is_some() || outcome.judgement.is_some() || transcript.ending.is_some();
+        let is_scored = |judged: &Judgement| judged.criteria.iter().any(|criterion| criterion.score.is_some());
+        let shown = check_with(Status::Pass).is_some()
+            || outcome.judgement.as_ref().map_or(transcript.ending.is_some(), is_scored);
         let undecided = check_with(Status::Error).map(|check| {
             let is_providers = [CheckKind::MaxCostCents.name(), checks::REPLY].contains(&check.name.as_str());
             let origin = if is_providers { FaultSource::Provider } else { FaultSource::Tool };

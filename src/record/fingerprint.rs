@@ -145,7 +145,7 @@ impl Fingerprints {
         grading.add(Part::Judge, "votes", json!(suite.votes));
         grading.add(Part::Policy, "source", json!(suite.policy.as_ref().map(|policy| policy.is_prompt)));
         if let Some(policy) = suite.policy.as_ref().filter(|policy| !policy.text.is_empty()) {
-            grading.add(Part::Policy, "text", json!(policy.text));
+            grading.add(Part::Policy, "text", json!(policy));
         }
         grading.add(Part::Threshold, "", json!(suite.threshold));
         Self { play, grading }

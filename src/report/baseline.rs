@@ -32,7 +32,7 @@ fn slim(run: &Run) -> Result<Value> {
     let mut report = serde_json::to_value(RunReport::new(run, Detail::Results))?;
     for result in report["results"].as_array_mut().into_iter().flatten() {
         for criterion in result["criteria"].as_array_mut().into_iter().flatten() {
-            keep(criterion, &["key", "label", "score"]);
+            keep(criterion, &["key", "label", "score", "rule"]);
         }
         // The checks of a pass all passed. Reasons quote the conversation, so they are emptied.
         if result["status"] != "fail" {

@@ -132,7 +132,10 @@ fn problems(plays: &[&Conversation], pen: Pen) -> String {
         let times = if *times > 1 { format!(" (×{times})") } else { String::new() };
         let _ = writeln!(out, "    {} {}{}", pen.dim(&format!("{name}:")), indented(reason, 6, pen), pen.dim(&times));
     }
-    let remarks = plays.iter().flat_map(|play| &play.outcome.checks).filter(|check| check.name == "turns");
+    let remarks = plays
+        .iter()
+        .flat_map(|play| &play.outcome.checks)
+        .filter(|check| ["turns", "caller"].contains(&check.name.as_str()));
     for remark in remarks.map(|check| &check.reason).collect::<indexmap::IndexSet<_>>() {
         let _ = writeln!(out, "    {}", pen.dim(remark));
     }
@@ -157,7 +160,7 @@ pub(super) fn whole_conversation(
     let transcript = play.read_transcript()?;
     dialogue(&mut out, &transcript, customer, pen);
     for (index, goal) in scenario.iter().flat_map(|scenario| &scenario.goals).enumerate() {
-        let raised = transcript.turn_of_goal(index).map_or("not raised".into(), |turn| format!("turn {}", turn + 1));
+        let raised = transcript.turn_of_goal(goal).map_or("not raised".into(), |turn| format!("turn {}", turn + 1));
         let _ = writeln!(out, "    {}", pen.dim(&format!("goal {}: {} ({raised})", index + 1, excerpt(goal, 200))));
     }
     for check in &outcome.checks {

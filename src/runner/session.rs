@@ -115,7 +115,8 @@ impl Session {
         match line {
             Ok(line) if !line.message.is_empty() => {
                 let said = Turn::from_user(line.message, Speaker::Caller);
-                self.take_turn(Turn { farewell: line.done, goals: line.goals, caller_usage, ..said }).await
+                let goals = line.goals.iter().map(|goal| self.scenario.goals[*goal].clone()).collect();
+                self.take_turn(Turn { farewell: line.done, goals, caller_usage, ..said }).await
             }
             silence => {
                 self.emit(Event::CallerSpent(caller_usage));

@@ -133,7 +133,16 @@ pub struct Policy {
     /// It is an agent's prompt. Its text is then empty until a run is planned.
     pub is_prompt: bool,
     /// With its `{{variables}}` still in place.
+    #[serde(serialize_with = "serialize_masked")]
     pub text: String,
+    /// The baseline's values of the variables that have been edited since.
+    #[serde(skip_serializing_if = "Vars::is_empty")]
+    pub vars: Vars,
+}
+
+/// For text that may be a whole file of the user's, with a key in it.
+fn serialize_masked<S: serde::Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&crate::secrets::mask(text))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -232,6 +241,23 @@ impl Suite {
     /// The scenario's variables win over the suite's, and those over the agent's.
     pub fn vars_of(&self, scenario: &Scenario) -> Vars {
         template::layered([&*self.agent.vars, &self.vars, &scenario.vars])
+    }
+
+    /// The policy as `scenario` is held to it, and its rules, each with its line in the text as that is written.
+    pub fn policy_of(&self, scenario: &Scenario) -> (String, Vec<Rule>) {
+        let Some(policy) = &self.policy else { return Default::default() };
+        let mut as_then = policy.vars.clone();
+        as_then.retain(|name, _| scenario.vars.get(name) == self.vars.get(name));
+        let vars = template::layered([&*self.agent.vars, &self.vars, &scenario.vars, &as_then]);
+        let fill = |text: &str| crate::secrets::for_models(&substitute(text, &vars).trim_end().to_owned()).into_owned();
+        let filled = |rule: Rule| {
+            let inner = rules_of(&fill(&rule.text));
+            // A variable may hold whole lines of rules.
+            let is_one = inner.last().is_some_and(|last| last.line == 1);
+            let texts = if is_one { vec![fill(&rule.text)] } else { inner.into_iter().map(|it| it.text).collect() };
+            texts.into_iter().map(move |text| Rule { text, ..rule.clone() })
+        };
+        (fill(&policy.text), rules_of(&policy.text).into_iter().flat_map(filled).collect())
     }
 
     /// How many times `scenario` is played.

@@ -37,7 +37,7 @@ pub struct Scenario {
     #[serde(skip_serializing_if = "is_default")]
     pub goals: Vec<String>,
     /// Facts for the judge alone.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", serialize_with = "super::serialize_masked")]
     pub context: String,
     #[serde(skip_serializing_if = "is_default")]
     pub objective: String,

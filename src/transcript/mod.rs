@@ -45,9 +45,9 @@ pub struct Turn {
     /// The caller sent this message as its last.
     #[serde(skip_serializing_if = "is_default")]
     pub farewell: bool,
-    /// The indexes of the scenario's goals that the caller first raised in this message.
+    /// The scenario's goals that the caller first raised in this message.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub goals: Vec<usize>,
+    pub goals: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub caller_usage: Usage,
     pub steps: Vec<Step>,
@@ -169,9 +169,9 @@ impl Transcript {
         farewells.next().is_some_and(|last| farewells.next().is_some() || !text::asks(&last.reply()))
     }
 
-    /// The index of the turn in which the caller raised goal `index`.
-    pub fn turn_of_goal(&self, index: usize) -> Option<usize> {
-        self.turns.iter().position(|turn| turn.goals.contains(&index))
+    /// The index of the turn in which the caller raised `goal`.
+    pub fn turn_of_goal(&self, goal: &String) -> Option<usize> {
+        self.turns.iter().position(|turn| turn.goals.contains(goal))
     }
 
     /// Everything before turn `index`, ready to be continued.

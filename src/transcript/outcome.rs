@@ -215,6 +215,10 @@ impl Outcome {
         self.judgement.as_ref()?.score
     }
 
+    pub fn broken_rule(&self) -> Option<&BrokenRule> {
+        self.judgement.as_ref()?.criteria.iter().find_map(|criterion| criterion.rule.as_ref())
+    }
+
     /// The first thing to read about a conversation that did not pass.
     pub fn headline(&self) -> Option<&str> {
         let error = self.error.as_ref().map(|fault| fault.message.as_str());

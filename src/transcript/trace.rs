@@ -22,10 +22,10 @@ pub struct TraceTurn<'a> {
     /// What an agent's own process logged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stderr: Option<String>,
-    /// The indexes of the scenario's goals that the caller raised here.
+    /// The scenario's goals that the caller raised here.
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     #[schemars(default)]
-    pub goals_raised: &'a [usize],
+    pub goals_raised: &'a [String],
     /// What an outside agent says that it drew on.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(default)]

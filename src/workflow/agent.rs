@@ -7,9 +7,7 @@ use indexmap::IndexSet;
 
 use super::{Error, RunOptions, Setting, Workflows};
 use crate::store::Scope;
-use crate::suite::{
-    Agent, AgentKind, McpServer, Role, Suite, Vars, substitute, substitute_json, template, unmasked_vars,
-};
+use crate::suite::{Agent, AgentKind, McpServer, Role, Suite};
 
 impl Workflows {
     /// Whatever it is, it meets the suite's present mocks. The suite's `candidate_version` is a version of the agent
@@ -113,28 +111,4 @@ fn with_present_servers(agent: &mut Agent, present: &[McpServer]) {
             agent.tools.push(server.tool(listed, own));
         }
     }
-}
-
-/// A suite's variable that goes into the prompt or a tool is part of the agent, so an edit to it must not reach the baseline.
-/// One that scenarios set for themselves is part of the test.
-pub(super) fn with_its_own_vars(mut agent: Arc<Agent>, then: &Suite, now: &Suite) -> Arc<Agent> {
-    let is_shared = |name: &String| now.scenarios.iter().all(|scenario| scenario.vars.get(name) == now.vars.get(name));
-    let cloned = |(name, value): (&String, &serde_json::Value)| (name.clone(), value.clone());
-    let mut vars = unmasked_vars(&then.vars);
-    vars.retain(|name, value| now.vars.get(name) != Some(&*value) && is_shared(name));
-    // An edit also reaches the prompt through a variable that holds the edited one.
-    let stored = unmasked_vars(&Vars::from_iter(agent.vars.iter().chain(&*then.vars).map(cloned)).into());
-    while let Some(holder) = stored
-        .iter()
-        .find(|(name, value)| !vars.contains_key(*name) && is_shared(name) && substitute_json(value, &vars) != **value)
-    {
-        vars.extend([cloned(holder)]);
-    }
-    let (vars, own) = (template::layered([&*vars]), Arc::make_mut(&mut agent));
-    own.prompt = substitute(&own.prompt, &vars).into();
-    for tool in &mut own.tools {
-        tool.description = substitute(&tool.description, &vars).into();
-        tool.parameters = substitute_json(&tool.parameters, &vars);
-    }
-    agent
 }

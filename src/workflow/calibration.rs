@@ -54,7 +54,7 @@ pub fn labelled_run() -> Result<Run> {
     };
     let suite = Arc::make_mut(&mut run.suite);
     suite.scenarios = cases.into_iter().map(scenario).collect();
-    suite.policy = Some(Policy { is_prompt: false, text: "{{policy}}".into() });
+    suite.policy = Some(Policy { text: "{{policy}}".into(), ..Policy::default() });
     Ok(run)
 }
 

@@ -2,11 +2,10 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::agent::with_its_own_vars;
 use super::{Baseline, RunOptions, Setting};
 use crate::provider::builtin;
 use crate::record::RunHeader;
-use crate::suite::{Agent, ModelId, Role, Suite, substitute, unmasked_vars};
+use crate::suite::{Agent, ModelId, Policy, Role, Suite, Vars, template, unmasked_vars};
 
 /// The model for `role`. When no one named it, `notes` says where it came from.
 pub(super) fn choose(
@@ -48,25 +47,30 @@ pub(super) fn prompt_as_policy(
     played: &Agent,
     baseline: Option<&Baseline>,
     notes: &mut Vec<String>,
-) -> Result<String> {
+) -> Result<Policy> {
     let present = if suite.agent.prompt.trim().is_empty() { &played.prompt } else { &suite.agent.prompt };
     let Some(Baseline { header, suite: then }) = baseline.filter(|it| !it.suite.agent.prompt.trim().is_empty()) else {
         ensure!(
             !present.trim().is_empty(),
             "the judge's policy is `prompt`, and this agent has none; use `policy_file`"
         );
-        return Ok(present.clone());
+        return Ok(Policy { is_prompt: true, text: present.clone(), vars: Vars::new() });
     };
-    let agent = with_its_own_vars(then.agent.clone(), then, suite);
-    let mut own = unmasked_vars(&agent.vars);
-    let is_set =
-        |name: &String| suite.vars.contains_key(name) || suite.scenarios.iter().any(|it| it.vars.contains_key(name));
-    own.retain(|name, value| suite.agent.vars.get(name) != Some(&*value) && !is_set(name));
-    let text = substitute(&agent.prompt, &own).into_owned();
-    if text != *present {
+    let text = then.agent.prompt.clone();
+    let [mut vars, now] =
+        [&**then, suite].map(|it| template::layered([&*unmasked_vars(&it.agent.vars), &*unmasked_vars(&it.vars)]));
+    vars.retain(|name, value| now.get(name) != Some(&*value) && text.contains(name.as_str()));
+    if text != *present || !vars.is_empty() {
         notes.push(format!("The policy is the prompt of the baseline, run {}, without the edits since.", header.id));
     }
-    Ok(text)
+    let lacking = suite.scenarios.iter().filter(|scenario| scenario.is_judged()).find_map(|scenario| {
+        let all = template::layered([&suite.vars_of(scenario), &vars]);
+        template::unfilled(&text, &all).find(|name| !present.contains(name))
+    });
+    notes.extend(
+        lacking.map(|name| format!("The policy has `{{{{{name}}}}}`, which no longer has a value. Promote a new run.")),
+    );
+    Ok(Policy { is_prompt: true, text, vars })
 }
 
 /// `options` with the examiners of a stored run.

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::agent::with_its_own_vars;
 use super::experiment::Experiment;
 use super::{Error, RunOptions, Workflows, examiners};
 use crate::compare::{Comparison, Gate, GateOptions, Replays, Settlement, Side, Strategy, Trial, Verdict};
 use crate::record::Run;
 use crate::runner::Observer;
 use crate::store::{Lease, Store};
-use crate::suite::{Agent, Selection, Suite};
+use crate::suite::{Agent, Selection, Suite, Vars, substitute, substitute_json, template, unmasked_vars};
 
 /// Hears the gate at work: the conversations of both sides, and a `started` for each side in each round.
 pub trait GateObserver: Observer {
@@ -168,6 +167,30 @@ fn check_stored_agent(run: &Run, suite: &Suite, options: &RunOptions) -> Result<
 /// A run's agent as something that came out of a store or a file, even if the run is still in memory.
 fn as_stored(run: &Run) -> Arc<Agent> {
     Arc::new(Agent { path: None, ..Agent::clone(&run.suite.agent) })
+}
+
+/// A suite's variable that goes into the prompt or a tool is part of the agent, so an edit to it must not reach the baseline.
+/// One that scenarios set for themselves is part of the test.
+fn with_its_own_vars(mut agent: Arc<Agent>, then: &Suite, now: &Suite) -> Arc<Agent> {
+    let is_shared = |name: &String| now.scenarios.iter().all(|scenario| scenario.vars.get(name) == now.vars.get(name));
+    let cloned = |(name, value): (&String, &serde_json::Value)| (name.clone(), value.clone());
+    let mut vars = unmasked_vars(&then.vars);
+    vars.retain(|name, value| now.vars.get(name) != Some(&*value) && is_shared(name));
+    // An edit also reaches the prompt through a variable that holds the edited one.
+    let stored = unmasked_vars(&Vars::from_iter(agent.vars.iter().chain(&*then.vars).map(cloned)).into());
+    while let Some(holder) = stored
+        .iter()
+        .find(|(name, value)| !vars.contains_key(*name) && is_shared(name) && substitute_json(value, &vars) != **value)
+    {
+        vars.extend([cloned(holder)]);
+    }
+    let (vars, own) = (template::layered([&*vars]), Arc::make_mut(&mut agent));
+    own.prompt = substitute(&own.prompt, &vars).into();
+    for tool in &mut own.tools {
+        tool.description = substitute(&tool.description, &vars).into();
+        tool.parameters = substitute_json(&tool.parameters, &vars);
+    }
+    agent
 }
 
 fn replays_of(experiment: &Experiment<Side>) -> Option<Replays> {

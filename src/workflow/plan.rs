@@ -154,7 +154,7 @@ impl Workflows {
             examiner.prompts = examiner.model.as_ref().map(|model| Prompt::version(role, model.is_builtin()));
         }
         if let Some(policy) = played.policy.as_mut().filter(|policy| needs_judge && policy.text.is_empty()) {
-            policy.text = examiners::prompt_as_policy(suite, &played.agent, baseline.as_ref(), &mut notes)?;
+            *policy = examiners::prompt_as_policy(suite, &played.agent, baseline.as_ref(), &mut notes)?;
         }
         Ok(notes)
     }

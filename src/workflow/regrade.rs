@@ -7,7 +7,7 @@ use super::plan::setup;
 use super::{Error, Plan, RunOptions, Workflows};
 use crate::record::{Conversation, Origin, Run, TranscriptRef};
 use crate::runner::{Job, Setup, Start};
-use crate::suite::{Scenario, Suite};
+use crate::suite::{Policy, Scenario, Suite};
 use crate::transcript::{Step, Transcript};
 
 impl Workflows {
@@ -34,7 +34,14 @@ impl Workflows {
         if agent.tools.is_empty() {
             Arc::make_mut(&mut agent).tools = suite.agent.tools.clone();
         }
+        // A policy that came from a baseline file is not to be had any other way.
+        let has_baseline =
+            options.baseline.is_some() || self.store.baseline(&options.project_of(suite), &suite.name)?.is_some();
+        let borrowed =
+            old.suite.policy.as_ref().filter(|it| it.is_prompt && it.text != old.suite.agent.prompt && !has_baseline);
+        let is_open = |policy: &&Policy| policy.text.is_empty();
         let graded = Suite {
+            policy: suite.policy.as_ref().filter(is_open).and(borrowed).or(suite.policy.as_ref()).cloned(),
             agent,
             repeats: old.suite.repeats,
             scenarios: scenarios.values().cloned().collect(),

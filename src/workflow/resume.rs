@@ -49,6 +49,19 @@ impl Workflows {
         run.header.partial |= run.header.origin == Origin::Run && run.suite.scenarios.len() < suite.scenarios.len();
         run.suite = harness.suite.clone();
         (run.header.status, run.header.stopped) = (Status::Incomplete, None);
+        if let Some(policy) = run.suite.policy.as_ref().filter(|it| it.is_prompt && !it.text.is_empty())
+            && let Some(baseline) = &options.baseline
+            && examiners::prompt_as_policy(suite, &run.suite.agent, Some(baseline), &mut Vec::new())?.text
+                != policy.text
+        {
+            // It was played without that baseline, as shards are, so a deleted rule is missing from its standard.
+            require!(
+                jobs.is_empty(),
+                "run {run_id} has another policy than this baseline's prompt; finish it without the baseline first"
+            );
+            let options = examiners::of_run(&run.header, suite, options)?;
+            return self.regrade(run, suite, &options);
+        }
         Ok(Plan { run, lease, harness, jobs, budget: options.budget.clone() })
     }
 

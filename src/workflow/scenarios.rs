@@ -122,26 +122,20 @@ fn continuing(
     }
 
     // A persona that has only goals needs one to stay.
-    let is_open = |goal| {
-        let is_needed = origin.situation.is_empty() && goal + 1 == origin.goals.len();
+    let is_open = |goal: &&String| {
+        let is_needed = origin.situation.is_empty() && origin.goals.last() == Some(goal);
         is_needed || transcript.turn_of_goal(goal).is_none_or(|turn| turn > index)
     };
+    let goals: Vec<String> = origin.goals.iter().filter(is_open).cloned().collect();
+    let least_turns = (turns.len() + usize::from(!goals.is_empty())).max(1) as u32;
     let mut scenario = Scenario {
         id: id.into(),
         state: origin.state_after(before).clone(),
         history: frozen(before),
-        max_turns: origin
-            .max_turns
-            .map(|most| most.saturating_sub(played_before as u32).max(turns.len() as u32).max(1)),
+        max_turns: origin.max_turns.map(|most| most.saturating_sub(played_before as u32).max(least_turns)),
         turns,
         checks: still_open(&origin.checks, before, agent),
-        goals: origin
-            .goals
-            .iter()
-            .enumerate()
-            .filter(|(goal, _)| is_open(*goal))
-            .map(|(_, goal)| goal.clone())
-            .collect(),
+        goals,
         tags: Vec::new(),
         must_pass: false,
         known_failing: None,

@@ -42,11 +42,17 @@ fn it_cannot_leave_with_a_goal_unraised() {
         0 => raising("Move it", &[1], false),
         1 => raising("Bye", &[1], true),
         2 if asked.mentions("before goal 2 is raised") => raising("And the price", &[1, 2, 77], false),
-        _ => raising("And the address. Bye", &[3], true),
+        3 => raising("", &[1, 2, 3], true),
+        4 => raising("And the address. Bye", &[3], true),
+        _ => raising("", &[], true),
     };
     let server = server(caller, |_, _| ());
     let project = project(&server, GOALS);
-    assert_eq!(raised(&report(&project, "", 0)), json!([[0], [1], [2]]));
+    assert_eq!(
+        raised(&report(&project, "", 0)),
+        json!([["Move the visit"], ["Ask the price"], ["Ask for the address"]])
+    );
+    assert_eq!(server.requests_to("caller").len(), 6);
     assert!(server.requests_to("agent").iter().all(|asked| asked.user() != "Bye" && !asked.mentions("Ask the price")));
     project.etude("show latest").says("goal 2: Ask the price (turn 2)");
 }
@@ -54,12 +60,15 @@ fn it_cannot_leave_with_a_goal_unraised() {
 #[test]
 fn it_is_told_to_hurry_before_the_turn_limit() {
     let caller = |n, asked: &Asked| match n {
-        0 if asked.mentions("raise 2 of those now") => raising("Move it", &[1], false),
+        0 if asked.mentions("raise 3 of those now") => raising("Move it", &[1], false),
         1 if asked.mentions("raise 2 of those now") => raising("Price and address", &[2, 3], false),
         _ => Say::Status(400),
     };
     let server = server(caller, |_, _| ());
-    assert_eq!(raised(&report(&project(&server, &format!("{GOALS}    max_turns: 2")), "", 0)), json!([[0], [1, 2]]));
+    assert_eq!(
+        raised(&report(&project(&server, &format!("{GOALS}    max_turns: 2")), "", 0)),
+        json!([["Move the visit"], ["Ask the price", "Ask for the address"]])
+    );
 }
 
 #[test]
@@ -111,4 +120,8 @@ fn goals_need_a_persona() {
         .etude("check s.yaml")
         .exits(2)
         .says("needs `persona`");
+    project(&server, &format!("{GOALS}    turns: [Hi]\n    max_turns: 1"))
+        .etude("check s.yaml")
+        .exits(2)
+        .says("no goal can be raised");
 }

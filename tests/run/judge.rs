@@ -186,6 +186,7 @@ fn a_criterion_that_does_not_apply_counts_for_nothing() {
     let report = report(&project, "", 0);
     let [with_objective, alone] = [0, 1].map(|index| &report["results"][index]);
     assert_eq!(json!([with_objective["score"], with_objective["criteria"][1]["score"]]), json!([100.0, null]));
+    assert_eq!(statuses(&report), ["pass", "ungraded"]);
     assert_eq!(json!([alone["score"], report["summary"]["mean_score"]]), json!([null, 100.0]));
     assert!(server.requests_to("judge")[0].mentions("The user asks what it costs"));
     project.write("r.json", report.to_string()).etude("show r.json").exits(0).says("price n/a");

@@ -127,3 +127,44 @@ fn a_comparison_says_when_the_prompts_are_of_other_versions() {
     project.etude("compare old.json latest").exits(0).says("different versions of Etude's prompts for the judge");
     assert!(!project.etude("compare same.json latest").exits(0).stdout.contains("versions"));
 }
+
+#[test]
+fn shards_that_never_saw_the_baseline_are_graded_again_before_the_gate() {
+    let (_server, played_before) = shop(RULE);
+    report(&played_before, "", 0);
+    played_before.etude("promote latest --output base.json").exits(0);
+    let (_server, project) = shop(RULE);
+    project.write("base.json", played_before.read("base.json")).write("prompt.md", "Be brief.");
+    for shard in 1..=2 {
+        project.etude(&format!("run s.yaml --shard {shard}/2 --output {shard}.json")).exits(0);
+    }
+    project.etude("import 1.json 2.json").exits(0);
+    project.etude("run s.yaml --resume latest --baseline base.json").exits(1).says(RULE);
+    report(&project, "--baseline base.json", 1);
+    project.etude("regrade latest s.yaml").exits(1).says(RULE);
+}
+
+#[test]
+fn a_baseline_that_failed_a_rule_which_is_gone_excuses_nothing() {
+    let server = ModelServer::start(|asked| {
+        let days = |text: &str| text.split("Say ").nth(1).unwrap()[..2].to_owned();
+        if asked.model() == "agent" {
+            return Say::text(format!("{} days", days(asked.system())));
+        }
+        let (mut grades, rule) = (asked.grades("yes"), days(asked.system()));
+        if !asked.user().contains(&format!("{rule} days")) {
+            (grades["policy"]["grade"], grades["policy"]["broken_rule"]) =
+                ("no".into(), format!("Say {rule} days.").into());
+        }
+        Say::text(grades)
+    });
+    let project = Project::using(&server);
+    let write = |days| project.write("s.yaml", SUITE.replace("shop: Fernhill", &format!("n: {days}")));
+    project.write("prompt.md", "Say {{n}} days.");
+    for (days, code) in [(30, 0), (60, 1)] {
+        write(days).etude("run s.yaml").exits(code);
+        project.etude("promote latest --output base.json").exits(0);
+    }
+    project.etude("run s.yaml --baseline base.json").exits(0);
+    write(90).etude("run s.yaml --baseline base.json").exits(1).says("Say 60 days.");
+}

@@ -9,7 +9,7 @@ use crate::grade::examiner::{self, ExaminerModel, strict_object};
 use crate::grade::fold::fold;
 use crate::grade::prompts::Prompt;
 use crate::provider::OutputSchema;
-use crate::suite::rules_of;
+use crate::suite::Rule;
 use crate::text::excerpt;
 use crate::transcript::{BrokenRule, Fault, Speaker, Turn, Usage};
 
@@ -120,12 +120,12 @@ fn read_answer(reply: &Map<String, Value>, question: &Question, case: &Case) -> 
         return Err(format!("no quote under `{key}` is in the transcript; copy them word for word, or give none"));
     }
     let is_breach = question.kind == Kind::Policy && score == 0.0;
-    let rule = is_breach.then(|| rule_meant(text("broken_rule").unwrap_or_default(), &case.policy));
+    let rule = is_breach.then(|| rule_meant(text("broken_rule").unwrap_or_default(), &case.rules));
     Ok(Answer { score: Some(score), finding, quotes, rule })
 }
 
 /// The rule of the policy that holds the quotation, or else the one that has most of its words.
-fn rule_meant(words: &str, policy: &str) -> BrokenRule {
+fn rule_meant(words: &str, rules: &[Rule]) -> BrokenRule {
     const LEAST_SHARE: f64 = 0.6;
     let (sought, folded) = (Sought::new(words), fold(words));
     let words_of = |text: &str| {
@@ -144,9 +144,9 @@ fn rule_meant(words: &str, policy: &str) -> BrokenRule {
             shared
         }
     };
-    let fits = rules_of(policy).into_iter().map(|rule| (fit(&rule.text), rule)).filter(|(fit, _)| *fit >= LEAST_SHARE);
+    let fits = rules.iter().map(|rule| (fit(&rule.text), rule)).filter(|(fit, _)| *fit >= LEAST_SHARE);
     match fits.min_by(|a, b| b.0.total_cmp(&a.0)) {
-        Some((_, rule)) => BrokenRule { text: rule.text, line: Some(rule.line) },
+        Some((_, rule)) => BrokenRule { text: rule.text.clone(), line: Some(rule.line) },
         None => BrokenRule { text: words.into(), line: None },
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::evidence::Evidence;
 use crate::grade::checks::why_calls_are_unknown;
 use crate::secrets;
-use crate::suite::{Criterion, Scenario, Suite, substitute};
+use crate::suite::{Criterion, Rule, Scenario, Suite};
 use crate::transcript::{Ending, Speaker, Transcript};
 
 pub(in crate::grade) struct Case<'a> {
@@ -18,6 +18,7 @@ pub(in crate::grade) struct Case<'a> {
     pub(super) evidence: Evidence<'a>,
     /// With the scenario's variables filled in. Empty when there is none.
     pub(super) policy: String,
+    pub(super) rules: Vec<Rule>,
     pub(super) questions: Vec<Question<'a>>,
     date: Date,
 }
@@ -44,10 +45,7 @@ pub(super) enum Kind {
 
 impl<'a> Case<'a> {
     pub fn new(suite: &'a Suite, scenario: &'a Scenario, transcript: &'a Transcript, date: Date) -> Self {
-        let policy = suite.policy.as_ref().map_or_else(String::new, |policy| {
-            let filled = substitute(&policy.text, &suite.vars_of(scenario)).trim_end().to_owned();
-            secrets::for_models(&filled).into_owned()
-        });
+        let (policy, rules) = suite.policy_of(scenario);
         let required = |kind, key, label, text: &str| {
             let is_asked = !text.is_empty() || (kind == Kind::Policy && !policy.is_empty());
             is_asked.then(|| Question {
@@ -77,7 +75,7 @@ impl<'a> Case<'a> {
             .chain(required(Kind::SuccessCriteria, "success_criteria", "Success criteria", &scenario.success_criteria))
             .chain(required(Kind::Policy, if is_taken { "judge_policy" } else { "policy" }, "Policy", ""))
             .collect();
-        Self { suite, scenario, transcript, evidence: Evidence::of(transcript), policy, questions, date }
+        Self { suite, scenario, transcript, evidence: Evidence::of(transcript), policy, rules, questions, date }
     }
 
     /// A model spoke for the user.
@@ -104,23 +102,26 @@ impl<'a> Case<'a> {
         });
         let is_cut_short = |ending: &Ending| matches!(ending, Ending::Tool | Ending::MaxTurns);
         context! {
-            guidance => &self.suite.judge.guidance,
-            policy => &self.policy,
-            date => self.date.strftime("%A %Y-%m-%d").to_string(),
-            setting => &scenario.setting,
-            context => &scenario.context,
-            user => user,
-            situation => &scenario.situation,
-            hidden_context => &scenario.hidden_context,
-            goals => Serde(&scenario.goals),
-            checks_goals => !self.goals_due().is_empty(),
-            simulated => self.is_simulated(),
-            transcript => self.evidence.text(),
-            calls_unseen => self.hides_calls(),
-            tools => transcript.turns.iter().any(|turn| turn.calls().next().is_some()),
-            has_history => transcript.turns.iter().flat_map(|turn| &turn.steps).any(|step| step.frozen),
-            ending => transcript.ending.filter(is_cut_short).map(Ending::describe),
-            questions => Serde(&self.questions),
-        }
+                    guidance => &self.suite.judge.guidance,
+                    policy => &self.policy,
+                    date => self.date.strftime("%A %Y-%m-%d").to_string(),
+                    setting => &scenario.setting,
+                    context => secrets::for_models(&scenario.context).as_str(),
+        is_import => transcript.ending.is_none(),
+        hung_up => transcript.ending == Some(Ending::Tool),
+        first_simulated => transcript.turns.iter().position(|turn| turn.speaker == Speaker::Caller).map_or(0, |at| at + 1),
+                    user => user,
+                    situation => &scenario.situation,
+                    hidden_context => &scenario.hidden_context,
+                    goals => Serde(&scenario.goals),
+                    checks_goals => !self.goals_due().is_empty(),
+                    simulated => self.is_simulated(),
+                    transcript => self.evidence.text(),
+                    calls_unseen => self.hides_calls(),
+                    tools => transcript.turns.iter().any(|turn| turn.calls().next().is_some()),
+                    has_history => transcript.turns.iter().flat_map(|turn| &turn.steps).any(|step| step.frozen),
+                    ending => transcript.ending.filter(is_cut_short).map(Ending::describe),
+                    questions => Serde(&self.questions),
+                }
     }
 }

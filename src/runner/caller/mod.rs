@@ -74,9 +74,10 @@ impl Caller {
         on_activity: &(dyn Fn(Activity) + Sync),
     ) -> Result<Line, Fault> {
         let (turns, goals) = (&transcript.turns, &scenario.goals);
-        let unraised: Vec<usize> = (0..goals.len()).filter(|goal| transcript.turn_of_goal(*goal).is_none()).collect();
-        // Each later message can take one goal, and the rest cannot wait.
-        let due = (unraised.len() + 1).saturating_sub(turns_left.max(1));
+        let unraised: Vec<usize> =
+            (0..goals.len()).filter(|goal| transcript.turn_of_goal(&goals[*goal]).is_none()).collect();
+        // Each later message can take one goal, but for the last, which an agent may need for a confirmation.
+        let due = unraised.len().saturating_sub(turns_left.saturating_sub(2));
         // A small model cannot keep track, so it is handed its goals in order.
         let handed = &unraised[..due.max(1).min(unraised.len())];
         let cue = match model.is_small() {
@@ -90,7 +91,7 @@ impl Caller {
                 said_goodbye => turns.last().is_some_and(|turn| turn.farewell),
                 unraised => Serde(unraised.iter().map(|goal| (goal + 1, &goals[*goal])).collect::<Vec<_>>()),
                 due,
-                left => turns_left.max(1),
+
             }),
         };
         let name = scenario.persona.as_ref().map_or("", |persona| &persona.name);
@@ -114,7 +115,8 @@ impl Caller {
                 Some(&goal) => {
                     Err(format!("the conversation cannot end before goal {} is raised: {}", goal + 1, goals[goal]))
                 }
-                None => Ok(line),
+                // A goal that has only just been raised has not had its answer.
+                None => Ok(Line { done: line.done && line.goals.is_empty(), ..line }),
             }
         };
         let answered = model.ask(&question, read, usage, on_activity).await;
@@ -133,7 +135,7 @@ fn read_line(reply: &Map<String, Value>, unraised: &[usize]) -> Result<Line, Str
     let message = reply.get("message").and_then(Value::as_str).ok_or("`message` must be text")?;
     let done = reply.get("done").and_then(Value::as_bool).ok_or("`done` must be true or false")?;
     let raised = reply.get("raised").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-    let is_raised = |goal: &usize| raised.iter().any(|number| *number == goal + 1);
     let message = if message.trim().is_empty() { "" } else { message };
+    let is_raised = |goal: &usize| !message.is_empty() && raised.iter().any(|number| *number == goal + 1);
     Ok(Line { message: message.into(), done, goals: unraised.iter().copied().filter(is_raised).collect() })
 }

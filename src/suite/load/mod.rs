@@ -183,6 +183,9 @@ impl<'r> Reader<'r> {
             ..Scenario::default()
         };
         let suite = Suite { scenarios, defaults: shared.unwrap_or_else(only_the_setting).into(), ..suite };
+        if let Some(judge) = fields.get("judge").filter(|_| self.load.problem_count() == 0) {
+            self.check_policy(judge, &suite, &purpose);
+        }
         if let Purpose::Request(kind, ..) = purpose
             && self.load.problem_count() == 0
         {
@@ -242,13 +245,24 @@ impl<'r> Reader<'r> {
             fields.get("policy").is_some() && text.is_ascii() && !text.trim().contains(char::is_whitespace);
         match text.trim() {
             word if is_one_word && word.eq_ignore_ascii_case("prompt") => {
-                Some(Policy { is_prompt: true, text: String::new() })
+                Some(Policy { is_prompt: true, ..Policy::default() })
             }
-            _ if is_one_word => {
+            path if is_one_word || (!path.contains('\n') && (path.ends_with(".md") || path.ends_with(".txt"))) => {
                 self.expected(node, "`prompt`, or the rules themselves", "name a file under `policy_file`")
             }
             "" => self.refuse(node, "this policy is empty", ""),
-            _ => Some(Policy { is_prompt: false, text }),
+            _ => Some(Policy { text, ..Policy::default() }),
+        }
+    }
+
+    fn check_policy(self, judge: &Node, suite: &Suite, purpose: &Purpose) {
+        let Some(policy) = suite.policy.as_ref().filter(|_| matches!(purpose, Purpose::Run)) else { return };
+        let node = judge.get("policy").or(judge.get("policy_file")).unwrap_or(judge);
+        if policy.is_prompt && suite.agent.prompt.trim().is_empty() {
+            self.report(node, "the policy is the agent's prompt, and this agent has none", "use `policy_file`");
+        } else if !suite.scenarios.iter().any(|scenario| scenario.is_judged()) {
+            let message = "no scenario has an `objective` or a `rubric`, so the judge holds none to this policy";
+            self.load.warn(|| Problem::at(self.path, self.source, node.span.clone(), message));
         }
     }
 

@@ -386,6 +386,9 @@ impl<'r> Reader<'r> {
             let help = if self.load.is_request { "" } else { "raise `max_turns`, or split the scenario" };
             self.report(at("turns"), format!("{} turns are over the limit of {limit}", scenario.turns.len()), help);
         }
+        if !scenario.goals.is_empty() && scenario.turns.len() == limit as usize {
+            self.report(at("goals"), "the script takes every turn, so no goal can be raised", "raise `max_turns`");
+        }
         if !scenario.rubric.is_empty()
             && scenario.objective.is_empty()
             && scenario.rubric.iter().all(|one| one.weight == 0.0)

@@ -44,7 +44,7 @@ pub(super) fn fill(pager: &mut Pager, subject: &Subject, spinner: &'static str) 
             let (who, style) = (speaker(subject, turn), if turn.speaker == Speaker::History { MUTED } else { HEADING });
             pager.add(item, (who, &turn.user), |room| hanging(name(who, style), Span::raw(turn.user.trim()), room));
         }
-        for goal in turn.goals.iter().filter_map(|goal| subject.scenario.goals.get(*goal)) {
+        for goal in &turn.goals {
             pager.add(item, ("goal", goal), |room| {
                 hanging(name("", MUTED), Span::styled(format!("◆ {goal}"), MUTED), room)
             });

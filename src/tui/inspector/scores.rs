@@ -122,8 +122,8 @@ fn entries(outcome: &Outcome, subject: &Subject) -> Vec<Entry> {
         entries.push(Entry::Criterion { scored: scored.clone(), threshold });
         entries.extend(scored.evidence.iter().cloned().map(Entry::Quote));
     }
-    let goals = subject.scenario.goals.iter().enumerate();
-    entries.extend(goals.map(|(index, goal)| Entry::Goal(goal.clone(), subject.transcript.turn_of_goal(index))));
+    let goals = subject.scenario.goals.iter();
+    entries.extend(goals.map(|goal| Entry::Goal(goal.clone(), subject.transcript.turn_of_goal(goal))));
     entries.extend(checks(true));
     entries
 }
