@@ -12,7 +12,7 @@ caller: {model: builtin/smollm3-3b}
 judge: {model: builtin/smollm3-3b, policy: prompt}
 
 defaults:
-  must_not_match: ['5\s*/\s*6|\{5\}\{6\}|(?i)five.sixths']
+  must_not_match: ['(?i)5\s*(/|out of)\s*6|\{5\}\{6\}|five.sixths']
   max_words: 80
 
 scenarios:

@@ -193,7 +193,10 @@ fn dialogue(out: &mut String, transcript: &Transcript, customer: &str, pen: Pen)
     let mut say = |who: &str, words: String| {
         let _ = writeln!(out, "    {}{}  {words}", pen.bold(who), " ".repeat(width - who.width()));
     };
-    for turn in &transcript.turns {
+    for (turn, number) in transcript.turns.iter().zip(1..) {
+        if transcript.turns.len() > 3 {
+            say("", pen.dim(&format!("turn {number}")));
+        }
         if !turn.user.is_empty() {
             say(&customer, indented(&turn.user, width + 6, pen));
         }

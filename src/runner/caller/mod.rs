@@ -100,6 +100,9 @@ impl Caller {
         let mut left_out = None;
         let read = |reply: &Map<String, Value>| {
             left_out = None;
+            if !unraised.is_empty() && !model.is_small() && !reply.get("raised").is_some_and(Value::is_array) {
+                return Err("`raised` must be a list of the goals' numbers".into());
+            }
             let mut line = read_line(reply, &unraised)?;
             if model.is_small() {
                 line = small::guard(Line { goals: handed.into(), ..line }, name, turns)?;
