@@ -39,3 +39,4 @@ pub mod home;
 mod replacement;
 
 pub mod text;
+mod watch;

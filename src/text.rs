@@ -190,6 +190,12 @@ pub fn cost(cents: Option<f64>) -> String {
     }
 }
 
+/// About how many tokens a model makes of `text`: one for four bytes of ASCII, and one for any other character.
+pub fn tokens(text: &str) -> u64 {
+    let ascii = text.bytes().filter(u8::is_ascii).count();
+    (ascii.div_ceil(4) + text.chars().count() - ascii) as u64
+}
+
 /// SHA-256 in hex: names content that must be told apart, such as agent versions.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     format!("{:x}", Sha256::digest(bytes))

@@ -2,15 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::lookup::{RUN_HELP, as_file, find_run, runs_in_file, store_and_project};
 use super::output::{self, Output};
 use super::played::Played;
 use super::{Exit, worst};
-use crate::compare::Verdict;
+use crate::compare::{Grid, Verdict};
 use crate::record::Run;
-use crate::report::{Purpose, baseline, wording};
+use crate::report::{Purpose, Subject, baseline, text, wording};
 use crate::store::{Scope, Store};
 use crate::text::printable;
 use crate::{suite, workflow};
@@ -22,6 +22,9 @@ pub struct CompareArgs {
     /// The run to judge, named in the same way
     #[arg(default_value = "latest")]
     new: String,
+    /// With more than two runs, their grid is shown and nothing is judged
+    #[arg(value_name = "MORE")]
+    more: Vec<String>,
     /// The suite that `latest` or `baseline` means [default: that of the other run]
     #[arg(long, value_name = "NAME")]
     suite: Option<String>,
@@ -44,6 +47,9 @@ pub struct PromoteArgs {
 pub fn compare(args: &CompareArgs) -> Result<Exit> {
     args.output.check_spares(&[], as_file(&args.old).into_iter().chain(as_file(&args.new)))?;
     let (store, project) = store_and_project()?;
+    if !args.more.is_empty() {
+        return grid(&store, Scope { project: Some(&project), suite: args.suite.as_deref() }, args);
+    }
     let mut pairs = pairs_of_a_folder(&store, &project, args)?;
     if pairs.is_empty() {
         pairs.push(one_pair(&store, &project, args)?);
@@ -72,6 +78,20 @@ pub fn compare(args: &CompareArgs) -> Result<Exit> {
     args.output.report(&subjects, false)?;
     hints.iter().for_each(|hint| tell!("{}", printable(hint)));
     Ok(worst(subjects.iter().map(|subject| subject.conclusion().exit_code)))
+}
+
+fn grid(store: &Store, scope: Scope<'_>, args: &CompareArgs) -> Result<Exit> {
+    args.output.check_spares(&[], args.more.iter().filter_map(|reference| as_file(reference)))?;
+    let references = [&args.old, &args.new].into_iter().chain(&args.more);
+    let runs: Vec<Run> = references.map(|reference| find_run(store, reference, scope)).collect::<Result<_>>()?;
+    let suite = &runs[0].header.suite;
+    ensure!(
+        runs.iter().all(|run| run.header.suite == *suite),
+        "a grid takes runs of one suite; choose it with --suite"
+    );
+    let grid = Grid::of(&runs.iter().collect::<Vec<_>>());
+    let subjects: Vec<Subject> = runs.iter().map(Subject::from).collect();
+    args.output.report_with(&subjects, |out, pen| Ok(write!(out, "{}", text::grid(suite, &grid, pen))?)).map(|()| 0)
 }
 
 /// After a command that played several suites, `latest` means them all. Otherwise this is empty.

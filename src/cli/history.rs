@@ -1,15 +1,19 @@
 //! `etude runs`, `etude show` and `etude prune`.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 
 use super::Exit;
 use super::lookup::{RUN_HELP, as_file, find_part_of_run, store_and_project};
 use super::output::{self, Output};
+use crate::record::Search;
 use crate::report::text;
 use crate::store::Scope;
 use crate::suite::Selection;
 use crate::text::count;
+use crate::transcript::Status;
 
 #[derive(clap::Args)]
 pub struct RunsArgs {
@@ -36,6 +40,12 @@ pub struct ShowArgs {
     /// Only this scenario's conversations
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     only: Vec<String>,
+    /// Only the conversations that failed or ended in an error
+    #[arg(long)]
+    failed: bool,
+    /// Only the conversations with this phrase in their speech, tool calls, reasons or notes
+    #[arg(long, value_name = "TEXT", value_parser = |text: &str| Search::new(text).ok_or("give some words to look for"))]
+    search: Option<Search>,
     /// In text, leave out the conversations
     #[arg(long)]
     brief: bool,
@@ -59,7 +69,7 @@ pub struct PruneArgs {
 pub fn runs(args: &RunsArgs) -> Result<Exit> {
     let (store, project) = store_and_project()?;
     let scope = Scope { project: (!args.all).then_some(&project), suite: args.suite.as_deref() };
-    let (headers, baselines) = (store.runs(scope, args.limit)?, store.baselines(scope)?);
+    let (headers, baselines) = (store.runs_and_chats(scope, args.limit)?, store.baselines(scope)?);
     let baselines: Vec<&str> = baselines.iter().map(|header| header.id.as_str()).collect();
     if args.format == "json" {
         let listed = headers.iter().map(|header| {
@@ -86,13 +96,30 @@ pub fn show(args: &ShowArgs) -> Result<Exit> {
     args.output.check_spares(&[], as_file(&args.run))?;
     let (store, project) = store_and_project()?;
     let scope = Scope { project: Some(&project), suite: args.suite.as_deref() };
-    let run = find_part_of_run(&store, &args.run, scope, &Selection::of_ids(args.only.clone()))?;
+    let mut run = find_part_of_run(&store, &args.run, scope, &Selection::of_ids(args.only.clone()))?;
     let only = args.only.join(", ");
     ensure!(
         args.only.is_empty() || !run.conversations.is_empty(),
         "run {} has no conversation of {only}",
         run.header.id
     );
+    if args.failed || args.search.is_some() {
+        let (all, mut kept) = (run.conversations.len(), HashSet::new());
+        for played in run
+            .conversations
+            .iter()
+            .filter(|it| !args.failed || matches!(it.outcome.status, Status::Fail | Status::Error))
+        {
+            if args.search.as_ref().map_or(Ok(true), |search| search.finds(played))? {
+                kept.insert(played.key.clone());
+            }
+        }
+        tell!("{} of {} in run {}.", kept.len(), count(all, "conversation"), run.header.id);
+        if kept.is_empty() && args.output.is_text_on_stdout() {
+            return Ok(0);
+        }
+        run.keep_only(|played| kept.contains(&played.key));
+    }
     args.output.runs(&[run], !args.brief)?;
     Ok(0)
 }

@@ -8,12 +8,12 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::{Context, Result, anyhow, bail};
 
 use crate::home::{self, Home};
-use crate::record::Run;
+use crate::record::{Run, names_a_variant};
 use crate::report::file::read_runs;
 use crate::store::{FindError, Scope, Store};
 use crate::suite::{Selection, open_input};
 
-pub const RUN_HELP: &str = "A run's id or the start of it, a JSON report, `latest` or `baseline`";
+pub const RUN_HELP: &str = "A run's name, its id or the start of that, a JSON report, `latest` or `baseline`";
 
 /// The store, and the project that the current folder is in. Outside git a suite's folder is a project of its own,
 /// so there it is the one at or below the current folder that ran last.
@@ -49,7 +49,9 @@ pub fn find_id(store: &Store, reference: &str, scope: Scope<'_>) -> Result<Strin
 /// The report that a RUN argument names, if it names one. It may be a pipe, or `-` for stdin.
 pub fn as_file(reference: &str) -> Option<&Path> {
     let is_there = |path: &&Path| reference == "-" || path.metadata().is_ok_and(|found| !found.is_dir());
-    Some(Path::new(reference)).filter(|_| !matches!(reference, "latest" | "baseline")).filter(is_there)
+    Some(Path::new(reference))
+        .filter(|_| !matches!(reference, "latest" | "baseline") && !names_a_variant(reference))
+        .filter(is_there)
 }
 
 pub fn runs_in_file(path: &Path) -> Result<Vec<Run>> {

@@ -21,6 +21,7 @@ mod played;
 mod progress;
 mod regrade;
 mod run;
+mod saves;
 mod schema;
 mod serve;
 mod suites;

@@ -1,7 +1,10 @@
 //! The options that several commands share, and the flags that messages name.
 
+use anyhow::Result;
+
+use super::{Exit, output};
 use crate::suite::{ModelId, Role};
-use crate::workflow::{Budget, Names, RunOptions, Setting};
+use crate::workflow::{Budget, Names, Plan, RunOptions, Setting, Workflows};
 
 /// The options of every command that may call a judge.
 #[derive(clap::Args)]
@@ -18,14 +21,27 @@ pub struct GradingArgs {
     /// Start the suite's programs and call its URLs without asking
     #[arg(long)]
     trust: bool,
+    /// Print the conversations, requests and cost that this would take, as JSON, and call no model
+    #[arg(long)]
+    pub estimate: bool,
 }
 
 impl GradingArgs {
     pub fn options(&self) -> RunOptions {
         let budget = self.max_cost.map(|dollars| Budget::new(dollars * 100.0, "--max-cost")).unwrap_or_default();
-        RunOptions { jobs: self.jobs.map(Into::into), budget, trust: self.trust, names: FLAGS, ..RunOptions::default() }
-            .with_model(Role::Judge, self.judge_model.clone())
+        RunOptions {
+            jobs: self.jobs.map(Into::into),
+            budget, // An estimate starts nothing that would need trust.
+            trust: self.trust || self.estimate,
+            names: FLAGS,
+            ..RunOptions::default()
+        }
+        .with_model(Role::Judge, self.judge_model.clone())
     }
+}
+
+pub async fn print_estimate<'a>(workflows: &Workflows, plans: impl IntoIterator<Item = &'a Plan>) -> Result<Exit> {
+    output::print(output::json(&workflows.estimate(plans.into_iter().collect()).await?)?.as_bytes()).map(|()| 0)
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {

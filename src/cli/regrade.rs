@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::lookup::{RUN_HELP, as_file, find_run, store_and_project};
-use super::options::GradingArgs;
+use super::options::{GradingArgs, print_estimate};
 use super::output::Output;
 use super::trust;
 use super::{Exit, UNDECIDED, progress, suites};
@@ -44,6 +44,9 @@ pub async fn regrade(args: RegradeArgs) -> Result<Exit> {
     let scope = Scope { project: Some(&project), suite: (args.run == "baseline").then_some(&suite.name) };
     let old = find_run(&workflows.store, &args.run, scope)?;
     let plan = workflows.with_trust(trust::ask, || workflows.regrade(old.clone(), &suite, &args.grading.options()))?;
+    if args.grading.estimate {
+        return print_estimate(&workflows, [&plan]).await;
+    }
     let run = progress::play(&workflows, plan, &progress::interruption()).await?;
     args.output.runs(std::slice::from_ref(&run), false)?;
     if run.conversations.len() < old.conversations.len() {
@@ -61,6 +64,9 @@ pub async fn calibrate(args: CalibrateArgs) -> Result<Exit> {
     let mut plan = workflows.regrade(labelled.clone(), &labelled.suite, &options)?;
     plan.run.header.notes[0] = calibration::NOTE.into();
     args.output.check()?;
+    if args.grading.estimate {
+        return print_estimate(&workflows, [&plan]).await;
+    }
     let run = progress::play(&workflows, plan, &progress::interruption()).await?;
     let summary = &run.header.summary;
     args.output

@@ -4,14 +4,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use tokio_util::sync::CancellationToken;
 
 use super::lookup::{as_file, runs_in_file};
-use super::options::GradingArgs;
+use super::options::{GradingArgs, print_estimate};
 use super::output::Output;
 use super::played::Played;
+use super::saves::Saves;
 use super::{Exit, UNDECIDED, gate, progress, suites, trust, worst};
 use crate::home::Home;
-use crate::record::{Run, Shard};
+use crate::record::{Run, Shard, run_name};
 use crate::report::{Purpose, Subject};
 use crate::store::Store;
 use crate::suite::{Loader, ModelId, Role, Selection, Suite};
@@ -30,6 +32,9 @@ pub struct Args {
     /// Test this agent file, or stored agent version, in place of the suite's own; repeat it to compare several
     #[arg(long, value_name = "FILE")]
     agent: Vec<PathBuf>,
+    /// Give the agent this prompt in place of its own; repeat it to compare several
+    #[arg(long, value_name = "FILE")]
+    prompt: Vec<PathBuf>,
     /// Put the agent on this model; repeat it to compare several
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Vec<ModelId>,
@@ -57,6 +62,15 @@ pub struct Args {
     /// Continue a run that was cut short, and retry its errors
     #[arg(long, value_name = "RUN")]
     resume: Option<String>,
+    /// Name the run; the name then stands for it wherever a RUN is asked for
+    #[arg(long, value_parser = run_name, conflicts_with = "resume")]
+    name: Option<String>,
+    /// Reuse each earlier play that no edit has touched, grade again only what needs it, and play the rest
+    #[arg(long, conflicts_with = "resume")]
+    changed: bool,
+    /// Do as --changed does, now and after every save
+    #[arg(long, conflicts_with_all = ["resume", "estimate"])]
+    watch: bool,
     /// Play part I of N; `etude import` joins the parts' JSON reports
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -74,6 +88,8 @@ impl Args {
             repeats: self.repeats,
             shard: self.shard,
             live_tools: self.live_tools,
+            name: self.name.clone().unwrap_or_default(),
+            only_changed: self.changed || self.watch,
             ..self.grading.options()
         }
         .with_model(Role::Caller, self.caller_model.clone())
@@ -88,10 +104,10 @@ impl Args {
         })
     }
 
-    /// The files of `--agent`, with those that they name. One that does not load is refused later.
+    /// The files of `--prompt` and `--agent`, with those that they name. One that does not load is refused later.
     fn agent_files(&self) -> Vec<PathBuf> {
         let loaded = self.agent.iter().filter_map(|path| Loader::default().agent_alone(path).ok());
-        loaded.flat_map(|alone| alone.files).collect()
+        loaded.flat_map(|alone| alone.files).chain(self.prompt.iter().cloned()).collect()
     }
 
     fn baselines(&self, store: &Store, suites: &[Suite]) -> Result<Baselines> {
@@ -106,6 +122,26 @@ impl Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
+    let (options, cancel) = (args.options(), progress::interruption());
+    if !args.watch {
+        return run_once(&args, options, &cancel).await;
+    }
+    let mut saves = Saves::of(&args.paths)?;
+    loop {
+        // A suite that does not load names no files, so those that it last named stay watched.
+        saves.follow(args.suites().into_iter().flatten().flat_map(|suite| suite.files).chain(args.agent_files()))?;
+        let exit = run_once(&args, options.clone(), &cancel).await.inspect_err(super::tell_error).unwrap_or(UNDECIDED);
+        if cancel.is_cancelled() || options.budget.refusal().is_some() {
+            return Ok(exit);
+        }
+        tell!("Watching for a save; ctrl+c stops.");
+        if cancel.run_until_cancelled(saves.next()).await.is_none() {
+            return Ok(exit);
+        }
+    }
+}
+
+async fn run_once(args: &Args, options: RunOptions, cancel: &CancellationToken) -> Result<Exit> {
     let suites = args.suites()?;
     let agent_files = args.agent_files();
     let inputs = agent_files.iter().map(PathBuf::as_path).chain(args.baseline.as_deref().and_then(as_file));
@@ -118,14 +154,18 @@ pub async fn run(args: Args) -> Result<Exit> {
         models: &args.model,
         baselines: &baselines,
         resume: args.resume.as_deref(),
-        options: args.options(),
+        prompts: &args.prompt,
+        options,
         confirm_fixes: args.confirm_fixes,
         // A report around the error would only repeat it.
         fails_on_only_fault: args.output.is_text_on_stdout(),
     };
     let entries = workflows.with_trust(trust::ask, || workflows.plan_series(&series))?;
-    let cancel = progress::interruption();
-    let outcome = workflows.play_series(&series, entries, &Terminal, &cancel).await?;
+    if args.grading.estimate {
+        args.baseline.iter().for_each(|_| tell!("The gate's replays come on top, if anything gets worse."));
+        return print_estimate(&workflows, entries.iter().map(|entry| &entry.plan)).await;
+    }
+    let outcome = workflows.play_series(&series, entries, &Terminal, cancel).await?;
 
     let load = |(run, against): (Run, Option<Against>)| {
         let against = against.map(|against| match against {
@@ -178,13 +218,16 @@ fn suggest_next_step(run: &Run, is_cut_short: bool, output: &Output) {
     }
     if is_cut_short || run.header.has_work_left() {
         let mut words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect::<Vec<_>>();
-        if let Some(at) = words.iter().position(|word| word == "--resume" || word.starts_with("--resume=")) {
-            words.drain(at..=at + usize::from(words[at] == "--resume"));
+        for flag in ["--resume", "--name"] {
+            if let Some(at) = words.iter().position(|word| word.split('=').next() == Some(flag)) {
+                words.drain(at..=at + usize::from(words[at] == flag));
+            }
         }
+        words.retain(|word| word != "--changed" && word != "--watch");
         let purpose =
             if is_cut_short || run.header.status == Status::Incomplete { "continue it" } else { "retry the errors" };
         tell!("To {purpose}: etude {} --resume {id}", shell_words::join(words));
     } else if run.header.summary.failed > 0 {
-        tell!("To read the conversations: etude show {id}");
+        tell!("To read the failures: etude show {id} --failed");
     }
 }

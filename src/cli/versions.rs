@@ -54,7 +54,7 @@ enum Action {
     },
 }
 
-const VERSION_HELP: &str = "A version or the start of it, `latest` or `baseline`";
+const VERSION_HELP: &str = "A version, the start of it or the name of one of its runs, `latest` or `baseline`";
 
 pub fn versions(args: &Args) -> Result<Exit> {
     let home = Home::from_env()?;
@@ -141,7 +141,7 @@ fn list(store: &Store, scope: Scope<'_>, as_json: bool) -> Result<String> {
     };
     if as_json {
         let listed = versions.iter().enumerate().map(|(at, of)| {
-            json!({"version": of.version, "suite": of.suite, "first_run": of.first_run, "agent": of.agent.label(),
+            json!({"version": of.version, "name": of.name, "suite": of.suite, "first_run": of.first_run, "agent": of.agent.label(),
                 "changed": changed(at), "baseline": is_baseline(of)})
         });
         return output::json(&listed.collect::<Vec<_>>());
@@ -150,11 +150,11 @@ fn list(store: &Store, scope: Scope<'_>, as_json: bool) -> Result<String> {
         tell!("No agent has run here yet. `etude run` keeps each version that it plays.");
         return Ok(String::new());
     }
-    let mut rows = vec![["VERSION", "SINCE", "SUITE", "AGENT", "CHANGED", ""].map(String::from).to_vec()];
+    let mut rows = vec![["VERSION", "SINCE", "SUITE", "AGENT", "CHANGED", "NAME", ""].map(String::from).to_vec()];
     rows.extend(versions.iter().enumerate().map(|(at, of)| {
         let mark = if is_baseline(of) { "baseline" } else { "" };
         let (since, agent) = (wording::moment(of.first_run), excerpt(&of.agent.label(), 40));
-        vec![of.version.clone(), since, excerpt(&of.suite, 24), agent, changed(at), mark.into()]
+        vec![of.version.clone(), since, excerpt(&of.suite, 24), agent, changed(at), excerpt(&of.name, 60), mark.into()]
     }));
     let pen = output::pen_for(&std::io::stdout());
     Ok(pen.table(&rows, |row, _, cell| if row == 0 { pen.dim(cell) } else { pen.plain(cell) }))

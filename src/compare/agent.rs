@@ -99,7 +99,7 @@ fn in_brief(tool: &Tool) -> Value {
 }
 
 /// The values inside `value` by path, such as `flights[0].date`. A list of plain values counts as one.
-pub(super) fn leaves(path: &str, value: &Value, found: &mut Vec<(String, Value)>) {
+pub fn leaves(path: &str, value: &Value, found: &mut Vec<(String, Value)>) {
     match value {
         Value::Object(fields) if !fields.is_empty() => {
             for (name, value) in fields {

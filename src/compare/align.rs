@@ -1,9 +1,10 @@
 //! Two transcripts in rows that can be drawn side by side.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
+use unicode_segmentation::UnicodeSegmentation;
 
 use super::agent::leaves;
 use super::diff::{Differ, Span};
@@ -12,7 +13,7 @@ use crate::transcript::{AnswerSource, ToolCall, Transcript, Turn};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Alignment {
     pub rows: Vec<AlignedRow>,
-    /// The index of the first row that differs.
+    /// The index of the first row in which the agent did something else: a call, or else its words, or else anything.
     pub first_divergence: Option<usize>,
 }
 
@@ -24,6 +25,8 @@ pub struct AlignedRow {
     pub old: Option<Cell>,
     pub new: Option<Cell>,
     pub differs: bool,
+    /// It differs, but most likely says the same.
+    pub is_reworded: bool,
 }
 
 /// A cell with nothing opposite has no changed spans: the whole of it is the difference.
@@ -75,7 +78,12 @@ impl Alignment {
                 rows.extend(pairs.into_iter().map(|pair| AlignedRow::new(differ, turn, pair)));
             }
         }
-        Self { first_divergence: rows.iter().position(|row| row.differs), rows }
+        let first = |wanted: fn(&AlignedRow) -> bool| rows.iter().position(|row| row.differs && wanted(row));
+        let first_divergence = first(AlignedRow::is_another_call)
+            .or_else(|| first(|row| row.is_agents() && !row.is_reworded))
+            .or_else(|| first(AlignedRow::is_agents))
+            .or_else(|| first(|_| true));
+        Self { first_divergence, rows }
     }
 }
 
@@ -83,12 +91,31 @@ impl AlignedRow {
     fn new(differ: Differ, turn: usize, [old, new]: [Option<Item<'_>>; 2]) -> Self {
         let (Some(old), Some(new)) = (old, new) else {
             let alone = |item: Item<'_>| item.cell(Span::whole(&item.text(), false), item);
-            return Self { turn, old: old.map(alone), new: new.map(alone), differs: true };
+            return Self { turn, old: old.map(alone), new: new.map(alone), differs: true, is_reworded: false };
         };
         let (old_text, new_text) = (old.text(), new.text());
         let words = differ.words(&old_text, &new_text);
         let differs = old_text != new_text || old.content() != new.content();
-        Self { turn, old: Some(old.cell(words.old, new)), new: Some(new.cell(words.new, old)), differs }
+        let is_reworded = differs
+            && match old {
+                Item::Call(_) => false,
+                Item::User(_) => has_the_same_facts(&old_text, &new_text),
+                Item::Agent(_) => has_the_same_facts(&old_text, &new_text) && is_mostly_alike(&old_text, &new_text),
+            };
+        Self { turn, old: Some(old.cell(words.old, new)), new: Some(new.cell(words.new, old)), differs, is_reworded }
+    }
+
+    pub fn is_agents(&self) -> bool {
+        !matches!(self.old.as_ref().or(self.new.as_ref()), Some(Cell::User(_)))
+    }
+
+    /// A result that differs is not the agent's doing.
+    fn is_another_call(&self) -> bool {
+        match (&self.old, &self.new) {
+            (Some(Cell::Call(old)), Some(Cell::Call(new))) => old.args.iter().chain(&new.args).any(|arg| arg.changed),
+            (Some(Cell::Call(_)), _) | (_, Some(Cell::Call(_))) => true,
+            _ => false,
+        }
     }
 }
 
@@ -137,6 +164,28 @@ impl<'a> Item<'a> {
             is_error: call.answer.as_ref().is_some_and(|answer| answer.is_error),
         })
     }
+}
+
+fn words(text: &str) -> HashSet<String> {
+    text.unicode_words().map(|word| word.to_lowercase().replace('’', "'")).collect()
+}
+
+/// The same numbers and ids, and a denial in both or in neither.
+fn has_the_same_facts(old: &str, new: &str) -> bool {
+    let [old, new] = [old, new].map(|text| {
+        let mut words = words(text);
+        let denies = words
+            .iter()
+            .any(|word| word.ends_with("n't") || ["no", "not", "never", "cannot", "unable"].contains(&word.as_str()));
+        words.retain(|word| word.contains(|c: char| c.is_numeric()));
+        (words, denies)
+    });
+    old == new
+}
+
+fn is_mostly_alike(old: &str, new: &str) -> bool {
+    let [old, new] = [old, new].map(words);
+    old.intersection(&new).count() * 2 >= old.len().max(new.len())
 }
 
 fn items(turn: &Turn) -> Vec<Item<'_>> {

@@ -7,6 +7,7 @@ mod budget;
 mod diff;
 mod first_gate;
 mod gate;
+mod grid;
 mod notes;
 mod pairing;
 mod row;
@@ -18,18 +19,20 @@ mod weigh;
 
 use std::collections::{HashMap, HashSet};
 
+use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
-pub use agent::{AgentDiff, Setting};
+pub use agent::{AgentDiff, Setting, leaves};
 pub use align::{AlignedRow, Alignment, Argument, CallCell, Cell};
 pub use aspect::{Aspect, AspectChange};
 pub use diff::{Line, LineKind, Span, WordDiff};
 pub use gate::{Gate, GateOptions};
+pub use grid::Grid;
 pub use row::{Change, CriterionChange, Replayed, ScenarioRow, telling_pair};
 pub use settlement::Settlement;
 pub use strategy::{Strategy, Trial};
 
-use crate::record::{Conversation, Latency, Run, Tally};
+use crate::record::{Conversation, Latency, Run, Symptom, Tally};
 use crate::suite::{AgentKind, shown_vars};
 use crate::transcript::{Status, Usage};
 use budget::Budget;
@@ -91,6 +94,8 @@ pub struct Comparison {
     /// Set once the gate has played anything.
     pub replays: Option<Replays>,
     pub notes: Vec<String>,
+    /// How many conversations failed each check, criterion and rule. What got worse comes first.
+    pub failures: Vec<FailureCount>,
     /// Worst first.
     pub scenarios: Vec<ScenarioRow>,
     /// The scenarios that fail with no baseline to excuse them.
@@ -118,9 +123,20 @@ pub struct Comparison {
     left_out: usize,
 }
 
+/// Over the scenarios that both runs decided.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct FailureCount {
+    pub cause: String,
+    /// Conversations that failed it, and all conversations.
+    pub old: [usize; 2],
+    pub new: [usize; 2],
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Contender {
     pub run_id: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
     pub agent: String,
     /// Null for imported conversations.
     pub agent_version: Option<String>,
@@ -191,7 +207,8 @@ impl Comparison {
         let latency = |plays: &[&Conversation]| Latency::of(plays.iter().copied()).map(|latency| latency.median as f64);
         let latency_ms = Delta::new(latency(&before), latency(&after));
 
-        let tables: Vec<_> = scenarios.iter().filter(|row| row.counts()).map(ScenarioRow::table).collect();
+        let tables: Vec<_> =
+            scenarios.iter().filter(|row| row.counts() && !row.is_reused).map(ScenarioRow::table).collect();
         let p_value = stats::drop_p_value(&tables);
         let gain_p_value = stats::drop_p_value(&tables.iter().map(|table| table.swapped()).collect::<Vec<_>>());
         let kinds = weigh::Kinds::of(&scenarios, old, new);
@@ -230,6 +247,7 @@ impl Comparison {
             detectable_drop: stats::detectable_drop(&tables, SUITE_ALPHA),
             replays: None,
             notes: notes::of(old, new, &scenarios),
+            failures: failure_counts([&before, &after]),
             failing_new: scenarios.iter().filter(|row| row.is_failing_newcomer()).map(|row| row.id.clone()).collect(),
             budget: Budget::default(),
             scenarios,
@@ -260,7 +278,36 @@ impl Contender {
     fn of(run: &Run) -> Self {
         let header = &run.header;
         let agent_version = (run.suite.agent.kind != AgentKind::Unknown).then(|| header.agent_version.clone());
-        Self { run_id: header.id.clone(), agent: header.agent.clone(), agent_version }
+        Self { run_id: header.id.clone(), name: header.name.clone(), agent: header.agent.clone(), agent_version }
+    }
+}
+
+fn failure_counts(sides: [&[&Conversation]; 2]) -> Vec<FailureCount> {
+    let mut counts: IndexMap<String, [usize; 2]> = IndexMap::new();
+    for (side, plays) in sides.iter().enumerate().rev() {
+        for played in *plays {
+            let names: IndexSet<String> =
+                played.symptoms().into_iter().filter(Symptom::is_graded).map(|it| it.name).collect();
+            names.into_iter().for_each(|name| counts.entry(name).or_default()[side] += 1);
+        }
+    }
+    let count = |(cause, [old, new]): (String, [usize; 2])| FailureCount {
+        cause,
+        old: [old, sides[0].len()],
+        new: [new, sides[1].len()],
+    };
+    let mut counts: Vec<FailureCount> = counts.into_iter().map(count).collect();
+    counts.sort_by(|a, b| {
+        (a.rise() == 0.0).cmp(&(b.rise() == 0.0)).then(b.rise().total_cmp(&a.rise())).then(b.new.cmp(&a.new))
+    });
+    counts
+}
+
+impl FailureCount {
+    /// In the share of conversations that fail it.
+    pub fn rise(&self) -> f64 {
+        let share = |[failed, all]: [usize; 2]| failed as f64 / all.max(1) as f64;
+        share(self.new) - share(self.old)
     }
 }
 

@@ -52,6 +52,13 @@ pub(super) fn of(old: &Run, new: &Run, rows: &[ScenarioRow]) -> Vec<String> {
     if has_other_prompts(&before.judge, &after.judge) {
         notes.push("The runs were graded with different versions of Etude's prompts for the judge.".into());
     }
+    let reused = ids(&|row| row.is_reused);
+    if !reused.is_empty() {
+        notes.push(format!(
+            "The runs share their plays of {}, which are not counted as evidence.",
+            count(reused.len(), "scenario")
+        ));
+    }
     let undecided = ids(&|row| row.change == Change::Undecided);
     if !undecided.is_empty() {
         notes.push(format!("Left out of the rates, since one side has no verdict: {}.", some_of(&undecided)));

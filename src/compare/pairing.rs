@@ -36,6 +36,13 @@ pub(super) fn rows(old: &Run, new: &Run) -> Vec<ScenarioRow> {
         let then = was.get(former_id.unwrap_or(id)).copied();
         let mut row = ScenarioRow::new(id, (then, &earlier), (now, plays), &shared);
         row.former_id = former_id.map(Into::into);
+        let source =
+            |played: &Conversation, run: &Run| played.played_in.clone().unwrap_or_else(|| run.header.id.clone());
+        let is_in_both = |played: &&Conversation| {
+            earlier.iter().any(|it| it.key == played.key && source(it, old) == source(played, new))
+        };
+        row.is_reused =
+            plays.iter().chain(&earlier).any(|played| played.played_in.is_some()) && plays.iter().any(is_in_both);
         if let Some(now) = now {
             row.suspects.0.retain(|edit| could_explain(edit, now, [&earlier, plays]));
         }

@@ -63,6 +63,9 @@ pub struct ScenarioRow {
     pub replays: Option<Replayed>,
     /// Its turns, persona, checks or rubric differ between the runs.
     pub edited: bool,
+    /// Both runs hold the very same plays of it, which are therefore no evidence about the agents.
+    #[serde(skip)]
+    pub(super) is_reused: bool,
     /// False for `known_failing`.
     pub blocks: bool,
     /// All that differs between its plays in the two runs, besides the agent.
@@ -165,6 +168,7 @@ impl ScenarioRow {
             problem: worst(after).and_then(|played| played.outcome.headline()).map(Into::into),
             replays: None,
             edited,
+            is_reused: false,
             blocks,
             suspects: edits.clone(),
             edits,

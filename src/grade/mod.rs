@@ -48,10 +48,12 @@ impl Grader {
     }
 
     /// The checks read what was `said`, and the judge what it may be `shown`, which lacks the keys that no model gets.
+    /// With a judgement that is `kept`, its scores meet the present threshold and the judge is not asked.
     pub async fn grade(
         &self,
         scenario: &Scenario,
         [said, shown]: [&Transcript; 2],
+        kept: Option<Judgement>,
         on_activity: &(dyn Fn(Activity) + Sync),
     ) -> Outcome {
         if said.live_steps().next().is_none() {
@@ -62,6 +64,9 @@ impl Grader {
         if scenario.is_judged() && checks::broken_reply(&self.suite, said).is_none() {
             on_activity(Activity::Judge);
             let (judged, usage) = match &self.judge {
+                _ if let Some(kept) = kept => {
+                    (Ok(judge::verdict(kept.criteria, self.suite.threshold)), outcome.judge_usage)
+                }
                 Some(model) => {
                     judge::judge(model, &judge::Case::new(&self.suite, scenario, shown, self.date), on_activity).await
                 }

@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::{Map, Value, json};
 
+use super::Conversation;
 use crate::suite::{CheckKind, Examiner, Scenario, Suite};
 
 /// Something that can differ between two plays of one scenario.
@@ -20,6 +21,7 @@ pub enum Part {
     LiveTools,
     Limits,
     Caller,
+    /// This and those after it bear on grading alone.
     Checks,
     Rubric,
     Judge,
@@ -191,6 +193,14 @@ impl Fingerprints {
         self.differences(other, false)
     }
 
+    /// Between the snapshots of two runs. Both name their examiners in full, so there a lacking piece is an edit too.
+    pub fn edits_between_runs(&self, other: &Self) -> Edits {
+        let mut edits = self.differences(other, true);
+        edits.0.retain(|(part, _)| [Part::Caller, Part::Judge, Part::Policy].contains(part));
+        edits.0.extend(self.edits(other).0);
+        edits
+    }
+
     fn differences(&self, other: &Self, lack_counts: bool) -> Edits {
         Edits(
             self.play
@@ -204,14 +214,35 @@ impl Fingerprints {
 impl Edits {
     /// Those of these edits to a suite that bear on one scenario, and the edits to the scenario itself.
     pub fn for_scenario(&self, was: &Scenario, is: &Scenario) -> Self {
-        let runs_a_check =
-            is.all_checks().flat_map(|checks| checks.iter()).any(|it| it.kind() == CheckKind::CheckCommand);
+        let runs_a_check = is.has_check(CheckKind::CheckCommand);
         let mut edits = self.clone();
         edits.0.retain(|(part, _)| part.bears_on(is) && (*part != Part::Checks || runs_a_check));
         if was != is {
             edits.0.extend(Fingerprints::of_scenario(was).differences(&Fingerprints::of_scenario(is), true).0);
         }
         edits
+    }
+
+    /// Leaves out the edits to mocks that `played` never met, and to variables that only its text or checks use.
+    pub fn that_reach(mut self, played: &Conversation, scenario: &Scenario, suite: &Suite) -> Self {
+        let is_used = |name: &String| {
+            let templates = || {
+                json!([suite.agent, suite.policy, scenario.mocks, scenario.vars.values().collect::<Vec<_>>()])
+                    .to_string()
+            };
+            suite.backend.is_some() || suite.agent.is_outside() || templates().contains(name)
+        };
+        self.0.retain(|(_, piece)| match piece {
+            Piece::Tool(tool) => played.tools.contains(tool),
+            Piece::Variable(name) => is_used(name),
+            Piece::Checks(_) | Piece::Other(_) => true,
+        });
+        self
+    }
+
+    /// They can be met by grading again.
+    pub fn leave_the_play(&self) -> bool {
+        self.0.iter().all(|(part, _)| *part >= Part::Checks)
     }
 
     pub fn parts(&self) -> BTreeSet<Part> {

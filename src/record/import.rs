@@ -9,7 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value, json};
 
 use super::objects::Objects;
-use super::{Conversation, ConversationKey, Origin, Run, Spool};
+use super::{Conversation, ConversationKey, Origin, Review, Run, Spool};
 use crate::formats::{early_stop, is_vendors, messages_of, read_messages, stray_calls};
 use crate::suite::{Agent, Scenario, Suite};
 use crate::text::{count, excerpt, mend_surrogates};
@@ -112,6 +112,7 @@ impl Import {
         let transcript = Some(self.spool.keep(&read.transcript)?);
         let play = Conversation {
             label,
+            review: Review { label_imported: label.is_some(), ..Review::default() },
             transcript,
             ..Conversation::new(ConversationKey::default(), read.transcript, outcome, 0)
         };

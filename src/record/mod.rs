@@ -1,8 +1,11 @@
 //! A run as plain data: what was asked for, what came of it, and the totals.
 
+mod causes;
 mod fingerprint;
 mod import;
 mod objects;
+mod review;
+mod search;
 mod shards;
 mod summary;
 mod transcript_ref;
@@ -13,14 +16,17 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use causes::{Cause, Place, Symptom, causes, tool_errors};
 pub use fingerprint::{Edits, Fingerprint, Fingerprints, Part, Piece};
 pub use import::Import;
+pub use review::{CriterionMark, Mark, Review};
+pub use search::{Hit, Search};
 pub use shards::merge_shards;
 pub use summary::{Agreement, Latency, Spend, Summary, Tally, wilson_interval};
 pub use transcript_ref::{Spool, TranscriptRef};
 
 use crate::suite::{ModelId, Role, Selection, Suite};
-use crate::transcript::{Outcome, Status, Transcript, Turn};
+use crate::transcript::{Outcome, Status, Transcript, Turn, is_default};
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -36,6 +42,12 @@ pub struct Run {
 #[serde(default)]
 pub struct RunHeader {
     pub id: String,
+    /// Given by the user, or else to a variant after its file or model. It may stand for the id.
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: String,
+    /// It played something other than the suite's own agent, and so says nothing of how that stands.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_variant: bool,
     pub suite: String,
     /// See [`crate::home::project_of`].
     pub project: String,
@@ -87,6 +99,8 @@ pub enum Origin {
     Recording,
     /// Fresh conversations that the gate played to settle a comparison. Never `latest`.
     Replay,
+    /// Typed in the studio. Never `latest`.
+    Chat,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -118,6 +132,13 @@ pub struct Conversation {
     /// The right verdict, according to an import or a person.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<bool>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub review: Review,
+    /// The run that played it, when this one only reuses it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub played_in: Option<String>,
+    /// The requests that the agent and the caller answered. 0.1.0 did not count them.
+    pub requests: usize,
     pub duration_ms: u64,
     /// The agent's latency in each turn that it played.
     pub latencies_ms: Vec<u64>,
@@ -125,6 +146,8 @@ pub struct Conversation {
     /// The tools that were called, each once.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tools: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tool_errors: Vec<String>,
     /// `None` when it was read from a file that has none, such as a baseline file.
     #[serde(skip)]
     pub transcript: Option<TranscriptRef>,
@@ -137,6 +160,10 @@ impl Conversation {
         Self {
             key,
             label: None,
+            review: Review::default(),
+            played_in: None,
+            requests: transcript.requests(),
+            tool_errors: tool_errors(&transcript),
             duration_ms,
             latencies_ms: played.map(|turn| turn.latency_ms).collect(),
             spend: Spend {
@@ -207,6 +234,16 @@ impl Run {
         self.sum_up();
     }
 
+    /// Makes it a partial run of some conversations.
+    pub fn keep_only(&mut self, is_kept: impl Fn(&Conversation) -> bool) {
+        self.conversations.retain(is_kept);
+        let played: std::collections::HashSet<&String> =
+            self.conversations.iter().map(|it| &it.key.scenario_id).collect();
+        Arc::make_mut(&mut self.suite).scenarios.retain(|scenario| played.contains(&scenario.id));
+        (self.header.planned, self.header.partial) = (self.conversations.len(), true);
+        self.sum_up();
+    }
+
     /// The conversations of each scenario that has any.
     pub fn by_scenario(&self) -> IndexMap<&str, Vec<&Conversation>> {
         let mut groups: IndexMap<&str, Vec<&Conversation>> = IndexMap::new();
@@ -218,6 +255,11 @@ impl Run {
 }
 
 impl RunHeader {
+    /// Its name, or else its id.
+    pub fn title(&self) -> &str {
+        if self.name.is_empty() { &self.id } else { &self.name }
+    }
+
     /// The model that examined it in this role, if one did.
     pub fn examiner(&self, role: Role) -> Option<&ModelId> {
         match role {
@@ -252,6 +294,22 @@ impl RunHeader {
     }
 }
 
+/// Whether this is a prompt's or an agent's file, after which a variant is named, and so no report.
+pub fn names_a_variant(name: &str) -> bool {
+    [".md", ".txt", ".agent.yaml", ".agent.yml"].iter().any(|ending| name.ends_with(ending))
+}
+
+/// A run's name as it is kept.
+pub fn run_name(name: &str) -> Result<String, &'static str> {
+    match name.trim() {
+        "latest" | "baseline" | "-" => Err("that word names a run already"),
+        name if name.chars().count() > 200 || name.contains(char::is_control) => {
+            Err("a name is one line of at most 200 characters")
+        }
+        name => Ok(crate::secrets::mask(name)),
+    }
+}
+
 impl Origin {
     pub fn name(self) -> &'static str {
         match self {
@@ -261,6 +319,7 @@ impl Origin {
             Self::Regrade => "regrade",
             Self::Recording => "recording",
             Self::Replay => "replay",
+            Self::Chat => "chat",
         }
     }
 }

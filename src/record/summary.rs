@@ -156,11 +156,11 @@ impl Summary {
         let tally = Tally::of(all);
         let scenarios: Vec<Tally> = run.by_scenario().into_values().map(Tally::of).collect();
         let decided_scenarios = scenarios.iter().filter(|scenario| scenario.decided() > 0).count();
-        // A regrade's conversations were paid for by the run that played them.
-        let played = if run.header.origin == Origin::Regrade { &[][..] } else { all };
+        // What is regraded or reused was paid for by the run that played it.
+        let played = all.iter().filter(|it| run.header.origin != Origin::Regrade && it.played_in.is_none());
         let usage = Spend {
-            agent: played.iter().map(|conversation| conversation.spend.agent).sum(),
-            caller: played.iter().map(|conversation| conversation.spend.caller).sum(),
+            agent: played.clone().map(|conversation| conversation.spend.agent).sum(),
+            caller: played.map(|conversation| conversation.spend.caller).sum(),
             judge: all.iter().map(|conversation| conversation.spend.judge).sum(),
         };
         let tools: BTreeSet<&String> = all.iter().flat_map(|conversation| &conversation.tools).collect();

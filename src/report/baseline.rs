@@ -7,7 +7,8 @@ use super::json::{Detail, RunReport};
 use crate::record::Run;
 use crate::text::{Notation, inert};
 
-const KEPT: [&str; 11] = [
+const KEPT: [&str; 12] = [
+    "played_in",
     "scenario_id",
     "repeat",
     "status",

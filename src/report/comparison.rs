@@ -11,6 +11,7 @@ use crate::text::{count, excerpt};
 use crate::transcript::Status;
 
 const MOST_ROWS: usize = 100;
+const MOST_FAILURES: usize = 10;
 const MOST_DIFF_LINES: usize = 40;
 
 /// Everything but the verdict.
@@ -46,6 +47,14 @@ pub(super) fn text(versus: Versus<'_>, new: &Run, pen: Pen) -> String {
         .then(|| format!("and {} more; the HTML report lists them", news.len() - shown.len()));
     let dim = |line: String| pen.dim(&line) + "\n";
     rows.extend(more.into_iter().chain(wording::the_rest(comparison)).map(dim));
+    let moved = comparison.failures.iter().filter(|count| count.rise() != 0.0).take(MOST_FAILURES);
+    let moved: Vec<_> = moved.map(|count| vec![excerpt(&count.cause, 70), wording::failure_shift(count)]).collect();
+    let table = pen.table(&moved, |_, _, cell| pen.plain(cell));
+    blocks.push(if moved.is_empty() {
+        table
+    } else {
+        format!("{}\n{table}", pen.bold("Conversations that fail each"))
+    });
     blocks.extend([rows, wording::comparison_notes(comparison).into_iter().map(dim).collect()]);
     blocks.retain(|block| !block.is_empty());
     blocks.join("\n")

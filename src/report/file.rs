@@ -10,7 +10,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 use serde_json::{Map, Value};
 
 use super::json::{FORMAT_VERSION, Facts};
-use crate::record::{Conversation, ConversationKey, Run, Spend, Spool};
+use crate::record::{Conversation, ConversationKey, CriterionMark, Review, Run, Spend, Spool, tool_errors};
 use crate::suite::Suite;
 use crate::transcript::{CheckResult, CriterionScore, Fault, Judgement, Outcome, Status, Transcript};
 
@@ -116,6 +116,13 @@ struct WrittenResult {
     tools_invoked: Vec<String>,
     judge_passed: Option<bool>,
     label: Option<bool>,
+    #[serde(default)]
+    label_imported: bool,
+    #[serde(default)]
+    note: String,
+    #[serde(default)]
+    criterion_marks: Vec<CriterionMark>,
+    played_in: Option<String>,
     transcript: Option<Transcript>,
 }
 
@@ -214,6 +221,14 @@ impl WrittenResult {
                 judge_usage: self.usage.judge,
             },
             label: self.label,
+            review: Review {
+                note: self.note,
+                criterion_marks: self.criterion_marks,
+                label_imported: self.label_imported,
+            },
+            played_in: self.played_in,
+            requests: self.transcript.as_ref().map_or(0, Transcript::requests),
+            tool_errors: self.transcript.as_ref().map(tool_errors).unwrap_or_default(),
             duration_ms: self.duration_ms,
             latencies_ms: self.latencies_ms,
             spend: self.usage,

@@ -9,8 +9,8 @@ use serde::ser::{Error, SerializeSeq};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Purpose, Subject};
-use crate::compare::Comparison;
-use crate::record::{Conversation, Origin, Run, RunHeader, Shard, Spend, Summary};
+use crate::compare::{Comparison, Grid};
+use crate::record::{Cause, Conversation, Origin, Review, Run, RunHeader, Shard, Spend, Summary};
 use crate::suite::{ModelId, Suite};
 use crate::transcript::{CheckResult, CriterionScore, Ending, Fault, Status, TraceTurn, Transcript, trace};
 
@@ -37,13 +37,17 @@ pub struct RunReport<'a> {
     pub reason: Option<String>,
     #[serde(flatten)]
     pub facts: Facts,
-    pub summary: &'a Summary,
+    pub summary: SummaryReport<'a>,
     #[schemars(with = "Vec<ResultReport<'a>>")]
     pub results: Results<'a>,
     /// Against a baseline, when there was one.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub comparison: Option<&'a Comparison>,
+    /// When several variants played the suite.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub grid: Option<&'a Grid>,
     /// How the gate ended the command.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
@@ -53,11 +57,24 @@ pub struct RunReport<'a> {
     pub snapshot: Option<&'a Suite>,
 }
 
+#[derive(Serialize, JsonSchema)]
+pub struct SummaryReport<'a> {
+    #[serde(flatten)]
+    pub totals: &'a Summary,
+    /// The failures and errors by what went wrong, the largest group first.
+    pub causes: Vec<Cause>,
+}
+
 /// The rest of a run's header.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Facts {
     format_version: u32,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    name: String,
+    /// It played something other than the suite's own agent.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    variant: bool,
     origin: Origin,
     #[schemars(with = "String")]
     started_at: Timestamp,
@@ -114,6 +131,13 @@ pub struct ResultReport<'a> {
     /// The right verdict, according to an import or a person.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<bool>,
+    #[serde(flatten)]
+    pub review: &'a Review,
+    /// An earlier run played it.
+    pub reused: bool,
+    /// That run's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub played_in: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub transcript: Option<&'a Transcript>,
@@ -121,7 +145,9 @@ pub struct ResultReport<'a> {
 
 /// One report, an array of them, or a comparison if that is all that was asked for.
 pub fn report(out: &mut dyn Write, subjects: &[Subject<'_>]) -> Result<()> {
+    let grids = super::grid::of(subjects);
     let reports = subjects.iter().map(|subject| RunReport {
+        grid: grids.get(subject.run.header.suite.as_str()),
         comparison: subject.versus.map(|versus| versus.comparison),
         gate: subject.versus.filter(|versus| versus.purpose == Purpose::Gate).map(|_| subject.conclusion()),
         ..RunReport::new(subject.run, Detail::Whole)
@@ -153,6 +179,8 @@ impl<'a> RunReport<'a> {
             reason: run.verdict().1,
             facts: Facts {
                 format_version: FORMAT_VERSION,
+                name: header.name,
+                variant: header.is_variant,
                 origin: header.origin,
                 started_at: header.started_at,
                 duration_ms: header.duration_ms,
@@ -170,9 +198,10 @@ impl<'a> RunReport<'a> {
                 stopped: header.stopped,
                 notes: header.notes,
             },
-            summary: &run.header.summary,
+            summary: SummaryReport { totals: &run.header.summary, causes: run.causes() },
             results: Results { conversations: &run.conversations, detail },
             comparison: None,
+            grid: None,
             gate: None,
             snapshot: (detail != Detail::Public).then_some(&run.suite),
         }
@@ -200,6 +229,9 @@ impl<'a> ResultReport<'a> {
             tools_invoked: &conversation.tools,
             judge_passed: judgement.map(|judgement| judgement.passed),
             label: conversation.label,
+            review: &conversation.review,
+            reused: conversation.played_in.is_some(),
+            played_in: conversation.played_in.as_deref(),
             transcript: transcript.filter(|_| detail == Detail::Whole),
         }
     }
@@ -223,6 +255,8 @@ impl Facts {
         RunHeader {
             id,
             suite,
+            name: self.name,
+            is_variant: self.variant,
             origin: self.origin,
             from_file: true,
             started_at: self.started_at,

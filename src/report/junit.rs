@@ -9,7 +9,7 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::pen::Pen;
 use super::text::whole_conversation;
-use super::{Purpose, Subject, wording};
+use super::{Purpose, Subject, grid, wording};
 use crate::compare::{Change, ScenarioRow};
 use crate::record::{Conversation, Tally};
 use crate::suite::Scenario;
@@ -24,13 +24,21 @@ type Described<'a> = Vec<(&'a Conversation, Option<&'a Scenario>)>;
 
 pub fn report(out: &mut dyn Write, subjects: &[Subject<'_>]) -> Result<()> {
     let mut described = Described::new();
-    let mut report = Report::new("etude");
+    let (mut report, grids) = (Report::new("etude"), grid::of(subjects));
     report.set_time(Duration::from_millis(subjects.iter().map(|subject| subject.run.header.duration_ms).sum()));
     report.add_test_suites(subjects.iter().map(|subject| {
         let header = &subject.run.header;
         let is_shared = subjects.iter().filter(|other| other.run.header.suite == header.suite).count() > 1;
         let agent = if is_shared { format!(" ({} {})", header.agent, header.agent_version) } else { String::new() };
-        suite(subject, &safe(&format!("{}{agent}", header.suite)), &mut described)
+        let mut suite = suite(subject, &safe(&format!("{}{agent}", header.suite)), &mut described);
+        suite.add_properties(
+            grids
+                .get(header.suite.as_str())
+                .map(|grid| ("lead".into(), safe(&grid::lead(grid))))
+                .into_iter()
+                .collect::<Vec<(String, String)>>(),
+        );
+        suite
     }));
     let mut described = described.into_iter();
     for markup in report.to_string()?.split(PLACEHOLDER) {
@@ -50,6 +58,10 @@ fn suite<'a>(subject: &Subject<'a>, name: &str, described: &mut Described<'a>) -
     let facts = wording::participants(&run.header).into_iter().chain([("Run", run.header.id.clone())]);
     suite.add_properties(facts.map(|(label, value)| (label.to_lowercase(), safe(&value))));
 
+    let causes = run.causes().into_iter().take(10).zip(1..);
+    suite.add_properties(
+        causes.map(|(it, n)| (format!("cause {n}"), safe(&format!("{} × {}", it.conversations, it.cause)))),
+    );
     let comparison = subject.versus.filter(|versus| versus.purpose != Purpose::Rival).map(|versus| versus.comparison);
     let rows = comparison.map(|comparison| comparison.rows_by_id()).unwrap_or_default();
     let scenarios = run.suite.scenarios_by_id();

@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use super::{Conclusion, Purpose, Subject, Versus, comparison, wording};
-use crate::compare::{AgentDiff, Change};
-use crate::record::{Run, Tally};
+use super::{Conclusion, Purpose, Subject, Versus, comparison, grid, wording};
+use crate::compare::{AgentDiff, Change, Grid};
+use crate::record::{Cause, Run, Tally};
 use crate::text::{excerpt, printable};
 use crate::transcript::Status;
 
@@ -15,8 +15,10 @@ const MOST_DIFF_LINES: usize = 60;
 
 /// With too much to say, every part is shortened, and then the parts that passed go first.
 pub fn report(subjects: &[Subject<'_>]) -> String {
-    let candidates = wording::candidates(subjects);
-    let overview = table(wording::CANDIDATE_TITLES, candidates, MOST_ROWS);
+    let of_grid = |(suite, grid): (&&str, &Grid)| {
+        format!("**{}**\n\n{}", text(&grid::lead(grid)), cells(&grid::table(suite, grid, MOST_ROWS)))
+    };
+    let overview: String = grid::of(subjects).iter().map(of_grid).collect();
     let mut subjects: Vec<&Subject<'_>> = subjects.iter().collect();
     subjects.sort_by_cached_key(|subject| subject.conclusion().exit_code == 0);
     let with = |rows| overview.clone() + &subjects.iter().map(|subject| part(subject, rows)).collect::<String>();
@@ -31,12 +33,26 @@ pub fn report(subjects: &[Subject<'_>]) -> String {
 
 fn part(subject: &Subject<'_>, most_rows: usize) -> String {
     let (run, conclusion) = (subject.run, subject.conclusion());
-    let mut out = format!("## {} {}: {}\n\n", badge(conclusion.status), text(&run.header.suite), conclusion.word);
+    let mut out = format!(
+        "## {} {}: {}\n\n",
+        badge(conclusion.status),
+        text(format!("{} {}", run.header.suite, run.header.name).trim_end()),
+        conclusion.word
+    );
     let grounds = [Some(wording::outcome_counts(&run.header.summary)), conclusion.reason];
     let _ = writeln!(out, "**{}**\n", text(&grounds.into_iter().flatten().collect::<Vec<_>>().join(" · ")));
     if let Some(Conclusion { word, reason, .. }) = subject.aside() {
         let _ = writeln!(out, "The comparison says **{word}**: {}\n", text(&reason.unwrap_or_default()));
     }
+    let cause = |it: &Cause| [it.conversations.to_string(), it.cause.clone(), wording::about_cause(it)];
+    out += &table(
+        ["Conversations", "Cause", "In"],
+        wording::telling_causes(run).iter().map(cause).collect(),
+        most_rows.min(10),
+    );
+    let remarks =
+        run.conversations.iter().flat_map(|it| wording::remarks(it).map(|remark| [it.key.scenario_id.clone(), remark]));
+    let remarks = table(["Scenario", "Review"], remarks.collect(), most_rows);
     let mut notes = Vec::new();
     if subject.versus.is_none_or(|versus| versus.purpose == Purpose::Rival) {
         out += &results(run, most_rows);
@@ -45,6 +61,7 @@ fn part(subject: &Subject<'_>, most_rows: usize) -> String {
         out += &changes(versus, run, most_rows);
         notes = wording::comparison_notes(versus.comparison);
     }
+    out += &remarks;
     for note in notes.iter().chain(&run.header.notes).take(most_rows) {
         let _ = writeln!(out, "- {}", text(note));
     }
@@ -89,6 +106,12 @@ fn changes(versus: Versus<'_>, new: &Run, most_rows: usize) -> String {
     });
     let mut out = table(["Scenario", "Change", "Passed", "Details"], news.collect(), most_rows);
     out.extend(wording::the_rest(compared).map(|rest| format!("{}\n\n", text(&rest))));
+    let moved = compared.failures.iter().filter(|count| count.rise() != 0.0);
+    out += &table(
+        ["Check or criterion", "Failed"],
+        moved.map(|it| [it.cause.clone(), wording::failure_shift(it)]).collect(),
+        most_rows.min(10),
+    );
     let sides = [("Old", wording::contender(&compared.old)), ("New", wording::contender(&compared.new))];
     let figures = wording::changes(compared).into_iter().chain(sides).map(|(label, value)| [label.into(), value]);
     out += &table(["Figure", "Old → new"], figures.collect(), most_rows);
@@ -114,11 +137,16 @@ fn table<const N: usize>(titles: [&str; N], rows: Vec<[String; N]>, most_rows: u
     if rows.is_empty() || most_rows == 0 {
         return String::new();
     }
-    let line = |cells: [&str; N]| format!("| {} |\n", cells.map(text).join(" | "));
-    let mut out = line(titles) + &"|---".repeat(N) + "|\n";
-    out.extend(rows.iter().take(most_rows).map(|row| line(row.each_ref().map(String::as_str))));
-    out.extend((rows.len() > most_rows).then(|| format!("\nAnd {} more.\n", rows.len() - most_rows)));
-    out + "\n"
+    let shown = [titles.map(String::from)].into_iter().chain(rows.iter().take(most_rows).cloned()).map(Vec::from);
+    let more = (rows.len() > most_rows).then(|| format!("And {} more.\n\n", rows.len() - most_rows));
+    cells(&shown.collect::<Vec<_>>()) + &more.unwrap_or_default()
+}
+
+/// The first row holds the titles.
+fn cells(rows: &[Vec<String>]) -> String {
+    let line =
+        |row: &Vec<String>| format!("| {} |\n", row.iter().map(|cell| text(cell)).collect::<Vec<_>>().join(" | "));
+    line(&rows[0]) + &"|---".repeat(rows[0].len()) + "|\n" + &rows[1..].iter().map(line).collect::<String>() + "\n"
 }
 
 fn badge(status: Status) -> &'static str {

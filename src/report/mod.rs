@@ -4,6 +4,7 @@ pub mod baseline;
 pub mod calibration;
 pub mod comparison;
 pub mod file;
+pub mod grid;
 pub mod html;
 pub mod json;
 pub mod junit;

@@ -7,11 +7,15 @@ use anyhow::Result;
 use unicode_width::UnicodeWidthStr;
 
 use super::pen::{Pen, indented, labelled};
-use super::{Conclusion, Purpose, Subject, comparison, wording};
-use crate::record::{Conversation, Run, RunHeader, Tally};
+use super::{Conclusion, Purpose, Subject, comparison, grid, wording};
+use crate::compare::Grid;
+use crate::record::{Cause, Conversation, Run, RunHeader, Tally};
 use crate::suite::Scenario;
 use crate::text::{duration, excerpt};
 use crate::transcript::{AnswerSource, CriterionScore, Status, ToolCall, Transcript};
+
+const MOST_CAUSES: usize = 10;
+const MOST_GRID_ROWS: usize = 100;
 
 /// With `transcripts`, every conversation is shown whole. Otherwise only what went wrong is spelt out.
 pub fn report(out: &mut dyn io::Write, subjects: &[Subject<'_>], transcripts: bool, pen: Pen) -> Result<()> {
@@ -33,12 +37,44 @@ pub fn report(out: &mut dyn io::Write, subjects: &[Subject<'_>], transcripts: bo
         let aside = subject.aside().map(|aside| verdict(aside, None, pen)).unwrap_or_default();
         write!(out, "{aside}{}", verdict(subject.conclusion(), counts, pen))?;
     }
-    let mut rows: Vec<Vec<String>> = wording::candidates(subjects).into_iter().map(Vec::from).collect();
-    if !rows.is_empty() {
-        rows.insert(0, wording::CANDIDATE_TITLES.map(str::to_uppercase).into());
-        write!(out, "\n{}", pen.table(&rows, |row, _, cell| if row == 0 { pen.dim(cell) } else { pen.plain(cell) }))?;
+    for (suite, grid) in grid::of(subjects) {
+        write!(out, "\n{}", self::grid(suite, &grid, pen))?;
     }
     Ok(())
+}
+
+pub fn grid(suite: &str, grid: &Grid, pen: Pen) -> String {
+    let table = pen.table(&grid::table(suite, grid, MOST_GRID_ROWS), |row, column, cell| {
+        let status = [Status::Pass, Status::Fail, Status::Error]
+            .into_iter()
+            .find(|it| column > 0 && cell.starts_with(it.symbol()));
+        if row == 0 {
+            pen.bold(cell)
+        } else {
+            status.map_or_else(|| pen.plain(cell), |status| pen.status(cell, status))
+        }
+    });
+    format!("{table}{}\n", pen.bold(&grid::lead(grid)))
+}
+
+fn causes(run: &Run, pen: Pen) -> String {
+    let causes = wording::telling_causes(run);
+    let row = |cause: &Cause| {
+        vec![
+            format!("{:>4}", cause.conversations),
+            excerpt(&cause.cause, 70),
+            excerpt(&wording::about_cause(cause), 120),
+        ]
+    };
+    let table =
+        pen.table(&causes.iter().take(MOST_CAUSES).map(row).collect::<Vec<_>>(), |at, column, cell| match column {
+            0 => pen.status(cell, causes[at].status),
+            1 => pen.plain(cell),
+            _ => pen.dim(cell),
+        });
+    let more =
+        causes.len().checked_sub(MOST_CAUSES + 1).map(|more| pen.dim(&format!("      and {} more", more + 1)) + "\n");
+    if causes.is_empty() { table } else { format!("{}\n{table}{}\n", pen.bold("Causes"), more.unwrap_or_default()) }
 }
 
 /// "FAIL  5/6 passed · why", as a line.
@@ -63,6 +99,7 @@ fn run(out: &mut dyn io::Write, run: &Run, transcripts: bool, pen: Pen) -> Resul
         pen.dim(&facts),
         labelled(wording::participants(header), pen)
     )?;
+    write!(out, "{}", causes(run, pen))?;
     let scenarios = run.suite.scenarios_by_id();
     let groups = run.by_scenario();
     let id_width = groups.keys().map(|id| id.width()).max().unwrap_or(0).min(40);
@@ -71,7 +108,14 @@ fn run(out: &mut dyn io::Write, run: &Run, transcripts: bool, pen: Pen) -> Resul
         let figures = [
             (plays.len() > 1).then(|| format!("{}/{}", tally.passed, tally.decided())),
             tally.mean_score().map(|score| format!("score {score:.0}")),
-            plays.iter().map(|play| play.duration_ms).max().filter(|&ms| ms > 0).map(duration),
+            plays.iter().all(|play| play.played_in.is_some()).then(|| "reused".into()),
+            plays
+                .iter()
+                .filter(|play| play.played_in.is_none())
+                .map(|play| play.duration_ms)
+                .max()
+                .filter(|&ms| ms > 0)
+                .map(duration),
             scenarios.get(id).and_then(|scenario| wording::standing(scenario, &tally)),
         ];
         let figures = figures.into_iter().flatten().collect::<Vec<_>>().join(" · ");
@@ -99,6 +143,7 @@ pub fn runs(headers: &[RunHeader], baselines: &[&str], is_playing: impl Fn(&str)
             baselines.contains(&header.id.as_str()).then_some("baseline"),
             (header.origin != Default::default()).then_some(header.origin.name()),
             header.is_partial().then_some("partial"),
+            header.is_variant.then_some("variant"),
         ];
         vec![
             header.id.clone(),
@@ -109,10 +154,11 @@ pub fn runs(headers: &[RunHeader], baselines: &[&str], is_playing: impl Fn(&str)
             summary.mean_score.map(|score| format!("{score:.0}")).unwrap_or_default(),
             excerpt(&header.agent, 40),
             header.agent_version.clone(),
+            excerpt(&header.name, 60),
             marks.into_iter().flatten().collect::<Vec<_>>().join(", "),
         ]
     };
-    let titles = ["RUN", "STARTED", "SUITE", "STATUS", "CONVERSATIONS", "SCORE", "AGENT", "VERSION", ""]
+    let titles = ["RUN", "STARTED", "SUITE", "STATUS", "CONVERSATIONS", "SCORE", "AGENT", "VERSION", "NAME", ""]
         .map(String::from)
         .to_vec();
     let rows: Vec<Vec<String>> = std::iter::once(titles).chain(headers.iter().map(row)).collect();
@@ -138,6 +184,9 @@ fn problems(plays: &[&Conversation], pen: Pen) -> String {
         .filter(|check| ["turns", "caller"].contains(&check.name.as_str()));
     for remark in remarks.map(|check| &check.reason).collect::<indexmap::IndexSet<_>>() {
         let _ = writeln!(out, "    {}", pen.dim(remark));
+    }
+    for remark in plays.iter().flat_map(|play| wording::remarks(play)).take(MOST) {
+        let _ = writeln!(out, "    ✎ {}", indented(&remark, 6, pen));
     }
     if found.len() > MOST {
         let _ = writeln!(out, "    {}", pen.dim(&format!("and {} more", found.len() - MOST)));
@@ -183,6 +232,9 @@ pub(super) fn whole_conversation(
             let title = pen.dim(&format!("answer {number} ({}):", answer.problem));
             let _ = writeln!(out, "      {title}\n        {}", indented(&answer.text, 8, pen));
         }
+    }
+    for mark in wording::marks(play) {
+        let _ = writeln!(out, "    ✎ {}", indented(&mark, 6, pen));
     }
     Ok(out + "\n")
 }

@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::Subject;
-use crate::compare::{Change, Comparison, Contender, CriterionChange, Delta, Replayed, ScenarioRow, Verdict};
-use crate::record::{Conversation, Origin, Run, RunHeader, Summary, Tally};
+use crate::compare::{
+    Change, Comparison, Contender, CriterionChange, Delta, FailureCount, Replayed, ScenarioRow, Verdict,
+};
+use crate::record::{Cause, Conversation, Origin, Run, RunHeader, Summary, Tally};
 use crate::suite::Scenario;
 use crate::text::{cost, count, duration, some_of};
 use crate::transcript::Status;
@@ -40,6 +41,7 @@ pub fn participants(header: &RunHeader) -> Vec<(&'static str, String)> {
         _ => format!("{} (version {})", header.agent, header.agent_version),
     };
     let rows = [
+        ("Name", Some(header.name.clone()).filter(|name| !name.is_empty())),
         ("Agent", Some(agent)),
         ("Caller", header.caller.as_ref().map(ToString::to_string)),
         ("Judge", header.judge.as_ref().map(ToString::to_string)),
@@ -123,7 +125,8 @@ pub fn problems<'a>(plays: &[&'a Conversation]) -> indexmap::IndexMap<(String, &
 /// "run 1a2b · openai/model (version 3c4d)".
 pub fn contender(side: &Contender) -> String {
     let version = side.agent_version.as_ref().map(|version| format!(" (version {version})"));
-    format!("run {} · {}{}", side.run_id, side.agent, version.unwrap_or_default())
+    let name = if side.name.is_empty() { String::new() } else { format!(" ({})", side.name) };
+    format!("run {}{name} · {}{}", side.run_id, side.agent, version.unwrap_or_default())
 }
 
 /// The figures that both runs have, as label and "old → new (change)".
@@ -232,26 +235,37 @@ pub fn the_rest(comparison: &Comparison) -> Option<String> {
     parts.into_iter().flatten().reduce(|first, second| format!("{first} · {second}"))
 }
 
-/// The titles of the cells of [`candidates`].
-pub const CANDIDATE_TITLES: [&str; 7] =
-    ["Agent", "Version", "Conversations", "Score", "Cost", "Median turn", "Comparison"];
+/// "s1, s2 and 4 more · tag refunds": where a cause is found, and what else those conversations share.
+pub fn about_cause(cause: &Cause) -> String {
+    cause.shared.iter().cloned().chain([some_of(&cause.scenario_ids)]).collect::<Vec<_>>().join(" · ")
+}
 
-/// One line for each run, when several agents played one suite.
-pub fn candidates(subjects: &[Subject<'_>]) -> Vec<[String; 7]> {
-    let is_contested =
-        |run: &Run| subjects.iter().filter(|other| other.run.header.suite == run.header.suite).count() > 1;
-    let several_suites = subjects.iter().any(|other| other.run.header.suite != subjects[0].run.header.suite);
-    let line = |subject: &Subject<'_>| {
-        let RunHeader { suite, agent, agent_version, summary, .. } = &subject.run.header;
-        [
-            if several_suites { format!("{suite}: {agent}") } else { agent.clone() },
-            agent_version.clone(),
-            outcome_counts(summary),
-            summary.mean_score.map(|score| format!("{score:.0}")).unwrap_or_default(),
-            cost(summary.total_cost_cents),
-            summary.latency_ms.map(|latency| duration(latency.median)).unwrap_or_default(),
-            subject.versus.map_or("", |versus| versus.comparison.verdict.name()).into(),
-        ]
-    };
-    subjects.iter().filter(|subject| is_contested(subject.run)).map(line).collect()
+/// The causes of a run, unless one conversation's own reason says it all.
+pub fn telling_causes(run: &Run) -> Vec<Cause> {
+    let summary = &run.header.summary;
+    if summary.failed + summary.errored > 1 { run.causes() } else { Vec::new() }
+}
+
+/// "2/50 → 9/50".
+pub fn failure_shift(count: &FailureCount) -> String {
+    format!("{}/{} → {}/{}", count.old[0], count.old[1], count.new[0], count.new[1])
+}
+
+/// "the verdict is marked wrong: it did refund", for each mark that a person has made.
+pub fn marks(played: &Conversation) -> impl Iterator<Item = String> {
+    played.marks().map(|(key, is_right, note)| {
+        let what = key.map_or_else(|| "the verdict".into(), |key| format!("the criterion {key}"));
+        let said = match is_right {
+            Some(is_right) => format!("{what} is marked {}", if is_right { "right" } else { "wrong" }),
+            None if key.is_some() => format!("note on {what}"),
+            None => "note".into(),
+        };
+        if note.is_empty() { said } else { format!("{said}: {note}") }
+    })
+}
+
+/// Those marks that a short report has room for: notes and disagreements.
+pub fn remarks(played: &Conversation) -> impl Iterator<Item = String> {
+    let is_news = played.marks().map(|(_, is_right, note)| is_right == Some(false) || !note.is_empty());
+    marks(played).zip(is_news).filter_map(|(mark, is_news)| is_news.then_some(mark))
 }

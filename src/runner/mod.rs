@@ -14,6 +14,7 @@ mod toolbox;
 mod web;
 
 pub use budget::Budget;
+pub use caller::SharedLines;
 pub use harness::{Harness, Setup};
-pub use schedule::{Batch, Job, Observer, Start};
+pub use schedule::{Batch, Job, Observer, Regrade, Start};
 pub use session::{Listener, Session};

@@ -8,10 +8,11 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::budget::Budget;
+use super::caller::SharedLines;
 use super::harness::Harness;
 use super::session::{Listener, Session};
 use crate::provider::Preparing;
-use crate::record::{Conversation, ConversationKey, Run, RunHeader, TranscriptRef};
+use crate::record::{Conversation, ConversationKey, Run, RunHeader, TranscriptRef, tool_errors};
 use crate::store::{Kept, Recorder, Store};
 use crate::suite::Scenario;
 use crate::transcript::{CheckResult, Ending, Event, Outcome, Status, Transcript, Usage};
@@ -34,11 +35,21 @@ pub struct Job {
 }
 
 pub enum Start {
-    Fresh,
+    /// With the caller's lines that it shares with other variants' plays, if any.
+    Fresh(Option<SharedLines>),
     /// From its stored turns, which may be none.
     Resumed(Kept),
     /// Already played, and only to be graded.
-    Played(Box<Conversation>),
+    Played(Box<Conversation>, Regrade),
+}
+
+/// How much of an earlier grading has to be done again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Regrade {
+    Nothing,
+    /// All but the judge's scores.
+    Checks,
+    Everything,
 }
 
 /// Hears a run as it happens, from many tasks at once. Methods must not block.
@@ -176,20 +187,23 @@ impl Shared {
 async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
     let started = Instant::now();
     let Job { key, scenario, start } = job;
-    let prefix = match start {
-        Start::Fresh | Start::Resumed(Kept { turns: 0, .. }) => Transcript::default(),
-        Start::Resumed(_) => Arc::unwrap_or_clone(shared.recorder.transcript(&key).read()?),
-        Start::Played(old) => return regrade(&shared, &scenario, *old).await,
+    let (prefix, lines) = match start {
+        Start::Fresh(lines) => (Transcript::default(), lines),
+        Start::Resumed(Kept { turns: 0, .. }) => (Transcript::default(), None),
+        Start::Resumed(_) => (Arc::unwrap_or_clone(shared.recorder.transcript(&key).read()?), None),
+        Start::Played(old, what) => return regrade(&shared, &scenario, *old, what).await,
     };
     let earlier_ms: u64 = prefix.turns.iter().map(|turn| turn.latency_ms).sum();
-    let Some(mut played) = play_once(&shared, &key, &scenario, prefix).await? else { return Ok(None) };
+    let Some(mut played) = play_once(&shared, &key, &scenario, prefix, lines).await? else { return Ok(None) };
     if let Some(stray) = played.outcome.error.clone().filter(|it| it.is_stray && played.outcome.status == Status::Error)
     {
         tracing::info!("scenario {} is played again: {stray}", key.scenario_id);
         let wasted = played.spend.total();
         shared.budget.spend(played.outcome.judge_usage);
         shared.recorder.forget_turns(&key).await?;
-        let Some(again) = play_once(&shared, &key, &scenario, Transcript::default()).await? else { return Ok(None) };
+        let Some(again) = play_once(&shared, &key, &scenario, Transcript::default(), None).await? else {
+            return Ok(None);
+        };
         played = again;
         // The caller caused that cost, and it must not make the agent look dearer.
         played.spend.caller += wasted;
@@ -208,12 +222,13 @@ async fn play_once(
     key: &ConversationKey,
     scenario: &Arc<Scenario>,
     prefix: Transcript,
+    lines: Option<SharedLines>,
 ) -> Result<Option<Conversation>> {
     let mut stored = prefix.turns.len();
     let opening =
         Session::open(shared.harness.clone(), scenario.clone(), prefix, listener(shared.clone(), key.clone()));
     let mut session = match opening.await {
-        Ok(session) => session,
+        Ok(session) => session.sharing(lines),
         Err(fault) => return Ok(Some(Conversation::new(key.clone(), Transcript::default(), fault.into(), 0))),
     };
     let mut played = Ok(());
@@ -242,25 +257,37 @@ fn listener(shared: Arc<Shared>, key: ConversationKey) -> Listener {
     Box::new(move |event| shared.hear(&key, event))
 }
 
-async fn regrade(shared: &Shared, scenario: &Scenario, old: Conversation) -> Result<Option<Conversation>> {
+async fn regrade(
+    shared: &Shared,
+    scenario: &Scenario,
+    old: Conversation,
+    what: Regrade,
+) -> Result<Option<Conversation>> {
     let transcript = old.read_transcript()?;
     // What the old judge used is not spent again.
     let as_it_was = || Outcome { judge_usage: Usage::default(), ..old.outcome.clone() };
     let on_activity = |activity| shared.hear(&old.key, &Event::Activity(activity));
     let outcome = match transcript.ending {
+        _ if what == Regrade::Nothing => as_it_was(),
         None if transcript.turns.is_empty() => as_it_was(),
         Some(Ending::Error) => match old.outcome.error.clone() {
             Some(fault) => shared.harness.grader.grade_interrupted(scenario, &transcript, fault).await,
             None => as_it_was(),
         },
-        _ => shared.harness.grader.grade(scenario, [&transcript; 2], &on_activity).await,
+        _ => {
+            let kept = old.outcome.judgement.clone().filter(|_| what == Regrade::Checks);
+            shared.harness.grader.grade(scenario, [&transcript; 2], kept, &on_activity).await
+        }
     };
     // Nothing in the suite spoke of this conversation.
-    let unexamined = outcome.status == Status::Pass
+    let unexamined = old.played_in.is_none()
+        && outcome.status == Status::Pass
         && outcome.judgement.is_none()
         && outcome.checks.iter().all(|check| check.status == Status::Ungraded);
     let outcome = if unexamined { Outcome::default() } else { outcome };
-    let mut conversation = Conversation { outcome, transcript: Some(TranscriptRef::Held(transcript)), ..old };
+    let tool_errors = tool_errors(&transcript);
+    let mut conversation =
+        Conversation { outcome, tool_errors, transcript: Some(TranscriptRef::Held(transcript)), ..old };
     conversation.spend.judge = conversation.outcome.judge_usage;
     finish(shared, conversation).await
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::agent::AgentUnderTest;
-use super::caller::{Caller, Moment};
+use super::caller::{Caller, Moment, SharedLines};
 use super::harness::Harness;
 use super::sandbox::Sandbox;
 use crate::grade::leaves_user_waiting;
@@ -27,6 +27,7 @@ pub struct Session {
     sandbox: Sandbox,
     /// Made when it first has to speak.
     caller: Option<Caller>,
+    shared_lines: Option<SharedLines>,
     /// As it is shown and stored, with secrets masked.
     transcript: Transcript,
     /// As it happened, for the agent and for grading. It is kept only once it differs.
@@ -54,12 +55,17 @@ impl Session {
             agent,
             sandbox,
             caller: None,
+            shared_lines: None,
             transcript: Transcript::default(),
             unmasked: None,
             listener,
         };
         session.emit(Event::Opened(transcript));
         Ok(session)
+    }
+
+    pub(super) fn sharing(self, shared_lines: Option<SharedLines>) -> Self {
+        Self { shared_lines, ..self }
     }
 
     pub fn transcript(&self) -> &Transcript {
@@ -106,6 +112,7 @@ impl Session {
                     scenario: &self.scenario,
                     transcript: &self.for_examiners(),
                     turns_left: self.turns_left(),
+                    shared_lines: self.shared_lines.as_ref(),
                 };
                 caller.next_line(model, moment, &mut caller_usage, &on_activity).await
             }
@@ -128,7 +135,7 @@ impl Session {
 
     pub async fn grade(&self) -> Outcome {
         let on_activity = |activity| (self.listener)(&Event::Activity(activity));
-        self.harness.grader.grade(&self.scenario, [self.as_said(), &self.for_examiners()], &on_activity).await
+        self.harness.grader.grade(&self.scenario, [self.as_said(), &self.for_examiners()], None, &on_activity).await
     }
 
     pub async fn grade_interrupted(&self, fault: Fault) -> Outcome {

@@ -10,9 +10,14 @@ use super::error::Attempt;
 use super::{Scope, Store, blobs};
 use crate::suite::Agent;
 
+/// How far back a version's name is looked for.
+const NAMED_RUNS: u32 = 1000;
+
 #[derive(Clone, Debug)]
 pub struct AgentVersion {
     pub version: String,
+    /// That of its latest run that has one.
+    pub name: String,
     pub suite: String,
     pub first_run: Timestamp,
     pub agent: Arc<Agent>,
@@ -21,12 +26,18 @@ pub struct AgentVersion {
 impl Store {
     /// The newest first.
     pub fn agent_versions(&self, scope: Scope<'_>) -> Result<Vec<AgentVersion>> {
-        self.agents_starting_with("", scope)
+        let (mut versions, runs) = (self.agents_starting_with("", scope)?, self.runs(scope, NAMED_RUNS)?);
+        for of in &mut versions {
+            let named = runs.iter().find(|run| run.agent_version == of.version && !run.name.is_empty());
+            of.name = named.map(|run| run.name.clone()).unwrap_or_default();
+        }
+        Ok(versions)
     }
 
-    /// The agent whose version is `prefix` or starts with it.
+    /// The agent of the run with this name, or else the one whose version starts with it.
     pub fn agent_version(&self, prefix: &str, scope: Scope<'_>) -> Result<AgentVersion> {
-        let mut found = self.agents_starting_with(prefix, scope)?;
+        let named = self.named(prefix, scope)?.map(|run| run.agent_version);
+        let mut found = self.agents_starting_with(named.as_deref().unwrap_or(prefix), scope)?;
         match found.pop() {
             Some(one) if !prefix.is_empty() && found.iter().all(|other| other.version == one.version) => Ok(one),
             Some(_) => bail!("`{prefix}` could be several agent versions; give more of it"),
@@ -51,7 +62,7 @@ impl Store {
             let versions = query.query_and_then(values, |row| {
                 let first_run = Timestamp::from_millisecond(row.get(3)?).unwrap_or_default();
                 let agent = serde_json::from_str(&blobs::get(db, row.get(0)?)?)?;
-                Ok(AgentVersion { agent, version: row.get(1)?, suite: row.get(2)?, first_run })
+                Ok(AgentVersion { agent, name: String::new(), version: row.get(1)?, suite: row.get(2)?, first_run })
             })?;
             versions.collect()
         })

@@ -8,7 +8,7 @@ use super::Store;
 use super::compress::decode;
 use super::error::Attempt;
 use super::read::seq_of;
-use crate::record::{RunHeader, Tally};
+use crate::record::{RunHeader, Tally, names_a_variant};
 use crate::transcript::Status;
 
 const LISTED: &str = "header, seq, id, project, suite, started_ms";
@@ -41,19 +41,38 @@ impl Scope<'_> {
 }
 
 impl Store {
-    /// The latest runs first, without the gate's replays.
+    /// The latest runs first, without chats and the plays of experiments.
     pub fn runs(&self, scope: Scope<'_>, limit: u32) -> Result<Vec<RunHeader>> {
+        self.runs_but("'replay', 'chat'", scope, limit)
+    }
+
+    pub fn runs_and_chats(&self, scope: Scope<'_>, limit: u32) -> Result<Vec<RunHeader>> {
+        self.runs_but("'replay'", scope, limit)
+    }
+
+    /// The latest run with this name. A variant's may be given without its file's ending.
+    pub fn named(&self, name: &str, scope: Scope<'_>) -> Result<Option<RunHeader>> {
+        let mut named = self.runs_but("'replay', 'api'", scope, u32::MAX)?;
+        named.retain(|header| !header.name.is_empty());
+        let is_its_file = |header: &RunHeader| {
+            header.name.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')) && names_a_variant(&header.name)
+        };
+        let found = named.iter().position(|header| header.name == name).or_else(|| named.iter().position(is_its_file));
+        Ok(found.map(|at| named.swap_remove(at)))
+    }
+
+    fn runs_but(&self, origins: &str, scope: Scope<'_>, limit: u32) -> Result<Vec<RunHeader>> {
         self.read(|db| {
             let condition = scope.condition();
             let query = format!(
-                "SELECT {LISTED} FROM runs WHERE {condition} AND origin != 'replay' ORDER BY seq DESC LIMIT :limit"
+                "SELECT {LISTED} FROM runs WHERE {condition} AND origin NOT IN ({origins}) ORDER BY seq DESC LIMIT :limit"
             );
             let values = named_params! {":project": scope.project, ":suite": scope.suite, ":limit": limit};
             db.prepare_cached(&query)?.query_and_then(values, |row| listed(db, row))?.collect()
         })
     }
 
-    /// The id behind `latest`, `baseline`, an id or a unique prefix.
+    /// The id behind `latest`, `baseline`, an id, a name or a unique prefix of an id.
     pub fn find(&self, reference: &str, scope: Scope<'_>) -> Result<String, FindError> {
         let of_suite = scope.suite.map_or_else(|| "this project".into(), |suite| format!("suite `{suite}`"));
         let found = match reference {
@@ -66,7 +85,8 @@ impl Store {
                     return Err(FindError::SeveralBaselines(several.iter().map(|it| it.suite.clone()).collect()));
                 }
             },
-            prefix => self.find_by_prefix(prefix),
+            id if self.has_run(id)? => Ok(id.into()),
+            name => self.named(name, scope)?.map_or_else(|| self.find_by_prefix(name), |header| Ok(header.id)),
         };
         Ok(found?)
     }

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::compress::decode;
+use super::compress::{decode, decompress};
 use super::error::Attempt;
 use super::lease::ReadLease;
-use super::{Store, blobs, snapshot, turns};
-use crate::record::{Conversation, ConversationKey, Run, RunHeader, TranscriptRef};
+use super::{Scope, Store, blobs, snapshot, turns};
+use crate::record::{Conversation, ConversationKey, Origin, Run, RunHeader, TranscriptRef};
 use crate::suite::{Selection, Suite};
 use crate::transcript::Transcript;
 
@@ -61,18 +61,20 @@ impl Store {
         Ok(run)
     }
 
-    /// The runs that hold each scenario's most recent result, with those results only. One that cannot be read is
-    /// left out.
+    /// The runs that hold each scenario's most recent result by the suite's own agent, with those results only. One that
+    /// cannot be read is left out.
     pub fn latest_results(&self, project: &str, suite: &str) -> Result<Vec<Run>> {
         const QUERY: &str = "SELECT runs.id, latest.scenario_id FROM runs JOIN (
-                SELECT scenario_id, max(run) AS run FROM conversations WHERE run IN (
-                    SELECT seq FROM runs WHERE project = ? AND suite = ? AND origin NOT IN ('replay', 'api')
-                    ORDER BY seq DESC LIMIT 200)
-                GROUP BY scenario_id) AS latest ON latest.run = runs.seq";
+            SELECT scenario_id, max(run) AS run FROM conversations WHERE run IN (
+                SELECT seq FROM runs WHERE id IN (SELECT value FROM json_each(?)))
+            GROUP BY scenario_id) AS latest ON latest.run = runs.seq";
+        let recent = self.runs(Scope { project: Some(project), suite: Some(suite) }, 200)?;
+        let own = recent.iter().filter(|header| !header.is_variant && header.origin != Origin::Api);
+        let own = serde_json::Value::from_iter(own.map(|header| header.id.as_str())).to_string();
         let mut scenarios: HashMap<String, HashSet<String>> = HashMap::new();
         self.read(|db| {
             let mut query = db.prepare_cached(QUERY)?;
-            let mut rows = query.query([project, suite])?;
+            let mut rows = query.query([&own])?;
             while let Some(row) = rows.next()? {
                 scenarios.entry(row.get(0)?).or_default().insert(row.get(1)?);
             }
@@ -84,6 +86,29 @@ impl Store {
             Some(run)
         });
         Ok(narrowed.collect())
+    }
+
+    /// The conversations of a run that have `word`, in any case, outside their long results. It parses nothing, so it is
+    /// quick, and may be wrong either way.
+    pub fn likely_to_have(
+        &self,
+        run_id: &str,
+        word: &str,
+        is_called_off: impl Fn() -> bool,
+    ) -> Result<HashSet<ConversationKey>> {
+        const QUERY: &str =
+            "SELECT scenario_id, repeat, data FROM conversations JOIN blobs ON id = transcript WHERE run = ?";
+        let word = regex::bytes::RegexBuilder::new(&regex::escape(word)).case_insensitive(true).build()?;
+        self.read_run(run_id, |db, seq| {
+            let (mut query, mut found) = (db.prepare(QUERY)?, HashSet::new());
+            let mut rows = query.query([seq])?;
+            while let Some(row) = rows.next()?.filter(|_| !is_called_off()) {
+                if word.is_match(&decompress(&row.get::<_, Vec<u8>>(2)?)?) {
+                    found.insert(ConversationKey { scenario_id: row.get(0)?, repeat: row.get(1)? });
+                }
+            }
+            Ok(found)
+        })
     }
 
     /// As far as it has been played, which may be not at all.
@@ -125,6 +150,6 @@ pub(super) fn transcript_of(db: &Connection, seq: i64, key: &ConversationKey) ->
     Ok(json.map(|json| serde_json::from_str(&json)).transpose()?.unwrap_or_default())
 }
 
-fn header_of(db: &Connection, seq: i64) -> Attempt<RunHeader> {
+pub(super) fn header_of(db: &Connection, seq: i64) -> Attempt<RunHeader> {
     db.query_row_and_then("SELECT header FROM runs WHERE seq = ?", [seq], |row| Ok(decode(row, 0)?))
 }

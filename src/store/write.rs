@@ -9,11 +9,11 @@ use super::compress::{compress, decode, encode};
 use super::database::Database;
 use super::error::Attempt;
 use super::lease::ReadLease;
-use super::read::{seq_of, transcript_of};
+use super::read::{header_of, seq_of, transcript_of};
 use super::snapshot::Snapshot;
 use super::turns::{self, NewTurns};
 use super::{Store, agents, blobs};
-use crate::record::{Conversation, ConversationKey, Origin, Run, RunHeader, TranscriptRef};
+use crate::record::{Conversation, ConversationKey, Mark, Origin, Run, RunHeader, TranscriptRef};
 use crate::transcript::{Ending, Status, Transcript};
 
 const OF_KEY: &str = "run = ?1 AND scenario_id = ?2 AND repeat = ?3";
@@ -59,16 +59,26 @@ impl Store {
         self.explained(Database::open(&self.0.path).and_then(|mut database| database.change(save)))
     }
 
-    /// Records what a person holds to be the right verdict, or forgets it.
-    pub fn set_label(&self, run_id: &str, key: &ConversationKey, label: Option<bool>) -> Result<()> {
+    /// Records what a person says about a verdict.
+    pub fn mark(&self, run_id: &str, key: &ConversationKey, mark: Mark) -> Result<()> {
         self.change(|db| {
             let seq = seq_of(db, run_id)?;
             let mut query = db.prepare(&format!("SELECT result FROM conversations WHERE {OF_KEY}"))?;
             let found = query.query_and_then(params![seq, key.scenario_id, key.repeat], |row| decode(row, 0))?.next();
-            let stored: Conversation = found.context("that conversation has not finished")??;
-            let labelled = encode(&Conversation { label, ..stored })?;
+            let mut stored: Conversation = found.context("that conversation has not finished")??;
+            stored.mark(mark);
             let update = format!("UPDATE conversations SET result = ?4 WHERE {OF_KEY}");
-            db.execute(&update, params![seq, key.scenario_id, key.repeat, labelled])?;
+            db.execute(&update, params![seq, key.scenario_id, key.repeat, encode(&stored)?])?;
+            Ok(())
+        })
+    }
+
+    pub fn rename(&self, run_id: &str, name: String) -> Result<()> {
+        let _lease = self.lease(run_id)?.context("a run can be named once it has stopped playing")?;
+        self.change(|db| {
+            let seq = seq_of(db, run_id)?;
+            let header = RunHeader { name, ..header_of(db, seq)? };
+            db.execute("UPDATE runs SET header = ? WHERE seq = ?", params![encode(&header)?, seq])?;
             Ok(())
         })
     }
@@ -125,7 +135,7 @@ impl Recorder {
 fn put_run(db: &Connection, header: &RunHeader, snapshot: &Snapshot) -> Attempt<i64> {
     let RunHeader { id, project, suite, origin, started_at, agent_version, .. } = header;
     let (agent, rest) = (blobs::put(db, &snapshot.agent)?, blobs::put(db, &snapshot.rest)?);
-    if *origin != Origin::Replay {
+    if !matches!(origin, Origin::Replay | Origin::Chat) {
         agents::put(db, [project, suite, agent_version], *started_at, agent)?;
     }
     let upsert = "INSERT INTO runs (id, project, suite, origin, started_ms, agent, snapshot, header)

@@ -55,7 +55,7 @@ pub use variables::{Declared, shown_vars, unmasked_vars};
 pub use web_address::WebAddress;
 pub use write::{
     EditError, Outline, append_scenario, delete_scenario, duplicate_scenario, inline_tools, outline, persona_template,
-    restore_agent, scenario_yaml, scripted_template, set_agent_value,
+    restore_agent, scenario_yaml, scripted_template, set_agent_value, set_model,
 };
 
 use crate::transcript::is_default;

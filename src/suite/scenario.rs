@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Checks, Declared, MockRule, unmasked_vars};
+use super::{CheckKind, Checks, Declared, MockRule, unmasked_vars};
 use crate::transcript::{State, Turn, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -144,6 +144,10 @@ impl Scenario {
     /// Whether this share of passes falls short of the scenario's own `min_pass_rate`.
     pub fn is_below_its_rate(&self, pass_rate: Option<f64>) -> bool {
         self.min_pass_rate.zip(pass_rate).is_some_and(|(needed, rate)| rate + 1e-9 < needed)
+    }
+
+    pub fn has_check(&self, kind: CheckKind) -> bool {
+        self.all_checks().flat_map(|checks| checks.iter()).any(|check| check.kind() == kind)
     }
 
     /// The scenario's own checks, then each turn's.

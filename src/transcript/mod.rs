@@ -157,6 +157,11 @@ impl Transcript {
         self.live_steps().flat_map(|(_, step)| &step.calls)
     }
 
+    /// How many messages the agent and the caller wrote.
+    pub fn requests(&self) -> usize {
+        self.live_steps().count() + self.turns.iter().filter(|turn| turn.speaker == Speaker::Caller).count()
+    }
+
     /// The agent has never shown that it reports its tool calls.
     pub fn hides_calls(&self) -> bool {
         let mut steps = self.live_steps().peekable();

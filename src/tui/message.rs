@@ -7,12 +7,12 @@ use super::action::Action;
 use super::shell::Tab;
 
 use super::workspace::{files, models};
-use super::{chat, compare, editor, history, inspector, practice, stored};
+use super::{chat, compare, editor, grid, history, inspector, practice, reading, stored};
 use crate::provider::Preparing;
-use crate::record::RunHeader;
+use crate::record::{ConversationKey, RunHeader};
 use crate::suite::{Agent, ModelId, Role, Scenario};
 use crate::transcript::Transcript;
-use crate::workflow::{Error, TrustRequest};
+use crate::workflow::{Error, Estimate, RunOptions, TrustRequest};
 
 /// Something that happened in the background.
 pub enum Message {
@@ -31,6 +31,8 @@ pub enum Message {
     Chat(chat::News),
     History(history::News),
     Compare(compare::News),
+    Reading(reading::News),
+    Grid(grid::News),
 }
 
 /// Work for the background, or for the terminal.
@@ -45,6 +47,8 @@ pub enum Effect {
     Chat(Box<chat::Job>),
     History(history::Job),
     Compare(compare::Job),
+    Reading(reading::Job),
+    Grid(grid::Job),
     Terminal(Handoff),
 }
 
@@ -75,9 +79,37 @@ pub enum Intent {
     View(Vec<super::overlay::Page>),
     Practice(practice::PracticeIntent),
     Chat(chat::ChatIntent),
-    History(history::HistoryIntent),
+    /// Writes this agent into the files.
+    Restore(Arc<Agent>),
     Compare(Choice),
     Fork(Fork),
+    Read(Inquiry),
+    Grid(GridIntent),
+    Ask(super::overlay::Question),
+    /// Shows what something would cost, and does it if the user agrees.
+    Confirm(Estimate, Box<Intent>),
+}
+
+/// The conversations whose causes are to be shown, or which are to be searched.
+#[derive(Clone, Default)]
+pub struct Inquiry {
+    /// By default, the latest result of each scenario of the open suite.
+    pub run: Option<Arc<RunHeader>>,
+    /// What to search for. It may be empty, for the user to type.
+    pub words: Option<String>,
+    /// The search starts with this conversation alone.
+    pub within: Option<ConversationKey>,
+}
+
+pub enum GridIntent {
+    /// Asks which variants to play, with these scenarios and repeats.
+    Choose(Box<RunOptions>),
+    Play {
+        rivals: Vec<String>,
+        options: Box<RunOptions>,
+        is_confirmed: bool,
+    },
+    Show(Vec<Arc<RunHeader>>),
 }
 
 /// The runs that Compare is to show.
@@ -89,6 +121,10 @@ pub struct Choice {
     pub new: Option<Arc<RunHeader>>,
     /// Where the cursor goes.
     pub scenario: Option<String>,
+    /// What the old side shows beside that scenario, if it is another.
+    pub old_scenario: Option<String>,
+    /// Where `Back` leads from the list.
+    pub back_to: Option<Tab>,
 }
 
 /// Any conversation, live or stored, to be continued from the user's message in turn `turn`.
@@ -111,6 +147,7 @@ impl Message {
                 | Self::Stored(_)
                 | Self::Practice(practice::News::Ended(..))
                 | Self::History(history::News::Ended(_))
+                | Self::Grid(grid::News::Ended(_))
         )
     }
 }

@@ -21,6 +21,9 @@ pub enum Tab {
     Chat,
     History,
     Compare,
+    /// These two are reached from the others, and have no place in the header.
+    Reading,
+    Grid,
 }
 
 impl Tab {

@@ -74,6 +74,8 @@ impl Worker {
             Effect::Practice(job) => job.start(self),
             Effect::History(job) => job.start(self),
             Effect::Compare(job) => job.start(self),
+            Effect::Reading(job) => job.start(self),
+            Effect::Grid(job) => job.start(self),
             Effect::Chat(job) => self.spawn(job.run(self.workflows.clone(), self.post.clone())),
         }
         None

@@ -1,13 +1,15 @@
-//! Conversations outside any run, such as a chat or a fork. They are not stored.
+//! Conversations outside any run, such as a chat or a fork. Each is stored as a run of its own, which is never graded.
 
 use std::sync::Arc;
 
 use super::plan::setup;
 use super::{Error, RunOptions, Workflows};
 use crate::provider::Preparing;
+use crate::record::{Conversation, ConversationKey, Origin, Run};
 use crate::runner::{Harness, Listener, Session};
-use crate::suite::{Scenario, Suite};
-use crate::transcript::{Fault, Transcript};
+use crate::suite::{Agent, Scenario, Suite};
+use crate::text::excerpt;
+use crate::transcript::{Fault, Outcome, Transcript};
 
 pub struct Chat {
     harness: Arc<Harness>,
@@ -22,6 +24,20 @@ impl Workflows {
         self.choose_examiners(&mut played, suite, options, true)?;
         Ok(Chat { harness: self.harness(played.into(), options, setup(options, true))?, scenario })
     }
+}
+
+/// A chat as it is stored. It has a suite name of its own, so that it is compared with no run.
+pub fn chat_as_run(project: String, suite: &str, agent: Arc<Agent>, scenario: Scenario, transcript: Transcript) -> Run {
+    let title =
+        transcript.turns.iter().map(|turn| turn.user.as_str()).find(|said| !said.is_empty()).unwrap_or_default();
+    let scenario = Scenario { id: "chat".into(), title: excerpt(title, 80), ..scenario };
+    let played = Suite { name: format!("chat:{suite}"), agent, scenarios: vec![scenario.into()], ..Suite::default() };
+    let mut run = Run::begin(played.into(), project, Origin::Chat);
+
+    let key = ConversationKey { scenario_id: "chat".into(), repeat: 0 };
+    run.conversations.push(Conversation::new(key, transcript, Outcome::default(), 0));
+    run.sum_up();
+    run
 }
 
 impl Chat {

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Error, Plan, RunOptions, Workflows};
 use crate::compare::{Strategy, Trial};
 use crate::record::{ConversationKey, Origin, Run};
-use crate::runner::{Batch, Job, Observer, Start};
+use crate::runner::{Batch, Job, Observer, SharedLines, Start};
 use crate::suite::{Agent, Scenario, Suite};
 use crate::transcript::{Fault, FaultSource, Outcome, Usage};
 
@@ -44,7 +44,14 @@ struct Variant {
 impl<V: Clone + Eq + Hash> Experiment<V> {
     /// `options` give the examiners, the scenarios that may be played and the budget.
     pub fn new(workflows: &Workflows, suite: &Suite, options: RunOptions, note: String, agent_of: AgentOf<V>) -> Self {
-        let options = RunOptions { repeats: Some(1), shard: None, origin: Origin::Replay, ..options };
+        let options = RunOptions {
+            repeats: Some(1),
+            shard: None,
+            origin: Origin::Replay,
+            only_changed: false,
+            name: String::new(),
+            ..options
+        };
         Self {
             workflows: workflows.clone(),
             // Each variant is the agent that it is given.
@@ -100,8 +107,10 @@ impl<V: Clone + Eq + Hash> Experiment<V> {
     /// Gives each variant its jobs. Returns their keys, by trial and then by variant.
     fn queue(&mut self, round: &[Trial<V>]) -> Result<Vec<Vec<ConversationKey>>, Error> {
         round.iter().flat_map(|trial| &trial.variants).try_for_each(|variant| self.add(variant))?;
-        let keys_of =
-            |trial: &Trial<V>| trial.variants.iter().map(|it| self.variants[it].queue(&trial.scenario_id)).collect();
+        let keys_of = |trial: &Trial<V>| {
+            let lines = (trial.variants.len() > 1).then(SharedLines::default);
+            trial.variants.iter().map(|it| self.variants[it].queue(&trial.scenario_id, lines.clone())).collect()
+        };
         Ok(round.iter().map(keys_of).collect())
     }
 
@@ -182,12 +191,12 @@ impl<V: Clone + Eq + Hash> Experiment<V> {
 }
 
 impl Variant {
-    fn queue(&mut self, scenario_id: &str) -> ConversationKey {
+    fn queue(&mut self, scenario_id: &str, lines: Option<SharedLines>) -> ConversationKey {
         let played = self.repeats.entry(scenario_id.into()).or_default();
         let key = ConversationKey { scenario_id: scenario_id.into(), repeat: *played };
         *played += 1;
         let scenario = self.scenarios.get(scenario_id).cloned();
-        self.plan.jobs.extend(scenario.map(|scenario| Job { key: key.clone(), scenario, start: Start::Fresh }));
+        self.plan.jobs.extend(scenario.map(|scenario| Job { key: key.clone(), scenario, start: Start::Fresh(lines) }));
         key
     }
 }

@@ -44,7 +44,8 @@ fn improved(stored: &Run, report: &Run) -> Option<Run> {
     let (mut best, other) =
         if progress(report) > progress(stored) { (report.clone(), stored) } else { (stored.clone(), report) };
     let others: HashMap<_, _> = other.conversations.iter().map(|played| (&played.key, played)).collect();
-    let labels: HashMap<_, _> = stored.conversations.iter().map(|played| (&played.key, played.label)).collect();
+    let labels: HashMap<_, _> =
+        stored.conversations.iter().map(|played| (&played.key, (played.label, &played.review))).collect();
     for played in &mut best.conversations {
         // With another status it is another play, such as an error that was tried again.
         let Some(&same) = others.get(&played.key).filter(|it| it.outcome.status == played.outcome.status) else {
@@ -53,7 +54,11 @@ fn improved(stored: &Run, report: &Run) -> Option<Run> {
         if !played.has_transcript() && same.has_transcript() {
             *played = Conversation::clone(same);
         }
-        played.label = labels[&played.key].or(played.label);
+        let (label, review) = labels[&played.key];
+        played.label = label.or(played.label);
+        if *review != Default::default() {
+            played.review = review.clone();
+        }
     }
     best.sum_up();
     (progress(&best) > progress(stored)).then_some(best)

@@ -16,6 +16,13 @@ pub struct RunOptions {
     pub models: ByRole<Option<ModelId>>,
     /// Gives the examiners that are not named, and the prompt that is the policy. By default, the suite's stored one.
     pub baseline: Option<Baseline>,
+    /// In place of the agent's own.
+    pub prompt: Option<Arc<str>>,
+    pub name: String,
+    /// See [`crate::record::RunHeader::is_variant`]. The same agent as the suite's own is no variant, whatever this says.
+    pub is_variant: bool,
+    /// Reuse the plays that no edit has touched.
+    pub only_changed: bool,
     pub selection: Selection,
     pub repeats: Option<u32>,
     pub shard: Option<Shard>,
@@ -67,7 +74,7 @@ impl RunOptions {
 
     /// The same, for a stored version on its own model.
     pub fn for_version(self, agent: Arc<Agent>) -> Self {
-        Self { agent: Some(agent), ..self }.with_model(Role::Agent, None)
+        Self { agent: Some(agent), prompt: None, is_variant: true, ..self }.with_model(Role::Agent, None)
     }
 
     pub(super) fn name(&self, setting: Setting) -> String {

@@ -9,9 +9,10 @@ use super::trust::TrustRequest;
 use super::{Baseline, Error, RunOptions, Setting, Workflows, examiners};
 use crate::grade::Prompt;
 use crate::record::{ConversationKey, Origin, Run, RunHeader, Shard};
-use crate::runner::{Batch, Budget, Harness, Job, Observer, Setup, Start};
+use crate::runner::{Batch, Budget, Harness, Job, Observer, Regrade, Setup, Start};
 use crate::store::Lease;
 use crate::suite::{Role, Scenario, Scripts, Suite};
+use crate::text::count;
 
 pub struct Plan {
     /// With whatever was already played, when resuming.
@@ -27,6 +28,11 @@ impl Plan {
     /// The number that are still to come.
     pub fn conversations(&self) -> usize {
         self.jobs.len()
+    }
+
+    /// Whether it would do no more than copy results that are stored.
+    pub fn is_up_to_date(&self) -> bool {
+        self.jobs.iter().all(|job| matches!(job.start, Start::Played(_, Regrade::Nothing)))
     }
 
     /// The bytes that have to be downloaded first.
@@ -63,7 +69,13 @@ impl Workflows {
         }
         let mut plan = self.begin(played, suite, options, Setup { beside, ..setup(options, true) })?;
         plan.jobs = jobs(&plan.run.suite, options.shard);
-        plan.run.header = RunHeader { partial, shard: options.shard, planned: plan.jobs.len(), ..plan.run.header };
+        if options.only_changed {
+            self.reuse_plays(&plan.run, &mut plan.jobs)?;
+            plan.run.header.notes.extend(reuse_note(&plan.jobs));
+        }
+        let is_variant = options.is_variant && plan.run.suite.agent.written_version() != suite.agent.written_version();
+        plan.run.header =
+            RunHeader { is_variant, partial, shard: options.shard, planned: plan.jobs.len(), ..plan.run.header };
         Ok(plan)
     }
 
@@ -87,7 +99,8 @@ impl Workflows {
         observer: Arc<dyn Observer>,
         cancel: &CancellationToken,
     ) -> Result<(), Error> {
-        if !batch.jobs.is_empty() {
+        let needs_a_model = |job: &Job| !matches!(job.start, Start::Played(_, Regrade::Nothing | Regrade::Checks));
+        if batch.jobs.iter().any(needs_a_model) {
             let progress = |progress| observer.preparing(progress);
             cancel.run_until_cancelled(batch.harness.prepare(&progress)).await.ok_or(Error::Cancelled)??;
         }
@@ -124,7 +137,7 @@ impl Workflows {
         let played = Arc::new(played);
         let harness = self.harness(played.clone(), options, setup)?;
         let mut run = Run::begin(played, options.project_of(suite), options.origin);
-        (run.header.notes, run.header.live_tools) = (notes, options.live_tools);
+        (run.header.notes, run.header.live_tools, run.header.name) = (notes, options.live_tools, options.name.clone());
         Ok(Plan { lease: self.lease(&run.header.id)?, run, harness, jobs: Vec::new(), budget: options.budget.clone() })
     }
 
@@ -187,6 +200,14 @@ impl Workflows {
     }
 }
 
+fn reuse_note(jobs: &[Job]) -> Option<String> {
+    let regrades = jobs.iter().filter_map(|job| if let Start::Played(_, what) = job.start { Some(what) } else { None });
+    let (reused, judged) = (regrades.clone().count(), regrades.filter(|what| *what == Regrade::Everything).count());
+    let judged = if judged > 0 { format!(", and the judge reads {judged} of them again") } else { String::new() };
+    (reused > 0)
+        .then(|| format!("Reused {reused} of {} that no edit has touched{judged}.", count(jobs.len(), "conversation")))
+}
+
 /// `plays` is false when only grading.
 pub(super) fn setup(options: &RunOptions, plays: bool) -> Setup<'static> {
     Setup { jobs: options.jobs, live_tools: options.live_tools, plays, played_at: None, beside: None }
@@ -202,7 +223,7 @@ pub(super) fn jobs(suite: &Suite, shard: Option<Shard>) -> Vec<Job> {
     let job = |(scenario, repeat): (&Arc<Scenario>, u32)| Job {
         key: ConversationKey { scenario_id: scenario.id.clone(), repeat },
         scenario: scenario.clone(),
-        start: Start::Fresh,
+        start: Start::Fresh(None),
     };
     plays.skip(index as usize - 1).step_by(of as usize).map(job).collect()
 }

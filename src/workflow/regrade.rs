@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::plan::setup;
 use super::{Error, Plan, RunOptions, Workflows};
 use crate::record::{Conversation, Origin, Run, TranscriptRef};
-use crate::runner::{Job, Setup, Start};
+use crate::runner::{Job, Regrade, Setup, Start};
 use crate::suite::{Policy, Scenario, Suite};
 use crate::transcript::{Step, Transcript};
 
@@ -58,7 +58,7 @@ impl Workflows {
         (header.origin, header.caller, header.agent_version) =
             (Origin::Regrade, old.header.caller, old.header.agent_version);
         (header.partial, header.shard, header.planned) = (old.header.partial, old.header.shard, old.header.planned);
-        header.regrades = Some(old.header.id.clone());
+        (header.is_variant, header.regrades) = (old.header.is_variant, Some(old.header.id.clone()));
         header.stopped =
             (old.conversations.len() < header.planned).then(|| format!("run {} is incomplete", old.header.id));
         let job = |mut played: Conversation| {
@@ -73,7 +73,7 @@ impl Workflows {
                     Ok(transcript)
                 }));
             }
-            Job { key: played.key.clone(), scenario, start: Start::Played(played.into()) }
+            Job { key: played.key.clone(), scenario, start: Start::Played(played.into(), Regrade::Everything) }
         };
         plan.jobs = old.conversations.into_iter().map(job).collect();
         Ok(plan)

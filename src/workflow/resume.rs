@@ -21,6 +21,7 @@ pub fn check_resumable(RunHeader { id, origin, .. }: &RunHeader) -> Result<()> {
         Origin::Import => "an import of real conversations",
         Origin::Recording => "a recording",
         Origin::Replay => "part of an experiment",
+        Origin::Chat => "a chat",
     };
     bail!("run {id} is {what}; only a run that was played from a suite's files can be resumed")
 }

@@ -1,15 +1,17 @@
 //! The runs of one command: several suites, each played by one or more candidates, or resumed.
 
 use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
 use super::{Baseline, Baselines, Error, Plan, RunOptions, Workflows};
-use crate::record::{Origin, RunHeader, SeriesMark};
+use crate::record::{ConversationKey, Origin, RunHeader, SeriesMark, names_a_variant};
+use crate::runner::{SharedLines, Start};
 use crate::store::{Scope, Store};
-use crate::suite::{Agent, Loader, ModelId, Role, Suite};
+use crate::suite::{Agent, Loader, ModelId, Role, Suite, is_agent_file, read_text};
 use crate::text::some_of;
 
 const SEARCHED_RUNS: u32 = 2000;
@@ -17,8 +19,10 @@ const SEARCHED_RUNS: u32 = 2000;
 pub struct Series<'a> {
     /// Never empty.
     pub suites: &'a [Suite],
-    /// Files or stored versions. Each is played on each of `models`.
+    /// Files or stored versions. Each is played with each of `prompts` on each of `models`.
     pub agents: &'a [PathBuf],
+    /// Files. Each agent is played with each.
+    pub prompts: &'a [PathBuf],
     pub models: &'a [ModelId],
     pub baselines: &'a Baselines,
     /// The run to continue, with the others of its command. In a folder, `latest` means each suite's latest, so that
@@ -66,15 +70,61 @@ impl Workflows {
                 entries.push(Entry { suite, options, plan });
             }
         }
-        if let [first, _, ..] = entries.as_slice() {
-            let mark = mark.unwrap_or_else(|| SeriesMark { id: first.plan.run.header.id.clone(), runs: entries.len() });
-            entries.iter_mut().for_each(|entry| entry.plan.run.header.series = Some(mark.clone()));
-        }
+        join(&mut entries, mark);
+
         if let Some(RunHeader { id, suite, .. }) = resumed.first() {
             let names: Vec<&str> = suites.iter().map(|suite| &*suite.name).collect();
             require!(!entries.is_empty(), "run {id} is of suite `{suite}`, which is not among {}", some_of(&names));
         }
         require!(!entries.is_empty(), "no scenario has both that id and that tag");
+        Ok(entries)
+    }
+
+    /// The suite's own agent against each of `rivals`: a prompt's or an agent's file in `folder`, a version or a model.
+    pub fn plan_rivals<'a>(
+        &self,
+        suite: &'a Suite,
+        rivals: &[String],
+        folder: &Path,
+        options: &RunOptions,
+    ) -> Result<Vec<Entry<'a>>, Error> {
+        let own_file = suite.agent.prompt_file.as_ref().or(suite.agent.path.as_ref()).and_then(|path| path.file_name());
+        let mut candidates =
+            vec![RunOptions { name: own_file.unwrap_or_default().to_string_lossy().into(), ..options.clone() }];
+        for rival in rivals {
+            let (file, mut agents, mut prompts, mut models) = (folder.join(rival), Vec::new(), Vec::new(), Vec::new());
+            match rival.parse() {
+                _ if is_agent_file(&file) => agents.push(file),
+                _ if file.exists() || names_a_variant(rival) => prompts.push(file),
+                Ok(model) => models.push(model),
+                Err(_) => agents.push(rival.into()),
+            }
+            let (suites, baselines) = (std::slice::from_ref(suite), &Baselines::default());
+            let (agents, prompts, models, options) = (&agents, &prompts, &models, options.clone());
+            let one = Series {
+                suites,
+                agents,
+                prompts,
+                models,
+                baselines,
+                resume: None,
+                options,
+                confirm_fixes: false,
+                fails_on_only_fault: false,
+            };
+            candidates.extend(self.candidates(suite, &one)?);
+        }
+        let (mut entries, mut versions) = (Vec::new(), HashSet::new());
+        for options in candidates {
+            let plan = self.plan(suite, &options)?;
+            entries.extend(versions.insert(plan.run.header.agent_version.clone()).then_some(Entry {
+                suite,
+                options,
+                plan,
+            }));
+        }
+        require!(entries.len() > 1, "none of these differs from the suite's own agent");
+        join(&mut entries, None);
         Ok(entries)
     }
 
@@ -126,14 +176,45 @@ impl Workflows {
             if chosen.is_empty() { vec![None] } else { chosen.into_iter().map(Some).collect() }
         }
         let project = series.options.project_of(suite);
-        let agents = series.agents.iter().map(|agent| self.agent_at(agent, &project)).collect::<Result<_>>()?;
-        let baseline = series.baselines.of(suite).map(Baseline::of);
-        let mut candidates = Vec::new();
-        for agent in or_unset(agents) {
-            let options = RunOptions { agent, baseline: baseline.clone(), ..series.options.clone() };
-            candidates.extend(
-                or_unset(series.models.to_vec()).into_iter().map(|it| options.clone().with_model(Role::Agent, it)),
-            );
+        let file_name = |path: &PathBuf, all: &[PathBuf]| {
+            let has_a_namesake = all.iter().any(|other| other != path && other.file_name() == path.file_name());
+            path.file_name().filter(|_| !has_a_namesake).unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
+        };
+        let agent = |path| Ok((file_name(path, series.agents), self.agent_at(path, &project)?));
+        let prompt = |path| Ok((file_name(path, series.prompts), read_prompt(path)?));
+        let agents = or_unset(series.agents.iter().map(agent).collect::<Result<_>>()?);
+        let prompts = or_unset(series.prompts.iter().map(prompt).collect::<Result<_>>()?);
+        let models = or_unset(series.models.iter().map(|model| (model.to_string(), model.clone())).collect());
+        let (baseline, mut candidates) = (series.baselines.of(suite).map(Baseline::of), Vec::new());
+        let is_contest = agents.len() * prompts.len() * models.len() > 1;
+        for (agent, prompt, model) in agents
+            .iter()
+            .flat_map(|a| prompts.iter().map(move |p| (a, p)))
+            .flat_map(|(a, p)| models.iter().map(move |m| (a, p, m)))
+        {
+            let ((of_agent, agent), (of_prompt, prompt), (of_model, model)) =
+                (agent.clone().unzip(), prompt.clone().unzip(), model.clone().unzip());
+            let parts = [(of_agent, agents.len()), (of_prompt, prompts.len()), (of_model, models.len())];
+            let own: Vec<String> = parts
+                .into_iter()
+                .filter(|(_, choices)| !is_contest || *choices > 1)
+                .filter_map(|(name, _)| name)
+                .collect();
+            let name = match (&series.options.name, own.join("+")) {
+                (given, own) if given.is_empty() => own,
+                (given, own) if is_contest => format!("{given}:{own}"),
+                (given, _) => given.clone(),
+            };
+            let options = RunOptions {
+                agent,
+                prompt,
+                name,
+                is_variant: !own.is_empty(),
+                baseline: baseline.clone(),
+                ..series.options.clone()
+            };
+            let model = model.or(series.options.models[Role::Agent].clone());
+            candidates.push(options.with_model(Role::Agent, model));
         }
         Ok(candidates)
     }
@@ -141,10 +222,38 @@ impl Workflows {
     /// A file, or else a stored version.
     fn agent_at(&self, reference: &Path, project: &str) -> Result<Arc<Agent>> {
         let name = reference.to_string_lossy();
-        if reference.exists() || !name.chars().all(|c| c.is_ascii_hexdigit()) {
+        let scope = Scope { project: Some(project), suite: None };
+        if reference.exists()
+            || !(name.chars().all(|c| c.is_ascii_hexdigit()) || self.store.named(&name, scope)?.is_some())
+        {
             return Ok(Arc::new(Loader::default().agent(reference)?));
         }
-        Ok(self.store.agent_version(&name, Scope { project: Some(project), suite: None })?.agent)
+        Ok(self.store.agent_version(&name, scope)?.agent)
+    }
+}
+
+fn read_prompt(path: &Path) -> Result<Arc<str>> {
+    let text = read_text(path).with_context(|| format!("cannot read the prompt {}", path.display()))?;
+    ensure!(!text.trim().is_empty(), "the prompt {} is empty", path.display());
+    ensure!(!is_agent_file(path), "{} is an agent, not a prompt", path.display());
+    Ok(text.replace("\r\n", "\n").into())
+}
+
+/// Marks the runs as those of one command. The same conversation of each candidate then meets the same caller, for as
+/// long as it goes the same way.
+fn join(entries: &mut [Entry], mark: Option<SeriesMark>) {
+    if let [first, _, ..] = &*entries {
+        let mark = mark.unwrap_or_else(|| SeriesMark { id: first.plan.run.header.id.clone(), runs: entries.len() });
+        entries.iter_mut().for_each(|entry| entry.plan.run.header.series = Some(mark.clone()));
+    }
+    for rivals in entries.chunk_by_mut(|a, b| std::ptr::eq(a.suite, b.suite)).filter(|rivals| rivals.len() > 1) {
+        let mut lines: HashMap<ConversationKey, SharedLines> = HashMap::new();
+        for job in rivals.iter_mut().flat_map(|entry| &mut entry.plan.jobs).filter(|job| job.scenario.persona.is_some())
+        {
+            if let Start::Fresh(own) = &mut job.start {
+                *own = Some(lines.entry(job.key.clone()).or_default().clone());
+            }
+        }
     }
 }
 

@@ -159,7 +159,7 @@ fn each_candidate_is_compared_with_the_first() {
     let reports = project.etude(&format!("{both} --format json")).exits(1).json();
     assert!(reports[0].get("comparison").is_none());
     assert_eq!(reports[1]["comparison"]["regressed"], json!(["refunds"]));
-    project.etude(both).says("COMPARISON").says("+ model: openai/weak");
+    project.etude(both).says("openai/agent leads openai/weak").says("+ model: openai/weak");
 }
 
 #[test]

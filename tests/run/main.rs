@@ -5,6 +5,7 @@ mod support;
 
 mod arguments;
 mod caller;
+mod changed;
 mod checks;
 mod durability;
 mod goals;
@@ -18,6 +19,7 @@ mod messages;
 mod outcomes;
 mod output;
 mod policy;
+mod reading;
 #[cfg(unix)]
 mod reported;
 mod sandbox;

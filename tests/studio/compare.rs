@@ -75,10 +75,9 @@ fn only_the_words_and_arguments_that_differ_are_coloured() {
         &[logged("book", json!({"seat": "window", "day": "later"}), "It leaves at dusk today.", false)],
     );
     let mut studio = shop.open();
-    studio.press("4").sees("difference 1 of 2").press("n");
+    studio.press("4").sees("difference 1 of 1").sees("≈").press("n");
     let colours = ["early", "later", "window", "noon", "dusk", "today"].map(|word| studio.cell_at(word).fg);
     assert_eq!(colours, [Color::Red, Color::Green, Color::Reset, Color::Red, Color::Green, Color::Reset]);
-    studio.press("n").sees("difference 2 of 2").press("n").sees("difference 1 of 2");
     studio.press("enter").sees("new · turn 1 · book").sees("mislaid").press("esc r").sees("were imported");
 }
 

@@ -162,7 +162,7 @@ fn a_new_line_is_indented_for_yaml_and_not_for_a_list_in_a_prompt() {
     let mut studio = shop.open();
     studio.press("p").write("- Returns: yes").press("enter esc e enter").write("title: Where").press("ctrl+s");
     studio.lacks("●").lacks("unsaved");
-    assert_eq!(shop.read("shop.md"), format!("- Returns: yes\n{PROMPT}"));
+    assert_eq!(shop.read("shop.md"), format!("- Returns: yes\n- {PROMPT}"));
     assert!(shop.read("shop.yaml").contains("  - id: where\n    title: Where\n"));
 }
 

@@ -97,7 +97,13 @@ fn a_conversation_with_another_agents_tools_leaves_the_suite_alone() {
 #[test]
 fn a_verdict_can_be_marked_wrong() {
     let shop = Shop::with_a_regression();
-    shop.open().press("3 enter").sees("How can I help").press("j").sees("cannot refund").press("v w").sees("as a pass");
+    shop.open()
+        .press("3 enter")
+        .sees("How can I help")
+        .press("j")
+        .sees("cannot refund")
+        .press("v w")
+        .sees("marked wrong");
     let labels: Vec<_> = shop.store().run(BAD).unwrap().conversations.iter().map(|played| played.label).collect();
     assert_eq!(labels, [None, Some(true), None]);
 }

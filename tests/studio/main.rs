@@ -12,6 +12,7 @@ mod keys;
 mod practice;
 #[cfg(unix)]
 mod pty;
+mod reading;
 mod screens;
 mod shop;
 mod stored;

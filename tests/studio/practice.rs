@@ -64,7 +64,14 @@ fn repeats_can_be_stepped_through_and_a_failing_one_shows_first() {
     let shop = Shop::with(move |_| Say::text(if calls.fetch_add(1, Ordering::SeqCst) == 1 { "No." } else { "Yes." }));
     shop.write("shop.yaml", "agent: shop.agent.yaml\nscenarios: [{id: ask, turns: [Well?], must_contain: [Yes]}]");
     let mut studio = shop.open();
-    studio.press("N").write("3").press("enter r").sees("2/3 passed in").sees("Agent  No.");
+    studio
+        .press("N")
+        .write("3")
+        .press("enter r")
+        .sees("3 conversations")
+        .press("y")
+        .sees("2/3 passed in")
+        .sees("Agent  No.");
     studio.press(".").sees("Agent  Yes.").press(",").sees("Agent  No.");
 }
 
@@ -92,7 +99,7 @@ fn the_request_that_is_shown_is_the_one_that_was_sent_even_after_the_prompt_has_
 #[test]
 fn a_verdict_marked_wrong_is_stored() {
     let shop = Shop::new();
-    shop.open_and_run().press("v w").sees("this is marked as a fail");
+    shop.open_and_run().press("v w").sees("the verdict is marked wrong");
     let report = shop.project.etude("show latest --format json").json();
     assert_eq!(report["summary"]["label_agreement"]["false_passes"], 1);
 }
@@ -202,7 +209,7 @@ fn an_edit_to_whatever_shaped_or_graded_a_result_marks_it_as_old() {
     let marks = |studio: &crate::driver::Driver| studio.screen().matches(" ~").count();
     studio.press("end");
     for (file, whole, old, new, marked, words) in [
-        ("shop.agent.yaml", AGENT, "arrives: Friday", "arrives: Monday", 3, "the mocks have changed since"),
+        ("shop.agent.yaml", AGENT, "arrives: Friday", "arrives: Monday", 2, "the mocks have changed since"),
         ("shop.yaml", SUITE, "openai/judge}", "openai/judge, guidance: Be hard.}", 1, "the judge has changed since"),
         ("shop.yaml", SUITE, "name: shop", "name: shop\nthreshold: 95", 1, "the threshold has changed since"),
         ("shop.yaml", SUITE, "openai/caller", "openai/other", 1, "the caller has changed since"),

@@ -9,6 +9,7 @@ mod verdict;
 use futures_util::future::join_all;
 
 pub(super) use case::Case;
+pub(super) use verdict::verdict;
 
 use super::examiner::ExaminerModel;
 use crate::transcript::{Activity, BrokenRule, Fault, Judgement, Quote, Usage};

@@ -45,7 +45,7 @@ fn median(question: &Question, answers: Vec<&Answer>) -> CriterionScore {
     }
 }
 
-fn verdict(criteria: Vec<CriterionScore>, threshold: f64) -> Judgement {
+pub(in crate::grade) fn verdict(criteria: Vec<CriterionScore>, threshold: f64) -> Judgement {
     let scored: Vec<(f64, &CriterionScore)> = criteria.iter().filter_map(|it| Some((it.score?, it))).collect();
     let weights: f64 = scored.iter().map(|(_, criterion)| criterion.weight).sum();
     let mean = (weights > 0.0).then(|| scored.iter().map(|(score, it)| score * it.weight).sum::<f64>() / weights);

@@ -9,9 +9,9 @@ use std::io::Write;
 use anyhow::Result;
 use askama::Template;
 
-use super::{Conclusion, Subject, Versus, comparison, wording};
-use crate::compare::{LineKind, ScenarioRow, Span, telling_pair};
-use crate::record::{Run, Tally};
+use super::{Conclusion, Subject, Versus, comparison, grid, wording};
+use crate::compare::{FailureCount, LineKind, ScenarioRow, Span, telling_pair};
+use crate::record::{Cause, Run, Tally};
 use crate::suite::Scenario;
 use crate::text::{count, excerpt, printable};
 use crate::transcript::Status;
@@ -21,6 +21,8 @@ use showing::Column;
 const UNFOLDED: usize = 3;
 /// Of the changes to the agents, in all parts together.
 const MOST_DIFF_BYTES: usize = 1 << 20;
+/// Of a grid, of the causes and of the counts of failures.
+const MOST_ROWS: usize = 200;
 /// About what the markup around a changed word takes.
 const SPAN_BYTES: usize = 16;
 
@@ -28,7 +30,8 @@ const SPAN_BYTES: usize = 16;
 #[template(path = "page.html")]
 struct Page<'a> {
     title: String,
-    candidates: Vec<[String; 7]>,
+    /// Who leads, and the cells.
+    grids: Vec<(String, Vec<Vec<String>>)>,
     parts: Vec<Part<'a>>,
 }
 
@@ -39,6 +42,8 @@ struct Part<'a> {
     figures: Vec<(&'static str, String)>,
     participants: Vec<(&'static str, String)>,
     notes: Vec<String>,
+    causes: Vec<Cause>,
+    failures: &'a [FailureCount],
     changed: String,
     diff: Vec<(LineKind, Vec<Span>)>,
     entries: Vec<Entry<'a>>,
@@ -70,7 +75,9 @@ pub fn report(out: &mut dyn Write, subjects: &[Subject<'_>]) -> Result<()> {
     let parts: Vec<Part<'_>> = subjects.iter().map(|subject| part(subject, MOST_DIFF_BYTES / subjects.len())).collect();
     let titles = parts.iter().map(|part| format!("{}: {}", part.run.header.suite, part.conclusion.word));
     let title = excerpt(&titles.collect::<Vec<_>>().join(" · "), 120);
-    let mut page = Page { title, candidates: wording::candidates(subjects), parts };
+    let grids =
+        grid::of(subjects).iter().map(|(suite, it)| (grid::lead(it), grid::table(suite, it, MOST_ROWS))).collect();
+    let mut page = Page { title, grids, parts };
     fit::fill(&mut page, subjects.iter().map(entries).collect())?;
     Ok(page.render_into(&mut Printable(out))?)
 }
@@ -94,6 +101,10 @@ fn part<'a>(subject: &Subject<'a>, mut diff_room: usize) -> Part<'a> {
         figures: wording::totals(run),
         participants: wording::participants(&run.header),
         notes: run.header.notes.clone(),
+        causes: wording::telling_causes(run).into_iter().take(MOST_ROWS).collect(),
+        failures: subject
+            .versus
+            .map_or(&[], |it| &it.comparison.failures[..it.comparison.failures.len().min(MOST_ROWS)]),
         changed: String::new(),
         diff: Vec::new(),
         entries: Vec::new(),
@@ -111,6 +122,7 @@ fn part<'a>(subject: &Subject<'a>, mut diff_room: usize) -> Part<'a> {
             part.notes.push(format!("This page leaves out {} of the changes to the agent.", count(cut, "line")));
         }
         part.figures = wording::changes(comparison);
+        part.participants.retain(|(label, _)| *label != "Name");
         part.participants
             .splice(..1, [("Old", wording::contender(&comparison.old)), ("New", wording::contender(&comparison.new))]);
         part.notes.splice(..0, wording::comparison_notes(comparison));

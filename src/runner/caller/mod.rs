@@ -1,6 +1,7 @@
 //! The simulated person. It sees its brief and what was said aloud, never the agent's prompt, tools or rubric.
 
 mod script;
+mod shared;
 mod small;
 
 use minijinja::context;
@@ -13,7 +14,9 @@ use crate::suite::{Persona, Scenario};
 use crate::text::excerpt;
 use crate::transcript::{Activity, Fault, Transcript, Usage};
 use script::Script;
+pub use shared::SharedLines;
 
+#[derive(Clone)]
 pub(super) struct Line {
     /// Empty only with `done`: the person left without a word.
     pub message: String,
@@ -28,6 +31,35 @@ pub(super) struct Caller {
     system: String,
     output: OutputSchema,
     script: Script,
+    /// The latest cue and what it was filled from. Most turns have the same.
+    cue: Option<(Cue, String)>,
+}
+
+/// What the caller is told about this turn.
+#[derive(PartialEq)]
+struct Cue {
+    opens: bool,
+    said_goodbye: bool,
+    unraised: Vec<usize>,
+    /// How many of those must be raised now.
+    due: usize,
+}
+
+impl Cue {
+    /// A small model cannot keep track, so it is handed its goals in order.
+    fn handed(&self) -> &[usize] {
+        &self.unraised[..self.due.max(1).min(self.unraised.len())]
+    }
+
+    fn text(&self, model: &ExaminerModel, goals: &[String], brief: &minijinja::Value) -> String {
+        let Self { opens, said_goodbye, unraised, due } = self;
+        if model.is_small() {
+            let goal = self.handed().iter().map(|goal| goals[*goal].as_str()).collect::<Vec<_>>().join("; ");
+            return Prompt::SmallCallerTurn.fill(context! { opens, goal, ..brief.clone() });
+        }
+        let unraised = Serde(unraised.iter().map(|goal| (goal + 1, &goals[*goal])).collect::<Vec<_>>());
+        Prompt::CallerTurn.fill(context! { opens, said_goodbye, unraised, due })
+    }
 }
 
 /// Where the conversation stands when the caller is to speak.
@@ -36,6 +68,7 @@ pub(super) struct Moment<'a> {
     pub transcript: &'a Transcript,
     /// How many more messages the turn limit allows, this one included.
     pub turns_left: usize,
+    pub shared_lines: Option<&'a SharedLines>,
 }
 
 impl Caller {
@@ -63,13 +96,13 @@ impl Caller {
             Some(("done", json!({"type": "boolean"}))),
         ];
         let output = OutputSchema { name: "next_message", schema: strict_object(fields.into_iter().flatten()) };
-        Self { system: prompt.fill(brief.clone()), brief, output, script: Script::new(name) }
+        Self { system: prompt.fill(brief.clone()), brief, output, script: Script::new(name), cue: None }
     }
 
     pub async fn next_line(
         &mut self,
         model: &ExaminerModel,
-        Moment { scenario, transcript, turns_left }: Moment<'_>,
+        Moment { scenario, transcript, turns_left, shared_lines }: Moment<'_>,
         usage: &mut Usage,
         on_activity: &(dyn Fn(Activity) + Sync),
     ) -> Result<Line, Fault> {
@@ -78,34 +111,26 @@ impl Caller {
             (0..goals.len()).filter(|goal| transcript.turn_of_goal(&goals[*goal]).is_none()).collect();
         // Each later message can take one goal, but for the last, which an agent may need for a confirmation.
         let due = unraised.len().saturating_sub(turns_left.saturating_sub(2));
-        // A small model cannot keep track, so it is handed its goals in order.
-        let handed = &unraised[..due.max(1).min(unraised.len())];
-        let cue = match model.is_small() {
-            true => Prompt::SmallCallerTurn.fill(context! {
-                opens => turns.is_empty(),
-                goal => handed.iter().map(|goal| goals[*goal].as_str()).collect::<Vec<_>>().join("; "),
-                ..self.brief.clone()
-            }),
-            false => Prompt::CallerTurn.fill(context! {
-                opens => turns.is_empty(),
-                said_goodbye => turns.last().is_some_and(|turn| turn.farewell),
-                unraised => Serde(unraised.iter().map(|goal| (goal + 1, &goals[*goal])).collect::<Vec<_>>()),
-                due,
-
-            }),
-        };
+        let said_goodbye = turns.last().is_some_and(|turn| turn.farewell);
+        let now = Cue { opens: turns.is_empty(), said_goodbye, unraised, due };
+        self.cue.take_if(|(last, _)| *last != now);
+        let (now, cue) = &*self.cue.get_or_insert_with(|| {
+            let text = now.text(model, goals, &self.brief);
+            (now, text)
+        });
+        let unraised = &now.unraised;
         let name = scenario.persona.as_ref().map_or("", |persona| &persona.name);
         let question =
-            Question { system: &self.system, message: self.script.with_cue(turns, &cue), output: &self.output };
+            Question { system: &self.system, message: self.script.with_cue(turns, cue), output: &self.output };
         let mut left_out = None;
         let read = |reply: &Map<String, Value>| {
             left_out = None;
             if !unraised.is_empty() && !model.is_small() && !reply.get("raised").is_some_and(Value::is_array) {
                 return Err("`raised` must be a list of the goals' numbers".into());
             }
-            let mut line = read_line(reply, &unraised)?;
+            let mut line = read_line(reply, unraised)?;
             if model.is_small() {
-                line = small::guard(Line { goals: handed.into(), ..line }, name, turns)?;
+                line = small::guard(Line { goals: now.handed().into(), ..line }, name, turns)?;
                 line.done &= unraised.is_empty();
             }
             // No one has been heard before the agent has answered once.
@@ -122,7 +147,11 @@ impl Caller {
                 None => Ok(Line { done: line.done && line.goals.is_empty(), ..line }),
             }
         };
-        let answered = model.ask(&question, read, usage, on_activity).await;
+        let asking = model.ask(&question, read, usage, on_activity);
+        let answered = match shared_lines.map(|shared| shared.answer_to(&question.message.user)) {
+            Some(answer) => answer.get_or_try_init(|| asking).await.cloned(),
+            None => asking.await,
+        };
         answered.map_err(|fault| match left_out.filter(|_| !fault.fatal) {
             Some(&goal) => Fault {
                 unusable_answers: fault.unusable_answers,

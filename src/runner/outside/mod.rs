@@ -19,7 +19,7 @@ use super::web::WebReply;
 use crate::formats::is_envelope;
 use crate::process::{self, Child, Failure, FailureKind};
 use crate::provider::{Call, Delta, Reply};
-use crate::suite::{AgentKind, Check, HttpAgent, Program, Scenario, Vars};
+use crate::suite::{AgentKind, CheckKind, HttpAgent, Program, Scenario, Vars};
 use crate::transcript::{Ending, Fault, FaultSource, Step, Turn};
 use reply::Said;
 use request::Asking;
@@ -115,7 +115,7 @@ impl OutsideAgent {
     }
 
     fn wants_json(&self) -> bool {
-        self.scenario.all_checks().flat_map(|checks| checks.iter()).any(|check| matches!(check, Check::ReplyJson(_)))
+        self.scenario.has_check(CheckKind::ReplyJson)
     }
 }
 

@@ -6,7 +6,7 @@ use super::document::{Document, EditError, Item, meaning};
 use super::outline::agent_of;
 use super::{emit, values};
 use crate::suite::tree::Node;
-use crate::suite::{Agent, Tool};
+use crate::suite::{Agent, ModelId, Role, Tool};
 
 /// One step on the way from an agent to a value in it.
 #[derive(Clone, Copy)]
@@ -20,6 +20,20 @@ const TOOLS: Step = Step::Key("tools");
 /// Sets a key of the inline agent if there is one, and otherwise of the file. `None` removes the key.
 pub fn set_agent_value(text: &str, key: &str, value: Option<&Value>) -> Result<String, EditError> {
     set(text, &[], key, value, None)
+}
+
+/// Names the model of a role, in the agent's file or else the suite's. An examiner's other keys stay.
+pub fn set_model(text: &str, role: Role, model: &ModelId) -> Result<String, EditError> {
+    let model = json!(model);
+    if role == Role::Agent {
+        return set_agent_value(text, "model", Some(&model));
+    }
+    let file = Document::parse(text)?;
+    let examiner = entry(&file.root, role.name());
+    match examiner.filter(|[_, settings]| !settings.entries().is_empty()) {
+        Some([key, settings]) => set_in(&file, (settings, format!("/{}", key.name())), "model", Some(&model), None),
+        None => set_in(&file, (&file.root, String::new()), role.name(), Some(&model), None),
+    }
 }
 
 /// Edits the file that defines `current` to give it the model, parameters, variables, tools and prompt of `wanted`.
@@ -174,14 +188,23 @@ fn change(
 /// Sets or removes `key` in the mapping at `path`. A new key goes before `next`, or else last.
 fn set(text: &str, path: &[Step], key: &str, value: Option<&Value>, next: Option<&str>) -> Result<String, EditError> {
     let file = Document::parse(text)?;
-    let (map, pointer) = find(&file, path)?;
+    set_in(&file, find(&file, path)?, key, value, next)
+}
+
+fn set_in(
+    file: &Document,
+    (map, pointer): (&Node, String),
+    key: &str,
+    value: Option<&Value>,
+    next: Option<&str>,
+) -> Result<String, EditError> {
     let written = entry(map, key).map_or(key, |[written, _]| written.name());
     let node = value.map(emit::node_of);
     let edited = match (&node, entry(map, key), next.and_then(|next| entry(map, next))) {
         (Some(node), None, Some([next, _])) => file.insert(map, key, node, next),
         (Some(node), ..) => file.set(map, written, node),
         (None, Some(old), _) => file.remove(map, old),
-        (None, None, _) => text.into(),
+        (None, None, _) => file.text.into(),
     };
     file.confirm(edited, |root| match (root.pointer_mut(&pointer), &node) {
         (Some(holder), Some(node)) if holder.is_object() || holder.is_null() => holder[written] = meaning(node),

@@ -7,7 +7,7 @@ mod emit;
 mod outline;
 mod values;
 
-pub use agent::{inline_tools, restore_agent, set_agent_value};
+pub use agent::{inline_tools, restore_agent, set_agent_value, set_model};
 pub use document::EditError;
 pub use edit::{append_scenario, delete_scenario, duplicate_scenario};
 pub use outline::{Outline, outline};

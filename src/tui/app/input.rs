@@ -9,7 +9,7 @@ use crate::tui::canvas::Hit;
 use crate::tui::editor::Target;
 use crate::tui::keymap::Key;
 use crate::tui::message::{Effect, Handoff, Intent};
-use crate::tui::overlay::{Help, Item, ModelPicker, Picker, commands};
+use crate::tui::overlay::{GoTo, Help, Item, ModelPicker, Picker, commands};
 use crate::tui::shell::Tab;
 use crate::tui::view::{Pane, Pointer, Typed};
 use crate::tui::workspace::{file_name, files};
@@ -27,6 +27,9 @@ impl App {
                 match action {
                     // With a selection, Ctrl+C means what it does in any editor.
                     Some(Action::Quit) if Key::from(key).code.is_char('c') && self.copy_selection() => {}
+                    Some(Action::Suspend) if mode.typing && Key::from(key).code.is_char('z') => {
+                        self.typed(&Typed::Key(key.into()))
+                    }
                     Some(action) => self.act(action),
                     None => self.typed(&Typed::Key(key.into())),
                 }
@@ -125,6 +128,14 @@ impl App {
             Action::Save if shell.editor.is_unsaved() => shell.save(None),
             Action::Save => shell.inform("There is nothing to save."),
             Action::NextProblem => self.edit(&Target::NextProblem),
+            Action::GoTo => {
+                let places = GoTo::new(shell.editor.landmarks());
+                shell.open(places);
+            }
+            Action::RevertLines if !shell.editor.revert_lines() => {
+                shell.inform("The cursor is on no line that has changed since the baseline.");
+            }
+            Action::RevertLines => {}
             _ if is_editing && shell.editor.act(action) => {}
             _ => self.screens.get(tab).act(action, shell),
         }

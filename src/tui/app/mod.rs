@@ -12,10 +12,13 @@ use super::canvas::{Canvas, Hit};
 use super::chat::Chat;
 use super::chrome;
 use super::compare::Compare;
+use super::grid::GridScreen;
 use super::history::History;
 use super::keymap::Mode;
 use super::message::{Effect, Intent};
+use super::overlay::{Ask, Dialog};
 use super::practice::Practice;
+use super::reading::Reading;
 use super::shell::{Shell, Tab};
 use super::view::{Pane, Screen, View};
 use super::workspace::files;
@@ -38,6 +41,8 @@ struct Screens {
     chat: Chat,
     history: History,
     compare: Compare,
+    reading: Reading,
+    grid: GridScreen,
 }
 
 impl Screens {
@@ -47,6 +52,8 @@ impl Screens {
             Tab::Chat => &mut self.chat,
             Tab::History => &mut self.history,
             Tab::Compare => &mut self.compare,
+            Tab::Reading => &mut self.reading,
+            Tab::Grid => &mut self.grid,
         }
     }
 }
@@ -70,8 +77,8 @@ impl App {
 
     /// Stops what is running, and notes where the user was.
     pub fn close(&mut self) {
-        for (tab, _) in Tab::ALL {
-            self.screens.get(*tab).act(Action::Stop, &mut self.shell);
+        for tab in Tab::ALL.iter().map(|(tab, _)| *tab).chain([Tab::Reading, Tab::Grid]) {
+            self.screens.get(tab).act(Action::Stop, &mut self.shell);
         }
         let memory = self.shell.workspace.memory(self.screens.practice.selected_id());
         self.shell.perform(Effect::Files(files::Job::Remember(memory.into())));
@@ -160,9 +167,16 @@ impl App {
             Intent::Edit(target) => self.edit(&target),
             Intent::View(pages) => shell.open(super::overlay::Viewer::new(pages)),
             Intent::Practice(intent) => self.screens.practice.carry_out(intent, shell),
-            Intent::History(intent) => self.screens.history.carry_out(intent, shell),
+            Intent::Restore(agent) => History::restore(agent, shell),
             Intent::Compare(choice) => self.screens.compare.show(choice, shell),
             Intent::Fork(fork) => self.screens.chat.fork(fork, shell),
+            Intent::Read(inquiry) => self.screens.reading.open(inquiry, shell),
+            Intent::Grid(intent) => self.screens.grid.carry_out(intent, shell),
+            Intent::Ask(question) => shell.open(Ask::new(question)),
+            Intent::Confirm(estimate, then) => {
+                let dialog = Dialog::new("This is more than a whole run", format!("It takes {estimate}."));
+                shell.open(dialog.choice('y', "Play it", *then));
+            }
             Intent::Chat(intent) => self.screens.chat.carry_out(intent, shell),
         }
     }

@@ -34,11 +34,16 @@ impl App {
             }
             Message::Intent(intent) => shell.intend(intent),
             Message::Stored(stored::News::Promoted(header)) => {
-                shell.tell(Status::Pass, format!("Run {} is now the baseline of {}.", header.id, header.suite));
+                shell.tell(Status::Pass, format!("Run {} is now the baseline of {}.", header.title(), header.suite));
+                self.screens.practice.recall(shell);
             }
-            Message::Stored(stored::News::Labelled(run_id, key, label)) => {
-                self.screens.practice.labelled(&run_id, &key, label)
+            Message::Stored(stored::News::Marked(run_id, key, mark)) => {
+                self.screens.reading.marked(&run_id, &key, mark.clone());
+                self.screens.practice.marked(&run_id, &key, mark);
             }
+            Message::Stored(stored::News::Changed) => {}
+            Message::Reading(news) => self.screens.reading.hear(news, shell),
+            Message::Grid(news) => self.screens.grid.hear(news, shell),
             Message::Practice(news) => self.screens.practice.hear(news, shell),
             Message::Chat(news) => self.screens.chat.hear(news, shell),
             Message::History(news) => self.screens.history.hear(news, shell),
@@ -81,6 +86,7 @@ impl App {
             _ => {}
         }
         shell.intents.extend(then);
+        self.screens.practice.keep_up(shell);
         shell.just_saved = true;
         self.follow_up();
         self.shell.just_saved = false;

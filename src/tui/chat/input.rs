@@ -91,6 +91,7 @@ impl View for Chat {
                 self.talk.takes = vec![chosen];
                 self.focus.pane = Pane::Message;
                 self.talk.chosen = 0;
+                self.store(shell);
             }
             Action::Write => self.focus.pane = Pane::Message,
             _ if self.focus.act(action, panes) => {}

@@ -1,4 +1,4 @@
-//! Plays one turn of a chat in the sandbox, once or several times. Nothing of it is stored.
+//! Plays one turn of a chat in the sandbox, once or several times.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};

@@ -19,7 +19,9 @@ use super::view::{Focus, Pane};
 use super::widgets::pager::Pager;
 use super::widgets::text_box::TextBox;
 use crate::suite::Scenario;
-use crate::transcript::{Event, Speaker};
+use crate::transcript::{Event, Speaker, Transcript};
+use crate::tui::stored;
+use crate::workflow::chat_as_run;
 use jobs::{Happening, SessionSlot};
 use talk::{Take, Talk};
 
@@ -87,7 +89,7 @@ impl Chat {
     pub fn fork(&mut self, fork: Fork, shell: &mut Shell) {
         let takes = vec![Take { transcript: fork.transcript.before(fork.turn).into(), ..Take::default() }];
         let unsent = fork.transcript.turns[fork.turn].user.clone();
-        let mut talk = Talk { takes, chosen: 0, unsent, ..self.talk.clone() };
+        let mut talk = Talk { takes, chosen: 0, unsent, run_id: None, ..self.talk.clone() };
         if shell.tab == Tab::Chat {
             talk.forked_at = talk.forked_at.map(|kept| kept.min(fork.turn));
         } else {
@@ -129,6 +131,7 @@ impl Chat {
         let never_began = self.talk.take().fault.is_some() && !self.talk.has_begun();
         self.give_back(typed.filter(|_| never_began));
         self.is_persona_chosen = never_began && self.is_handed_over;
+        self.store(shell);
         if !std::mem::take(&mut self.is_handed_over) || self.talk.take().fault.is_some() {
             return;
         }
@@ -145,6 +148,19 @@ impl Chat {
             self.play(Action::HandOver, shell);
             shell.just_saved = false;
         }
+    }
+
+    fn store(&mut self, shell: &mut Shell) {
+        let transcript = Transcript::clone(&self.talk.take().transcript);
+        let Some((suite, agent)) =
+            shell.workspace.suite.as_ref().zip(self.talk.agents.last()).filter(|_| !transcript.turns.is_empty())
+        else {
+            return;
+        };
+        let (project, scenario) = (shell.workspace.project.clone(), Scenario::clone(&self.talk.setting));
+        let mut run = chat_as_run(project, &suite.name, agent.clone(), scenario, transcript);
+        run.header.id = self.talk.run_id.get_or_insert(run.header.id.clone()).clone();
+        shell.perform(Effect::Stored(stored::Job::Save(run.into())));
     }
 
     /// Plays a turn: the typed message, the last turn again, or the persona's next line.

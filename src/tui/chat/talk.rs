@@ -23,6 +23,8 @@ pub(super) struct Talk {
     pub chosen: usize,
     /// What was in the message box when this chat was put aside.
     pub unsent: String,
+    /// The run that it is stored as, once it has a turn.
+    pub run_id: Option<String>,
 }
 
 #[derive(Clone, Default)]
@@ -46,6 +48,7 @@ impl Default for Talk {
             takes,
             chosen: 0,
             unsent: String::new(),
+            run_id: None,
         }
     }
 }

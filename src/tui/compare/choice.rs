@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::record::RunHeader;
+use crate::record::{Origin, RunHeader};
 use crate::store::Store;
 use crate::tui::message::Choice;
 use crate::tui::stored::archive::{Listing, OpenRun, are_akin, is_shipped, record_of};
@@ -16,7 +16,10 @@ const SEARCHED_SCENARIOS: usize = 8;
 impl Choice {
     /// The old run and the new, if there are two. `suite` is the one that is open.
     pub(super) fn resolve(&self, store: &Store, listing: &Listing, suite: &str) -> Result<Option<[Arc<OpenRun>; 2]>> {
-        let mut played = listing.headers.iter().filter(|header| header.summary.total_conversations > 0);
+        let mut played = listing
+            .headers
+            .iter()
+            .filter(|header| header.summary.total_conversations > 0 && header.origin != Origin::Chat);
         let candidates = match &self.new {
             Some(new) => vec![new],
             // What has nothing to be compared with gives way: to another suite's runs, and then to the recordings.

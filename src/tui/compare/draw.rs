@@ -105,7 +105,8 @@ impl Compare {
                 let names =
                     rows.iter().take(200).map(|row| row.id.len() + 2).max().unwrap_or(0).clamp(12, (room / 3).max(12));
                 let border = Border::new(pane, focus, tally(rows));
-                self.rows.draw(canvas, area, border, "id, worse, better, fail…", |at| row(&rows[at], names, room));
+                self.rows
+                    .draw(canvas, area, border, "id, worse, better, fail…", false, |at| row(&rows[at], names, room));
             }
             Pane::Summary => {
                 let inner = self.verdict_pane(canvas, area);
@@ -152,8 +153,8 @@ impl Compare {
             Span::styled(summary::title(pair.comparison.verdict), theme::of_status(status).bold()),
         ]);
         let [old, new] = pair.runs.each_ref().map(|open| match self.listing.is_baseline(open.header()) {
-            true => format!("baseline {}", open.header().id),
-            false => open.header().id.clone(),
+            true => format!("baseline {}", open.header().title()),
+            false => open.header().title().into(),
         });
         title.push_span(Span::styled(format!(" · {old} → {new}"), MUTED));
         let note = match (&self.settling, self.invitation()) {
@@ -191,7 +192,9 @@ impl Compare {
         let half = half_of(room_in(area));
         for (side, play) in plays.iter().enumerate() {
             let x = inner.x + (side * (half + GUTTER)) as u16;
-            let title = side_title(SIDE_NAMES[side], play.as_ref(), if focused { HEADING } else { STRONG });
+            let name = play.as_ref().map(|play| play.of.header().name.as_str()).filter(|name| !name.is_empty());
+            let title =
+                side_title(name.unwrap_or(SIDE_NAMES[side]), play.as_ref(), if focused { HEADING } else { STRONG });
             canvas.line(Rect::new(x, area.y, half as u16, 1).intersection(area), &title);
         }
         self.transcripts.begin(inner);

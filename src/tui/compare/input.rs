@@ -35,6 +35,7 @@ impl Screen for Compare {
         if self.pair.is_none() && !self.is_reading {
             self.choice = Choice::default();
         }
+        (self.crossed, self.choice.back_to) = (None, None);
         if self.settling.is_none() {
             self.ask(self.listing.headers.first().filter(|_| !self.is_reading).map(|latest| latest.id.clone()), shell);
         }
@@ -91,7 +92,7 @@ impl View for Compare {
             Action::Settle => self.settle(shell),
             Action::ChooseOld | Action::ChooseNew | Action::Swap => self.choose(action, shell),
             Action::Promote => {
-                self.headers().into_iter().for_each(|[_, new]| promote(&new, &self.listing, shell));
+                self.headers().into_iter().for_each(|[_, new]| promote(&new, self.listing.baseline_for(&new), shell));
             }
             Action::NextDifference | Action::PreviousDifference => self.jump(action == Action::NextDifference, shell),
             Action::NextRepeat | Action::PreviousRepeat => match self.plays() {
@@ -104,6 +105,10 @@ impl View for Compare {
                 self.focus.pane = if self.focus.pane == Pane::Diff { Pane::List } else { Pane::Diff }
             }
             Action::ForkNew => self.fork(shell),
+            Action::Open
+                if self.focus.pane == Pane::Conversation
+                    && self.sides.value_mut().is_some_and(|it| it.unfold(self.transcripts.cursor)) => {}
+            Action::Sort => shell.inform("Here the worst always come first."),
             Action::Open if self.focus.pane == Pane::Conversation => {
                 let pages = self.sides.value().map(|sides| sides.pages(self.transcripts.cursor));
                 pages.into_iter().filter(|pages| !pages.is_empty()).for_each(|pages| shell.open(Viewer::new(pages)));
@@ -111,8 +116,12 @@ impl View for Compare {
             Action::Open => self.focus.pane = Pane::Conversation,
             Action::Filter => (self.focus.pane, self.rows.is_typing) = (Pane::List, true),
             _ if self.focus.act(action, &PANES) => {}
+            Action::Back if self.crossed.is_some() && self.focus.pane == Pane::Conversation => {
+                (shell.tab, self.focus.pane) = (self.choice.back_to.unwrap_or(shell.tab), Pane::List)
+            }
             Action::Back if self.focus.pane != Pane::List => self.focus.pane = Pane::List,
             Action::Back if self.rows.clear() => self.sift(self.row().map(|row| row.id.clone()).as_deref()),
+            Action::Back => shell.tab = self.choice.back_to.unwrap_or(shell.tab),
             _ if self.focus.pane == Pane::List => drop(self.rows.act(action)),
             _ => drop(self.pager(self.focus.pane).act(action)),
         }
@@ -199,7 +208,7 @@ impl Compare {
         let of = |old: &Arc<RunHeader>, new: &Arc<RunHeader>| Choice {
             old: Some(old.clone()),
             new: Some(new.clone()),
-            scenario: None,
+            ..Choice::default()
         };
         if action == Action::Swap {
             return self.show(Choice { scenario: self.row().map(|row| row.id.clone()), ..of(&new, &old) }, shell);
@@ -223,7 +232,7 @@ impl Compare {
             true => places.find(|place| *place > cursor),
             false => places.rfind(|place| *place < cursor).or(sides.differences().next_back()),
         };
-        match place.or(sides.alignment.first_divergence) {
+        match place.or(sides.opening()) {
             Some(place) => self.transcripts.lead_with(place),
             None => return shell.inform("The two conversations are the same, word for word."),
         }
@@ -234,9 +243,9 @@ impl Compare {
         let Some(([_, Some(play)], sides)) = self.sides.held() else {
             return shell.inform("The new run has no conversation of this scenario.");
         };
-        let (transcript, rows) = (sides.transcripts[1].clone(), &sides.alignment.rows);
+        let transcript = sides.transcripts[1].clone();
         let Some(last) = transcript.turns.len().checked_sub(1) else { return };
-        let turn = rows.get(self.transcripts.cursor).map_or(last, |row| row.turn.min(last));
+        let turn = sides.turn_of(self.transcripts.cursor).map_or(last, |turn| turn.min(last));
         let (scenario, agent) = (play.scenario().clone(), play.of.run.suite.agent.clone());
         shell.intend(Intent::Fork(Fork { scenario, agent, transcript, turn, samples: false }));
     }

@@ -24,7 +24,7 @@ use super::widgets::filtered::Filtered;
 use super::widgets::pager::Pager;
 use super::widgets::slot::Slot;
 use crate::compare::{AgentDiff, Change, Comparison, ScenarioRow, telling_pair};
-use crate::record::Conversation;
+use crate::record::{Conversation, Origin};
 use crate::tui::stored::archive::{Listing, OpenRun, Play};
 use sides::Sides;
 
@@ -51,6 +51,8 @@ pub struct Compare {
     rows: Filtered,
     /// How far the user has stepped from the two plays that show the scenario's change best.
     step: isize,
+    /// For this scenario, the old side shows that one.
+    crossed: Option<(String, String)>,
     sides: Slot<[Option<Play>; 2], Sides>,
     settling: Option<Settling>,
     focus: Focus,
@@ -77,7 +79,9 @@ impl Compare {
             return shell
                 .inform(format!("Replays are under way. {stop} stops them, and then other runs can be compared."));
         }
-        (self.choice, self.focus) = (choice, Focus::default());
+        self.crossed = choice.scenario.clone().zip(choice.old_scenario.clone());
+        let pane = if self.crossed.is_some() { Pane::Conversation } else { Pane::List };
+        (self.choice, self.focus) = (choice, Focus { pane, zoomed: false });
         self.rows.clear();
         self.ask(None, shell);
     }
@@ -97,7 +101,7 @@ impl Compare {
             News::Compared(..) => {}
             News::Aligned(plays, sides) => {
                 (self.transcripts, self.scores) = Default::default();
-                if let Some(first) = sides.as_ref().ok().and_then(|sides| sides.alignment.first_divergence) {
+                if let Some(first) = sides.as_ref().ok().and_then(Sides::opening) {
                     self.transcripts.lead_with(first);
                 }
                 self.sides.fill(plays, sides, shell);
@@ -113,8 +117,11 @@ impl Compare {
                     shell.tell(comparison.verdict.status(), summary::outcome(&comparison));
                     self.pair.iter_mut().for_each(|pair| pair.replays = replays.clone());
                     self.revise(comparison);
-                    // What was luck is no longer worth reading.
-                    if self.row().is_some_and(|row| row.change == Change::Noise) {
+                    // What was luck is no longer worth reading, and a proven regression is.
+                    let is_proven = |row: &ScenarioRow| row.change == Change::Regressed;
+                    let has_proof =
+                        self.pair.as_ref().is_some_and(|pair| pair.comparison.scenarios.iter().any(is_proven));
+                    if self.row().is_some_and(|row| row.change == Change::Noise || (has_proof && !is_proven(row))) {
                         self.sift(self.pair.as_ref().map(|pair| pair.comparison.scenarios[0].id.clone()).as_deref());
                     }
                 }
@@ -174,7 +181,8 @@ impl Compare {
     /// Each side's plays of the selected scenario: its run's, and then any replays.
     fn plays(&self) -> Option<[Vec<Play>; 2]> {
         let (pair, row) = (self.pair.as_ref()?, self.row()?);
-        let ids = [row.former_id.as_ref().unwrap_or(&row.id), &row.id];
+        let crossed = self.crossed.as_ref().filter(|(new, _)| *new == row.id).map(|(_, old)| old);
+        let ids = [crossed.or(row.former_id.as_ref()).unwrap_or(&row.id), &row.id];
         Some([0, 1].map(|side| {
             let replays = pair.replays[side].iter().flat_map(|run| run.plays(&row.id));
             pair.runs[side].plays(ids[side]).into_iter().chain(replays).collect()
@@ -184,7 +192,22 @@ impl Compare {
     fn chosen_plays(&self) -> Option<[Option<Play>; 2]> {
         let plays = self.plays()?;
         let [old, new]: [Vec<&Conversation>; 2] = plays.each_ref().map(|side| side.iter().map(Play::result).collect());
-        let telling = telling_pair(&old, &new);
+        let mut telling = telling_pair(&old, &new);
+        // Two plays of one trial met the same caller, so what sets them apart is the agent's.
+        let statuses = telling.map(|play| play.map(|play| play.outcome.status));
+        let is_twin = |(a, b): &(&Play, &Play)| {
+            let (x, y) = (a.of.header(), b.of.header());
+            let shared_a_caller = (x.origin, y.origin) == (Origin::Replay, Origin::Replay)
+                || (x.series.is_some() && x.series == y.series);
+            shared_a_caller
+                && a.result().key == b.result().key
+                && [a, b].map(|it| Some(it.result().outcome.status)) == statuses
+        };
+        if let Some((a, b)) =
+            plays[0].iter().flat_map(|a| plays[1].iter().map(move |b| (a, b))).take(10_000).find(is_twin)
+        {
+            telling = [Some(a.result()), Some(b.result())];
+        }
         Some([0, 1].map(|side| {
             let first =
                 plays[side].iter().position(|play| telling[side].is_some_and(|it| std::ptr::eq(it, play.result())))?;

@@ -4,10 +4,10 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::Pair;
-use crate::compare::{Comparison, Delta, LineKind, Verdict};
+use crate::compare::{Comparison, Delta, FailureCount, LineKind, Verdict};
 use crate::record::Origin;
 use crate::report::comparison::diff_lines;
-use crate::report::wording::{changes, comparison_notes, moment, passes, percent, scores};
+use crate::report::wording::{changes, comparison_notes, failure_shift, moment, passes, percent, scores};
 use crate::text::{cost, count, duration, some_of};
 use crate::tui::stored::archive::Listing;
 use crate::tui::stored::tags;
@@ -54,6 +54,7 @@ pub(super) fn in_full(pair: &Pair, listing: &Listing, room: usize) -> Rows {
         };
         rows.extend(hanging(column(label, labels, MUTED), Line::styled(value, direction(change)), room));
     }
+    rows.extend(failures(comparison, 8, room));
     let notes = comparison_notes(comparison).into_iter();
     rows.extend(notes.flat_map(|note| hanging(Span::styled("• ", MUTED), Line::styled(note, MUTED), room)));
     rows
@@ -97,6 +98,15 @@ pub(super) fn in_brief(pair: &Pair, room: usize) -> Rows {
     let note = |note: &String| spread(&Line::styled(format!("• {note}"), MUTED), &Line::styled(&more, MUTED), room);
     rows.extend(comparison.notes.first().map(note));
     rows
+}
+
+/// How many conversations fail each check and criterion, for those that moved.
+fn failures(comparison: &Comparison, most: usize, room: usize) -> Rows {
+    let row = |count: &FailureCount| {
+        let shift = Line::styled(format!("failed {}", failure_shift(count)), direction(Some(-count.rise())));
+        spread(&count.cause.as_str().into(), &shift, room)
+    };
+    comparison.failures.iter().filter(|count| count.rise() != 0.0).take(most).map(row).collect()
 }
 
 fn grounds(pair: &Pair, room: usize) -> Rows {

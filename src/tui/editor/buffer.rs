@@ -1,11 +1,14 @@
 //! One file in the editor. A change on disk is merged with unsaved text, so neither is ever lost.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use similar::TextMerge;
 
+use super::gutter::{Hunk, Sign, hunks};
 use crate::suite::Outline;
+use crate::tui::theme::BAD;
 use crate::tui::widgets::text_box::TextBox;
 use crate::tui::workspace::Edit;
 
@@ -22,11 +25,25 @@ pub(super) struct Buffer {
     /// The kept copy and the errors have yet to catch up.
     pub changed: bool,
     pub outline: Arc<Outline>,
+    /// The file as it would be for the baseline's agent.
+    baseline: Option<String>,
+    /// These two are `None` until they are worked out, and again after each change.
+    hunks: Option<Vec<Hunk>>,
+    pub broken: Option<Option<Range<usize>>>,
 }
 
 impl Buffer {
     pub fn new(base: Arc<str>) -> Self {
-        Self { base, shown: None, unsaved: None, changed: false, outline: Arc::default() }
+        Self {
+            base,
+            shown: None,
+            unsaved: None,
+            changed: false,
+            outline: Arc::default(),
+            baseline: None,
+            hunks: None,
+            broken: None,
+        }
     }
 
     pub fn text(&mut self) -> &mut TextBox {
@@ -49,6 +66,7 @@ impl Buffer {
     pub fn change(&mut self, change: impl FnOnce(&mut TextBox) -> bool) {
         if change(self.text()) {
             let text = self.text().text();
+            (self.hunks, self.broken) = (None, None);
             (self.unsaved, self.changed) = ((text != *self.base).then(|| text.into()), true);
         }
     }
@@ -63,6 +81,41 @@ impl Buffer {
 
     pub fn revert(&mut self) {
         self.set(&self.base.clone());
+    }
+
+    pub fn set_baseline(&mut self, text: Option<String>) {
+        (self.baseline, self.hunks, self.broken) = (text, None, None);
+    }
+
+    fn hunks(&mut self) -> &[Hunk] {
+        let lines = self.shown.get_or_insert_with(|| TextBox::new(&self.base)).lines();
+        self.hunks
+            .get_or_insert_with(|| self.baseline.as_ref().map(|baseline| hunks(baseline, lines)).unwrap_or_default())
+    }
+
+    pub fn signs(&mut self) -> Vec<Sign> {
+        let (lines, broken) = (self.text().lines().len(), self.broken.clone().flatten());
+        broken
+            .map(|lines| (lines, "§", BAD.bold()))
+            .into_iter()
+            .chain(self.hunks().iter().map(|hunk| hunk.sign(lines)))
+            .collect()
+    }
+
+    /// The lines of the baseline that the changed lines at the cursor replace, and those lines.
+    pub fn hunk_at_cursor(&mut self) -> Option<(Vec<String>, Range<usize>)> {
+        let (lines, cursor) = (self.text().lines().len(), self.cursor_line());
+        let hunk = self.hunks().iter().find(|hunk| hunk.sign(lines).0.contains(&cursor))?;
+        let (old, new) = (hunk.old.clone(), hunk.new.clone());
+        Some((self.baseline.as_ref()?.split('\n').skip(old.start).take(old.len()).map(Into::into).collect(), new))
+    }
+
+    pub fn revert_lines(&mut self) -> bool {
+        let Some((old, new)) = self.hunk_at_cursor() else { return false };
+        let mut lines = self.text().lines().to_vec();
+        lines.splice(new, old);
+        self.set(&lines.join("\n"));
+        true
     }
 
     pub fn saved(&mut self, text: Arc<str>) {

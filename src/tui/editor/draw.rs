@@ -6,7 +6,7 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 
 use super::Editor;
-use crate::text::{count, excerpt};
+use crate::text::{count, excerpt, tokens};
 use crate::transcript::Status;
 use crate::tui::action::Action;
 use crate::tui::canvas::{Border, Canvas, padded};
@@ -28,7 +28,22 @@ impl Editor {
         let (focused, buffer) = (focus == Pane::Editor, self.buffers.get(&path));
         let (clash, is_unsaved) = buffer.map_or((None, false), |buffer| (buffer.clash(), buffer.is_unsaved()));
         let name = if buffer.is_some() { file_name(&path) } else { "Editor".into() };
-        let title = vec![Span::raw(name), Span::styled(if is_unsaved { " ●" } else { "" }, WARNING)];
+        let mut title = vec![Span::raw(name), Span::styled(if is_unsaved { " ●" } else { "" }, WARNING)];
+        let prompt = buffer.filter(|_| focused && self.prompt.as_ref() == Some(&path)).and_then(|buffer| {
+            let lines = if Syntax::of(&path) == Syntax::Data { buffer.outline.prompt.clone()? } else { 0..usize::MAX };
+            Some(
+                buffer
+                    .edit(&path)
+                    .text
+                    .lines()
+                    .skip(lines.start)
+                    .take(lines.len())
+                    .map(str::trim)
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            )
+        });
+        title.extend(prompt.map(|prompt| Span::styled(format!(" · about {} tokens", tokens(&prompt)), MUTED)));
         let note = match self.problems.len() {
             errors @ 1.. if !self.problems[0].is_warning => Line::styled(count(errors, "error"), BAD),
             _ if self.is_unsaved() => Line::styled(format!("unsaved: {}", self.unsaved_names()), WARNING),
@@ -41,7 +56,10 @@ impl Editor {
         };
         let inner = canvas.pane(area, Border::new(Pane::Editor, focus, title).note(note));
 
-        let complaint = self.complaint(&path, line, clash, padded(inner).width.into());
+        let mut complaint = self.complaint(&path, line, clash, padded(inner).width.into());
+        if complaint.is_empty() {
+            complaint = self.remark(&path, focused, padded(inner).width.into());
+        }
         let heights = [(complaint.len() as u16).min(6).min(inner.height / 2), self.search.is_some().into()];
         let [text, below, field] =
             Layout::vertical([Constraint::Fill(1), Constraint::Length(heights[0]), Constraint::Length(heights[1])])
@@ -52,14 +70,36 @@ impl Editor {
         let errors: Vec<_> = errors.chain(clash.map(|line| ((line, 0), 7))).collect();
         if let Some(buffer) = self.buffers.get_mut(&path) {
             let warns = clash.is_none() && self.problems.iter().all(|problem| problem.is_warning);
-            let look =
-                Look { focused, syntax: Syntax::of(&path), numbered: true, errors: &errors, warns, placeholder: "" };
+            let signs = &buffer.signs();
+            let look = Look {
+                focused,
+                syntax: Syntax::of(&path),
+                numbered: true,
+                errors: &errors,
+                warns,
+                signs,
+                placeholder: "",
+            };
             let buffer = buffer.text();
             buffer.draw(canvas, text, &look);
             canvas.scrollbar(text, buffer.first_line(), buffer.lines().len());
         }
         if let Some(search) = &mut self.search {
             search.draw(canvas, field, focused);
+        }
+    }
+
+    /// What the line at the cursor was in the baseline, or else how the rule that is marked was broken.
+    fn remark(&mut self, path: &Path, focused: bool, room: usize) -> Rows {
+        let Some(buffer) = self.buffers.get_mut(path) else { return Rows::new() };
+        match (buffer.hunk_at_cursor().filter(|(old, _)| focused && !old.is_empty()), &self.breach) {
+            (Some((old, _)), _) => {
+                hanging(Span::styled("was ", WARNING), Span::styled(excerpt(&old.join(" "), 3 * room), MUTED), room)
+            }
+            (None, Some(breach)) if buffer.broken.as_ref().is_some_and(Option::is_some) => {
+                hanging(Span::styled("§ ", BAD), Span::styled(excerpt(&breach.finding, 3 * room), BAD), room)
+            }
+            _ => Rows::new(),
         }
     }
 

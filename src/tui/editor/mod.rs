@@ -3,6 +3,7 @@
 mod buffer;
 mod check;
 mod draw;
+mod gutter;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use indexmap::IndexMap;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use check::{Check, Checked};
+pub use gutter::Breach;
 
 use super::action::{Action, Context};
 use super::keymap::Mode;
@@ -20,7 +22,7 @@ use super::widgets::search::Search;
 use super::widgets::syntax::indent_of;
 use super::workspace::files::{self, Source};
 use super::workspace::{Edit, Workspace, file_name};
-use crate::suite::{Outline, Problem};
+use crate::suite::{Agent, Outline, Problem};
 use buffer::Buffer;
 
 /// A place to edit.
@@ -30,6 +32,8 @@ pub enum Target {
     Tools,
     Scenario(String),
     File(PathBuf),
+    /// In the file that is shown, from 0.
+    Line(usize),
     /// The first error, or the one after the cursor.
     Problem,
     NextProblem,
@@ -44,6 +48,10 @@ pub struct Editor {
     search: Option<Search>,
     /// Of the text as it stands, saved or not.
     problems: Vec<Problem>,
+    baseline: Option<Arc<Agent>>,
+    breach: Option<Breach>,
+    /// The file that holds the prompt.
+    prompt: Option<PathBuf>,
     needs_check: bool,
     /// Dropping it calls off the check of the text as it was.
     checking: Option<DropGuard>,
@@ -54,7 +62,7 @@ impl Editor {
     pub fn take_in(&mut self, sources: Vec<Source>, workspace: &Workspace, is_another_suite: bool) -> Option<String> {
         if is_another_suite {
             self.buffers.retain(|_, buffer| buffer.is_unsaved() || buffer.changed);
-            (self.current, self.search) = (None, None);
+            (self.current, self.search, self.baseline) = (None, None, None);
         }
         let mut news = None;
         for Source { path, text, outline, unsaved } in sources {
@@ -75,6 +83,8 @@ impl Editor {
             }
         }
         self.needs_check = true;
+        self.prompt = workspace.prompt_file.clone().or(workspace.agent_file.clone());
+        self.follow_baseline(workspace);
         if !self.is_unsaved() {
             self.problems = workspace.remarks();
         }
@@ -158,6 +168,28 @@ impl Editor {
         buffer.outline.scenario_at(buffer.cursor_line())
     }
 
+    /// The headings of the file that is shown, and its scenarios, each with its line.
+    pub fn landmarks(&mut self) -> Vec<(usize, String)> {
+        let Some((buffer, _)) = self.shown() else { return Vec::new() };
+        let outline = buffer.outline.clone();
+        let is_prose = |at: usize| {
+            *outline == Outline::default() || outline.prompt.as_ref().is_some_and(|lines| lines.contains(&at))
+        };
+        let is_heading = |line: &str| {
+            line.starts_with('#')
+                || (line.starts_with('<') && !line.starts_with("</") && line.find('>') == Some(line.len() - 1))
+        };
+        let lines = buffer.text().lines().iter().map(|line| line.trim()).enumerate();
+        let headings = lines.filter(|(at, line)| is_heading(line) && is_prose(*at)).map(|(at, line)| (at, line.into()));
+        let keys = [("prompt", &outline.prompt), ("tools", &outline.tools)]
+            .into_iter()
+            .filter_map(|(key, lines)| Some((lines.as_ref()?.start, key.into())));
+        let mut all: Vec<_> =
+            headings.chain(keys).chain(outline.scenarios.iter().map(|(id, lines)| (lines.start, id.clone()))).collect();
+        all.sort();
+        all
+    }
+
     pub fn follow_selection(&mut self, id: &str, workspace: &Workspace) {
         if self.follows_selection {
             self.show(&Target::Scenario(id.into()), workspace);
@@ -175,6 +207,12 @@ impl Editor {
             Target::Tools => workspace.agent_file.as_ref(),
             Target::Scenario(_) => suite_file(),
             Target::File(path) => Some(path),
+            Target::Line(line) => {
+                return self
+                    .shown()
+                    .map(|(buffer, _)| buffer.text().show((*line, 0), line.saturating_sub(2)))
+                    .is_some();
+            }
         };
         let Some(path) = path.or(self.buffers.keys().next()).cloned() else { return false };
         let Some(buffer) = self.buffers.get_mut(&path) else { return false };
@@ -217,16 +255,22 @@ impl Editor {
 
     pub fn mode(&self) -> Mode {
         match self.search {
-            Some(_) => Mode::typing(&[Context::Search]),
+            Some(_) => Mode::typing(&[Context::Search, Context::Replace]),
             None => Mode::typing(&[Context::Editor, Context::Files]),
         }
     }
 
-    pub fn hints(&self) -> Vec<Action> {
-        use Action::{Back, ExternalEditor, Find, NextProblem, Redo, Save, SaveAndRun, Undo, Zoom};
-        match self.search {
-            Some(_) => Search::HINTS.into(),
-            None if self.problems.is_empty() => vec![SaveAndRun, Save, Back, Undo, Find, Redo, ExternalEditor, Zoom],
+    pub fn hints(&mut self) -> Vec<Action> {
+        use Action::*;
+        let revert = self.shown().and_then(|(buffer, _)| buffer.hunk_at_cursor()).map(|_| RevertLines);
+        match &self.search {
+            Some(search) if search.replacement().is_some() => vec![FindNext, ReplaceAll, Back],
+            Some(_) => self::Search::HINTS.into_iter().chain([Replace]).collect(),
+            None if self.problems.is_empty() => [SaveAndRun]
+                .into_iter()
+                .chain(revert)
+                .chain([Save, Back, Undo, Find, GoTo, Redo, ExternalEditor, Zoom])
+                .collect(),
             None => vec![NextProblem, SaveAndRun, Back, Undo, Save, Find, Redo, ExternalEditor],
         }
     }
@@ -239,6 +283,10 @@ impl Editor {
             Action::Redo => buffer.change(|text| text.redo()),
             Action::Indent | Action::Outdent => buffer.change(|text| text.indent(action == Action::Outdent)),
             Action::Revert => buffer.revert(),
+            Action::FindNext | Action::ReplaceAll if let Some(with) = search.as_ref().and_then(Search::replacement) => {
+                buffer.change(|text| text.replace_found(&with, action == Action::ReplaceAll) > 0);
+            }
+            Action::Replace | Action::ReplaceAll => search.iter_mut().for_each(Search::switch),
             _ => return Search::act(search, action, buffer.text()),
         }
         true

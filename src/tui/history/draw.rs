@@ -13,7 +13,8 @@ use crate::transcript::Status;
 use crate::tui::action::Action;
 use crate::tui::canvas::{Border, Canvas, padded};
 use crate::tui::shell::Shell;
-use crate::tui::stored::archive::{Played, is_shipped};
+use crate::tui::stored::archive::is_shipped;
+use crate::tui::stored::rows::{FIGURES, names_width};
 use crate::tui::theme::{self, ACCENT, MUTED, WARNING};
 use crate::tui::view::Pane;
 
@@ -45,7 +46,17 @@ impl History {
                 self.draw_scenarios(canvas, scenarios);
             }
             Level::Conversations => {
-                let [left, right] = beside(area, area.width - (area.width / 4).clamp(30, 48));
+                let names = self
+                    .run
+                    .value()
+                    .map_or(0, |open| names_width(open.scenarios.keys(), usize::from(area.width) * 2 / 5));
+                let usual = if area.width >= 150 && focus == Pane::Scenarios {
+                    area.width * 9 / 25
+                } else {
+                    (area.width / 4).clamp(30, 48)
+                };
+                let [left, right] =
+                    beside(area, area.width - usual.max(((names + FIGURES + 4) as u16).min(area.width / 2)));
                 let height = if area.height >= 32 { runs.min(8) as u16 + 2 } else { 3 };
                 let [list, scenarios] = Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas(left);
                 self.draw_runs(canvas, list, false);
@@ -86,7 +97,7 @@ impl History {
         };
         let (room, spinner) = (usize::from(area.width).saturating_sub(4), canvas.spinner);
         let running = self.running.as_ref().and_then(|running| running.id.as_ref());
-        let rows = self.runs.draw(canvas, area, border, "suite, model, import, fail…", |at| {
+        let rows = self.runs.draw(canvas, area, border, "name, suite, model, import, fail…", false, |at| {
             let header = &listing.headers[at];
             let mark = match Some(&header.id) == running {
                 _ if self.marked.iter().any(|marked| marked.id == header.id) => Span::styled("● ", ACCENT),
@@ -134,34 +145,26 @@ impl History {
         let title = run.map_or_else(|| "Run".into(), |run| format!("Run {} of {}", run.header.id, run.header.suite));
         self.overview.begin(canvas.pane(area, Border::new(Pane::Summary, self.focus.pane, title)));
         if let Some(run) = run {
-            self.overview.add(None, format!("{:?}", run.header), |room| runs::overview(run, room));
+            self.overview.add(None, format!("{:?}", run.header), |room| runs::overview(run, &self.causes, room));
         }
         self.overview.draw(canvas, false, false);
     }
 
     fn draw_scenarios(&mut self, canvas: &mut Canvas, area: Rect) {
-        let border = Border::new(Pane::Scenarios, self.focus.pane, "Scenarios");
+        let border = Border::new(Pane::Scenarios, self.focus.pane, vec!["Scenarios".into(), self.order.label()]);
         let Some(open) = self.run.value() else {
             canvas.pane(area, border);
             return;
         };
-        let (room, repeats) = (
-            usize::from(area.width).saturating_sub(4),
-            open.run.suite.conversations() > open.run.suite.scenarios.len(),
-        );
+        let room = usize::from(area.width).saturating_sub(4);
         let longest = self.records.values().map(|record| played(record).count()).max().unwrap_or(0);
         let marks = if longest > 1 { longest.min(room / 5).min(12) } else { 0 };
-        let is_scored = open.header().summary.mean_score.is_some();
-        let rows = self.scenarios.draw(canvas, area, border, "id, tag, fail…", |at| {
-            let (id, Played { tally, .. }) = open.scenarios.get_index(at).expect("the list was sifted for this run");
-            let mut right = Line::default();
-            right.extend(
-                (repeats && tally.decided() > 0).then(|| format!("{}/{}", tally.passed, tally.decided()).into()),
-            );
-            let score = tally.mean_score().map(|score| format!("{score:.0}")).unwrap_or_default();
-            right.extend(is_scored.then(|| format!("{score:>4}").into()));
-            right.extend(record(self.records.get(id).map_or(&[], Vec::as_slice), marks));
-            (Line::from(vec![theme::mark(tally.status()), id.as_str().into()]), right)
+        let names = names_width(open.scenarios.keys(), room);
+        let rows = self.scenarios.draw(canvas, area, border, "id, tag, fail, marked…", true, |at| {
+            let (row, record_of) = (open.row(at), |id| self.records.get(id).map_or(&[][..], Vec::as_slice));
+            let mut right = row.figures();
+            right.extend(record(record_of(&row.scenario.id), marks));
+            (row.left(names, room.saturating_sub(marks)), right)
         });
         if open.scenarios.is_empty() {
             canvas.empty(rows, "No conversation has finished.", &[]);

@@ -6,11 +6,13 @@ use ratatui::text::Line;
 use super::History;
 use super::playback::Playback;
 use super::versions::Versions;
+use crate::transcript::Status;
 use crate::tui::action::{Action, Context};
 use crate::tui::canvas::Canvas;
 use crate::tui::inspector::Inspector;
 use crate::tui::keymap::Mode;
 use crate::tui::shell::Shell;
+use crate::tui::stored::ask_for_name;
 use crate::tui::view::{Focus, Pane, Pointer, Screen, Typed, View};
 use crate::tui::widgets::filtered::Filtered;
 
@@ -58,7 +60,8 @@ impl View for History {
             Level::Runs => Mode::browsing(&[rows, &[Context::Runs, Context::Baseline], &SHARED].concat()),
             Level::Conversations => {
                 let rows = if pane == Pane::Scenarios { rows } else { &[] };
-                Mode::browsing(&[rows, &[Context::Stored], Inspector::contexts(pane), &SHARED].concat())
+                let filter: &[Context] = if pane == Pane::Scenarios { &[Context::Results] } else { &[] };
+                Mode::browsing(&[rows, filter, &[Context::Stored], Inspector::contexts(pane), &SHARED].concat())
             }
         }
     }
@@ -70,14 +73,16 @@ impl View for History {
         }
         let mut hints = Vec::from_iter(self.is_busy().then_some(Stop));
         match self.level() {
-            Level::Versions => hints.extend([RunVersion, Restore, MarkVersion, Back, NextPane]),
+            Level::Versions => hints.extend([RunVersion, Restore, MarkVersion, Back, NameVersion, NextPane]),
             Level::Runs if self.header().is_none() => hints.extend([Versions, Commands]),
             Level::Runs => {
                 let listed = self.header().zip(self.listing.value());
                 let can_resume =
                     listed.is_some_and(|(header, listing)| header.has_work_left() && !listing.is_playing(header));
                 hints.extend((can_resume && !self.is_busy()).then_some(Resume));
-                hints.extend([Open, CompareThis, MarkRun, Promote, Versions, Filter, Commands]);
+                hints.extend([Open].into_iter().chain((!self.causes.is_empty()).then_some(Causes)));
+                hints.extend((self.rivals().len() > 1).then_some(ShowGrid));
+                hints.extend([CompareThis, MarkRun, Promote, Versions, Rename, SearchRun, Filter, Commands]);
             }
             Level::Conversations if self.playback.is_some() => {
                 hints.extend([Replay, NextStep, PreviousStep, Back, Fork])
@@ -87,7 +92,19 @@ impl View for History {
                 hints.extend((pane == Pane::Scenarios).then_some(Open));
                 hints.extend(Inspector::hints(pane).iter().take(2));
                 hints.extend(self.plays().filter(|(plays, _)| plays.len() > 1).map(|_| NextRepeat));
-                hints.extend([Replay, SaveScenario, Back, Label, NextStep, CompareThis, Filter, Zoom, Commands]);
+                hints.extend([
+                    Replay,
+                    SaveScenario,
+                    Back,
+                    NextFailure,
+                    Label,
+                    Note,
+                    NextStep,
+                    CompareThis,
+                    Filter,
+                    Zoom,
+                    Commands,
+                ]);
             }
         }
         hints
@@ -110,10 +127,37 @@ impl View for History {
             Action::Promote => self.promote(shell),
             Action::MarkRun => self.mark(shell),
             Action::CompareThis => self.compare(shell),
-            Action::Label | Action::NextRepeat | Action::PreviousRepeat if level == Level::Runs => {
+            Action::Rename => self.header().into_iter().for_each(|header| ask_for_name(header, shell)),
+            Action::NameVersion => self.name_version(shell),
+            Action::ShowGrid => self.show_grid(shell),
+            Action::Causes => self.inquire(None, None, shell),
+            Action::SearchRun => self.inquire(Some(String::new()), None, shell),
+            Action::SearchConversation => self.inquire(Some(String::new()), self.selected_play(), shell),
+            Action::Choose if self.scenarios.is_typing && self.scenarios.selected().is_none() => {
+                self.inquire(Some(self.scenarios.words()), None, shell);
+                self.back();
+            }
+            Action::Sort => {
+                self.order = self.order.next();
+                self.sift_scenarios(None);
+            }
+            Action::NextFailure | Action::PreviousFailure => {
+                let open = self.run.value();
+                let has_failed = |at: usize| {
+                    open.is_some_and(|open| matches!(open.scenarios[at].tally.status(), Status::Fail | Status::Error))
+                };
+                match self.scenarios.seek(action == Action::NextFailure, has_failed) {
+                    true if level == Level::Runs => self.focus.pane = Pane::Scenarios,
+                    true => {}
+                    false => shell.inform("Nothing has failed."),
+                }
+                self.moved_from(before, shell);
+                return self.is_at_failure = true;
+            }
+            Action::Label | Action::Note | Action::NextRepeat | Action::PreviousRepeat if level == Level::Runs => {
                 shell.inform(format!("{} opens this run's conversations.", shell.keymap.label(Action::Open)));
             }
-            Action::Label => self.label(shell),
+            Action::Label | Action::Note => self.review(action, shell),
             Action::SaveScenario => self.save_scenario(shell),
             Action::NextRepeat | Action::PreviousRepeat => self.step_repeat(action == Action::NextRepeat, shell),
             Action::Replay | Action::NextStep | Action::PreviousStep => self.drive_playback(action, shell),
@@ -192,7 +236,7 @@ impl History {
 
     fn moved_from(&mut self, before: Option<usize>, shell: &mut Shell) {
         if self.scenarios.selected() != before {
-            self.repeat = None;
+            (self.repeat, self.is_at_failure) = (None, false);
         }
         if self.level() != Level::Conversations {
             self.playback = None;

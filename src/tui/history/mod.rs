@@ -23,14 +23,15 @@ use super::inspector::{Inspector, Subject};
 use super::message::Effect;
 use super::shell::Shell;
 use super::stored::archive::{Listing, OpenRun, Play, RECENT_RUNS, are_akin, is_shipped};
-use super::stored::{announce, archive, tags};
+use super::stored::rows::Order;
+use super::stored::{announce, tags};
 use super::theme::{MUTED, WARNING};
 use super::view::{Focus, Pane};
 use super::widgets::filtered::Filtered;
 use super::widgets::pager::{Pager, stamp};
 use super::widgets::slot::Slot;
 use super::widgets::wrap::dotted;
-use crate::record::{Conversation, Origin, RunHeader, Tally};
+use crate::record::{Cause, RunHeader, Tally};
 use crate::report::wording::{moment, standing};
 use crate::suite::Agent;
 use crate::transcript::{Status, Transcript};
@@ -42,22 +43,22 @@ const RECORD_RUNS: usize = 30;
 /// Records are read for this many scenarios on either side of the cursor.
 const RECORD_REACH: usize = 80;
 
-/// What dialogs can ask of History.
-pub enum HistoryIntent {
-    Restore(Arc<Agent>),
-}
-
 #[derive(Default)]
 pub struct History {
     /// By the most runs that were asked for.
     listing: Slot<u32, Listing>,
     wants_every_run: bool,
     runs: Filtered,
-    /// At most two, to be compared.
+    /// Two are compared, and more make a grid.
     marked: Vec<Arc<RunHeader>>,
     run: Slot<Arc<RunHeader>, Arc<OpenRun>>,
     overview: Pager,
     scenarios: Filtered,
+    order: Order,
+    /// The conversation opens where it went wrong.
+    is_at_failure: bool,
+    /// Of the open run.
+    causes: Vec<Cause>,
     /// For scenarios of the open run: how they did in it and in those before it, the newest first.
     records: HashMap<String, Vec<Tally>>,
     /// The play that the user has stepped to, among the selected scenario's repeats.
@@ -80,8 +81,7 @@ struct Running {
 }
 
 impl History {
-    pub fn carry_out(&mut self, intent: HistoryIntent, shell: &mut Shell) {
-        let HistoryIntent::Restore(agent) = intent;
+    pub fn restore(agent: Arc<Agent>, shell: &mut Shell) {
         match shell.workspace.suite.clone().filter(|_| shell.workspace.problems.is_empty()) {
             Some(suite) => shell.perform(Effect::History(Job::Restore(suite, agent))),
             None => shell.warn("Nothing was restored: the suite's files have an error, which has to be fixed first."),
@@ -107,6 +107,7 @@ impl History {
                     (self.overview, self.repeat) = (Pager::default(), None);
                 }
                 self.records.clear();
+                self.causes = run.as_ref().map(|open| open.run.causes()).unwrap_or_default();
                 self.run.fill(header, run, shell);
                 self.sift_scenarios(wanted.as_deref());
             }
@@ -174,7 +175,11 @@ impl History {
     fn subject(&self) -> Subject {
         let stored = || self.conversation.value().cloned();
         let nothing = || Subject { title: "Conversation".into(), ..Subject::default() };
-        self.playback.as_ref().map(Playback::subject).or_else(stored).unwrap_or_else(nothing)
+        let subject = self.playback.as_ref().map(Playback::subject).or_else(stored).unwrap_or_else(nothing);
+        Subject {
+            place: subject.result.as_ref().filter(|_| self.is_at_failure).and_then(|it| it.place_of_failure()),
+            ..subject
+        }
     }
 
     fn sift_runs(&mut self, wanted: Option<&str>) {
@@ -193,12 +198,14 @@ impl History {
     }
 
     fn sift_scenarios(&mut self, wanted: Option<&str>) {
-        let none = Default::default();
-        let scenarios = self.run.value().map_or(&none, |open| &open.scenarios);
-        self.scenarios.sift(scenarios.len(), wanted.and_then(|id| scenarios.get_index_of(id)), |at| {
-            let archive::Played { scenario, tally, .. } = &scenarios[at];
-            format!("{} {} {} {}", scenario.id, scenario.title, scenario.tags.join(" "), tally.status().name())
-        });
+        let Some(open) = self.run.value() else { return self.scenarios.sift(0, None, |_| String::new()) };
+        let wanted = wanted.and_then(|id| open.scenarios.get_index_of(id));
+        self.scenarios.sift_by(
+            open.scenarios.len(),
+            wanted,
+            |at, word| open.row(at).matches(word),
+            |at| open.row(at).rank(self.order),
+        );
     }
 
     /// Starts to read whatever the selection needs and does not have.
@@ -225,7 +232,12 @@ impl History {
         let (header, open) = self.run.held().filter(|(held, _)| Some(*held) == self.header())?;
         let nearby = self.scenarios.nearby(RECORD_REACH).filter_map(|at| open.scenarios.get_index(at));
         let ids: Vec<String> = nearby.map(|(id, _)| id).filter(|id| !self.records.contains_key(*id)).cloned().collect();
-        let earlier = self.listing.value()?.before(&header.id).iter().filter(|earlier| are_akin(earlier, header));
+        let earlier = self
+            .listing
+            .value()?
+            .before(&header.id)
+            .iter()
+            .filter(|earlier| are_akin(earlier, header) && !earlier.is_variant);
         self.records.extend(ids.iter().map(|id| (id.clone(), Vec::new())));
         let runs = || [header].into_iter().chain(earlier).take(RECORD_RUNS).cloned().collect();
         (!ids.is_empty()).then(|| Job::Records(runs(), ids))
@@ -241,9 +253,6 @@ fn subject_of(play: &Play, transcript: Arc<Transcript>) -> Subject {
         (plays.len() > 1).then(|| format!("repeat {} of {}", position + 1, plays.len()).into()),
         Some(moment(header.started_at).into()),
     ];
-    // An import's verdict is its label, which therefore says nothing more.
-    let label =
-        result.label.filter(|label| header.origin != Origin::Import || result.outcome.status != Status::of(*label));
     let standing = standing(scenario, &play.of.scenarios[&result.key.scenario_id].tally);
     Subject {
         id: stamp((&header.id, &result.key, result.outcome.status)),
@@ -252,7 +261,7 @@ fn subject_of(play: &Play, transcript: Arc<Transcript>) -> Subject {
         scenario: scenario.clone(),
         agent: play.of.run.suite.agent.clone(),
         transcript,
-        result: Some(Conversation { label, ..result.clone() }.into()),
+        result: Some(result.clone().into()),
         afterword: Vec::from_iter(standing.map(|standing| Line::styled(format!("  ({standing})"), MUTED))),
         ..Subject::default()
     }

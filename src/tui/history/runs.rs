@@ -2,14 +2,14 @@
 
 use ratatui::text::{Line, Span};
 
-use crate::record::{Origin, Run, RunHeader};
-use crate::report::wording::{moment, outcome_counts, participants, percent, totals};
-use crate::text::{cost, duration, excerpt};
+use crate::record::{Cause, Origin, Run, RunHeader};
+use crate::report::wording::{about_cause, moment, outcome_counts, participants, percent, totals};
+use crate::text::{cost, duration};
 use crate::tui::stored::archive::{Listing, are_akin, is_shipped};
 use crate::tui::stored::tags;
 use crate::tui::theme::{self, ACCENT, BAD, GOOD, MUTED, PLAIN, WARNING};
 
-use crate::tui::widgets::wrap::{Rows, column, hanging, wrap};
+use crate::tui::widgets::wrap::{Rows, column, hanging, spread, wrap};
 
 const BAR: usize = 6;
 const EIGHTHS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
@@ -66,7 +66,13 @@ impl Trend {
     pub fn around(selected: &RunHeader, listing: &Listing, most: usize) -> Self {
         let at = listing.position(&selected.id).unwrap_or(0);
         let rate = |header: &std::sync::Arc<RunHeader>| {
-            header.summary.pass_rate.filter(|_| are_akin(header, selected) && (header.is_whole() || is_shipped(header)))
+            // A variant has a line of its own, with the other runs of its name.
+            let is_alike =
+                header.is_variant == selected.is_variant && (!header.is_variant || header.name == selected.name);
+            header
+                .summary
+                .pass_rate
+                .filter(|_| is_alike && are_akin(header, selected) && (header.is_whole() || is_shipped(header)))
         };
         let (newer, rest) = listing.headers.split_at(at);
         let mut rates: Vec<f64> = rest.iter().filter_map(rate).take(most).collect();
@@ -100,7 +106,7 @@ impl Trend {
     }
 }
 
-pub(super) fn overview(run: &Run, room: usize) -> Rows {
+pub(super) fn overview(run: &Run, causes: &[Cause], room: usize) -> Rows {
     let header = &run.header;
     let mut verdict = Line::from(Span::styled(outcome_counts(&header.summary), theme::of_status(header.status).bold()));
     verdict
@@ -114,27 +120,29 @@ pub(super) fn overview(run: &Run, room: usize) -> Rows {
             "A recording of the example suite on the built-in model. It is here until you have runs of your own.";
         rows.extend(wrap(&Line::styled(text, WARNING), room));
     }
+    rows.extend(troubles(causes, room));
     let facts: Vec<_> = participants(header).into_iter().chain(totals(run)).collect();
     let labels = facts.iter().map(|(label, _)| label.len() + 2).max().unwrap_or(0);
     rows.extend(facts.into_iter().flat_map(|(label, value)| hanging(column(label, labels, MUTED), value, room)));
     rows.extend(
         header.notes.iter().flat_map(|note| hanging(Span::styled("• ", MUTED), Line::styled(note, MUTED), room)),
     );
-    rows.extend(troubles(run, room));
+
     rows
 }
 
-/// Why each of the first scenarios that did not pass did not.
-fn troubles(run: &Run, room: usize) -> Rows {
-    const MOST: usize = 20;
-    let told = run.conversations.iter().filter_map(|played| Some((played, played.outcome.headline()?)));
-    let mut told: Vec<_> = told.collect();
-    told.dedup_by(|a, b| a.0.key.scenario_id == b.0.key.scenario_id);
-    let mut rows = Rows::from_iter((!told.is_empty()).then(Line::default));
-    for (played, why) in told.iter().take(MOST) {
-        let line = vec![format!("{} ", played.key.scenario_id).into(), Span::styled(excerpt(why, 200), MUTED)];
-        rows.extend(hanging(theme::mark(played.outcome.status), line, room));
-    }
-    rows.extend((told.len() > MOST).then(|| Line::styled(format!("  and {} more", told.len() - MOST), MUTED)));
-    rows
+/// The largest causes, a row each.
+fn troubles(causes: &[Cause], room: usize) -> Rows {
+    const MOST: usize = 5;
+    let row = |cause: &Cause| {
+        let count = Span::styled(format!("{:>4} ", cause.conversations), theme::of_status(cause.status));
+        spread(
+            &vec![count, Span::raw(&cause.cause), Span::styled(format!("  {}", about_cause(cause)), MUTED)].into(),
+            &Line::default(),
+            room,
+        )
+    };
+    let more =
+        causes.len().checked_sub(MOST + 1).map(|more| Line::styled(format!("     and {} more", more + 1), MUTED));
+    causes.iter().take(MOST).map(row).chain(more).collect()
 }

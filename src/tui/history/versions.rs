@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 
-use super::{HistoryIntent, Job};
+use super::Job;
 use crate::compare::AgentDiff;
 use crate::report::wording::moment;
 use crate::store::{AgentVersion, Scope, Store};
@@ -30,6 +30,8 @@ use crate::workflow::Restored;
 
 pub struct Version {
     name: String,
+    /// The name of one of its runs.
+    title: String,
     /// See [`Agent::written_version`].
     written: String,
     agent: Arc<Agent>,
@@ -59,6 +61,7 @@ impl Version {
         stored.retain(|version| version.agent.kind != AgentKind::Unknown);
         let version = |(at, of): (usize, &AgentVersion)| Self {
             name: of.version.clone(),
+            title: of.name.clone(),
             written: of.agent.written_version(),
             agent: of.agent.clone(),
             since: Some(of.first_run),
@@ -89,7 +92,18 @@ impl Versions {
         let name = shell.workspace.agent_version.clone();
         if let Some(agent) = shell.workspace.agent().filter(|_| all.iter().all(|version| version.written != name)) {
             let changed = changes(all.first().map(|before| &*before.agent), &agent);
-            all.insert(0, Version { written: name.clone(), name, agent, since: None, changed, is_baseline: false });
+            all.insert(
+                0,
+                Version {
+                    written: name.clone(),
+                    name,
+                    title: String::new(),
+                    agent,
+                    since: None,
+                    changed,
+                    is_baseline: false,
+                },
+            );
         }
         let wanted = self.wanted.take().or_else(|| Some(self.selected()?.name.clone()));
         self.list.cursor = all.iter().position(|version| Some(&version.name) == wanted.as_ref()).unwrap_or(0);
@@ -148,6 +162,7 @@ impl Versions {
             ]);
             left.push_span(version.changed.as_str());
             let tags = [
+                (!version.title.is_empty()).then(|| Line::from(version.title.clone())),
                 (Some(at) == in_use).then(|| Line::styled("in use", GOOD)),
                 version.is_baseline.then(|| Line::styled("★ baseline", ACCENT)),
             ];
@@ -195,7 +210,7 @@ impl Versions {
              can go back to it.",
             version.name
         );
-        let restore = Intent::AfterSaving(Intent::History(HistoryIntent::Restore(version.agent.clone())).into());
+        let restore = Intent::AfterSaving(Intent::Restore(version.agent.clone()).into());
         shell.open(Dialog::new("Restore this version?", text).choice('y', "Restore it", restore).wary());
     }
 }

@@ -25,7 +25,7 @@ use super::shell::Shell;
 use super::theme::MUTED;
 use super::view::{Focus, Pane, Pointer};
 use super::widgets::pager::Pager;
-use crate::record::Conversation;
+use crate::record::{Conversation, Place};
 use crate::suite::{Agent, Scenario};
 use crate::transcript::{Activity, Outcome, Transcript};
 
@@ -49,6 +49,8 @@ pub struct Subject {
     pub activity: Option<Activity>,
     /// Shown after the last turn, or in place of any.
     pub afterword: Vec<Line<'static>>,
+    /// Where the conversation opens, once it has been read.
+    pub place: Option<Place>,
 }
 
 impl Subject {
@@ -68,6 +70,8 @@ impl Subject {
 #[derive(Default)]
 pub struct Inspector {
     shown: u64,
+    /// The place that was last gone to.
+    place: Option<Place>,
     conversation: Pager,
     tools: tools::Tools,
     scores: scores::Scores,
@@ -112,6 +116,7 @@ impl Inspector {
                 let fork = Fork { scenario, agent, transcript, turn, samples: action == Action::Sample };
                 shell.intend(Intent::Fork(fork));
             }
+            Action::SearchConversation => shell.inform("Only a stored conversation can be searched."),
             Action::Request => {
                 let job = RequestJob::new(subject, turn, shell);
                 shell.effects.extend(job.map(|job| Effect::ShowRequest(job.into())));
@@ -142,6 +147,11 @@ impl Inspector {
         if matches!(pointer, Pointer::Click(_)) {
             self.point_out(pane);
         }
+    }
+
+    /// The key of the criterion that is selected, while Scores has the focus.
+    pub fn criterion(&self, focus: Focus) -> Option<String> {
+        self.scores.criterion().filter(|_| focus.pane == Pane::Scores)
     }
 
     /// The turn that is selected in the conversation.
@@ -214,6 +224,14 @@ impl Inspector {
         if subject.id != self.shown {
             *self = Self { shown: subject.id, prefers_tools: self.prefers_tools, ..Self::default() };
             (self.conversation.following, self.tools.pager.following) = (subject.opens_at_end, subject.opens_at_end);
+        }
+        if let Some(last) = subject.transcript.turns.len().checked_sub(1).filter(|_| subject.place != self.place) {
+            self.place.clone_from(&subject.place);
+            // A place that is about the whole conversation is at its end.
+            subject
+                .place
+                .iter()
+                .for_each(|place| self.conversation.show(place.turn.unwrap_or(last), place.quote.clone()));
         }
     }
 

@@ -4,15 +4,16 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::Subject;
+use crate::report::wording::marks;
 use crate::suite::Scenario;
 use crate::text::excerpt;
 use crate::transcript::{CheckResult, CriterionScore, Fault, Outcome, Quote, Status, UnusableAnswer};
 use crate::tui::canvas::{Border, Canvas};
-use crate::tui::theme::{self, BAD, MUTED, PLAIN, STRONG, WARNING};
+use crate::tui::theme::{self, ACCENT, BAD, MUTED, PLAIN, STRONG, WARNING};
 use crate::tui::view::Pane;
 use crate::tui::widgets::bar;
 use crate::tui::widgets::pager::Pager;
-use crate::tui::widgets::wrap::{Rows, hanging, spread, wrap};
+use crate::tui::widgets::wrap::{Rows, dotted, hanging, spread, wrap};
 
 #[derive(Default)]
 pub(super) struct Scores {
@@ -47,6 +48,14 @@ impl Scores {
         }
     }
 
+    pub fn criterion(&self) -> Option<String> {
+        let mut above = self.entries.get(..=self.pager.cursor)?.iter().rev();
+        match above.find(|entry| !matches!(entry, Entry::Quote(_)))? {
+            Entry::Criterion { scored, .. } => Some(scored.key.clone()),
+            _ => None,
+        }
+    }
+
     pub fn text(&self) -> Option<String> {
         Some(match self.entries.get(self.pager.cursor)? {
             Entry::Error(fault) => fault.message.clone(),
@@ -67,12 +76,19 @@ impl Scores {
         let before = subject.baseline.as_ref().and_then(|baseline| baseline.outcome.judgement.as_ref());
         let mut title = Line::from("Scores");
         if let Some((judged, score)) = subject.outcome().and_then(|it| it.judgement.as_ref().zip(it.score())) {
-            let style = theme::of_status(Status::of(judged.passed));
+            let style = theme::of_status(subject.outcome().map(|it| it.status).unwrap_or_default());
             title.push_span(Span::styled(format!(" {score:.0}"), style.bold()));
             title.push_span(Span::styled(format!(" / {}", judged.threshold), MUTED));
             title.extend(before.and_then(|before| before.score).map(|before| theme::change(score - before)));
         }
         self.pager.begin(canvas.pane(area, Border::new(Pane::Scores, focus, title).note(note(subject))));
+        // Whatever else is out of view, the verdict and the names of what failed are not.
+        if let Some(outcome) = subject.outcome().filter(|it| it.status == Status::Fail && failures(it) > 1) {
+            self.pager.add(None, (), |room| super::verdict(outcome, None, room));
+        }
+        for mark in subject.result.iter().flat_map(|result| marks(result)) {
+            self.pager.add(None, &mark, |room| hanging(Span::styled("✎ ", ACCENT), Span::raw(&mark), room));
+        }
         for (index, entry) in self.entries.iter().enumerate() {
             let earlier = match entry {
                 Entry::Criterion { scored, .. } => {
@@ -96,15 +112,17 @@ impl Scores {
 fn note(subject: &Subject) -> Line<'static> {
     let Some(result) = &subject.result else { return Line::default() };
     let checks = &result.outcome.checks;
-    match result.label {
-        Some(label) if result.outcome.status.passed() == Some(label) => "this verdict is marked right".into(),
-        Some(label) => Line::styled(format!("this is marked as a {}", Status::of(label).name()), WARNING),
-        None if checks.is_empty() => Line::default(),
-        None => {
-            format!("{}/{} checks", checks.iter().filter(|check| check.status == Status::Pass).count(), checks.len())
-                .into()
-        }
-    }
+    let passed = checks.iter().filter(|check| check.status == Status::Pass).count();
+    let status = result.outcome.status;
+    let verdict = Line::styled(format!("{} {}", status.symbol(), status.name()), theme::of_status(status));
+    dotted(
+        [verdict].into_iter().chain((!checks.is_empty()).then(|| format!("{passed}/{} checks", checks.len()).into())),
+    )
+}
+
+fn failures(outcome: &Outcome) -> usize {
+    let checks = outcome.checks.iter().filter(|check| check.status == Status::Fail);
+    checks.count() + outcome.judgement.iter().flat_map(|judged| judged.missed()).count()
 }
 
 fn entries(outcome: &Outcome, subject: &Subject) -> Vec<Entry> {

@@ -1,9 +1,12 @@
 //! The Tools pane: the calls that were expected, against those that were made and what answered them.
 
+use indexmap::IndexMap;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
+use serde_json::Value;
 
 use super::Subject;
+use crate::compare::leaves;
 use crate::grade::{Pairing, PlacedCall, placed_calls};
 use crate::suite::{Check, CheckKind, Checks, ExpectedCall, Trajectory, TrajectoryMode};
 use crate::text::count;
@@ -65,14 +68,38 @@ impl Tools {
             rows
         });
         for (index, (turn, call)) in calls(subject).enumerate() {
-            self.pager
-                .add(Some(index), (&call.id, &call.name, call.answer.is_some()), |room| call_rows(turn, call, room));
+            self.pager.add(Some(index), (&call.id, &call.name, call.answer.is_some()), |room| {
+                call_rows(turn, call, &|name| state_before(subject, index, name), room)
+            });
         }
         self.pager.draw(canvas, focus == Pane::Tools, false);
     }
 }
 
-fn call_rows(turn: usize, call: &ToolCall, room: usize) -> Rows {
+/// The value that a variable of the state had before the call with this index.
+fn state_before<'a>(subject: &'a Subject, index: usize, name: &str) -> Option<&'a Value> {
+    let earlier = calls(subject).take(index).filter_map(|(_, call)| call.answer.as_ref()?.state_changes.get(name));
+    earlier.last().or(subject.scenario.state.get(name))
+}
+
+/// Each value that differs, by its path: "orders.A-1.status: shipped → cancelled".
+fn changes(name: &str, before: Option<&Value>, after: &Value, room: usize) -> Vec<String> {
+    let [old, new] = [before, Some(after)].map(|value| {
+        let mut found = Vec::new();
+        value.into_iter().for_each(|value| leaves(name, value, &mut found));
+        found.into_iter().collect::<IndexMap<String, Value>>()
+    });
+    let changed =
+        new.iter().filter(|(path, value)| old.get(*path) != Some(value)).map(|(path, value)| match old.get(path) {
+            Some(was) => format!("{path}: {} → {}", brief(was, room), brief(value, room)),
+            None => format!("{path} = {}", brief(value, room)),
+        });
+    let gone =
+        old.keys().filter(|path| !new.contains_key(*path) && *path != name).map(|path| format!("{path} is gone"));
+    changed.chain(gone).collect()
+}
+
+fn call_rows<'a>(turn: usize, call: &ToolCall, before: &dyn Fn(&str) -> Option<&'a Value>, room: usize) -> Rows {
     let source = call.answer.as_ref().map_or(Span::styled("waiting", MUTED), |answer| match answer.source {
         AnswerSource::Live => Span::styled("live", WARNING.bold()),
         AnswerSource::Unanswered => Span::styled("no mock", WARNING),
@@ -88,8 +115,11 @@ fn call_rows(turn: usize, call: &ToolCall, room: usize) -> Rows {
     let Some(answer) = &call.answer else { return rows };
     let arrow = if answer.is_error { Span::styled("  ✗ ", BAD) } else { Span::styled("  → ", TOOL) };
     rows.extend(labelled(arrow, preview(&answer.result, room.saturating_sub(4), PREVIEW_ROWS)));
-    for (name, value) in &answer.state_changes {
-        rows.extend(hanging(Span::styled("  sets ", WARNING), format!("{name} = {}", brief(value, room)), room));
+    let changed: Vec<String> =
+        answer.state_changes.iter().flat_map(|(name, value)| changes(name, before(name), value, room)).collect();
+    let more = changed.len().checked_sub(PREVIEW_ROWS + 1).map(|more| format!("{} more", more + 1));
+    for change in changed.into_iter().take(PREVIEW_ROWS).chain(more) {
+        rows.extend(hanging(Span::styled("  sets ", WARNING), change, room));
     }
     if let Some(rule) = &answer.suggested_rule {
         rows.extend(hanging(Span::styled("  add to its mock: ", WARNING), "", room));

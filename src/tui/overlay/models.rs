@@ -6,14 +6,14 @@ use ratatui::layout::Rect;
 use super::picker::{Item, Picker};
 use crate::suite::{ModelId, Role};
 use crate::text::cost;
-use crate::tui::action::Action;
+use crate::tui::action::{Action, Context};
 use crate::tui::canvas::Canvas;
 use crate::tui::keymap::Mode;
 use crate::tui::message::{Effect, Intent};
 use crate::tui::shell::Shell;
 use crate::tui::view::{Pane, Pointer, Typed, View};
-use crate::tui::workspace::Workspace;
 use crate::tui::workspace::models::{Job, Offer};
+use crate::tui::workspace::{Workspace, files};
 
 const GROUPS: [(&str, &[Role]); 4] = [
     ("the agent", &[Role::Agent]),
@@ -36,9 +36,9 @@ impl ModelPicker {
         // A comparison needs the examiners to stay, but the built-in model is a stand-in that all three should leave.
         let is_trial = in_use.iter().all(ModelId::is_builtin);
         let group = if suite.agent.is_outside() || is_trial { GROUPS.len() - 1 } else { 0 };
-        let (project, conversations) = (workspace.project.clone(), suite.conversations());
+        let project = workspace.project.clone();
         workspace.catalog = None;
-        shell.perform(Effect::Models(Job::Catalog { project, suite: suite.name.clone(), conversations, in_use }));
+        shell.perform(Effect::Models(Job::Catalog { project, suite, in_use }));
         let mut picker = Self { picker: Picker::new("", Vec::new()), group, has_catalog: false };
         picker.refill(&shell.workspace);
         shell.open(picker);
@@ -69,29 +69,32 @@ impl ModelPicker {
         }
         self.has_catalog = workspace.catalog.is_some();
         self.picker.title = format!("Model for {who}");
-        self.picker.note = if self.has_catalog {
-            "or type provider/name · the files stay as they are"
-        } else {
-            "asking the providers…"
-        }
-        .into();
+        self.picker.note = if self.has_catalog { "or type provider/name" } else { "asking the providers…" }.into();
         self.picker.set_items(items);
     }
 }
 
 impl View for ModelPicker {
     fn mode(&self, shell: &Shell) -> Mode {
-        self.picker.mode(shell)
+        let mut mode = self.picker.mode(shell);
+        mode.contexts.insert(0, Context::Models);
+        mode
     }
 
     fn hints(&self, _: &Shell) -> Vec<Action> {
-        vec![Action::Choose, Action::NextGroup, Action::Back]
+        vec![Action::Choose, Action::WriteModel, Action::NextGroup, Action::Back]
     }
 
     fn act(&mut self, action: Action, shell: &mut Shell) {
         if action == Action::NextGroup {
             self.group = (self.group + 1) % GROUPS.len();
             self.refill(&shell.workspace);
+        }
+        if let (Action::WriteModel, Some(Intent::Pick(roles, Some(model)))) = (action, self.picker.selected()) {
+            let write = Effect::Files(files::Job::Amend(files::Amendment::Model(roles, model.clone())));
+            shell.intend(Intent::Pick(roles, None));
+            shell.intend(Intent::AfterSaving(Box::new(write.into())));
+            return shell.close();
         }
         self.picker.act(action, shell);
     }

@@ -55,6 +55,10 @@ impl Picker {
         self.narrow();
     }
 
+    pub(super) fn selected(&self) -> Option<&Intent> {
+        Some(&self.items[*self.matches.get(self.list.cursor)?].intent)
+    }
+
     fn narrow(&mut self) {
         let labels: Vec<&str> = self.items.iter().map(|item| item.label.as_str()).collect();
         let query: String = self.query.text().chars().take(200).collect();

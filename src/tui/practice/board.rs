@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::record::{Conversation, ConversationKey, Fingerprints, Run, RunHeader, Tally};
 use crate::suite::{Agent, Scenario};
 use crate::transcript::{Activity, Event, Transcript, Usage};
+use crate::tui::stored::rows::Row;
 
 #[derive(Default)]
 pub(super) struct Board {
@@ -102,6 +103,14 @@ impl Board {
         self.baseline.get(id)
     }
 
+    pub fn baseline_run(&self) -> Option<&Arc<RunHeader>> {
+        self.baseline.values().next().map(|entry| &entry.header)
+    }
+
+    pub fn row<'a>(&'a self, scenario: &'a Scenario) -> Row<'a> {
+        Row { scenario, results: self.get(&scenario.id).into_iter().flat_map(Entry::results).collect() }
+    }
+
     pub fn has_baseline(&self) -> bool {
         !self.baseline.is_empty()
     }
@@ -118,7 +127,14 @@ impl Board {
         self.baseline = baseline.into_iter().flat_map(entries_of).filter(played).collect();
         for (id, entry) in latest.into_iter().flat_map(entries_of).filter(played) {
             match self.entries.get_mut(&id) {
-                Some(here) if here.header.id == entry.header.id => {}
+                // Marks may have been made on another screen.
+                Some(here) if here.header.id == entry.header.id => {
+                    for (play, stored) in
+                        here.plays.iter_mut().zip(entry.plays).filter(|(play, stored)| play.repeat == stored.repeat)
+                    {
+                        play.result = play.result.take().and(stored.result);
+                    }
+                }
                 Some(here) if here.is_running => drop(here.displaced.get_or_insert(entry.into())),
                 Some(here) if here.header.started_at > entry.header.started_at => {}
                 _ => drop(self.entries.insert(id, entry)),
@@ -174,8 +190,12 @@ impl Board {
     }
 
     /// Conversations that never finished are forgotten.
-    pub fn end(&mut self, run_id: &str) {
+    pub fn end(&mut self, run_id: &str, header: Option<&RunHeader>) {
+        let header = header.cloned().map(Arc::new);
         self.entries.retain(|_, entry| {
+            if let Some(header) = header.clone().filter(|_| entry.header.id == run_id) {
+                entry.header = header;
+            }
             if entry.is_running && entry.header.id == run_id {
                 entry.is_running = false;
                 entry.plays.retain(|play| play.result.is_some());

@@ -15,17 +15,27 @@ use crate::text::{cost, count};
 use crate::transcript::Status;
 use crate::tui::action::Action;
 use crate::tui::canvas::{Border, Canvas};
-use crate::tui::editor::Editor;
+use crate::tui::editor::{Breach, Editor};
 use crate::tui::shell::Shell;
-use crate::tui::theme::{self, ACCENT, BAD, GOOD, HEADING, MUTED, PLAIN, WARNING};
+use crate::tui::stored::rows::{FIGURES, names_width};
+use crate::tui::theme::{self, ACCENT, BAD, GOOD, MUTED, PLAIN, WARNING};
 use crate::tui::view::Pane;
-use crate::tui::widgets::search::field;
-use crate::tui::widgets::text_box::Look;
 
 impl Practice {
     pub(super) fn draw_panes(&mut self, canvas: &mut Canvas, area: Rect, shell: &mut Shell) {
         self.totals.get_or_insert_with(|| self.board.totals(&self.suite.scenarios));
         let (subject, focus) = (self.subject(shell), self.focus.pane);
+        let broken = subject
+            .outcome()
+            .and_then(|it| it.judgement.as_ref()?.criteria.iter().find(|scored| scored.rule.is_some()));
+        let breach = broken.and_then(|scored| {
+            Some(Breach {
+                rule: scored.rule.clone()?.text,
+                finding: scored.reasoning.clone(),
+                vars: self.suite.vars_of(&subject.scenario),
+            })
+        });
+        shell.editor.point_out(breach, &shell.workspace, focus == Pane::Editor);
         if self.focus.is_alone(area) || shell.workspace.is_read && shell.workspace.suite_file.is_none() {
             return match focus {
                 Pane::List => self.draw_list(canvas, area, shell),
@@ -34,10 +44,10 @@ impl Practice {
             };
         }
         let is_editing = focus == Pane::Editor;
-        let width = if is_editing { Editor::focused_width(area.width) } else { (area.width / 4).clamp(29, 48) };
+        let width = if is_editing { Editor::focused_width(area.width) } else { self.list_width(area.width) };
         let [left, right] = Layout::horizontal([Constraint::Length(width), Constraint::Fill(1)]).areas(area);
         let most = if is_editing { area.height / 4 } else { area.height * 2 / 3 };
-        let needed = self.suite.scenarios.len().clamp(3, 500) as u16 + 2 + u16::from(self.has_filter());
+        let needed = self.suite.scenarios.len().clamp(3, 500) as u16 + 2 + u16::from(self.list.is_narrowed());
         let [list, editor] =
             Layout::vertical([Constraint::Length(needed.min(most).max(3)), Constraint::Fill(1)]).areas(left);
         self.draw_list(canvas, list, shell);
@@ -45,44 +55,37 @@ impl Practice {
         self.inspector.draw(canvas, right, &subject, focus);
     }
 
-    fn has_filter(&self) -> bool {
-        self.is_filtering || !self.filter.is_empty()
+    /// Wide enough for whole names and, in a large window, for titles and reasons too.
+    fn list_width(&self, screen: u16) -> u16 {
+        let names = names_width(self.suite.scenarios.iter().map(|scenario| &scenario.id), usize::from(screen) * 2 / 5);
+        let usual =
+            if screen >= 150 && self.focus.pane == Pane::List { screen * 9 / 25 } else { (screen / 4).clamp(29, 48) };
+        usual.max(((names + FIGURES + 4) as u16).min(screen / 2))
     }
 
     fn draw_list(&mut self, canvas: &mut Canvas, area: Rect, shell: &Shell) {
-        let mut title = Line::from("Scenarios");
+        let mut title = Line::from(vec!["Scenarios".into(), self.order.label()]);
         title.extend(self.repeats.map(|repeats| Span::styled(format!(" ×{repeats}"), ACCENT)));
-        let note = match (self.marked.len(), self.listed.len()) {
-            (_, 0) => String::new(),
-            (0, listed) => format!("{} of {listed}", self.list.cursor + 1),
-            (marked, _) => format!("{marked} marked"),
-        };
-        let inner = canvas.pane(area, Border::new(Pane::List, self.focus.pane, title).note(note));
-        let [filter, rows] =
-            Layout::vertical([Constraint::Length(self.has_filter().into()), Constraint::Fill(1)]).areas(inner);
-        let focused = self.is_filtering && self.focus.pane == Pane::List;
-        let look = Look { focused, placeholder: "id, tag, fail…", ..Look::default() };
-        field(canvas, filter, &Line::styled(" / ", HEADING), &mut self.filter, &look);
-
-        let workspace = &shell.workspace;
-        match workspace.suite {
-            None if !workspace.is_read => canvas.empty(rows, "Reading…", &[]),
-            None if workspace.suite_file.is_some() => canvas.empty(rows, "The suite has an error.", &[]),
-            None => canvas.empty(rows, "There is no suite here.", &[(Action::NewScenario, "creates a starter suite")]),
-            Some(_) if self.listed.is_empty() => {
-                canvas.empty(rows, "Nothing matches.", &[(Action::Back, "clears the filter")])
-            }
-            Some(_) => {}
-        }
-        let spinner = canvas.spinner;
-        self.list.draw(canvas, rows, self.listed.len(), self.focus.pane == Pane::List, |index| {
-            let scenario = &self.suite.scenarios[self.listed[index]];
-            let (mut left, right) = row(scenario, &self.board, spinner, shell);
+        title.extend(self.is_watching.then(|| Span::styled(" · watching", ACCENT)));
+        let note = if self.marked.is_empty() { String::new() } else { format!("{} marked", self.marked.len()) };
+        let border = Border::new(Pane::List, self.focus.pane, title).note(note);
+        let (spinner, room) = (canvas.spinner, usize::from(area.width).saturating_sub(4));
+        let names = names_width(self.suite.scenarios.iter().map(|scenario| &scenario.id), room);
+        let rows = self.list.draw(canvas, area, border, "id, tag, fail, marked…", true, |at| {
+            let scenario = &self.suite.scenarios[at];
+            let (mut left, right) = row(scenario, &self.board, [names, room], spinner, shell);
             if self.marked.contains(&scenario.id) {
                 left.spans.insert(1, Span::styled("● ", ACCENT));
             }
             (left, right)
         });
+        let workspace = &shell.workspace;
+        match workspace.suite {
+            None if !workspace.is_read => canvas.empty(rows, "Reading…", &[]),
+            None if workspace.suite_file.is_some() => canvas.empty(rows, "The suite has an error.", &[]),
+            None => canvas.empty(rows, "There is no suite here.", &[(Action::NewScenario, "creates a starter suite")]),
+            Some(_) => {}
+        }
     }
 
     pub(super) fn headline(&self) -> Vec<Line<'static>> {
@@ -112,13 +115,21 @@ impl Practice {
 }
 
 /// A result that is out of date is dimmed and has a `~`.
-fn row<'a>(scenario: &'a Arc<Scenario>, board: &Board, spinner: &str, shell: &Shell) -> (Line<'a>, Line<'a>) {
-    let named = |mark: Span<'a>| Line::from(vec![mark, Span::raw(&scenario.id)]);
+fn row<'a>(
+    scenario: &'a Arc<Scenario>,
+    board: &Board,
+    [names, room]: [usize; 2],
+    spinner: &str,
+    shell: &Shell,
+) -> (Line<'a>, Line<'a>) {
+    let results = board.row(scenario);
+    let named =
+        |mark: Span<'a>| Line::from_iter([mark].into_iter().chain(results.left(names, room).spans.into_iter().skip(1)));
     let Some(entry) = board.get(&scenario.id) else {
         let repeats = scenario.repeats.map(|repeats| Span::styled(format!(" ×{repeats}"), MUTED));
         return (named(theme::mark(Status::Ungraded)), Line::from_iter(repeats));
     };
-    let (tally, plays) = (entry.tally(), entry.plays.len());
+    let plays = entry.plays.len();
     if entry.is_running {
         let turns =
             entry.plays.iter().filter_map(|play| play.transcript.as_ref()).map(|played| played.turns.len()).max();
@@ -132,13 +143,12 @@ fn row<'a>(scenario: &'a Arc<Scenario>, board: &Board, spinner: &str, shell: &Sh
     }
     let is_stale = !changed_since(entry, scenario, shell).is_empty();
     let mut right = Line::from_iter(is_stale.then_some(" ~"));
-    right.extend((plays > 1).then(|| format!(" {}/{}", tally.passed, tally.decided()).into()));
-    right.extend(tally.mean_score().map(|score| format!(" {score:.0}").into()));
+    right.extend(results.figures());
     right.extend(match board.against_baseline(&scenario.id) {
         Some(Ordering::Greater) => Some(Span::styled(format!(" {}", Change::Better.symbol()), GOOD)),
         Some(Ordering::Less) => Some(Span::styled(format!(" {}", Change::Worse.symbol()), BAD)),
         _ => None,
     });
     let fade = if is_stale { MUTED } else { PLAIN };
-    (named(theme::mark(tally.status_of(scenario)).patch_style(fade)), right.style(fade))
+    (named(theme::mark(results.status()).patch_style(fade)), right.style(fade))
 }

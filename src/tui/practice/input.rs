@@ -1,27 +1,30 @@
 //! What Practice does with keys and the mouse.
 
+use std::sync::Arc;
+
 use ratatui::layout::Rect;
 use ratatui::text::Line;
 use tokio_util::sync::CancellationToken;
 
 use super::jobs::RunJob;
+use super::subject::changed_since;
 use super::{Job, Practice, PracticeIntent};
 use crate::suite::Selection;
 use crate::suite::{Scenario, persona_template, scripted_template};
 use crate::text::count;
 use crate::tui::action::{Action, Context};
 use crate::tui::canvas::Canvas;
-use crate::tui::stored::ask_about_verdict;
+use crate::tui::stored::{promote, review};
 use crate::workflow::RunOptions;
 
 use crate::tui::editor::Target;
 use crate::tui::inspector::Inspector;
 use crate::tui::keymap::Mode;
-use crate::tui::message::{Choice, Effect, Intent};
+use crate::tui::message::{Choice, Effect, GridIntent, Inquiry, Intent};
 use crate::tui::overlay::{Dialog, Item, Picker};
 use crate::tui::shell::{Shell, Tab};
 use crate::tui::view::{Focus, Pane, Pointer, Screen, Typed, View};
-use crate::tui::widgets::text_box::TextBox;
+
 use crate::tui::workspace::files::{self, Amendment};
 
 /// The editor is left out, so that no one tabs into it and types a command into their prompt.
@@ -52,13 +55,14 @@ impl Screen for Practice {
 impl View for Practice {
     fn mode(&self, _: &Shell) -> Mode {
         let own: &[Context] = if self.focus.pane == Pane::List { &[Context::Scenarios] } else { &[] };
-        match self.is_filtering {
+        match self.list.is_typing {
             true => Mode::typing(&[Context::Choice]),
             false => Mode::browsing(
                 &[
                     own,
+                    if self.focus.pane == Pane::List { &[Context::Results] } else { &[] },
                     Inspector::contexts(self.focus.pane),
-                    &[Context::Practice, Context::Verdicts, Context::Results, Context::Files],
+                    &[Context::Practice, Context::Verdicts, Context::Baseline, Context::Results, Context::Files],
                 ]
                 .concat(),
             ),
@@ -67,7 +71,7 @@ impl View for Practice {
 
     fn hints(&self, shell: &Shell) -> Vec<Action> {
         use Action::*;
-        if self.is_filtering {
+        if self.list.is_typing {
             return vec![Choose, NextChoice, Back];
         } else if shell.workspace.suite_file.is_none() {
             return vec![NewScenario];
@@ -78,29 +82,87 @@ impl View for Practice {
         hints.extend(Inspector::hints(self.focus.pane));
         hints.extend(wanted(NextRepeat, self.shown().is_some_and(|(entry, ..)| entry.plays.len() > 1)));
         if self.focus.pane == Pane::List {
-            hints.extend([Run, RunAll, EditPrompt, EditScenario, Read]);
+            hints.extend([Run, RunAll, EditPrompt]);
+            hints.extend(wanted(
+                Update,
+                self.shown().is_some_and(|(entry, ..)| {
+                    self.selected().is_some_and(|it| !changed_since(entry, it, shell).is_empty())
+                }),
+            ));
+            hints.extend([EditScenario].into_iter().chain(wanted(Causes, has_failed)).chain([Read]));
             hints.extend(wanted(CompareThis, self.shown().is_some()));
             hints.extend(wanted(RunFailed, has_failed));
             hints.extend(wanted(Suites, shell.workspace.suite_files.len() > 1));
-            hints.extend([NewScenario, Filter, Models, Mark, Commands]);
+            hints.extend([NewScenario, Filter, Variants, Models, Sort, Mark, Commands]);
         } else {
             hints.extend(wanted(Label, self.focus.pane == Pane::Scores));
-            hints.extend([Back, Run, EditPrompt, Copy, Zoom, EditScenario, Commands]);
+            hints.extend(wanted(NextFailure, has_failed));
+            hints.extend([Back, Run, EditPrompt, Note, SearchConversation, Copy, Zoom, EditScenario, Commands]);
         }
         hints
     }
 
     fn act(&mut self, action: Action, shell: &mut Shell) {
-        let before = self.list.cursor;
+        let before = self.list.selected();
         match action {
-            Action::Run | Action::RunAll | Action::RunFailed | Action::SaveAndRun => self.run(action, shell),
+            Action::SaveAndRun if self.is_watching => shell.save(None),
+            Action::Run
+            | Action::RunAll
+            | Action::RunFailed
+            | Action::SaveAndRun
+            | Action::Update
+            | Action::Variants => self.run(action, false, shell),
+            Action::Watch => {
+                self.is_watching = !self.is_watching;
+                shell.inform(if self.is_watching {
+                    "From now on, every save brings the results up to date."
+                } else {
+                    "Saves are no longer watched."
+                });
+                self.keep_up(shell);
+            }
+            Action::Sort => {
+                self.order = self.order.next();
+                self.relist(None, shell);
+                self.list.act(Action::Top);
+            }
+            Action::NextFailure | Action::PreviousFailure => {
+                let has_failed = |at: usize| {
+                    self.board.row(&self.suite.scenarios[at]).results.iter().any(|it| it.outcome.headline().is_some())
+                };
+                match self.list.seek(action == Action::NextFailure, has_failed) {
+                    true => self.moved_from(before, shell),
+                    false => shell.inform("Nothing has failed."),
+                }
+                return self.is_at_failure = true;
+            }
+            Action::Causes => shell.intend(Intent::Read(Inquiry::default())),
+            Action::SearchRun | Action::SearchConversation => {
+                let within = self
+                    .shown()
+                    .and_then(|(.., play)| play.result.as_ref())
+                    .filter(|_| action == Action::SearchConversation);
+                shell.intend(Intent::Read(Inquiry {
+                    run: None,
+                    words: Some(String::new()),
+                    within: within.map(|it| it.key.clone()),
+                }));
+            }
+            Action::Choose if self.list.selected().is_none() && self.list.is_narrowed() => {
+                shell.intend(Intent::Read(Inquiry { words: Some(self.list.words()), ..Inquiry::default() }));
+                self.back(shell);
+            }
+            Action::Promote => match self.shown() {
+                Some((entry, ..)) => promote(&entry.header, self.board.baseline_run(), shell),
+                None => shell.inform("This scenario has not run yet."),
+            },
             Action::Stop => self.running.values().for_each(CancellationToken::cancel),
             Action::Repeats => self.choose_repeats(shell),
             Action::NextRepeat | Action::PreviousRepeat => self.step_repeat(action == Action::NextRepeat, shell),
-            Action::Label => self.label(shell),
+            Action::Label | Action::Note => self.review(action, shell),
             Action::CompareThis => self.compare(shell),
-            Action::Filter => (self.is_filtering, self.focus.pane) = (true, Pane::List),
-            Action::Choose => self.is_filtering = false,
+            Action::Filter => (self.list.is_typing, self.focus.pane) = (true, Pane::List),
+            Action::Choose => self.list.is_typing = false,
             Action::Read => self.focus.pane = Pane::Conversation,
             Action::NewScenario if shell.workspace.suite_file.is_none() => shell.offer_starter(),
             Action::NewScenario => shell.open(
@@ -113,7 +175,7 @@ impl View for Practice {
             }
             _ if self.focus.act(action, &PANES) => {}
             Action::Back => self.back(shell),
-            _ if self.focus.pane == Pane::List && self.list.act(action, self.listed.len()) => {}
+            _ if self.focus.pane == Pane::List && self.list.act(action) => {}
             _ => {
                 let subject = self.subject(shell);
                 self.inspector.act(action, &mut self.focus, &subject, shell);
@@ -123,17 +185,17 @@ impl View for Practice {
     }
 
     fn typed(&mut self, typed: &Typed, shell: &mut Shell) {
-        if self.is_filtering && self.filter.typed_on_one_line(typed) {
-            (self.list.cursor, self.play) = (0, None);
+        if self.list.typed(typed) {
+            self.play = None;
             self.relist(None, shell);
         }
     }
 
     fn point(&mut self, pane: Pane, pointer: Pointer, shell: &mut Shell) {
-        let before = self.list.cursor;
-        self.is_filtering &= !matches!(pointer, Pointer::Click(_));
+        let before = self.list.selected();
+        self.list.is_typing &= !matches!(pointer, Pointer::Click(_));
         match pane {
-            Pane::List => drop(self.list.point(pointer, self.listed.len())),
+            Pane::List => self.list.point(pointer),
             _ => self.inspector.point(pane, pointer),
         }
         self.moved_from(before, shell);
@@ -145,10 +207,10 @@ impl View for Practice {
 }
 
 impl Practice {
-    fn moved_from(&mut self, before: usize, shell: &mut Shell) {
-        self.is_filtering &= self.focus.pane == Pane::List;
-        if self.list.cursor != before {
-            self.play = None;
+    fn moved_from(&mut self, before: Option<usize>, shell: &mut Shell) {
+        self.list.is_typing &= self.focus.pane == Pane::List;
+        if self.list.selected() != before {
+            (self.play, self.is_at_failure) = (None, false);
             if let Some(id) = self.selected_id() {
                 shell.editor.follow_selection(id, &shell.workspace);
             }
@@ -159,28 +221,29 @@ impl Practice {
     fn back(&mut self, shell: &mut Shell) {
         if self.focus.pane != Pane::List {
             self.focus.pane = Pane::List;
-        } else if self.is_filtering || !self.filter.is_empty() {
-            (self.is_filtering, self.filter) = (false, TextBox::default());
+        } else if self.list.clear() {
             self.relist(self.selected().cloned().as_ref().map(|scenario| scenario.id.as_str()), shell);
         } else {
             self.marked.clear();
         }
     }
 
-    fn run(&mut self, action: Action, shell: &mut Shell) {
+    pub(super) fn run(&mut self, action: Action, is_confirmed: bool, shell: &mut Shell) {
         let Some(suite) = shell.playable(Tab::Practice, action) else { return };
         // The scenario that is being edited is the one that the user means, whichever is selected.
         let edited = shell.editor.scenario_at_cursor().filter(|_| action == Action::SaveAndRun).map(str::to_owned);
         if let Some(id) = edited.as_ref().filter(|id| self.selected().is_none_or(|selected| !selected.is_named(id))) {
-            self.filter = TextBox::default();
+            self.list.clear();
             self.relist(Some(id), shell);
         }
         let has_failed = |scenario: &Scenario| {
             self.board.get(&scenario.id).is_some_and(|entry| entry.tally().failed + entry.tally().errored > 0)
         };
-        let listed = self.listed.iter().map(|at| &self.suite.scenarios[*at]);
+        let listed = self.list.listed().iter().map(|at| &self.suite.scenarios[*at]);
         let only: Vec<String> = match action {
-            Action::RunAll => listed.map(|scenario| scenario.id.clone()).collect(),
+            Action::Update => self.suite.scenarios.iter().map(|scenario| scenario.id.clone()).collect(),
+            Action::Variants if !self.marked.is_empty() => self.marked.iter().cloned().collect(),
+            Action::RunAll | Action::Variants => listed.map(|scenario| scenario.id.clone()).collect(),
             Action::RunFailed => {
                 listed.filter(|scenario| has_failed(scenario)).map(|scenario| scenario.id.clone()).collect()
             }
@@ -194,9 +257,15 @@ impl Practice {
                 "No scenario is listed."
             });
         }
-        let options =
-            RunOptions { selection: Selection::of_ids(only), repeats: self.repeats, ..shell.workspace.options() };
-        let job = RunJob { suite, options, cancel: CancellationToken::new(), action };
+        let (selection, only_changed) = (Selection::of_ids(only), action == Action::Update);
+        let options = RunOptions { selection, repeats: self.repeats, only_changed, ..shell.workspace.options() };
+        if action == Action::Variants {
+            return shell.intend(Intent::Grid(GridIntent::Choose(options.into())));
+        }
+        let is_current =
+            |it: &Arc<Scenario>| self.board.get(&it.id).is_some_and(|entry| changed_since(entry, it, shell).is_empty());
+        let looks_current = only_changed && self.suite.scenarios.iter().all(is_current);
+        let job = RunJob { suite, options, cancel: CancellationToken::new(), action, is_confirmed, looks_current };
         self.play = None;
         shell.perform(Effect::Practice(Job::Run(job.into())));
     }
@@ -222,7 +291,7 @@ impl Practice {
                 if !self.marked.remove(&id) {
                     self.marked.insert(id);
                 }
-                self.list.act(Action::Down, self.listed.len());
+                self.list.act(Action::Down);
             }
         }
     }
@@ -251,9 +320,9 @@ impl Practice {
         }
     }
 
-    fn label(&self, shell: &mut Shell) {
+    fn review(&self, action: Action, shell: &mut Shell) {
         match self.shown().and_then(|(entry, _, play)| Some((entry, play.result.as_ref()?))) {
-            Some((entry, result)) => ask_about_verdict(&entry.header.id, result, shell),
+            Some((entry, result)) => review(action, &entry.header, result, self.inspector.criterion(self.focus), shell),
             None => shell.inform("There is no verdict here yet."),
         }
     }
@@ -261,6 +330,10 @@ impl Practice {
     /// With nothing shown, whatever Compare shows by default.
     fn compare(&self, shell: &mut Shell) {
         let new = self.shown().map(|(entry, ..)| entry.header.clone());
-        shell.intend(Intent::Compare(Choice { old: None, new, scenario: self.selected_id().map(Into::into) }));
+        shell.intend(Intent::Compare(Choice {
+            new,
+            scenario: self.selected_id().map(Into::into),
+            ..Choice::default()
+        }));
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+use super::PracticeIntent;
 use crate::provider::Preparing;
 use crate::record::{Conversation, ConversationKey, Run, RunHeader};
 use crate::suite::Suite;
@@ -27,6 +28,10 @@ pub struct RunJob {
     pub cancel: CancellationToken,
     /// What asked for it, and can ask again.
     pub action: Action,
+    /// The user has seen what it would cost.
+    pub is_confirmed: bool,
+    /// It is an update, and no result on the screen is stale.
+    pub looks_current: bool,
 }
 
 /// News of a run carries its id, so that late news of one that has been superseded is dropped.
@@ -37,6 +42,7 @@ pub enum News {
         baseline: Option<Box<Run>>,
     },
     Planned(Box<Run>, CancellationToken),
+    UpToDate,
     Event(Arc<str>, ConversationKey, Box<Event>),
     Finished(Arc<str>, Box<Conversation>),
     /// With no header when it failed before or outside any conversation.
@@ -71,6 +77,15 @@ impl RunJob {
             Ok(plan) => plan,
             Err(error) => return post.send(Message::Blocked(error, Intent::Act(Tab::Practice, self.action))),
         };
+        if self.looks_current && plan.is_up_to_date() {
+            return post.send(Message::Practice(News::UpToDate));
+        } else if plan.conversations() > self.suite.conversations() && !self.is_confirmed {
+            let then = Intent::Practice(PracticeIntent::Confirmed(self.action));
+            return match workflows.estimate(vec![&plan]).await {
+                Ok(estimate) => post.send(Message::Intent(Intent::Confirm(estimate, then.into()))),
+                Err(error) => post.failure(&error),
+            };
+        }
         let run_id: Arc<str> = plan.run.header.id.as_str().into();
         post.send(Message::Practice(News::Planned(plan.run.clone().into(), self.cancel.clone())));
         let ended =

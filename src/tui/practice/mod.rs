@@ -13,21 +13,27 @@ use tokio_util::sync::CancellationToken;
 
 pub use jobs::{Job, News};
 
+use super::action::Action;
 use super::inspector::Inspector;
-use super::message::Effect;
-use super::shell::Shell;
-use super::view::Focus;
-use super::widgets::list::List;
-use super::widgets::text_box::TextBox;
-use crate::record::{ConversationKey, Run};
+use super::message::{Effect, Inquiry, Intent};
+use super::shell::{Shell, Tab};
+use super::view::{Focus, Pane};
+use super::widgets::filtered::Filtered;
+use crate::record::{ConversationKey, Mark, Run};
 use crate::suite::{Scenario, Suite};
 use crate::tui::stored::announce;
+use crate::tui::stored::rows::Order;
 use board::{Board, Entry, Play, Totals};
+
+/// A run with this many failures ends on their causes. Fewer are taken in from the list.
+const MANY_FAILURES: usize = 4;
 
 /// What dialogs and other screens can ask of Practice.
 pub enum PracticeIntent {
     /// `None` for as many as the suite says.
     Repeats(Option<u32>),
+    /// The user has seen what this run would cost.
+    Confirmed(Action),
 }
 
 #[derive(Default)]
@@ -36,11 +42,13 @@ pub struct Practice {
     board: Board,
     /// `None` when results have changed since they were last added up.
     totals: Option<Totals>,
-    /// The positions in the suite of the scenarios that pass the filter.
-    listed: Vec<usize>,
-    list: List,
-    filter: TextBox,
-    is_filtering: bool,
+    /// Of the suite's scenarios.
+    list: Filtered,
+    order: Order,
+    /// Every save brings the results up to date.
+    is_watching: bool,
+    /// The conversation opens where it went wrong.
+    is_at_failure: bool,
     marked: HashSet<String>,
     /// The play that the user has stepped to, among the selected scenario's repeats.
     play: Option<usize>,
@@ -69,7 +77,7 @@ impl Practice {
             self.recall(shell);
         }
         if select.is_some() {
-            self.filter = TextBox::default();
+            self.list.clear();
         }
         let wanted = select.or(self.selected_id().map(Into::into));
         self.marked.retain(|id| suite.scenario(id).is_some());
@@ -78,7 +86,7 @@ impl Practice {
     }
 
     /// Reads the latest results and the baseline from the store.
-    fn recall(&self, shell: &mut Shell) {
+    pub fn recall(&self, shell: &mut Shell) {
         if shell.workspace.suite.is_some() {
             let (project, suite) = (shell.workspace.project.clone(), self.suite.name.clone());
             shell.perform(Effect::Practice(Job::Recall { project, suite }));
@@ -86,7 +94,10 @@ impl Practice {
     }
 
     pub fn carry_out(&mut self, intent: PracticeIntent, shell: &mut Shell) {
-        let PracticeIntent::Repeats(repeats) = intent;
+        let repeats = match intent {
+            PracticeIntent::Repeats(repeats) => repeats,
+            PracticeIntent::Confirmed(action) => return self.run(action, true, shell),
+        };
         self.repeats = repeats;
         let times = crate::text::count(repeats.unwrap_or(self.suite.repeats) as usize, "time");
         let has_own = repeats.is_none() && self.suite.scenarios.iter().any(|scenario| scenario.repeats.is_some());
@@ -94,19 +105,40 @@ impl Practice {
         shell.inform(format!("From now on, a run plays each scenario {times}{unless}."));
     }
 
+    /// The files have been read again.
+    pub fn keep_up(&self, shell: &mut Shell) {
+        if self.is_watching && shell.workspace.problems.is_empty() {
+            shell.intend(Intent::Act(Tab::Practice, Action::Update));
+        }
+    }
+
     pub fn hear(&mut self, news: News, shell: &mut Shell) {
         match news {
             News::Event(run_id, key, event) => return self.board.apply(&run_id, &key, *event),
             News::Recalled { suite, latest, baseline } if suite == self.suite.name => {
-                self.board.recall(latest, baseline.map(|run| *run))
+                shell.editor.set_baseline(baseline.as_ref().map(|run| run.suite.agent.clone()), &shell.workspace);
+                self.board.recall(latest, baseline.map(|run| *run));
+                self.relist(self.selected().cloned().as_ref().map(|scenario| scenario.id.as_str()), shell);
             }
+            News::UpToDate => shell.inform("Every result is up to date."),
             News::Recalled { .. } => {}
             News::Planned(run, cancel) => self.begin(*run, cancel),
             News::Finished(run_id, result) => self.board.finish(&run_id, *result),
             News::Ended(run_id, header) => {
-                self.board.end(&run_id);
+                self.board.end(&run_id, header.as_deref());
                 if let (Some(_), Some(header)) = (self.running.remove(&*run_id), header) {
                     announce(&header, shell);
+                    let is_watched =
+                        shell.tab == Tab::Practice && self.focus.pane == Pane::List && !self.list.is_typing;
+                    if is_watched
+                        && header.stopped.is_none()
+                        && header.summary.failed + header.summary.errored >= MANY_FAILURES
+                    {
+                        shell.intend(Intent::Read(Inquiry::default()));
+                    }
+                }
+                if self.order != Order::AsWritten {
+                    self.relist(self.selected().cloned().as_ref().map(|scenario| scenario.id.as_str()), shell);
                 }
             }
             News::Transcript(run_id, key, transcript) => {
@@ -120,9 +152,9 @@ impl Practice {
         self.fetch_transcript(shell);
     }
 
-    pub fn labelled(&mut self, run_id: &str, key: &ConversationKey, label: Option<bool>) {
+    pub fn marked(&mut self, run_id: &str, key: &ConversationKey, mark: Mark) {
         if let Some(result) = self.board.play_mut(run_id, key).and_then(|play| play.result.as_mut()) {
-            Arc::make_mut(result).label = label;
+            Arc::make_mut(result).mark(mark);
         }
         self.totals = None;
     }
@@ -140,7 +172,7 @@ impl Practice {
     }
 
     fn selected(&self) -> Option<&Arc<Scenario>> {
-        self.suite.scenarios.get(*self.listed.get(self.list.cursor)?)
+        self.suite.scenarios.get(self.list.selected()?)
     }
 
     /// The selected scenario's result, and the position and content of the play that is shown.
@@ -153,23 +185,26 @@ impl Practice {
 
     /// Applies the filter, and puts the cursor on `wanted` if it is listed.
     fn relist(&mut self, wanted: Option<&str>, shell: &mut Shell) {
-        let filter = self.filter.text().to_lowercase();
-        let matches = |scenario: &Scenario, word: &str| {
-            let status = self.board.get(&scenario.id).map(|entry| entry.tally().status_of(scenario).name());
-            let mut texts = [&scenario.id, &scenario.title].into_iter().chain(&scenario.tags);
-            status == Some(word) || texts.any(|text| text.to_lowercase().contains(word))
-        };
-        let passes = |at: &usize| filter.split_whitespace().all(|word| matches(&self.suite.scenarios[*at], word));
-        self.listed = (0..self.suite.scenarios.len()).filter(passes).collect();
-        let found = wanted.and_then(|id| self.listed.iter().position(|at| self.suite.scenarios[*at].is_named(id)));
-        self.list.cursor = found.unwrap_or(self.list.cursor).min(self.listed.len().saturating_sub(1));
+        let (scenarios, order) = (&self.suite.scenarios, self.order);
+        let wanted = wanted.and_then(|id| scenarios.iter().position(|scenario| scenario.is_named(id)));
+        let wanted = wanted.or(self
+            .list
+            .selected()
+            .map(|at| at.min(scenarios.len().saturating_sub(1)))
+            .filter(|_| !self.list.is_typing));
+        let row = |at: usize| self.board.row(&scenarios[at]);
+        self.list.sift_by(
+            scenarios.len(),
+            wanted,
+            |at, word| row(at).matches(word),
+            |at| (order != Order::AsWritten).then(|| row(at).rank(order)),
+        );
         self.fetch_transcript(shell);
     }
 
     /// Those of the neighbours too, so that moving down the list shows no empty frame.
     fn fetch_transcript(&mut self, shell: &mut Shell) {
-        let near = self.listed.iter().skip(self.list.cursor.saturating_sub(2)).take(5);
-        let near = near.filter_map(|at| self.board.get(&self.suite.scenarios[*at].id));
+        let near = self.list.nearby(2).filter_map(|at| self.board.get(&self.suite.scenarios[at].id));
         let near = near.filter_map(|entry| Some((entry, entry.plays.get(entry.telling_play())?)));
         let plays = self.shown().map(|(entry, _, play)| (entry, play)).into_iter().chain(near);
         let missing = plays.filter(|(_, play)| play.transcript.is_none());

@@ -71,6 +71,7 @@ impl Practice {
             // A quick run may be over before its first frame.
             opens_at_end: entry.is_fresh,
             activity: play.activity.clone(),
+            place: play.result.as_ref().filter(|_| self.is_at_failure).and_then(|result| result.place_of_failure()),
             afterword,
         }
     }
@@ -78,7 +79,9 @@ impl Practice {
 
 /// What makes a result no longer speak for the files as they are.
 pub(super) fn changed_since(entry: &Entry, scenario: &Scenario, shell: &Shell) -> Edits {
-    entry.fingerprints.edits(&shell.workspace.fingerprints).for_scenario(&entry.scenario, scenario)
+    let edits = entry.fingerprints.edits(&shell.workspace.fingerprints).for_scenario(&entry.scenario, scenario);
+    let Some(suite) = shell.workspace.suite.as_ref().filter(|_| !edits.is_empty()) else { return edits };
+    Edits(entry.results().flat_map(|played| edits.clone().that_reach(played, scenario, suite).0).collect())
 }
 
 fn brief(scenario: &Scenario, run_key: String) -> Vec<Line<'static>> {

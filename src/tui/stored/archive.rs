@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
 
+use super::rows::Row;
 use crate::record::{Conversation, Origin, Run, RunHeader, Tally};
 use crate::report::file::read_runs;
 use crate::store::{Scope, Store};
@@ -48,10 +49,11 @@ pub struct Listing {
 impl Listing {
     pub fn read(store: &Store, project: &str, limit: u32) -> Result<Self> {
         let scope = Scope { project: Some(project), suite: None };
-        let mut headers = store.runs(scope, limit)?;
+        let mut headers = store.runs_and_chats(scope, limit)?;
         let is_cut = headers.len() == limit as usize;
-        if headers.len() < 2 {
-            let own = headers.first().map(|header| header.id.clone());
+        let mut played = headers.iter().filter(|header| header.origin != Origin::Chat);
+        if played.clone().count() < 2 {
+            let own = played.next().map(|header| header.id.clone());
             let recorded = RECORDINGS.iter().map(|open| open.header().clone());
             headers.extend(recorded.filter(|header| Some(&header.id) != own.as_ref()));
         }
@@ -84,13 +86,14 @@ impl Listing {
 }
 
 /// A run with its results by scenario. Transcripts are read one at a time.
+#[derive(Clone)]
 pub struct OpenRun {
     pub run: Run,
     /// Those with a finished conversation, in the suite's order.
     pub scenarios: IndexMap<String, Played>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Played {
     pub scenario: Arc<Scenario>,
     pub tally: Tally,
@@ -128,6 +131,14 @@ impl OpenRun {
 
     pub fn header(&self) -> &RunHeader {
         &self.run.header
+    }
+
+    pub fn row(&self, at: usize) -> Row<'_> {
+        let played = &self.scenarios[at];
+        Row {
+            scenario: &played.scenario,
+            results: played.plays.iter().map(|&at| &self.run.conversations[at]).collect(),
+        }
     }
 
     pub fn plays(self: &Arc<Self>, scenario_id: &str) -> Vec<Play> {

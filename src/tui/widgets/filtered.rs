@@ -32,6 +32,10 @@ impl Filtered {
         self.listed.iter().copied().take(self.list.cursor + reach + 1).skip(self.list.cursor.saturating_sub(reach))
     }
 
+    pub fn listed(&self) -> &[usize] {
+        &self.listed
+    }
+
     pub fn is_at_end(&self) -> bool {
         self.list.cursor + 1 >= self.listed.len()
     }
@@ -42,13 +46,32 @@ impl Filtered {
 
     /// Lists the items whose text has every word. The cursor goes to `wanted` if that is listed, or else to the top.
     pub fn sift(&mut self, len: usize, wanted: Option<usize>, text_of: impl Fn(usize) -> String) {
-        let words = self.words.text().to_lowercase();
-        let passes = |at: &usize| {
-            let text = text_of(*at).to_lowercase();
-            words.split_whitespace().all(|word| text.contains(word))
-        };
-        self.listed = (0..len).filter(|at| words.is_empty() || passes(at)).collect();
-        self.list.cursor = wanted.and_then(|wanted| self.listed.binary_search(&wanted).ok()).unwrap_or(0);
+        self.sift_by(len, wanted, |at, word| text_of(at).to_lowercase().contains(word), |_| ());
+    }
+
+    /// As [`Filtered::sift`], for items that know which words pick them and have a rank.
+    pub fn sift_by<K: Ord>(
+        &mut self,
+        len: usize,
+        wanted: Option<usize>,
+        matches: impl Fn(usize, &str) -> bool,
+        rank: impl Fn(usize) -> K,
+    ) {
+        let words = self.words().to_lowercase();
+        self.listed = (0..len).filter(|at| words.split_whitespace().all(|word| matches(*at, word))).collect();
+        self.listed.sort_by_cached_key(|at| rank(*at));
+        self.list.cursor = wanted.and_then(|wanted| self.listed.iter().position(|at| *at == wanted)).unwrap_or(0);
+    }
+
+    pub fn words(&self) -> String {
+        self.words.text()
+    }
+
+    /// Moves to the next listed item that is wanted, or the previous, going round. Returns whether there is one.
+    pub fn seek(&mut self, forward: bool, is_wanted: impl Fn(usize) -> bool) -> bool {
+        let len = self.listed.len();
+        let mut rows = (1..=len).map(|by| (self.list.cursor + if forward { by } else { len - by }) % len);
+        rows.find(|row| is_wanted(self.listed[*row])).map(|row| self.list.cursor = row).is_some()
     }
 
     /// Returns whether there was a filter.
@@ -83,17 +106,19 @@ impl Filtered {
         area: Rect,
         border: Border,
         examples: &'static str,
+        can_search: bool,
         item: impl Fn(usize) -> (Line<'a>, Line<'a>),
     ) -> Rect {
         let (focused, len) = (border.focused, self.listed.len());
         let place = if len == 0 { String::new() } else { format!("{} of {len}", self.list.cursor + 1) };
-        let inner = canvas.pane(area, border.note(place));
+        let inner = canvas.pane(area, if border.note.width() == 0 { border.note(place) } else { border });
         let has_field = self.is_narrowed() && (inner.height > 1 || self.is_typing);
         let [words, rows] = Layout::vertical([Constraint::Length(has_field.into()), Constraint::Fill(1)]).areas(inner);
-        let look = Look { focused: self.is_typing, placeholder: examples, ..Look::default() };
+        let look = Look { focused: self.is_typing && focused, placeholder: examples, ..Look::default() };
         field(canvas, words, &Line::styled(" / ", HEADING), &mut self.words, &look);
         if len == 0 && !self.words.is_empty() {
-            canvas.empty(rows, "Nothing matches.", &[(Action::Back, "clears the filter")]);
+            let next = [(Action::Choose, "searches what was said"), (Action::Back, "clears the filter")];
+            canvas.empty(rows, "Nothing matches.", &next[usize::from(!(can_search && self.is_typing))..]);
         }
         self.list.draw(canvas, rows, len, focused, |row| item(self.listed[row]));
         rows

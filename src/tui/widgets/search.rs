@@ -13,16 +13,29 @@ use crate::tui::view::Typed;
 pub struct Search {
     words: TextBox,
     missing: bool,
+    /// What to replace matches with. The keys go to it while it is there.
+    with: Option<TextBox>,
 }
 
 impl Search {
     pub const HINTS: [Action; 3] = [Action::FindNext, Action::FindPrevious, Action::Back];
 
     pub fn typed(&mut self, typed: &Typed, within: &mut TextBox) {
-        if self.words.typed_on_one_line(typed) {
+        if let Some(with) = &mut self.with {
+            with.typed_on_one_line(typed);
+        } else if self.words.typed_on_one_line(typed) {
             within.seek(&self.words.text());
             self.missing = !within.find(0) && !self.words.is_empty();
         }
+    }
+
+    /// Goes to the field for the replacement, or back from it.
+    pub fn switch(&mut self) {
+        self.with = self.with.is_none().then(TextBox::default);
+    }
+
+    pub fn replacement(&self) -> Option<String> {
+        self.with.as_ref().map(TextBox::text)
     }
 
     /// Follows the actions of a search that may be open, and closes it on `Back`. Returns false for any other.
@@ -38,6 +51,11 @@ impl Search {
     }
 
     pub fn draw(&mut self, canvas: &mut Canvas, area: Rect, focused: bool) {
+        if let Some(with) = &mut self.with {
+            let label =
+                Line::styled(format!(" Replace “{}” with: ", crate::text::excerpt(&self.words.text(), 16)), HEADING);
+            return field(canvas, area, &label, with, &Look { focused, ..Look::default() });
+        }
         let label = if self.missing { Line::styled(" No match: ", BAD) } else { Line::styled(" Find: ", HEADING) };
         field(canvas, area, &label, &mut self.words, &Look { focused, ..Look::default() });
     }

@@ -50,6 +50,10 @@ impl<K: Clone + PartialEq, V> Slot<K, V> {
         self.held().map(|(_, value)| value)
     }
 
+    pub fn value_mut(&mut self) -> Option<&mut V> {
+        self.held.as_mut().map(|(_, value)| value)
+    }
+
     /// For acting on.
     pub fn get(&self, key: &K) -> Option<&V> {
         self.held().filter(|(held, _)| *held == key).map(|(_, value)| value)

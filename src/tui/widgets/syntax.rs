@@ -39,6 +39,21 @@ impl Syntax {
         self == Self::Data && has_key && !is_in_text_block(lines, row)
     }
 
+    /// For an item of a list in prose: the length of its bullet with the space after it, and the next item's.
+    pub fn next_bullet(self, lines: &[String], row: usize) -> Option<(usize, String)> {
+        let is_prose = self == Self::Prose || (self == Self::Data && is_in_text_block(lines, row));
+        let (bullet, _) = lines[row].trim_start_matches(' ').split_once(' ').filter(|_| is_prose)?;
+        let next = match bullet {
+            "-" | "*" | "+" => bullet.into(),
+            _ => format!(
+                "{}{}",
+                bullet.strip_suffix(['.', ')'])?.parse::<u16>().ok()?.checked_add(1)?,
+                &bullet[bullet.len() - 1..]
+            ),
+        };
+        Some((bullet.len() + 1, next + " "))
+    }
+
     pub fn marks(self, lines: &[String], row: usize) -> Marks {
         let line = &lines[row];
         let mut marks = match self {

@@ -12,12 +12,13 @@ use indexmap::IndexMap;
 
 use super::file_name;
 use super::state_files::{Edit, Memory, StateFiles};
-use super::watch::Watch;
+
 use crate::home::{self, Home};
-use crate::suite::{self, Found, Loader, Outline, Problem, Scenario, Starter, Suite};
+use crate::suite::{self, Found, Loader, ModelId, Outline, Problem, Role, Scenario, Starter, Suite};
 use crate::tui::message::{Intent, Message};
 use crate::tui::widgets::syntax::Syntax;
 use crate::tui::worker::Post;
+use crate::watch::Watch;
 use crate::workflow::{RunOptions, Workflows};
 
 /// An editor saves in several steps, and the file is only worth reading after the last.
@@ -39,13 +40,14 @@ pub enum Job {
     Finish,
 }
 
-/// A change to the list of scenarios, which leaves the rest of the file as it is.
+/// A change to the list of scenarios or to a model, which leaves the rest of the file as it is.
 pub enum Amendment {
     /// Given an id that is free, the function writes the scenario.
     FromTemplate(fn(&str) -> String),
     Add(Box<Scenario>),
     Duplicate(String),
     Delete(String),
+    Model(&'static [Role], ModelId),
 }
 
 pub enum News {
@@ -249,9 +251,20 @@ impl Files {
             }
             Amendment::Duplicate(id) => suite::duplicate_scenario(&text, &id).map(|(text, id)| (text, Some(id)))?,
             Amendment::Delete(id) => (suite::delete_scenario(&text, &id)?, None),
+            Amendment::Model(roles, model) => return self.write_model(path, roles, &model).map(|()| None),
         };
         suite::save(path, &text).with_context(|| format!("cannot save {}", file_name(path)))?;
         Ok(added)
+    }
+
+    fn write_model(&self, suite_file: &Path, roles: &[Role], model: &ModelId) -> Result<()> {
+        let agent = Loader::default().suite(suite_file)?.agent;
+        for role in roles.iter().filter(|role| **role != Role::Agent || agent.model().is_some()) {
+            let path = agent.path.as_deref().filter(|_| *role == Role::Agent).unwrap_or(suite_file);
+            suite::save(path, &suite::set_model(&read(path)?, *role, model)?)
+                .with_context(|| format!("cannot save {}", file_name(path)))?;
+        }
+        Ok(())
     }
 
     /// Completes `reading` and posts it.

@@ -3,7 +3,6 @@
 pub mod files;
 pub mod models;
 mod state_files;
-mod watch;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

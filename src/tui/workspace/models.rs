@@ -1,19 +1,18 @@
 //! Background work on models: asking the providers what they offer, and loading the built-in one early.
 
-use crate::record::{Origin, RunHeader};
-use crate::store::Scope;
-use crate::suite::{ByRole, ModelId, Role};
+use std::sync::Arc;
+
+use crate::suite::{ByRole, ModelId, Role, Suite};
 use crate::transcript::Usage;
 use crate::tui::message::Message;
 use crate::tui::worker::{Post, Worker};
-use crate::workflow::Workflows;
+use crate::workflow::{Workflows, cents_at};
 
 pub enum Job {
     /// `in_use` are listed even if no provider lists them.
     Catalog {
         project: String,
-        suite: String,
-        conversations: usize,
+        suite: Arc<Suite>,
         in_use: Vec<ModelId>,
     },
     WarmUp(Vec<ModelId>),
@@ -21,7 +20,7 @@ pub enum Job {
 
 pub struct Offer {
     pub model: ModelId,
-    /// What a whole run would cost with this model in each [`Role`], going by the tokens of earlier runs.
+    /// What a whole run would cost with this model in each [`Role`], going by earlier plays where there are any.
     pub cents: ByRole<Option<f64>>,
     pub download: Option<u64>,
 }
@@ -39,9 +38,8 @@ impl Job {
         tokio::spawn(async move {
             match self {
                 Self::WarmUp(models) => warm_up(&workflows, &models, &post).await,
-                Self::Catalog { project, suite, conversations, in_use } => {
-                    let earlier = workflows.store.runs(Scope { project: Some(&project), suite: Some(&suite) }, 50);
-                    let likely = likely_usage(&earlier.unwrap_or_default(), conversations);
+                Self::Catalog { project, suite, in_use } => {
+                    let likely = workflows.likely_usage(&project, &suite).ok();
                     post.send(Message::Catalog(offers(&workflows, in_use, likely).await));
                 }
             }
@@ -58,19 +56,6 @@ async fn warm_up(workflows: &Workflows, models: &[ModelId], post: &Post) {
     }
 }
 
-/// Each role's tokens in a run of so many conversations: as in the latest whole run, or else as in all the others.
-fn likely_usage(earlier: &[RunHeader], conversations: usize) -> Option<ByRole<Usage>> {
-    let played = earlier.iter().filter(|run| run.summary.total_tokens > 0 && run.origin != Origin::Regrade);
-    let whole = played.clone().find(|run| run.is_whole());
-    let runs: Vec<&RunHeader> = whole.map_or_else(|| played.collect(), |run| vec![run]);
-    let seen = std::num::NonZero::new(runs.iter().map(|run| run.summary.total_conversations as u64).sum::<u64>())?;
-    let scale = |tokens: u64| tokens.saturating_mul(conversations as u64) / seen;
-    Some(ByRole::from_fn(|role| {
-        let used: Usage = runs.iter().map(|run| run.summary.usage.of(role)).sum();
-        Usage { input_tokens: scale(used.input_tokens), output_tokens: scale(used.output_tokens), ..Usage::UNKNOWN }
-    }))
-}
-
 async fn offers(workflows: &Workflows, in_use: Vec<ModelId>, likely: Option<ByRole<Usage>>) -> Vec<Offer> {
     let listed: indexmap::IndexSet<ModelId> = workflows.providers.catalog().await.into_iter().chain(in_use).collect();
     let mut offers = Vec::new();
@@ -79,9 +64,7 @@ async fn offers(workflows: &Workflows, in_use: Vec<ModelId>, likely: Option<ByRo
         if let Ok(model) = workflows.providers.connect(&offer.model) {
             offer.download = model.pending_download();
             if let (Some(likely), Some(price)) = (likely, model.price().await) {
-                let per_million =
-                    |usage: Usage| usage.input_tokens as f64 * price.input + usage.output_tokens as f64 * price.output;
-                offer.cents = ByRole::from_fn(|role| Some(per_million(likely[role]) / 1e4));
+                offer.cents = ByRole::from_fn(|role| Some(cents_at(price, likely[role])));
             }
         }
         offers.push(offer);

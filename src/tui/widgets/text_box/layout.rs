@@ -30,9 +30,11 @@ pub struct Look<'a> {
     pub errors: &'a [(Place, usize)],
     /// Those are only warnings.
     pub warns: bool,
+    /// One character to stand before the numbers of some lines, unless an error does. The first that fits wins.
+    pub signs: &'a [(Range<usize>, &'static str, Style)],
 }
 
-fn offset_of(line: &str, column: usize) -> usize {
+pub(super) fn offset_of(line: &str, column: usize) -> usize {
     line.char_indices().nth(column).map_or(line.len(), |(at, _)| at)
 }
 
@@ -82,6 +84,12 @@ impl TextBox {
                     let (sign, style) = match look.errors.iter().any(|((line, _), _)| *line == index) {
                         true if look.warns => ("!", WARNING.bold()),
                         true => ("✗", BAD.bold()),
+                        false
+                            if let Some((_, sign, style)) =
+                                look.signs.iter().find(|(lines, ..)| lines.contains(&index)) =>
+                        {
+                            (*sign, *style)
+                        }
                         false => (" ", if look.focused && index == cursor.line { PLAIN } else { MUTED }),
                     };
                     canvas.line(row, &Line::styled(format!("{sign}{:>1$}", index + 1, usize::from(gutter) - 2), style));

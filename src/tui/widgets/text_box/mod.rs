@@ -5,6 +5,8 @@
 
 mod layout;
 
+use std::collections::HashSet;
+
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::Rect;
 use regex::Regex;
@@ -13,6 +15,7 @@ use tui_textarea::{CursorMove, TextArea};
 pub use layout::Look;
 use layout::Row;
 
+use super::pager::stamp;
 use super::syntax::{Syntax, indent_of};
 use crate::tui::keymap::Key;
 use crate::tui::view::{Pointer, Typed};
@@ -33,6 +36,8 @@ pub struct TextBox {
     /// The cell that moving up and down aims for.
     goal: Option<usize>,
     sought: Option<Regex>,
+    /// Stamps of the texts between the two halves of a replacement, at which undoing must not stop.
+    halfway: HashSet<u64>,
     /// What it was last drawn as.
     syntax: Syntax,
 }
@@ -49,7 +54,7 @@ impl TextBox {
         text.set_max_histories(10_000);
         text.set_undo_coalescing(true);
         let (top, area, syntax) = Default::default();
-        Self { text, top, area, syntax, chasing: true, goal: None, sought: None }
+        Self { text, top, area, syntax, chasing: true, goal: None, sought: None, halfway: HashSet::new() }
     }
 
     /// With the cursor after `text`, ready to go on typing.
@@ -103,6 +108,7 @@ impl TextBox {
             KeyCode::End if control => (usize::MAX, usize::MAX),
             KeyCode::Enter => return self.break_line(),
             KeyCode::Char('v') if control => return self.text.paste(),
+            KeyCode::Char('z') if control => return self.undo(),
             // The library scrolls or breaks lines on these, and gives tabs, which YAML forbids.
             KeyCode::Tab | KeyCode::Char('v' | 'm') if key.text().is_none() => return false,
             _ => return self.text.input(KeyEvent::new(key.code, key.modifiers)),
@@ -119,14 +125,21 @@ impl TextBox {
         }
     }
 
-    /// The new line starts as far in as this one's text, past the dash of a list item that holds a mapping.
+    /// The new line starts as far in as this one's text, past the dash of a list item that holds a mapping. A list in
+    /// prose goes on with its next bullet or number, and ends at an item that is left empty.
     pub fn break_line(&mut self) -> bool {
+        self.chasing = true;
         let (row, column) = self.cursor();
         let line = &self.lines()[row];
         let opens_mapping = self.syntax.opens_mapping(self.lines(), row);
         let indent = indent_of(line) + if opens_mapping { INDENT.len() } else { 0 };
-        self.chasing = true;
-        self.text.insert_str(format!("\n{}", " ".repeat(indent.min(column))))
+        match self.syntax.next_bullet(self.lines(), row).filter(|(length, _)| column >= indent + length) {
+            Some((length, _)) if line.trim_end().len() < indent + length => {
+                self.go_to((row, indent));
+                self.text.delete_line_by_end()
+            }
+            next => self.text.insert_str(format!("\n{}{}", " ".repeat(indent.min(column)), next.unwrap_or_default().1)),
+        }
     }
 
     /// Indents the selected lines, or inserts an indent. With `outward`, takes one off the lines instead.
@@ -151,13 +164,20 @@ impl TextBox {
     }
 
     pub fn undo(&mut self) -> bool {
-        self.chasing = true;
-        self.text.undo()
+        self.step_through_history(TextArea::undo)
     }
 
     pub fn redo(&mut self) -> bool {
+        self.step_through_history(TextArea::redo)
+    }
+
+    fn step_through_history(&mut self, step: fn(&mut TextArea<'static>) -> bool) -> bool {
         self.chasing = true;
-        self.text.redo()
+        let has_moved = step(&mut self.text);
+        if has_moved && !self.halfway.is_empty() && self.halfway.contains(&stamp(self.lines())) {
+            step(&mut self.text);
+        }
+        has_moved
     }
 
     /// Copies the selection, if there is one, for pasting here and elsewhere.
@@ -179,6 +199,7 @@ impl TextBox {
         self.go_to((first, old[..start].rsplit('\n').next().unwrap_or_default().chars().count()));
         let clipboard = self.text.yank_text();
         self.text.delete_str(removed.chars().count());
+        self.halfway.extend((!removed.is_empty() && !added.is_empty()).then(|| stamp(self.text.lines())));
         self.text.insert_str(added);
         self.text.set_yank_text(clipboard);
         let moved = if row > first { (row + breaks(added)).saturating_sub(breaks(removed)).max(first) } else { row };
@@ -200,6 +221,25 @@ impl TextBox {
     pub fn seek(&mut self, words: &str) {
         self.sought = Regex::new(&format!("(?i){}", regex::escape(words))).ok().filter(|_| !words.is_empty());
         let _ = self.text.set_search_pattern(self.sought.as_ref().map_or("", Regex::as_str));
+    }
+
+    /// Replaces the match at the cursor and goes to the next, or else replaces them all. Returns how many.
+    pub fn replace_found(&mut self, with: &str, all: bool) -> usize {
+        let Some(sought) = self.sought.clone() else { return 0 };
+        let (text, (row, column)) = (self.text(), self.cursor());
+        if all {
+            self.replace(&sought.replace_all(&text, regex::NoExpand(with)));
+            return sought.find_iter(&text).count();
+        }
+        let at = self.lines()[..row].iter().map(|line| line.len() + 1).sum::<usize>()
+            + layout::offset_of(&self.lines()[row], column);
+        let found = sought.find_at(&text, at).filter(|found| found.start() == at);
+        if let Some(found) = found {
+            self.replace(&[&text[..at], with, &text[found.end()..]].concat());
+            self.go_to((row, column + with.chars().count()));
+        }
+        self.find(0);
+        found.iter().count()
     }
 
     /// Goes to a match: the next for 1, the previous for -1, and for 0 the one at the cursor if there is one.

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
-const CANNOT: &str = "changes made outside the studio will not be noticed";
+const CANNOT: &str = "changes to the files will not be noticed";
 
-pub(super) struct Watch {
+pub struct Watch {
     watcher: RecommendedWatcher,
     folders: HashSet<PathBuf>,
 }
