@@ -3,8 +3,12 @@
 //! A conversation has 30 turns, a 6 kB prompt and 16 tools. In each turn the agent calls a tool and gets 3 kB of
 //! records that no other call gets. This program is also the back end that makes them.
 //!
-//! Arguments choose the parts: numbers of conversations, `import` or `serve`. `ETUDE_BINARY` measures another build.
+//! Arguments choose the parts: numbers of conversations, `import`, `serve` or `reading`. `ETUDE_BINARY` measures another build.
 
+#[cfg(unix)]
+#[allow(dead_code)]
+#[path = "../tests/studio/pty.rs"]
+mod pty;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
@@ -21,7 +25,8 @@ const TURNS: usize = 30;
 const TOOLS: usize = 16;
 const PROMPT_BYTES: usize = 6000;
 const RESULT_BYTES: usize = 3000;
-const IMPORT_BYTES: usize = 200_000_000;
+/// So many conversations come to 200 MB.
+const IMPORTED: usize = 1520;
 const REQUESTS: u64 = 500;
 
 const WORDS: &str = "the a your our order parcel refund invoice account address payment card delivery customer item \
@@ -33,7 +38,7 @@ fn main() {
     if parts == ["backend"] {
         return backend();
     } else if parts.is_empty() {
-        parts = ["200", "2000", "import", "serve"].map(String::from).into();
+        parts = ["200", "2000", "import", "serve", "reading"].map(String::from).into();
     }
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
     let base_url = runtime.block_on(model());
@@ -42,8 +47,10 @@ fn main() {
         println!("\n{part:<64}{:>10}{:>10}{:>10}", "wall", "CPU", "memory");
         match part.as_str() {
             "import" => import(&project),
+            #[cfg(unix)]
+            "reading" => reading(&project),
             "serve" => runtime.block_on(serve(&project)),
-            conversations => play(&project, conversations.parse().expect("a number, `import` or `serve`")),
+            conversations => play(&project, conversations.parse().expect("a number, `import`, `serve` or `reading`")),
         }
     }
 }
@@ -60,11 +67,11 @@ fn play(project: &Project, conversations: usize) {
     read_back(project, "s7");
 }
 
-fn import(project: &Project) {
+fn write_log(project: &Project, conversations: usize) {
     let mut log = BufWriter::new(File::create(project.dir().join("log.jsonl")).unwrap());
-    let (mut random, mut written, mut conversations) = (Rng::with_seed(1), 0, 0);
+    let mut random = Rng::with_seed(1);
     let prompt = prose(&mut random, PROMPT_BYTES);
-    while written < IMPORT_BYTES {
+    for number in 1..=conversations {
         let mut messages = vec![json!({"role": "system", "content": prompt})];
         for _ in 0..TURNS {
             let id = format!("call_{:024x}", random.u128(..1 << 96));
@@ -76,14 +83,54 @@ fn import(project: &Project) {
                 json!({"role": "assistant", "content": prose(&mut random, 200)}),
             ]);
         }
-        conversations += 1;
-        let line = json!({"passed": conversations % 10 != 0, "messages": messages}).to_string();
-        writeln!(log, "{line}").unwrap();
-        written += line.len() + 1;
+        writeln!(log, "{}", json!({"passed": number % 10 != 0, "messages": messages})).unwrap();
     }
-    drop(log);
+}
+
+/// Times the studio on a pseudo-terminal, from each key until the screen shows what it did.
+#[cfg(unix)]
+fn reading(project: &Project) {
+    write_log(project, 2000);
+    let checks = "[refund policy please, late damaged card, must never cancel, the invoice account]";
+    project.write("scenarios/s.yaml", format!("agent: {{model: openai/agent, prompt: Help.}}\ndefaults: {{must_not_contain: {checks}}}\nscenarios: [{{id: hello, turns: [Hello]}}]"));
     measure(project, "import log.jsonl");
-    println!("The store holds {:.1} MB, for {conversations} conversations", megabytes(project.store_bytes()));
+    measure(project, "regrade latest scenarios/s.yaml");
+    measure(project, "show latest --brief --search zebra");
+    // The first phrase is in one conversation in ten, and the second in none.
+    let steps = [
+        ("The causes", "C", "did not pass"),
+        ("A cause's first conversation", "\r", "Cause 1 of"),
+        ("The first matches of a phrase", "/late damaged card", "found in"),
+        ("All speech and calls searched, with no match", "\r/zebra", "Nothing has that phrase"),
+    ];
+    let (mut times, mut keys) = (vec![Vec::new(); steps.len()], Vec::new());
+    let time = |pty: &mut pty::Pty, key: &str, words: &str| {
+        pty.catch_up(std::time::Duration::from_millis(30));
+        let started = Instant::now();
+        pty.press(key).sees(words);
+        started.elapsed().as_secs_f64() * 1000.0
+    };
+    for _ in 0..10 {
+        let mut pty = pty::Pty::start(project, (160, 48), env!("CARGO_BIN_EXE_etude"), &[]);
+        pty.sees("hello").press("3").sees("conversation-2 ");
+        for (at, (_, key, words)) in steps.iter().enumerate() {
+            times[at].push(time(&mut pty, key, words));
+            if at == 1 {
+                keys.extend((2..52).map(|next| time(&mut pty, "n", &format!(" {next} of "))));
+            }
+        }
+    }
+    for (what, mut times) in steps.iter().map(|step| step.0).zip(times).chain([("The next failure", keys)]) {
+        times.sort_by(f64::total_cmp);
+        let at = |percent: usize| times[(times.len() * percent).div_ceil(100) - 1];
+        println!("{what:<48} median {:>7.1} ms   p99 {:>7.1} ms", at(50), at(99));
+    }
+}
+
+fn import(project: &Project) {
+    write_log(project, IMPORTED);
+    measure(project, "import log.jsonl");
+    println!("The store holds {:.1} MB, for {IMPORTED} conversations", megabytes(project.store_bytes()));
     measure(project, "promote latest -o baseline.json");
     measure(project, "show latest -o r.json -o r.xml -o r.md -o r.html");
     print_sizes(project, &["r.json", "r.html"]);
