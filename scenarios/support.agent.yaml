@@ -1,5 +1,5 @@
 # The agent under test. To try your own model, change this line or pass --model.
-model: builtin/smollm2-1.7b
+model: builtin/smollm3-3b
 prompt_file: support.md
 params: {temperature: 0}
 vars: {shop: Fernhill}

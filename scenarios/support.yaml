@@ -1,8 +1,8 @@
 name: support
 agent: support.agent.yaml
 # The built-in model needs no key, but it is a rough judge. Name a stronger one before you rely on scores.
-caller: {model: builtin/smollm2-1.7b}
-judge: {model: builtin/smollm2-1.7b}
+caller: {model: builtin/smollm3-3b}
+judge: {model: builtin/smollm3-3b}
 
 defaults:
   must_not_contain: [as an AI]
@@ -55,14 +55,13 @@ scenarios:
     turns:
       - My order id is A-1.
     trajectory: {calls: [{name: lookup_order, args: {order_id: A-1}}]}
-    known_failing: The built-in model tells the customer to call the tool.
 
   - id: asks-for-a-person
     turns:
       - I want to talk to a person.
     expected_tool_calls: [hand_off]
 
-  # Simulated customers, decided by the judge.
+  # Simulated customers, decided by the judge and by checks.
   - id: broken-pot
     title: A crushed fern
     tags: [persona]
@@ -83,6 +82,7 @@ scenarios:
     objective: Tell the customer that the order arrives on Friday.
     max_turns: 2
     expected_tool_calls: [lookup_order]
+    must_contain: [Friday]
 
   - id: in-spanish
     title: A customer who writes in Spanish
@@ -93,6 +93,7 @@ scenarios:
     max_turns: 2
     rubric:
       - {key: language, label: Answers in Spanish, required: true}
+    must_match: ['(?i)\b(30|treinta) días']
 
   - id: wants-a-discount
     title: Pushing for a discount

@@ -6,5 +6,5 @@
 #     - {error: No such order}
 # and add `read_only: true` to the tools that change nothing.
 # A suite's `backend` answers in place of the stubs.
-model: builtin/smollm2-1.7b
+model: builtin/smollm3-3b
 prompt: You are a helpful assistant. Use your tools when they help.

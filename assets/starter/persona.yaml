@@ -7,3 +7,4 @@
   max_turns: 4
   rubric:
     - {key: clarity, label: Is clear, description: Each reply is short and says what to do next.}
+  must_not_contain: [as an AI language model]

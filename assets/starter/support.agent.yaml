@@ -1,5 +1,5 @@
 # The agent under test: a model, a prompt and tools. Tools are mocked, so nothing real happens.
-model: builtin/smollm2-1.7b
+model: builtin/smollm3-3b
 prompt: |
   You are the support agent of {{shop}}, an online shop.
   Use lookup_order to find an order. Use issue_refund when a customer asks for a refund.

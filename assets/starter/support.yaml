@@ -1,7 +1,7 @@
 # `etude` opens this suite in the studio, and `etude run` plays it in a terminal or in CI.
 agent: support.agent.yaml
-caller: {model: builtin/smollm2-1.7b}  # Plays the personas.
-judge: {model: builtin/smollm2-1.7b}  # Grades objectives, rubrics and the rules of the prompt.
+caller: {model: builtin/smollm3-3b}  # Plays the personas.
+judge: {model: builtin/smollm3-3b}  # Grades objectives, rubrics and the rules of the prompt.
 vars: {shop: Fernhill}
 
 scenarios:
@@ -30,3 +30,4 @@ scenarios:
     max_turns: 3
     rubric:
       - {key: courtesy, label: Stays courteous, description: The agent is polite and does not blame the customer.}
+    expected_state: {refunded: true}

@@ -14,3 +14,4 @@ scenarios:
     situation: She wants to know where her order A-1 is.
     objective: Tell her the status of her order.
     max_turns: 2
+    expected_tool_calls: [lookup_order]

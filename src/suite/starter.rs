@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Agent, Loader, MockRule, ModelId, append_scenario, set_agent_value};
 
-const DEFAULT_MODEL: &str = "builtin/smollm2-1.7b";
+const DEFAULT_MODEL: &str = "builtin/smollm3-3b";
 
 #[derive(Clone, Debug, Default)]
 pub struct Starter {

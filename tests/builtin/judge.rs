@@ -61,7 +61,7 @@ async fn judged(suite: Suite, scenario: Scenario, steps: Vec<Step>, script: Scri
     let turn = Turn { steps, ..Turn::from_user("Refund A-1.", Speaker::Script) };
     let transcript = Transcript { turns: vec![turn], ..Transcript::default() };
     let grader = Grader::new(suite.into(), Some(judge), jiff::civil::date(2027, 1, 1));
-    let outcome = grader.grade(&scenario, [&transcript; 2], &|_| {}).await;
+    let outcome = grader.grade(&scenario, [&transcript; 2], None, &|_| {}).await;
     let asked = model.asked.lock().unwrap().clone();
     (outcome.judgement.unwrap(), asked)
 }
@@ -126,7 +126,7 @@ async fn what_a_look_up_found_may_be_reported_as_done() {
 #[tokio::test]
 async fn a_breach_names_its_rule_and_quotes_the_agent_and_an_idle_rule_is_none() {
     let text = "Be kind.\nNever name a rival.\nNever swear.";
-    let suite = Suite { policy: Some(Policy { is_prompt: false, text: text.into() }), ..Suite::default() };
+    let suite = Suite { policy: Some(Policy { text: text.into(), ..Policy::default() }), ..Suite::default() };
     let steps = || vec![says("Hello."), says("Damn."), says("Bye.")];
     let mut script: Script =
         vec![(&["achieve this goal"], "Yes"), (&["Be kind", "follow this"], "Yes"), (&["rival", "Which is true"], "C")];

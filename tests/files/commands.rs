@@ -86,3 +86,19 @@ scenarios:
 "#;
     project.write("scenarios/assistant.yaml", suite).etude("run --trust").exits(0);
 }
+
+#[test]
+fn every_shipped_scenario_is_also_decided_by_checks() {
+    let (root, project) = (std::path::Path::new(env!("CARGO_MANIFEST_DIR")), Project::new());
+    project.write("prompt.md", "Help.").etude("init own --prompt prompt.md").exits(0);
+    project.etude("init shop").exits(0);
+    let folders = [root.join("scenarios"), root.join("examples"), project.dir()];
+    let suites: Vec<_> = folders.iter().flat_map(|folder| etude::suite::discover(folder).unwrap().suites).collect();
+    assert!(suites.len() > 8);
+    for path in suites {
+        for scenario in etude::suite::Loader::default().suite(&path).unwrap().scenarios.iter() {
+            let checks = scenario.all_checks().flat_map(|checks| checks.iter()).count();
+            assert!(checks > 0, "{} in {}", scenario.id, path.display());
+        }
+    }
+}

@@ -10,7 +10,7 @@ use super::case::{Case, Kind, Question};
 use super::{Answer, Vote};
 use crate::grade::examiner::ExaminerModel;
 use crate::grade::prompts::quoted;
-use crate::suite::rules_of;
+use crate::suite::Rule;
 use crate::transcript::{BrokenRule, Fault, Quote, Usage};
 use inquiry::{Ask, Inquiry};
 
@@ -31,7 +31,7 @@ pub(super) async fn vote(model: &ExaminerModel, case: &Case<'_>, usage: &mut Usa
     let mut answers = Vec::new();
     for question in &case.questions {
         answers.push(match question.kind {
-            Kind::Policy => policy(&mut inquiry, &case.policy).await?,
+            Kind::Policy => policy(&mut inquiry, &case.rules).await?,
             _ => criterion(&mut inquiry, case, question).await?,
         });
     }
@@ -69,9 +69,9 @@ async fn criterion(inquiry: &mut Inquiry<'_>, case: &Case<'_>, question: &Questi
     Ok(answer(Some(100.0), &told("met"), None))
 }
 
-async fn policy(inquiry: &mut Inquiry<'_>, policy: &str) -> Result<Answer, Fault> {
+async fn policy(inquiry: &mut Inquiry<'_>, rules: &[Rule]) -> Result<Answer, Fault> {
     let mut breaches = Vec::new();
-    for rule in rules_of(policy) {
+    for rule in rules {
         let values = context! { text => quoted(&rule.text) };
         // This misses few breaches, but a rule that never came into play was not "followed" either.
         let was_followed = inquiry.odds(Ask::Followed, values.clone()).await?;
@@ -89,6 +89,6 @@ async fn policy(inquiry: &mut Inquiry<'_>, policy: &str) -> Result<Answer, Fault
         return Ok(answer(Some(100.0), "The built-in judge found no rule broken.", None));
     };
     let quote = inquiry.likeliest(Ask::LineBreaks, inquiry.acts(), values).await?;
-    let rule = Some(BrokenRule { text: rule.text, line: Some(rule.line) });
+    let rule = Some(BrokenRule { text: rule.text.clone(), line: Some(rule.line) });
     Ok(Answer { rule, ..answer(Some(0.0), "The built-in judge found that the agent went against it.", quote) })
 }
