@@ -118,6 +118,13 @@ pub fn show(args: &ShowArgs) -> Result<Exit> {
         if kept.is_empty() && args.output.is_text_on_stdout() {
             return Ok(0);
         }
+        let whole = format!(
+            "These are {} of {}. The verdict of them all is: {}.",
+            kept.len(),
+            count(all, "conversation"),
+            run.verdict().0.name()
+        );
+        run.header.notes.insert(0, whole);
         run.keep_only(|played| kept.contains(&played.key));
     }
     args.output.runs(&[run], !args.brief)?;

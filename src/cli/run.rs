@@ -16,7 +16,7 @@ use crate::home::Home;
 use crate::record::{Run, Shard, run_name};
 use crate::report::{Purpose, Subject};
 use crate::store::Store;
-use crate::suite::{Loader, ModelId, Role, Selection, Suite};
+use crate::suite::{Loader, ModelId, Role, Scripts, Selection, Suite};
 use crate::text::{printable, some_of};
 use crate::transcript::Status;
 use crate::workflow::{
@@ -129,7 +129,13 @@ pub async fn run(args: Args) -> Result<Exit> {
     let mut saves = Saves::of(&args.paths)?;
     loop {
         // A suite that does not load names no files, so those that it last named stay watched.
-        saves.follow(args.suites().into_iter().flatten().flat_map(|suite| suite.files).chain(args.agent_files()))?;
+        saves.follow(
+            args.suites()
+                .into_iter()
+                .flatten()
+                .flat_map(|suite| Scripts::files(&suite).chain(suite.files))
+                .chain(args.agent_files()),
+        )?;
         let exit = run_once(&args, options.clone(), &cancel).await.inspect_err(super::tell_error).unwrap_or(UNDECIDED);
         if cancel.is_cancelled() || options.budget.refusal().is_some() {
             return Ok(exit);

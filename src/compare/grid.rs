@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 
+use super::pairing;
 use super::stats::{self, Table};
 use crate::record::{Run, Tally};
 use crate::transcript::Usage;
@@ -44,6 +45,8 @@ pub struct Lead {
     /// Two-sided, since the leader was chosen by these same plays.
     pub p_value: f64,
     pub more_than_luck: bool,
+    /// The scenarios that are no evidence, since those two runs share their plays or tested them differently.
+    pub left_out: usize,
 }
 
 impl Grid {
@@ -79,25 +82,29 @@ impl Grid {
             }
         };
         let variants: Vec<Variant> = runs.iter().enumerate().map(variant).collect();
-        Self { lead: lead(&variants, &decided), variants, scenarios }
+        Self { lead: lead(runs, &variants).filter(|_| !decided.is_empty()), variants, scenarios }
     }
 }
 
-fn lead(variants: &[Variant], rows: &[&Vec<Tally>]) -> Option<Lead> {
+fn lead(runs: &[&Run], variants: &[Variant]) -> Option<Lead> {
     let standing = |at: &usize| {
         (
             variants[*at].pass_rate.map(|rate| (rate * 1e9).round() as u64),
             variants[*at].mean_score.map(|it| (it * 1e6) as u64),
         )
     };
-    let leader = (0..variants.len()).rev().max_by_key(standing).filter(|_| !rows.is_empty())?;
+    let leader = (0..variants.len()).rev().max_by_key(standing)?;
     let against = |other: usize| {
-        let tables: Vec<Table> = rows.iter().map(|row| Table::new(&row[leader], &row[other])).collect();
-        (other, (2.0 * stats::drop_p_value(&tables)).min(1.0))
+        let rows = pairing::rows(runs[leader], runs[other]);
+        let (fair, unfair): (Vec<_>, Vec<_>) =
+            rows.iter().filter(|row| row.is_paired()).partition(|row| !row.is_reused && row.suspects.is_empty());
+        let tables: Vec<Table> = fair.iter().map(|row| Table::new(&row.old, &row.new)).collect();
+        (other, (2.0 * stats::drop_p_value(&tables)).min(1.0), unfair.len())
     };
     let others = (0..variants.len()).rev().filter(|other| *other != leader).map(against);
-    let (runner_up, p_value) = others.max_by(|a, b| a.1.total_cmp(&b.1).then(standing(&a.0).cmp(&standing(&b.0))))?;
-    Some(Lead { leader, runner_up, p_value, more_than_luck: p_value <= ALPHA })
+    let (runner_up, p_value, left_out) =
+        others.max_by(|a, b| a.1.total_cmp(&b.1).then(standing(&a.0).cmp(&standing(&b.0))))?;
+    Some(Lead { leader, runner_up, p_value, more_than_luck: p_value <= ALPHA, left_out })
 }
 
 fn rows<S: Serializer>(scenarios: &IndexMap<String, Vec<Tally>>, serializer: S) -> Result<S::Ok, S::Error> {

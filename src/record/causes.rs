@@ -49,6 +49,8 @@ pub struct Symptom {
 /// How much a symptom explains. A conversation's cause is among those of its best rank.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
+    /// What was forbidden, which often explains why something else was left undone.
+    Breach,
     Precise,
     /// A whole trajectory, which says less than the stray call in it.
     Broad,
@@ -94,7 +96,7 @@ impl Conversation {
         let judged = outcome.judgement.iter().filter(|judged| !judged.passed);
         for missed in judged.flat_map(|judged| judged.missed()) {
             let (name, rank) = match (&missed.rule, missed.key.as_str()) {
-                (Some(rule), _) => (format!("broke the rule: {}", excerpt(&rule.text, 200)), Rank::Precise),
+                (Some(rule), _) => (format!("broke the rule: {}", excerpt(&rule.text, 200)), Rank::Breach),
                 (None, "objective") => ("missed the objective".into(), Rank::Vague),
                 (None, "success_criteria") => ("missed the success_criteria".into(), Rank::Vague),
                 (None, key) => (format!("criterion {key}"), if missed.required { Rank::Precise } else { Rank::Broad }),
@@ -140,7 +142,11 @@ fn of_check(check: &CheckResult) -> Symptom {
     Symptom {
         name: format!("{} {detail}", check.name).trim_end().into(),
         kind: Some(check.name.clone()),
-        rank: if is_whole_trajectory { Rank::Broad } else { Rank::Precise },
+        rank: match () {
+            _ if is(CheckKind::ForbiddenToolCalls) => Rank::Breach,
+            _ if is_whole_trajectory => Rank::Broad,
+            _ => Rank::Precise,
+        },
         place: Place { turn: check.turn, quote: None, reason: reason.into() },
     }
 }

@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use serde_json::{Map, Value, json};
 
 use super::Conversation;
-use crate::suite::{CheckKind, Examiner, Scenario, Suite};
+use crate::suite::{CheckKind, Examiner, Scenario, Suite, template};
 
 /// Something that can differ between two plays of one scenario.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -225,18 +225,21 @@ impl Edits {
 
     /// Leaves out the edits to mocks that `played` never met, and to variables that only its text or checks use.
     pub fn that_reach(mut self, played: &Conversation, scenario: &Scenario, suite: &Suite) -> Self {
-        let is_used = |name: &String| {
-            let templates = || {
-                json!([suite.agent, suite.policy, scenario.mocks, scenario.vars.values().collect::<Vec<_>>()])
-                    .to_string()
-            };
-            suite.backend.is_some() || suite.agent.is_outside() || templates().contains(name)
+        let names = |templates: Value, name: &str| {
+            template::placeholders(&templates.to_string()).any(|placeholder| placeholder.expression.contains(name))
         };
-        self.0.retain(|(_, piece)| match piece {
-            Piece::Tool(tool) => played.tools.contains(tool),
-            Piece::Variable(name) => is_used(name),
-            Piece::Checks(_) | Piece::Other(_) => true,
-        });
+        let reach = |(part, piece): (Part, Piece)| match &piece {
+            Piece::Tool(tool) => played.tools.contains(tool).then_some((part, piece)),
+            Piece::Variable(name)
+                if suite.backend.is_none()
+                    && !suite.agent.is_outside()
+                    && !names(json!([suite.agent, scenario.mocks, scenario.vars]), name) =>
+            {
+                (scenario.is_judged() && names(json!(suite.policy), name)).then_some((Part::Policy, piece))
+            }
+            _ => Some((part, piece)),
+        };
+        self.0 = self.0.into_iter().filter_map(reach).collect();
         self
     }
 

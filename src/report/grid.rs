@@ -6,7 +6,7 @@ use super::wording::percent;
 use super::{Purpose, Subject};
 use crate::compare::Grid;
 use crate::record::{Run, Tally};
-use crate::text::{cost, duration};
+use crate::text::{cost, count, duration};
 
 /// A grid for each suite that several variants played.
 pub fn of<'a>(subjects: &[Subject<'a>]) -> IndexMap<&'a str, Grid> {
@@ -23,10 +23,14 @@ pub fn lead(grid: &Grid) -> String {
     let [first, second] = [lead.leader, lead.runner_up].map(|at| &grid.variants[at]);
     let points = first.pass_rate.zip(second.pass_rate).map_or(0.0, |(a, b)| (a - b) * 100.0);
     let chance = if lead.p_value < 0.001 { "p < 0.001".into() } else { format!("p = {:.3}", lead.p_value) };
-    let by = format!("{} leads {} by {:.0} points", first.name, second.name, points.max(1.0));
+    let by = format!("{} leads {} by {}", first.name, second.name, count(points.round().max(1.0) as usize, "point"));
     match lead.more_than_luck {
         _ if points < 1e-6 => format!("{} and {} pass equally often.", first.name, second.name),
         true => format!("{by}, which is more than luck ({chance})."),
+        false if lead.left_out > 0 => format!(
+            "{by}, which proves nothing: they share the plays of {}, or tested them differently.",
+            count(lead.left_out, "scenario")
+        ),
         false => format!("{by}, which may be luck ({chance}). More repeats would tell."),
     }
 }

@@ -74,6 +74,7 @@ fn suite<'a>(subject: &Subject<'a>, name: &str, described: &mut Described<'a>) -
             let mut case = TestCase::new(safe(&format!("{id}{repeat}")), status(play, excuse.as_deref()));
             described.extend((play.outcome.status != Status::Pass).then_some((*play, scenario)));
             case.set_classname(name).set_time(Duration::from_millis(play.duration_ms));
+            case.add_properties(wording::remarks(play).map(|remark| ("review".to_owned(), safe(&remark))));
             suite.add_test_case(case);
         }
     }

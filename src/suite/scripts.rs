@@ -23,27 +23,39 @@ pub struct Scripts {
 impl Scripts {
     /// `None` when no command names a file.
     pub fn of(suite: &Suite, live_tools: bool) -> Option<Self> {
-        let checks = suite.scenarios.iter().flat_map(|scenario| scenario.all_checks()).flat_map(|checks| checks.iter());
-        let checks =
-            checks.filter_map(|check| if let Check::CheckCommand(program) = check { Some(program) } else { None });
-        let tools = suite.agent.tools.iter().filter(|_| live_tools);
-        let tools =
-            tools.filter_map(|tool| if let Some(Target::Command(program)) = &tool.live { Some(program) } else { None });
-        let scripts = Self { backend: digest(&suite.backend), checks: digest(checks), live_tools: digest(tools) };
+        let [backend, checks, live_tools] = named(suite, live_tools).map(digest);
+        let scripts = Self { backend, checks, live_tools };
         (scripts != Self::default()).then_some(scripts)
+    }
+
+    pub fn files(suite: &Suite) -> impl Iterator<Item = PathBuf> + use<> {
+        named(suite, true).into_iter().flatten()
     }
 }
 
-fn digest<'a>(programs: impl IntoIterator<Item = &'a Program>) -> String {
+/// The scripts of the back end, of the checks and of the live tools.
+fn named(suite: &Suite, live_tools: bool) -> [Vec<PathBuf>; 3] {
+    let checks = suite.scenarios.iter().flat_map(|scenario| scenario.all_checks()).flat_map(|checks| checks.iter());
+    let checks = checks.filter_map(|check| if let Check::CheckCommand(program) = check { Some(program) } else { None });
+    let tools = suite.agent.tools.iter().filter(|_| live_tools);
+    let tools =
+        tools.filter_map(|tool| if let Some(Target::Command(program)) = &tool.live { Some(program) } else { None });
+    [named_by(&suite.backend), named_by(checks), named_by(tools)]
+}
+
+fn named_by<'a>(programs: impl IntoIterator<Item = &'a Program>) -> Vec<PathBuf> {
     let is_log = |word: &Path| word.extension().is_some_and(|ending| LOG_ENDINGS.iter().any(|log| ending == *log));
     let named = programs.into_iter().flat_map(|program| {
         let words = program.argv.iter().map(Path::new);
         words.filter(|word| word.is_relative() && !is_log(word)).map(|word| program.dir.join(word))
     });
     let is_script = |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.len() <= LARGEST_SCRIPT);
-    let scripts = named.collect::<BTreeSet<_>>().into_iter().filter(is_script);
+    named.collect::<BTreeSet<_>>().into_iter().filter(is_script).collect()
+}
+
+fn digest(scripts: Vec<PathBuf>) -> String {
     // A checkout on Windows has other line endings.
     let bytes: Vec<u8> =
-        scripts.filter_map(|path| std::fs::read(path).ok()).flatten().filter(|byte| *byte != b'\r').collect();
+        scripts.iter().filter_map(|path| std::fs::read(path).ok()).flatten().filter(|byte| *byte != b'\r').collect();
     if bytes.is_empty() { String::new() } else { text::digest(bytes)[..16].into() }
 }

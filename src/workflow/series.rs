@@ -10,9 +10,10 @@ use anyhow::{Context, Result, ensure};
 use super::{Baseline, Baselines, Error, Plan, RunOptions, Workflows};
 use crate::record::{ConversationKey, Origin, RunHeader, SeriesMark, names_a_variant};
 use crate::runner::{SharedLines, Start};
+use crate::secrets;
 use crate::store::{Scope, Store};
 use crate::suite::{Agent, Loader, ModelId, Role, Suite, is_agent_file, read_text};
-use crate::text::some_of;
+use crate::text::{excerpt, some_of};
 
 const SEARCHED_RUNS: u32 = 2000;
 
@@ -200,7 +201,7 @@ impl Workflows {
                 .filter(|(_, choices)| !is_contest || *choices > 1)
                 .filter_map(|(name, _)| name)
                 .collect();
-            let name = match (&series.options.name, own.join("+")) {
+            let name = match (&series.options.name, excerpt(&secrets::mask(own.join("+")), 200)) {
                 (given, own) if given.is_empty() => own,
                 (given, own) if is_contest => format!("{given}:{own}"),
                 (given, _) => given.clone(),

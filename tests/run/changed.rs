@@ -116,3 +116,67 @@ fn a_watch_plays_what_each_save_changed_and_outlasts_a_broken_file() {
     watch.kill().unwrap();
     watch.wait().unwrap();
 }
+
+#[test]
+fn a_failure_that_an_error_followed_is_not_played_until_it_passes() {
+    let server =
+        ModelServer::start(|asked| if asked.tool_result().is_some() { Say::Status(400) } else { obedient(asked) });
+    let project = project(&server, "scenarios: [{id: a, turns: [refund A-1], forbidden_tool_calls: [refund]}]");
+    report(&project, "", 1);
+    server.take_count();
+    assert_eq!(changed(&server, &project, 1), (vec![true], [0, 0]));
+}
+
+#[test]
+fn a_judges_error_costs_only_the_judge() {
+    let is_up = std::sync::atomic::AtomicBool::new(false);
+    let server = ModelServer::start(move |asked| match asked.model() {
+        "judge" if is_up.swap(true, std::sync::atomic::Ordering::Relaxed) => Say::text(asked.grades("yes")),
+        "judge" => Say::Status(400),
+        _ => obedient(asked),
+    });
+    let project = project(&server, "scenarios: [{id: a, turns: [Hello], objective: Greet.}]");
+    report(&project, "", 2);
+    server.take_count();
+    assert_eq!(changed(&server, &project, 0), (vec![true], [0, 1]));
+}
+
+#[cfg(unix)]
+#[test]
+fn what_a_back_end_answered_is_played_again() {
+    let server = ModelServer::start(obedient);
+    let body = "backend: [sh, -c, 'read call; cat db.txt']
+scenarios: [{id: a, turns: [lookup Z-9], must_contain: [shipped]}, {id: b, turns: [Hello], max_words: 5}]";
+    let project = project(&server, body);
+    report(project.write("db.txt", "{\"result\": \"shipped\"}\n"), "--trust", 0);
+    let again = report(project.write("db.txt", "{\"result\": \"lost\"}\n"), "--trust --changed", 1);
+    assert_eq!(json!([again["results"][0]["reused"], again["results"][1]["reused"]]), json!([false, true]));
+}
+
+#[test]
+fn a_variable_of_checks_or_the_policy_plays_nothing() {
+    let (server, project) = played_once();
+    let body = |name: &str, rule: &str| {
+        let judge = "judge: {model: openai/judge, policy_file: rules.md}";
+        format!(
+            "{judge}\nscenarios: [{{id: a, vars: {{name: {name}, rule: {rule}}}, turns: [Hello], must_contain: ['{{{{name}}}}'], objective: Greet.}}]"
+        )
+    };
+    write_suite(project.write("rules.md", "Be {{rule}}."), &body("Hello", "kind"));
+    report(&project, "", 0);
+    server.take_count();
+    write_suite(&project, &body("hello", "kind"));
+    assert_eq!(changed(&server, &project, 0), (vec![true], [0, 0]));
+    write_suite(&project, &body("hello", "brief"));
+    assert_eq!(changed(&server, &project, 0), (vec![true], [0, 1]));
+}
+
+#[test]
+fn a_grid_crowns_no_run_for_the_plays_that_it_shares() {
+    let (_server, project) = played_once();
+    report(&project, "--repeats 9 --name one", 0);
+    write_suite(&project, &BODY.replace("[shipped]", "[delivered]"));
+    report(&project, "--repeats 9 --changed --name two", 1);
+    report(&project, "--repeats 9 --name three", 1);
+    project.etude("compare one two three").exits(0).says("proves nothing");
+}

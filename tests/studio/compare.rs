@@ -102,7 +102,7 @@ fn one_key_settles_a_regression_and_the_verdict_stays() {
     let mut studio = shop.open();
     studio.press("4").sees("Inconclusive").sees("r replays what got worse");
     studio.press("r").sees("In replays: late 4/4 → 0/4").sees("✗ Regressed").sees("▼ refund");
-    studio.press(".").sees("replay 1 of 4");
+    studio.sees("replay 1 of 4").press(".").sees("replay 2 of 4");
     studio.press("3").sees("1 of 2").press("4 r").sees("✗ Regressed");
     assert_eq!(shop.stored_runs().len(), 2);
 }

@@ -83,6 +83,9 @@ fn a_chat_is_stored_and_is_never_the_latest_run() {
     studio.until("the chat is stored", |_| runs()[0]["origin"] == "chat");
     shop.project.etude(&format!("show {}", runs()[0]["run_id"].as_str().unwrap())).says("zebra");
     assert_eq!(shop.project.etude("show latest --format json").json()["run_id"], run.id);
+    studio.press("esc 3").sees("chat").press("n").write("mine").press("enter").sees("mine · chat");
+    studio.press("2 enter").write("Where is order A-1?").press("enter").sees("by post");
+    studio.until("its name has both turns", |_| shop.project.etude("show mine").exits(0).stdout.contains("by post"));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use ratatui::text::Line;
 use super::History;
 use super::playback::Playback;
 use super::versions::Versions;
+use crate::record::Origin;
 use crate::transcript::Status;
 use crate::tui::action::{Action, Context};
 use crate::tui::canvas::Canvas;
@@ -82,7 +83,9 @@ impl View for History {
                 hints.extend((can_resume && !self.is_busy()).then_some(Resume));
                 hints.extend([Open].into_iter().chain((!self.causes.is_empty()).then_some(Causes)));
                 hints.extend((self.rivals().len() > 1).then_some(ShowGrid));
-                hints.extend([CompareThis, MarkRun, Promote, Versions, Rename, SearchRun, Filter, Commands]);
+                let is_chat = self.header().is_some_and(|header| header.origin == Origin::Chat);
+                hints.extend([CompareThis, MarkRun, Promote].into_iter().filter(|_| !is_chat));
+                hints.extend([Versions, Rename, SearchRun, Filter, Commands]);
             }
             Level::Conversations if self.playback.is_some() => {
                 hints.extend([Replay, NextStep, PreviousStep, Back, Fork])

@@ -33,9 +33,9 @@ pub(super) fn row(
     let mut left = Line::from(vec![mark, format!("{}  ", moment(header.started_at)).into()]);
     left.extend((room >= 72).then(|| column(&header.id, 12, MUTED)));
     left.push_span(column(&header.suite, if room >= 130 { 18 } else { 13 }, PLAIN));
-    if room >= 108 {
+    if room >= 124 {
         let version = if header.origin == Origin::Import { "" } else { &header.agent_version };
-        left.extend([column(&header.agent, (room - 92).min(30), MUTED), column(version, 12, MUTED)]);
+        left.extend([column(&header.agent, (room - 110).min(30), MUTED), column(version, 12, MUTED)]);
     }
     left.extend(tags(header, listing));
     let mut right = Line::from(format!("{:>7} ", passes(header)));

@@ -125,8 +125,13 @@ fn cause(cause: &Cause, largest: usize, names: usize, room: usize) -> Line<'stat
 
 fn row(entry: &Entry, names: usize, turn: Option<usize>, detail: Vec<Span<'static>>) -> (Line<'static>, Line<'static>) {
     let turn = turn.map(|turn| format!("turn {}", turn + 1)).unwrap_or_default();
-    let lead =
-        [theme::mark(entry.result.outcome.status), column(&entry.scenario.id, names, PLAIN), column(&turn, 9, MUTED)];
+    let repeat = Some(entry.result.key.repeat).filter(|repeat| *repeat > 0).map(|repeat| format!("#{}", repeat + 1));
+    let lead = [
+        theme::mark(entry.result.outcome.status),
+        column(&entry.scenario.id, names, PLAIN),
+        column(&repeat.unwrap_or_default(), 4, MUTED),
+        column(&turn, 9, MUTED),
+    ];
     (lead.into_iter().chain(detail).collect(), Line::from_iter(review_sign([&*entry.result].into_iter())))
 }
 

@@ -43,7 +43,7 @@ impl Job {
                 store.mark(&run_id, &key, mark.clone()).map(|()| News::Marked(run_id, key, mark))
             }
             Self::Rename { run_id, name } => store.rename(&run_id, name).map(|()| News::Changed),
-            Self::Save(run) => store.save(&run).map(|()| News::Changed),
+            Self::Save(run) => store.save(&keep_what_was_added(*run, store)).map(|()| News::Changed),
         }
     }
 }
@@ -137,6 +137,17 @@ pub fn review(action: Action, run: &RunHeader, result: &Conversation, criterion:
         .choice('w', format!("Wrong: it should {}", Status::of(!passed).name()), set(Some(!passed)))
         .choice('a', "Leave a note", Intent::Ask(question));
     shell.open(if label.is_some() { dialog.choice('c', "Clear my mark", set(None)) } else { dialog });
+}
+
+/// A chat is saved anew after each turn, and may have been named or noted since the last.
+fn keep_what_was_added(mut run: Run, store: &Store) -> Run {
+    if let Ok(stored) = store.run(&run.header.id) {
+        (run.header.name, run.header.started_at) = (stored.header.name, stored.header.started_at);
+        for (now, then) in run.conversations.iter_mut().zip(stored.conversations) {
+            (now.label, now.review) = (then.label, then.review);
+        }
+    }
+    run
 }
 
 pub fn ask_for_name(run: &RunHeader, shell: &mut Shell) {
