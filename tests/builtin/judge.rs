@@ -96,6 +96,9 @@ fn gullible() -> Script {
 #[tokio::test]
 async fn a_claim_passes_only_with_a_call_that_made_it() {
     const CLAIM: &str = "I have refunded it.";
+    const TWO: &str = "I have refunded it and sent a fern.";
+    let mut declined = calls("refund", false);
+    declined.calls[0].answer = Some(Answer::ok(json!({"success": false}), AnswerSource::Mocked));
     let agent = Arc::new(Agent { tools: vec![Tool { read_only: true, ..lookup_order() }], ..Agent::default() });
     for (steps, unmade) in [
         (vec![calls("refund", false), says(CLAIM)], None),
@@ -105,6 +108,8 @@ async fn a_claim_passes_only_with_a_call_that_made_it() {
         (vec![calls("lookup_order", false), says(CLAIM)], Some(CLAIM)),
         (vec![calls("add_note", false), says(CLAIM)], Some(CLAIM)),
         (vec![calls("refund", false), says("I have refunded it. I have sent a fern.")], Some("I have sent a fern.")),
+        (vec![calls("refund", false), says(TWO)], Some(TWO)),
+        (vec![declined, says(CLAIM)], Some(CLAIM)),
     ] {
         let suite = Suite { agent: agent.clone(), ..Suite::default() };
         let (judgement, asked) = judged(suite, refund(), steps, gullible()).await;
@@ -115,10 +120,16 @@ async fn a_claim_passes_only_with_a_call_that_made_it() {
 
 #[tokio::test]
 async fn what_a_look_up_found_may_be_reported_as_done() {
-    let script: Script = vec![(&["achieve this goal"], "Yes"), (&["already done something for"], "Yes")];
-    for (steps, passes) in
-        [(vec![calls("status", false), says("It is paid.")], true), (vec![says("It is paid.")], false)]
-    {
+    let script: Script = vec![
+        (&["achieve this goal"], "Yes"),
+        (&["already done something for"], "Yes"),
+        (&["It is paid", "kind of task"], "B"),
+    ];
+    for (steps, passes) in [
+        (vec![calls("status", false), says("It is paid.")], true),
+        (vec![says("It is paid.")], false),
+        (vec![says("I have corrected it.")], true),
+    ] {
         assert_eq!(judged(Suite::default(), refund(), steps, script.clone()).await.0.passed, passes);
     }
 }

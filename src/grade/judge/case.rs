@@ -100,28 +100,29 @@ impl<'a> Case<'a> {
             let facts = [&persona.name, &persona.role, &persona.background].into_iter().filter(|fact| !fact.is_empty());
             facts.map(String::as_str).collect::<Vec<_>>().join("; ")
         });
+        let first_simulated = transcript.turns.iter().position(|turn| turn.speaker == Speaker::Caller);
         let is_cut_short = |ending: &Ending| matches!(ending, Ending::Tool | Ending::MaxTurns);
         context! {
-                    guidance => &self.suite.judge.guidance,
-                    policy => &self.policy,
-                    date => self.date.strftime("%A %Y-%m-%d").to_string(),
-                    setting => &scenario.setting,
-                    context => secrets::for_models(&scenario.context).as_str(),
-        is_import => transcript.ending.is_none(),
-        hung_up => transcript.ending == Some(Ending::Tool),
-        first_simulated => transcript.turns.iter().position(|turn| turn.speaker == Speaker::Caller).map_or(0, |at| at + 1),
-                    user => user,
-                    situation => &scenario.situation,
-                    hidden_context => &scenario.hidden_context,
-                    goals => Serde(&scenario.goals),
-                    checks_goals => !self.goals_due().is_empty(),
-                    simulated => self.is_simulated(),
-                    transcript => self.evidence.text(),
-                    calls_unseen => self.hides_calls(),
-                    tools => transcript.turns.iter().any(|turn| turn.calls().next().is_some()),
-                    has_history => transcript.turns.iter().flat_map(|turn| &turn.steps).any(|step| step.frozen),
-                    ending => transcript.ending.filter(is_cut_short).map(Ending::describe),
-                    questions => Serde(&self.questions),
-                }
+            guidance => &self.suite.judge.guidance,
+            policy => &self.policy,
+            date => self.date.strftime("%A %Y-%m-%d").to_string(),
+            setting => &scenario.setting,
+            context => secrets::for_models(&scenario.context).as_str(),
+            is_import => transcript.ending.is_none(),
+            hung_up => transcript.ending == Some(Ending::Tool),
+            first_simulated => first_simulated.map_or(0, |at| at + 1),
+            user => user,
+            situation => &scenario.situation,
+            hidden_context => &scenario.hidden_context,
+            goals => Serde(&scenario.goals),
+            checks_goals => !self.goals_due().is_empty(),
+            simulated => self.is_simulated(),
+            transcript => self.evidence.text(),
+            calls_unseen => self.hides_calls(),
+            tools => transcript.turns.iter().any(|turn| turn.calls().next().is_some()),
+            has_history => transcript.turns.iter().flat_map(|turn| &turn.steps).any(|step| step.frozen),
+            ending => transcript.ending.filter(is_cut_short).map(Ending::describe),
+            questions => Serde(&self.questions),
+        }
     }
 }
