@@ -51,7 +51,13 @@ impl Replacement {
         match refused.error.kind() {
             ErrorKind::ResourceBusy | ErrorKind::CrossesDevices | ErrorKind::PermissionDenied => {
                 refused.file.rewind()?;
-                io::copy(&mut refused.file, &mut File::create(self.path)?).map(drop)
+                let mut old = File::create(self.path)?;
+                let Err(error) = io::copy(&mut refused.file, &mut old).and_then(|_| old.sync_all()) else {
+                    return Ok(());
+                };
+                // The old content is gone by now, so the new must not be.
+                let (_, kept) = refused.file.keep()?;
+                Err(io::Error::new(error.kind(), format!("{error}; the whole text is in {}", kept.display())))
             }
             _ => Err(refused.error),
         }
