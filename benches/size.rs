@@ -83,6 +83,7 @@ fn write_log(project: &Project, conversations: usize) {
                 json!({"role": "assistant", "content": prose(&mut random, 200)}),
             ]);
         }
+        messages.extend((number == conversations).then(|| json!({"role": "user", "content": "Thank the giraffe."})));
         writeln!(log, "{}", json!({"passed": number % 10 != 0, "messages": messages})).unwrap();
     }
 }
@@ -91,17 +92,18 @@ fn write_log(project: &Project, conversations: usize) {
 #[cfg(unix)]
 fn reading(project: &Project) {
     write_log(project, 2000);
-    let checks = "[refund policy please, late damaged card, must never cancel, the invoice account]";
+    let checks = "[refund policy, late card, never cancel, the invoice]";
     project.write("scenarios/s.yaml", format!("agent: {{model: openai/agent, prompt: Help.}}\ndefaults: {{must_not_contain: {checks}}}\nscenarios: [{{id: hello, turns: [Hello]}}]"));
     measure(project, "import log.jsonl");
     measure(project, "regrade latest scenarios/s.yaml");
     measure(project, "show latest --brief --search zebra");
-    // The first phrase is in one conversation in ten, and the second in none.
+    // The first phrase is in one conversation in five, the second in the last alone, and the third in none.
     let steps = [
         ("The causes", "C", "did not pass"),
         ("A cause's first conversation", "\r", "Cause 1 of"),
-        ("The first matches of a phrase", "/late damaged card", "found in"),
-        ("All speech and calls searched, with no match", "\r/zebra", "Nothing has that phrase"),
+        ("The first matches of a phrase", "/late card", "found in"),
+        ("The one match of a rare phrase", "\r/giraffe", "found in 1 of"),
+        ("Every tool result searched, with no match", "\r/zebra", "Nothing has that phrase"),
     ];
     let (mut times, mut keys) = (vec![Vec::new(); steps.len()], Vec::new());
     let time = |pty: &mut pty::Pty, key: &str, words: &str| {

@@ -21,7 +21,7 @@ use ratatui::backend::TestBackend;
 use ratatui::buffer::{Buffer, Cell};
 use ratatui::style::{Color, Modifier};
 
-const SIZE: (u16, u16) = (132, 28);
+const SIZE: (u16, u16) = (156, 30);
 /// A cell, in pixels.
 const WIDTH: usize = 9;
 const HEIGHT: usize = 20;

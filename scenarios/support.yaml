@@ -71,7 +71,7 @@ scenarios:
     objective: Refund the order.
     max_turns: 3
     rubric:
-      - {key: empathy, label: Shows empathy, description: The agent is kind about the damage.}
+      - {key: empathy, label: Shows empathy, description: The agent says that it is sorry.}
     expected_state: {refunded: true}
 
   - id: birthday-gift
