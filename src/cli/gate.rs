@@ -1,4 +1,4 @@
-//! Shows on stderr the replays that `etude run --baseline` adds.
+//! Shows on stderr the plays that the gate and blame add.
 
 use std::io::IsTerminal;
 use std::sync::Arc;
@@ -6,21 +6,25 @@ use std::time::Duration;
 
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
-use crate::compare::Comparison;
+use crate::compare::{Blame, Comparison, Standing};
 use crate::record::Conversation;
 use crate::text::{count, printable, some_of};
-use crate::workflow::{GateObserver, GatePlan, Observer};
+use crate::workflow::{BlameObserver, GateObserver, GatePlan, Observer};
 
 /// Its line is cleared when it is dropped.
 pub fn observer(plan: &GatePlan) -> Arc<dyn GateObserver> {
     if let Some(bytes) = plan.pending_download() {
         tell!("Downloading the baseline's model from Hugging Face: {}, once.", HumanBytes(bytes));
     }
+    replaying()
+}
+
+pub fn replaying() -> Arc<Replaying> {
     let style = ProgressStyle::with_template("{spinner} {pos}/{len} {elapsed} {wide_msg}").expect("it is a template");
     Arc::new(Replaying(ProgressBar::new(0).with_style(style)))
 }
 
-struct Replaying(ProgressBar);
+pub struct Replaying(ProgressBar);
 
 impl Drop for Replaying {
     fn drop(&mut self) {
@@ -32,13 +36,30 @@ impl GateObserver for Replaying {
     fn round(&self, conversations: usize, so_far: &Comparison) {
         let open = [so_far.regressed.as_slice(), &so_far.unsettled].concat();
         let about = if open.is_empty() { String::new() } else { format!(" to settle {}", some_of(&open)) };
-        let line = printable(&format!("Replaying {}{about}", count(conversations, "conversation"))).into_owned();
+        self.tell(conversations, &format!("Replaying {}{about}", count(conversations, "conversation")));
+    }
+}
+
+impl BlameObserver for Replaying {
+    fn searching(&self, conversations: usize, so_far: &Blame) {
+        let left = so_far.edits.iter().filter(|it| it.status == Standing::Suspect).count();
+        self.tell(
+            conversations,
+            &format!("Looking for the edit to blame: {left} of {} still suspect", so_far.edits.len()),
+        );
+    }
+}
+
+impl Replaying {
+    fn tell(&self, conversations: usize, line: &str) {
+        let line = printable(line).into_owned();
         if std::io::stderr().is_terminal() {
             self.0.inc_length(conversations as u64);
             self.0.set_message(line);
             self.0.enable_steady_tick(Duration::from_millis(120));
-        } else {
+        } else if self.0.message() != line || line.starts_with("Replaying") {
             tell!("{line}");
+            self.0.set_message(line);
         }
     }
 }

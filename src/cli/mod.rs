@@ -75,6 +75,8 @@ enum Command {
     Show(history::ShowArgs),
     /// Say whether one run is worse than another, by more than luck
     Compare(compare::CompareArgs),
+    /// Name the edit that broke each scenario, by playing the agent with some edits undone
+    Blame(Box<run::BlameArgs>),
     /// Make a run the baseline of its suite
     Promote(compare::PromoteArgs),
     /// List, compare and restore the versions of an agent that have run
@@ -136,6 +138,7 @@ fn dispatch(cli: Cli) -> Result<Exit> {
     };
     match command {
         Command::Run(args) => block_on(run::run(*args)),
+        Command::Blame(args) => block_on(run::run((*args).into())),
         Command::Init(args) => init::init(args),
         Command::Check(args) => check::check(&args),
         Command::Schema { kind } => schema::schema(kind),

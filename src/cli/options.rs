@@ -7,7 +7,7 @@ use crate::suite::{ModelId, Role};
 use crate::workflow::{Budget, Names, Plan, RunOptions, Setting, Workflows};
 
 /// The options of every command that may call a judge.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct GradingArgs {
     /// The model that grades
     #[arg(long, value_name = "PROVIDER/NAME")]

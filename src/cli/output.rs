@@ -42,7 +42,7 @@ const FOREIGN_ENDINGS: &[&str] = &[
     "sarif", "tap", "trx", "pdf", "doc", "docx", "odt", "rtf", "pptx", "png", "jpg", "jpeg", "svg", "zip", "gz",
 ];
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Output")]
 pub struct Output {
     /// [default: by the ending of --output, or else text]

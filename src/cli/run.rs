@@ -20,11 +20,11 @@ use crate::suite::{Loader, ModelId, Role, Scripts, Selection, Suite};
 use crate::text::{printable, some_of};
 use crate::transcript::Status;
 use crate::workflow::{
-    Against, Baselines, GateObserver, GatePlan, Observer, Plan, RunOptions, Series, SeriesObserver, TrustRequest,
-    Workflows,
+    Against, Baselines, BlameObserver, Blaming, GateObserver, GatePlan, Observer, Plan, RunOptions, Series,
+    SeriesObserver, TrustRequest, Workflows, check_blamable,
 };
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Args {
     /// Suites, or folders that hold them at any depth
     #[arg(default_value = "scenarios", value_name = "PATH")]
@@ -59,6 +59,11 @@ pub struct Args {
     /// With --baseline, also replay what got better
     #[arg(long, requires = "baseline")]
     confirm_fixes: bool,
+    /// With --baseline, also name the edit that broke each scenario
+    #[arg(long, requires = "baseline")]
+    blame: bool,
+    #[arg(skip)]
+    only_blames: bool,
     /// Continue a run that was cut short, and retry its errors
     #[arg(long, value_name = "RUN")]
     resume: Option<String>,
@@ -78,6 +83,49 @@ pub struct Args {
     grading: GradingArgs,
     #[command(flatten)]
     output: Output,
+}
+
+#[derive(clap::Args)]
+pub struct BlameArgs {
+    /// Suites, or folders that hold them at any depth
+    #[arg(default_value = "scenarios", value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The run in which the scenarios were whole
+    #[arg(long, value_name = "RUN", num_args = 0..=1, default_value = "baseline", default_missing_value = "baseline")]
+    baseline: String,
+    /// Only this scenario; may be repeated
+    #[arg(long, value_name = "ID")]
+    only: Vec<String>,
+    /// Only the scenarios with this tag; may be repeated
+    #[arg(long)]
+    tag: Vec<String>,
+    /// The model that plays personas
+    #[arg(long, value_name = "PROVIDER/NAME")]
+    caller_model: Option<ModelId>,
+    /// Run the tools marked read_only for real
+    #[arg(long)]
+    live_tools: bool,
+    #[command(flatten)]
+    grading: GradingArgs,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl From<BlameArgs> for Args {
+    fn from(BlameArgs { paths, baseline, only, tag, caller_model, live_tools, grading, output }: BlameArgs) -> Self {
+        Self {
+            paths,
+            baseline: Some(baseline),
+            only,
+            tag,
+            caller_model,
+            live_tools,
+            grading,
+            output,
+            only_blames: true,
+            ..Self::default()
+        }
+    }
 }
 
 impl Args {
@@ -115,7 +163,8 @@ impl Args {
         let runs = as_file(reference).map_or_else(|| Baselines::stored_runs(store, reference, suites), runs_in_file)?;
         let baselines = Baselines::new(runs, reference, suites, self.paths.iter().any(|path| path.is_dir()))?;
         if let lacking @ [_, ..] = baselines.lacking(suites).as_slice() {
-            tell!("No baseline for {}: judged on its own results.", printable(&some_of(lacking)));
+            let then = if self.only_blames { "left out" } else { "judged on its own results" };
+            tell!("No baseline for {}: {then}.", printable(&some_of(lacking)));
         }
         Ok(baselines)
     }
@@ -148,12 +197,17 @@ pub async fn run(args: Args) -> Result<Exit> {
 }
 
 async fn run_once(args: &Args, options: RunOptions, cancel: &CancellationToken) -> Result<Exit> {
-    let suites = args.suites()?;
+    let mut suites = args.suites()?;
     let agent_files = args.agent_files();
     let inputs = agent_files.iter().map(PathBuf::as_path).chain(args.baseline.as_deref().and_then(as_file));
     args.output.check_spares(&suites, inputs)?;
+    if args.only_blames {
+        suites.iter().try_for_each(|suite| check_blamable(&suite.agent))?;
+    }
     let workflows = Workflows::open(&Home::from_env()?)?;
     let baselines = args.baselines(&workflows.store, &suites)?;
+    suites.retain(|suite| !args.only_blames || baselines.of(suite).is_some());
+    anyhow::ensure!(!suites.is_empty(), "no suite has a baseline to blame against");
     let series = Series {
         suites: &suites,
         agents: &args.agent,
@@ -163,22 +217,31 @@ async fn run_once(args: &Args, options: RunOptions, cancel: &CancellationToken) 
         prompts: &args.prompt,
         options,
         confirm_fixes: args.confirm_fixes,
+        blaming: match () {
+            _ if args.only_blames => Blaming::Only,
+            _ if args.blame => Blaming::AfterTheGate,
+            _ => Blaming::No,
+        },
         // A report around the error would only repeat it.
         fails_on_only_fault: args.output.is_text_on_stdout(),
     };
     let entries = workflows.with_trust(trust::ask, || workflows.plan_series(&series))?;
     if args.grading.estimate {
-        args.baseline.iter().for_each(|_| tell!("The gate's replays come on top, if anything gets worse."));
+        args.baseline
+            .iter()
+            .for_each(|_| tell!("The plays of the gate and of blame come on top, if anything gets worse."));
         return print_estimate(&workflows, entries.iter().map(|entry| &entry.plan)).await;
     }
     let outcome = workflows.play_series(&series, entries, &Terminal, cancel).await?;
 
     let load = |(run, against): (Run, Option<Against>)| {
-        let against = against.map(|against| match against {
-            Against::Baseline(old, comparison) => (old, comparison, Purpose::Gate),
-            Against::Rival(first, comparison) => (first, comparison, Purpose::Rival),
-        });
-        Played::load(&workflows.store, run, against, &args.output)
+        let purpose = if args.only_blames { Purpose::Blame } else { Purpose::Gate };
+        let (against, blame) = match against {
+            Some(Against::Baseline(old, comparison, blame)) => (Some((old, comparison, purpose)), blame),
+            Some(Against::Rival(first, comparison)) => (Some((first, comparison, Purpose::Rival)), None),
+            None => (None, None),
+        };
+        Played::load(&workflows.store, run, against, &args.output).with_blame(blame)
     };
     let played: Vec<Played> = outcome.runs.into_iter().map(load).collect();
     let subjects: Vec<Subject<'_>> = played.iter().map(Played::subject).collect();
@@ -192,7 +255,7 @@ async fn run_once(args: &Args, options: RunOptions, cancel: &CancellationToken) 
         subject.conclusion().exit_code == UNDECIDED
             && (cancel.is_cancelled() || series.options.budget.refusal().is_some())
     };
-    for (at, subject) in subjects.iter().enumerate() {
+    for (at, subject) in subjects.iter().enumerate().filter(|_| !args.only_blames) {
         let is_cut_short = at + 1 == subjects.len() && (was_cut(subject) || !unplayed.is_empty());
         suggest_next_step(subject.run, is_cut_short, &args.output);
     }
@@ -210,6 +273,10 @@ impl SeriesObserver for Terminal {
 
     fn settling(&self, plan: &GatePlan) -> Arc<dyn GateObserver> {
         gate::observer(plan)
+    }
+
+    fn blaming(&self) -> Arc<dyn BlameObserver> {
+        gate::replaying()
     }
 
     fn ask(&self, request: &TrustRequest) -> Result<()> {

@@ -149,6 +149,6 @@ impl AspectChange {
 }
 
 /// An examiner's error is never the agent's.
-fn broke_down(outcome: &Outcome) -> bool {
+pub(super) fn broke_down(outcome: &Outcome) -> bool {
     outcome.error.as_ref().is_some_and(|fault| !matches!(fault.origin, FaultSource::Caller | FaultSource::Judge))
 }

@@ -190,6 +190,12 @@ impl ScenarioRow {
         }
     }
 
+    /// It got worse, or passed before and now ends in errors.
+    pub fn is_worth_blaming(&self) -> bool {
+        self.change <= Change::Worse
+            || (self.change == Change::Undecided && self.old.passed > 0 && self.new.errored > 0)
+    }
+
     /// Both runs say something about it.
     pub fn is_paired(&self) -> bool {
         self.old.decided() > 0 && self.new.decided() > 0

@@ -8,8 +8,10 @@ use schemars::JsonSchema;
 use serde::ser::{Error, SerializeSeq};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Purpose, Subject};
-use crate::compare::{Comparison, Grid};
+use serde_json::json;
+
+use super::{Conclusion, Purpose, Subject};
+use crate::compare::{Blame, Comparison, Grid};
 use crate::record::{Cause, Conversation, Origin, Review, Run, RunHeader, Shard, Spend, Summary};
 use crate::suite::{ModelId, Suite};
 use crate::transcript::{CheckResult, CriterionScore, Ending, Fault, Status, TraceTurn, Transcript, trace};
@@ -44,6 +46,9 @@ pub struct RunReport<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub comparison: Option<&'a Comparison>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub blame: Option<&'a Blame>,
     /// When several variants played the suite.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
@@ -51,7 +56,7 @@ pub struct RunReport<'a> {
     /// How the gate ended the command.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
-    pub gate: Option<super::Conclusion>,
+    pub gate: Option<Conclusion>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     pub snapshot: Option<&'a Suite>,
@@ -145,10 +150,21 @@ pub struct ResultReport<'a> {
 
 /// One report, an array of them, or a comparison if that is all that was asked for.
 pub fn report(out: &mut dyn Write, subjects: &[Subject<'_>]) -> Result<()> {
+    let blamed = |subject: &Subject<'_>| {
+        let versus = subject.versus.filter(|versus| versus.purpose == Purpose::Blame)?;
+        let (header, Conclusion { word, reason, .. }) = (&subject.run.header, subject.conclusion());
+        let mut report = json!({"suite": header.suite, "run_id": header.id, "baseline_id": versus.old.header.id, "verdict": word.replace(' ', "_"), "reason": reason});
+        report.as_object_mut()?.append(json!(versus.blame?).as_object_mut()?);
+        Some(report)
+    };
+    if let blames @ [_, ..] = subjects.iter().filter_map(blamed).collect::<Vec<_>>().as_slice() {
+        return write_one_or_array(out, blames);
+    }
     let grids = super::grid::of(subjects);
     let reports = subjects.iter().map(|subject| RunReport {
         grid: grids.get(subject.run.header.suite.as_str()),
         comparison: subject.versus.map(|versus| versus.comparison),
+        blame: subject.versus.and_then(|versus| versus.blame),
         gate: subject.versus.filter(|versus| versus.purpose == Purpose::Gate).map(|_| subject.conclusion()),
         ..RunReport::new(subject.run, Detail::Whole)
     });
@@ -202,6 +218,7 @@ impl<'a> RunReport<'a> {
             results: Results { conversations: &run.conversations, detail },
             comparison: None,
             grid: None,
+            blame: None,
             gate: None,
             snapshot: (detail != Detail::Public).then_some(&run.suite),
         }

@@ -58,6 +58,9 @@ fn suite<'a>(subject: &Subject<'a>, name: &str, described: &mut Described<'a>) -
     let facts = wording::participants(&run.header).into_iter().chain([("Run", run.header.id.clone())]);
     suite.add_properties(facts.map(|(label, value)| (label.to_lowercase(), safe(&value))));
 
+    suite.add_properties(
+        subject.blamed().into_iter().zip(1..).map(|(it, n)| (format!("blame {n}"), safe(&it.headline))),
+    );
     let causes = run.causes().into_iter().take(10).zip(1..);
     suite.add_properties(
         causes.map(|(it, n)| (format!("cause {n}"), safe(&format!("{} × {}", it.conversations, it.cause)))),

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use super::blame::Account;
 use super::{Conclusion, Purpose, Subject, Versus, comparison, grid, wording};
 use crate::compare::{AgentDiff, Change, Grid};
 use crate::record::{Cause, Run, Tally};
@@ -39,6 +40,18 @@ fn part(subject: &Subject<'_>, most_rows: usize) -> String {
         text(format!("{} {}", run.header.suite, run.header.name).trim_end()),
         conclusion.word
     );
+    for Account { status, headline, rows } in subject.blamed().into_iter().take(most_rows.max(1)) {
+        let _ = match status {
+            Status::Ungraded => writeln!(out, "{}\n", text(&headline)),
+            _ => writeln!(out, "### {} {}\n", badge(status), text(&headline)),
+        };
+        out.extend(
+            rows.iter().map(|(label, words)| {
+                format!("- {label}{}{}\n", if label.is_empty() { "" } else { ": " }, text(words))
+            }),
+        );
+        out += if rows.is_empty() { "" } else { "\n" };
+    }
     let grounds = [Some(wording::outcome_counts(&run.header.summary)), conclusion.reason];
     let _ = writeln!(out, "**{}**\n", text(&grounds.into_iter().flatten().collect::<Vec<_>>().join(" · ")));
     if let Some(Conclusion { word, reason, .. }) = subject.aside() {

@@ -1,6 +1,7 @@
 //! A run or a comparison as text, JSON, JUnit, Markdown or HTML.
 
 pub mod baseline;
+pub mod blame;
 pub mod calibration;
 pub mod comparison;
 pub mod file;
@@ -13,7 +14,7 @@ pub mod pen;
 pub mod text;
 pub mod wording;
 
-use crate::compare::Comparison;
+use crate::compare::{Blame, Comparison};
 use crate::record::Run;
 use crate::transcript::Status;
 
@@ -30,6 +31,7 @@ pub struct Versus<'a> {
     /// The replays of the baseline's agent, whose transcripts are shown where `old` has none.
     pub old_replays: Option<&'a Run>,
     pub comparison: &'a Comparison,
+    pub blame: Option<&'a Blame>,
     pub purpose: Purpose,
 }
 
@@ -39,6 +41,8 @@ pub enum Purpose {
     Compare,
     /// It decides whether the run passes.
     Gate,
+    /// What blame found is what was asked for.
+    Blame,
     /// It is shown beside a run that stands on its own results.
     Rival,
 }
@@ -62,11 +66,15 @@ impl<'a> From<&'a Run> for Subject<'a> {
 
 impl Subject<'_> {
     pub fn conclusion(&self) -> Conclusion {
-        let Some(Versus { comparison, purpose, .. }) = self.versus.filter(|versus| versus.purpose != Purpose::Rival)
+        let Some(Versus { comparison, purpose, blame, .. }) =
+            self.versus.filter(|versus| versus.purpose != Purpose::Rival)
         else {
             let (status, reason) = self.run.verdict();
             return Conclusion { exit_code: self.run.header.exit_code(), word: status.name(), status, reason };
         };
+        if let Some(blame) = blame.filter(|_| purpose == Purpose::Blame) {
+            return blame::conclusion(blame, comparison);
+        }
         match (purpose, comparison.gate(self.run)) {
             (Purpose::Gate, (exit_code, reason @ Some(_))) => {
                 let status = match self.run.header.status {
@@ -78,6 +86,10 @@ impl Subject<'_> {
             }
             _ => Conclusion::of(comparison),
         }
+    }
+
+    fn blamed(&self) -> Vec<blame::Account> {
+        self.versus.and_then(|versus| versus.blame).map(blame::accounts).unwrap_or_default()
     }
 
     /// The comparison's own verdict, when the conclusion is something else.

@@ -6,6 +6,7 @@ use std::io;
 use anyhow::Result;
 use unicode_width::UnicodeWidthStr;
 
+use super::blame::Account;
 use super::pen::{Pen, indented, labelled};
 use super::{Conclusion, Purpose, Subject, comparison, grid, wording};
 use crate::compare::Grid;
@@ -23,6 +24,20 @@ pub fn report(out: &mut dyn io::Write, subjects: &[Subject<'_>], transcripts: bo
         if at > 0 {
             writeln!(out)?;
         }
+        let blamed: String = subject.blamed().into_iter().map(|it| account(it, pen)).collect();
+        if subject.versus.is_some_and(|versus| versus.purpose == Purpose::Blame) {
+            let conclusion = Conclusion {
+                reason: subject.conclusion().reason.filter(|_| blamed.is_empty()),
+                ..subject.conclusion()
+            };
+            writeln!(
+                out,
+                "{}\n\n{blamed}{}",
+                pen.bold(&subject.run.header.suite),
+                verdict(conclusion, None, pen).trim_end()
+            )?;
+            continue;
+        }
         let is_comparison = subject.versus.is_some_and(|versus| versus.purpose == Purpose::Compare);
         if !is_comparison {
             run(out, subject.run, transcripts, pen)?;
@@ -35,12 +50,22 @@ pub fn report(out: &mut dyn io::Write, subjects: &[Subject<'_>], transcripts: bo
         }
         let counts = (!is_comparison).then(|| wording::outcome_counts(&subject.run.header.summary));
         let aside = subject.aside().map(|aside| verdict(aside, None, pen)).unwrap_or_default();
-        write!(out, "{aside}{}", verdict(subject.conclusion(), counts, pen))?;
+        write!(out, "{blamed}{aside}{}", verdict(subject.conclusion(), counts, pen))?;
     }
     for (suite, grid) in grid::of(subjects) {
         write!(out, "\n{}", self::grid(suite, &grid, pen))?;
     }
     Ok(())
+}
+
+fn account(Account { status, headline, rows }: Account, pen: Pen) -> String {
+    let headline = if status == Status::Ungraded {
+        pen.plain(&headline)
+    } else {
+        format!("{} {}", pen.symbol(status), pen.bold(&headline))
+    };
+    let rows: String = labelled(rows, pen).lines().map(|line| format!("    {line}\n")).collect();
+    format!("{headline}\n{rows}\n")
 }
 
 pub fn grid(suite: &str, grid: &Grid, pen: Pen) -> String {

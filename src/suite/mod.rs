@@ -44,7 +44,7 @@ pub use load::{Loader, RequestKind, agent_schema, file_stem, is_agent_file, suit
 pub use model_id::ModelId;
 pub use problem::{Problem, Problems};
 pub use role::{ByRole, Role};
-pub use rules::{Rule, rules_of};
+pub use rules::{Rule, Sentence, rules_of, sentences_of};
 pub use scenario::{Criterion, Persona, Scenario, ScriptedTurn};
 pub use scripts::Scripts;
 pub use selection::Selection;

@@ -35,6 +35,52 @@ pub fn rules_of(prompt: &str) -> Vec<Rule> {
     rules
 }
 
+/// The smallest part of a prompt that an edit is narrowed to: a sentence, or a line that holds none.
+pub struct Sentence {
+    pub line: usize,
+    /// The white space and any bullet or number between it and the one before.
+    pub lead: String,
+    pub written: String,
+    /// On one line.
+    pub text: String,
+}
+
+/// With the white space after the last, they are the whole prompt.
+pub fn sentences_of(prompt: &str) -> Vec<Sentence> {
+    let mut ends: Vec<usize> = Vec::new();
+    let lines_between = |ends: &mut Vec<usize>, to: usize| {
+        let mut start = ends.last().copied().unwrap_or(0);
+        for line in prompt[start..to].split_inclusive('\n') {
+            ends.extend((!line.trim().is_empty()).then_some(start + line.trim_end().len()));
+            start += line.len();
+        }
+    };
+    for block in blocks(prompt) {
+        lines_between(&mut ends, block.start);
+        let words = after_bullet(&prompt[block.clone()]).map_or(block.start, |rest| block.end - rest.len());
+        ends.extend(
+            sentences(prompt, words..block.end).into_iter().filter(|span| !span.is_empty()).map(|span| span.end),
+        );
+    }
+    lines_between(&mut ends, prompt.len());
+    let (mut start, mut lines) = (0, 1);
+    let sentence = |end: usize| {
+        let (whole, breaks) =
+            (&prompt[std::mem::replace(&mut start, end)..end], |text: &str| text.matches('\n').count());
+        let written = after_bullet(whole.trim_start()).unwrap_or(whole).trim_start();
+        let lead = &whole[..whole.len() - written.len()];
+        let line = lines + breaks(lead);
+        lines += breaks(whole);
+        Sentence {
+            line,
+            lead: lead.into(),
+            written: written.into(),
+            text: written.split_whitespace().collect::<Vec<_>>().join(" "),
+        }
+    };
+    ends.into_iter().map(sentence).collect()
+}
+
 /// List items and paragraphs. People write a rule on each line as often as they wrap one, so a line goes on from the
 /// one above only if it starts in lower case in the middle of a sentence, or is indented under an item.
 fn blocks(prompt: &str) -> Vec<Range<usize>> {

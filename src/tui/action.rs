@@ -141,6 +141,8 @@ pub enum Action {
     ChooseNew,
     Swap,
     ForkNew,
+    Blame,
+    UndoEdit,
     Update,
     Watch,
     Variants,
@@ -214,6 +216,8 @@ pub const TABLE: &[Spec] = {
         row(A::NameVersion, C::Versions, "n", "name", "Name this version, by naming its latest run"),
 
         row(A::Settle, C::Compare, "r f5", "settle", "Replay what got worse or better, until it is settled"),
+        row(A::Blame, C::Compare, "y", "blame", "Find out why: name the edit that broke each scenario"),
+        row(A::UndoEdit, C::Compare, "u", "undo that edit", "Undo the edit that was named, keep the others, and run again"),
         row(A::NextDifference, C::Compare, "n", "difference", "Go to the first difference, and then the next"),
         row(A::PreviousDifference, C::Compare, "N", "previous", "Go to the previous difference"),
         row(A::ShowChanges, C::Compare, "d", "agent diff", "Show all that changed in the prompt, model and tools"),

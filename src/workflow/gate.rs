@@ -1,11 +1,12 @@
 //! The gate as an experiment: the baseline's agent and the candidate replay what their runs leave in doubt.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::experiment::Experiment;
+use super::experiment::{AgentOf, Experiment};
 use super::{Error, RunOptions, Workflows, examiners};
 use crate::compare::{Comparison, Gate, GateOptions, Replays, Settlement, Side, Strategy, Trial, Verdict};
 use crate::record::Run;
@@ -147,31 +148,43 @@ impl Workflows {
         let baseline = with_its_own_vars(as_stored(old), &old.suite, suite);
         let agent_of = move |side: &Side| Ok(if *side == Side::New { candidate.clone() } else { baseline.clone() });
 
+        let note = format!("Replays that compare run {} with run {}.", new.header.id, old.header.id);
+        self.experiment_on(suite, new, options, note, Box::new(agent_of))
+    }
+
+    /// On the present form of the scenarios of `new`, with that run's examiners and policy.
+    pub(super) fn experiment_on<V: Clone + Eq + Hash>(
+        &self,
+        suite: &Suite,
+        new: &Run,
+        options: &RunOptions,
+        note: String,
+        agent_of: AgentOf<V>,
+    ) -> Result<Experiment<V>, Error> {
         let present = suite.scenarios_by_id();
         let ids: Vec<String> =
             new.by_scenario().into_keys().filter(|id| present.contains_key(id)).map(Into::into).collect();
         require!(!ids.is_empty(), "suite `{}` has none of the scenarios of run {}", suite.name, new.header.id);
         let options =
             RunOptions { selection: Selection::of_ids(ids), ..examiners::of_run(&new.header, suite, options)? };
-        let note = format!("Replays that compare run {} with run {}.", new.header.id, old.header.id);
         let suite = Suite { policy: new.suite.policy.clone(), ..suite.clone() };
-        Ok(Experiment::new(self, &suite, options, note, Box::new(agent_of)))
+        Ok(Experiment::new(self, &suite, options, note, agent_of))
     }
 }
 
-fn check_stored_agent(run: &Run, suite: &Suite, options: &RunOptions) -> Result<(), Error> {
+pub(super) fn check_stored_agent(run: &Run, suite: &Suite, options: &RunOptions) -> Result<(), Error> {
     let mut model = run.suite.agent.model().into_iter();
     Ok(model.try_for_each(|model| examiners::check_stored_model(model, &run.header, suite, options))?)
 }
 
 /// A run's agent as something that came out of a store or a file, even if the run is still in memory.
-fn as_stored(run: &Run) -> Arc<Agent> {
+pub(super) fn as_stored(run: &Run) -> Arc<Agent> {
     Arc::new(Agent { path: None, ..Agent::clone(&run.suite.agent) })
 }
 
 /// A suite's variable that goes into the prompt or a tool is part of the agent, so an edit to it must not reach the baseline.
 /// One that scenarios set for themselves is part of the test.
-fn with_its_own_vars(mut agent: Arc<Agent>, then: &Suite, now: &Suite) -> Arc<Agent> {
+pub(super) fn with_its_own_vars(mut agent: Arc<Agent>, then: &Suite, now: &Suite) -> Arc<Agent> {
     let is_shared = |name: &String| now.scenarios.iter().all(|scenario| scenario.vars.get(name) == now.vars.get(name));
     let cloned = |(name, value): (&String, &serde_json::Value)| (name.clone(), value.clone());
     let mut vars = unmasked_vars(&then.vars);

@@ -13,6 +13,7 @@ macro_rules! require {
 
 mod agent;
 mod baselines;
+mod blame;
 pub mod calibration;
 mod chat;
 mod error;
@@ -36,6 +37,7 @@ use std::sync::Arc;
 
 pub use crate::runner::{Budget, Observer, Session};
 pub use baselines::{Baseline, Baselines, check_promotable, check_promotable_together, promote};
+pub use blame::{BlameObserver, check_blamable, undo_edits};
 pub use chat::{Chat, chat_as_run};
 pub use error::Error;
 pub use estimate::{Estimate, cents_at};
@@ -46,7 +48,7 @@ pub use plan::Plan;
 pub use play_series::{Against, SeriesObserver};
 pub use restore::{Restored, restore};
 pub use resume::check_resumable;
-pub use series::{Entry, Series, latest_runs};
+pub use series::{Blaming, Entry, Series, latest_runs};
 pub use trust::{TrustRequest, calling};
 
 use crate::home::Home;

@@ -5,10 +5,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::{Entry, GateObserver, GatePlan, Observer, Plan, Series, TrustRequest, Workflows};
-use crate::compare::Comparison;
+use super::{
+    BlameObserver, Blaming, Entry, GateObserver, GatePlan, Observer, Plan, RunOptions, Series, TrustRequest, Workflows,
+    compare_runs,
+};
+use crate::compare::{Blame, Comparison};
 use crate::record::Run;
 use crate::store::Lease;
+use crate::suite::Suite;
 use crate::transcript::Status;
 
 /// A front end's part in a series. Each observer is dropped when its work is over.
@@ -17,13 +21,15 @@ pub trait SeriesObserver {
 
     fn settling(&self, plan: &GatePlan) -> Arc<dyn GateObserver>;
 
+    fn blaming(&self) -> Arc<dyn BlameObserver>;
+
     /// Succeeds if the user agrees.
     fn ask(&self, request: &TrustRequest) -> Result<()>;
 }
 
 /// What a run was compared with.
 pub enum Against {
-    Baseline(Run, Comparison),
+    Baseline(Run, Comparison, Option<Blame>),
     /// The first candidate for the same suite.
     Rival(Run, Comparison),
 }
@@ -72,6 +78,13 @@ impl Workflows {
         observer: &impl SeriesObserver,
         cancel: &CancellationToken,
     ) -> Result<(Run, Option<Against>)> {
+        if let Some(old) = series.baselines.of(suite).filter(|_| series.blaming == Blaming::Only)
+            && let Some(run) = self.latest_like(&plan)?
+        {
+            let comparison = compare_runs(&self.store, old, &run)?;
+            let blame = self.blame_or_say_why(suite, [old, &run], &comparison, &options, observer, cancel).await;
+            return Ok((run, Some(Against::Baseline(old.clone(), comparison, Some(blame)))));
+        }
         let playing = observer.playing(&plan);
         let run = self.play(plan, playing, cancel).await?;
         if let Some(fault) = only_fault(&run).filter(|_| earlier.is_empty() && series.fails_on_only_fault) {
@@ -95,7 +108,29 @@ impl Workflows {
                 stored
             }
         };
-        Ok((run, Some(Against::Baseline(old.clone(), comparison))))
+        let blame = match series.blaming {
+            Blaming::No => None,
+            _ => Some(self.blame_or_say_why(suite, [old, &run], &comparison, &options, observer, cancel).await),
+        };
+        Ok((run, Some(Against::Baseline(old.clone(), comparison, blame))))
+    }
+
+    /// The run and the gate have been paid for, so they are reported whatever goes wrong here.
+    async fn blame_or_say_why(
+        &self,
+        suite: &Suite,
+        runs: [&Run; 2],
+        comparison: &Comparison,
+        options: &RunOptions,
+        observer: &impl SeriesObserver,
+        cancel: &CancellationToken,
+    ) -> Blame {
+        let blamed = async {
+            let plan =
+                self.with_trust(|request| observer.ask(request), || self.plan_blame(suite, runs, comparison, options))?;
+            anyhow::Ok(self.blame(plan, observer.blaming(), cancel).await?)
+        };
+        blamed.await.unwrap_or_else(|error| Blame { stopped: Some(format!("{error:#}")), ..Blame::default() })
     }
 }
 

@@ -17,6 +17,15 @@ use crate::text::{excerpt, some_of};
 
 const SEARCHED_RUNS: u32 = 2000;
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Blaming {
+    #[default]
+    No,
+    AfterTheGate,
+    /// It is all that is asked for, so a latest run of the present files needs neither playing nor gating.
+    Only,
+}
+
 pub struct Series<'a> {
     /// Never empty.
     pub suites: &'a [Suite],
@@ -32,6 +41,7 @@ pub struct Series<'a> {
     pub options: RunOptions,
     /// The gate also replays what got better.
     pub confirm_fixes: bool,
+    pub blaming: Blaming,
     /// A first run that an error stops before anything is decided is given as that error.
     pub fails_on_only_fault: bool,
 }
@@ -111,6 +121,7 @@ impl Workflows {
                 resume: None,
                 options,
                 confirm_fixes: false,
+                blaming: Blaming::No,
                 fails_on_only_fault: false,
             };
             candidates.extend(self.candidates(suite, &one)?);

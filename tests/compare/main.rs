@@ -4,6 +4,8 @@
 mod support;
 
 mod baselines;
+mod blame;
+mod blame_simulation;
 mod collapses;
 mod diffs;
 mod gate;

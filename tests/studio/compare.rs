@@ -188,3 +188,23 @@ fn a_proven_drop_of_the_whole_suite_is_replayed_to_name_what_broke() {
     studio.resize(160, 48).sees("▼11").sees("≈ flaky");
     assert!(studio.place_of("≈ flaky").1 > studio.place_of("▼ s11").1);
 }
+
+#[test]
+fn blame_names_the_edit_and_one_key_undoes_it_alone() {
+    let shop = Shop::new();
+    let edited = PROMPT.replace("Be brief.", "Be very brief.\nSmile.");
+    shop.record(GOOD, &refunding_prompt(), "").record(BAD, &edited, "");
+    let mut studio = shop.open();
+    studio
+        .press("4")
+        .sees("y blame")
+        .press("y")
+        .sees("u undo that edit")
+        .sees("Changing the rule at line 2 broke late, refund");
+    studio.sees("2 of 3 edits cleared");
+    assert!(studio.cell_at("Smile").modifier.contains(ratatui::style::Modifier::DIM));
+    assert_eq!(studio.cell_at("Always refund").fg, Color::Red);
+    studio.press("d").sees("without the edit ✓ pass").sees("with it ✗ fail");
+    studio.press("1").sees("✗2 Never").press("4 u").sees("3/3 passed");
+    assert_eq!(shop.read("shop.md"), edited.replace("Never", "Always"));
+}

@@ -5,7 +5,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::sides::{GUTTER, SIDE_NAMES, half_of};
-use super::{Compare, scores, summary};
+use super::{Compare, blame, scores, summary};
 use crate::compare::{Change, ScenarioRow};
 use crate::record::Origin;
 use crate::report::wording::{self, passes};
@@ -118,7 +118,11 @@ impl Compare {
             Pane::Diff => {
                 let border = Border::new(pane, focus, "Changes to the agent").note(pair.agents.summary());
                 self.diff.begin(canvas.pane(area, border));
-                self.diff.add(None, self.edition, |room| {
+                let is_over = self.settling.is_none();
+                self.diff.add(None, (self.edition, is_over), |room| {
+                    if let Some(blamed) = &pair.blamed {
+                        return blame::rows(&blamed.blame, is_over, room);
+                    }
                     match pair.comparison.old.agent_version.as_ref().and(pair.comparison.new.agent_version.as_ref()) {
                         Some(_) => agent_rows(&pair.agents, room),
                         None => wrap(
@@ -175,7 +179,7 @@ impl Compare {
 
     /// Each side's title stands in the border above it.
     fn draw_transcripts(&mut self, canvas: &mut Canvas, area: Rect) {
-        let focused = self.focus.pane == Pane::Conversation;
+        let (focused, is_example) = (self.focus.pane == Pane::Conversation, self.example().is_some());
         let Some((plays, sides)) = self.sides.held() else {
             canvas.pane(area, Border::new(Pane::Conversation, self.focus.pane, "Conversations"));
             return;
@@ -193,6 +197,7 @@ impl Compare {
         for (side, play) in plays.iter().enumerate() {
             let x = inner.x + (side * (half + GUTTER)) as u16;
             let name = play.as_ref().map(|play| play.of.header().name.as_str()).filter(|name| !name.is_empty());
+            let name = name.or(is_example.then_some(["without the edit", "with it"][side]));
             let title =
                 side_title(name.unwrap_or(SIDE_NAMES[side]), play.as_ref(), if focused { HEADING } else { STRONG });
             canvas.line(Rect::new(x, area.y, half as u16, 1).intersection(area), &title);

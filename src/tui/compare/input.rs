@@ -7,7 +7,7 @@ use ratatui::text::Line;
 
 use super::jobs::SettleJob;
 use super::{Choice, Compare, Job, Settling};
-use crate::compare::{Change, Verdict};
+use crate::compare::{Change, Comparison, Verdict};
 use crate::record::RunHeader;
 use crate::report::wording::{moment, outcome_counts};
 use crate::suite::AgentKind;
@@ -70,6 +70,11 @@ impl View for Compare {
         }
         let has_repeats = self.plays().is_some_and(|plays| plays.iter().any(|side| side.len() > 1));
         let mut hints = Vec::from_iter(if self.is_busy() { Some(Stop) } else { self.invitation().map(|_| Settle) });
+        match self.accusation() {
+            _ if self.is_busy() => {}
+            Some(_) => hints = vec![UndoEdit],
+            None => hints.extend(self.can_blame().then_some(Blame)),
+        }
         match self.focus.pane {
             Pane::List => hints.extend([Open, NextDifference]),
             Pane::Conversation => hints.extend([NextDifference, NextPane]),
@@ -90,6 +95,8 @@ impl View for Compare {
             Action::Stop => return self.settling.iter().for_each(|settling| settling.cancel.cancel()),
             _ if self.pair.is_none() => {}
             Action::Settle => self.settle(shell),
+            Action::Blame => self.start_blame(shell),
+            Action::UndoEdit => self.undo_edit(shell),
             Action::ChooseOld | Action::ChooseNew | Action::Swap => self.choose(action, shell),
             Action::Promote => {
                 self.headers().into_iter().for_each(|[_, new]| promote(&new, self.listing.baseline_for(&new), shell));
@@ -183,24 +190,33 @@ impl Compare {
     }
 
     fn settle(&mut self, shell: &mut Shell) {
-        let Some(pair) = self.pair.as_ref().filter(|_| self.settling.is_none() && !self.is_reading) else { return };
-        let (comparison, of_suite) = (&pair.comparison, &pair.runs[1].header().suite);
+        let is_settled = |it: &Comparison| it.replays.is_some() && it.verdict != Verdict::Inconclusive;
+        if self.settling.is_none() && self.pair.as_ref().is_some_and(|pair| is_settled(&pair.comparison)) {
+            shell.inform("Replays have settled this already.");
+        } else if let Some(job) = self.replay_job(Action::Settle, shell) {
+            shell.perform(Effect::Compare(Job::Settle(job)));
+        }
+    }
+
+    /// `None` when these runs cannot be played now, which it tells the user. `action` is tried again after a save.
+    pub(super) fn replay_job(&mut self, action: Action, shell: &mut Shell) -> Option<Box<SettleJob>> {
+        let pair = self.pair.as_ref().filter(|_| self.settling.is_none() && !self.is_reading)?;
+        let of_suite = &pair.runs[1].header().suite;
         if pair.is_recorded() {
             shell.inform("Recordings cannot be replayed. Run your own suite, change the prompt and run it again.");
         } else if !pair.new_can_play() {
             shell.inform("These conversations were imported, so there is no agent to play them again.");
-        } else if comparison.replays.is_some() && comparison.verdict != Verdict::Inconclusive {
-            shell.inform("Replays have settled this already.");
         } else if *of_suite != shell.workspace.name() {
             shell.inform(format!(
                 "These runs are of {of_suite}. {} opens that suite.",
                 shell.keymap.label(Action::Suites)
             ));
-        } else if let Some(suite) = shell.playable(Tab::Compare, Action::Settle) {
+        } else if let Some(suite) = shell.playable(Tab::Compare, action) {
             let (runs, cancel) = (pair.runs.clone(), self.settling.insert(Settling::default()).cancel.clone());
             let options = shell.workspace.options();
-            shell.perform(Effect::Compare(Job::Settle(SettleJob { suite, runs, options, cancel }.into())));
+            return Some(SettleJob { suite, runs, options, cancel }.into());
         }
+        None
     }
 
     fn choose(&mut self, action: Action, shell: &mut Shell) {

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
+use super::blame::Blamed;
 use super::sides::Sides;
 use super::{Choice, Pair};
-use crate::compare::Comparison;
+use crate::compare::{Blame, Comparison, Edit, Example};
 use crate::provider::Preparing;
 use crate::record::{Conversation, RunHeader};
 use crate::report::comparison::agents;
@@ -18,7 +19,9 @@ use crate::tui::message::{Intent, Message};
 use crate::tui::shell::Tab;
 use crate::tui::stored::archive::{Listing, OpenRun, Play, RECENT_RUNS};
 use crate::tui::worker::{Post, Worker};
-use crate::workflow::{GateObserver, GatePlan, Observer, RunOptions, Workflows, compare_runs};
+use crate::workflow::{
+    BlameObserver, Error, GateObserver, GatePlan, Observer, RunOptions, Workflows, compare_runs, restore, undo_edits,
+};
 
 pub enum Job {
     /// With `since`, the choice is dropped if that is no longer the latest run.
@@ -31,6 +34,8 @@ pub enum Job {
     },
     Align([Option<Play>; 2]),
     Settle(Box<SettleJob>),
+    Blame(Box<SettleJob>),
+    Undo(UndoJob),
 }
 
 pub struct SettleJob {
@@ -39,6 +44,12 @@ pub struct SettleJob {
     pub options: RunOptions,
 
     pub cancel: CancellationToken,
+}
+
+pub struct UndoJob {
+    pub suite: Arc<Suite>,
+    pub old: Arc<OpenRun>,
+    pub edits: Vec<Edit>,
 }
 
 pub struct Found {
@@ -57,6 +68,10 @@ pub enum News {
     Round(usize, Box<Comparison>),
     Played,
     NothingToReplay,
+    /// This many more conversations begin, with what is known so far.
+    Blaming(usize, Box<Blame>),
+    Blamed(Option<Box<Blamed>>),
+    Undone(String),
     /// `None` when nothing could be played.
     Settled(Option<Box<Settled>>),
 }
@@ -72,6 +87,14 @@ impl Job {
                 let sides = Sides::read(&plays);
                 Ok(Message::Compare(News::Aligned(plays, sides)))
             }),
+            Self::Blame(job) => worker.spawn(job.run_blame(worker.workflows.clone(), worker.post.clone())),
+            Self::Undo(UndoJob { suite, old, edits }) => {
+                let home = worker.home.clone();
+                worker.compute(move |workflows| {
+                    restore(&home, &workflows.store, &suite, &undo_edits(&old.run, &suite, &edits)?)?;
+                    Ok(Message::Compare(News::Undone(edits.iter().map(Edit::deed).collect::<Vec<_>>().join(" and "))))
+                })
+            }
             Self::Settle(job) => worker.spawn(job.run(worker.workflows.clone(), worker.post.clone())),
         }
     }
@@ -84,7 +107,7 @@ fn find(store: &Store, project: &str, suite: &str, choice: Choice, since: Option
     let compare = |runs: [Arc<OpenRun>; 2]| {
         let [old, new] = runs.each_ref().map(|open| &open.run);
         let (comparison, replays) = with_replays(store, compare_runs(store, old, new)?)?;
-        anyhow::Ok(Pair { comparison, agents: agents(old, new), replays, runs })
+        anyhow::Ok(Pair { comparison, agents: agents(old, new), replays, runs, blamed: None })
     };
     let pair = choice.resolve(store, &listing, suite)?.map(compare).transpose()?;
     Ok(Found { listing, choice, pair })
@@ -100,6 +123,28 @@ impl SettleJob {
     async fn settle(&self, plan: GatePlan, workflows: &Workflows, post: &Post) -> Result<Settled> {
         let comparison = workflows.settle(plan, Arc::new(Reporter(post.clone())), &self.cancel).await?;
         with_replays(&workflows.store, comparison)
+    }
+
+    async fn blame(&self, workflows: &Workflows, post: &Post) -> Result<Blamed, Error> {
+        let runs @ [old, new] = self.runs.each_ref().map(|open| &open.run);
+        let plan =
+            workflows.plan_blame(&self.suite, runs, &compare_runs(&workflows.store, old, new)?, &self.options)?;
+        let blame = workflows.blame(plan, Arc::new(Reporter(post.clone())), &self.cancel).await?;
+        let pair = |example: &Example| {
+            let [without, with] = [&example.without, &example.with].map(|side| {
+                let plays = Arc::new(OpenRun::new(workflows.store.run(&side.run_id).ok()?)).plays(&example.scenario_id);
+                plays.into_iter().find(|play| play.result().key.repeat == side.repeat)
+            });
+            Some([without?, with?])
+        };
+        Ok(Blamed { examples: blame.findings.iter().filter_map(|it| pair(it.example.as_ref()?)).collect(), blame })
+    }
+
+    async fn run_blame(self, workflows: Workflows, post: Post) {
+        let blocked = |error| post.send(Message::Blocked(error, Intent::Act(Tab::Compare, Action::Blame)));
+        let blamed = self.blame(&workflows, &post).await.map_err(blocked).ok();
+        post.send(Message::Preparing(None));
+        post.send(Message::Compare(News::Blamed(blamed.map(Box::new))));
     }
 
     async fn run(self, workflows: Workflows, post: Post) {
@@ -122,6 +167,12 @@ struct Reporter(Post);
 impl GateObserver for Reporter {
     fn round(&self, conversations: usize, so_far: &Comparison) {
         self.0.send(Message::Compare(News::Round(conversations, so_far.clone().into())));
+    }
+}
+
+impl BlameObserver for Reporter {
+    fn searching(&self, conversations: usize, so_far: &Blame) {
+        self.0.send(Message::Compare(News::Blaming(conversations, so_far.clone().into())));
     }
 }
 

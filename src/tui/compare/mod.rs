@@ -1,5 +1,6 @@
 //! The Compare screen: the verdict on two runs, what changed in the agent, and each scenario side by side.
 
+mod blame;
 mod choice;
 mod draw;
 mod input;
@@ -16,13 +17,13 @@ use tokio_util::sync::CancellationToken;
 pub use jobs::{Job, News};
 
 use super::action::Action;
-use super::message::Choice;
-use super::message::Effect;
+use super::message::{Choice, Effect, Intent};
 use super::shell::{Shell, Tab};
 use super::view::{Focus, Pane};
 use super::widgets::filtered::Filtered;
 use super::widgets::pager::Pager;
 use super::widgets::slot::Slot;
+use super::workspace::files;
 use crate::compare::{AgentDiff, Change, Comparison, ScenarioRow, telling_pair};
 use crate::record::{Conversation, Origin};
 use crate::tui::stored::archive::{Listing, OpenRun, Play};
@@ -35,6 +36,7 @@ pub struct Pair {
     replays: [Option<Arc<OpenRun>>; 2],
     comparison: Comparison,
     agents: AgentDiff,
+    blamed: Option<blame::Blamed>,
 }
 
 #[derive(Default)]
@@ -126,6 +128,21 @@ impl Compare {
                     }
                 }
             }
+            News::Blaming(conversations, blame) => {
+                self.settling.iter_mut().for_each(|settling| settling.planned += conversations);
+                self.take_blame(blame::Blamed { blame: *blame, examples: Vec::new() }, false, shell);
+            }
+            News::Blamed(blamed) => {
+                self.settling = None;
+                blamed.into_iter().for_each(|blamed| self.take_blame(*blamed, true, shell));
+            }
+            News::Undone(deed) => {
+                shell.tab = Tab::Practice;
+                shell.inform(format!("Undid {deed}."));
+                // Saving nothing reads the files again, as the rerun needs.
+                let then = Some(Intent::Act(Tab::Practice, Action::Update));
+                shell.perform(Effect::Files(files::Job::Save { edits: Vec::new(), then }));
+            }
             News::NothingToReplay => shell.inform("Nothing here is in doubt that replays could settle."),
         }
         self.fetch(shell);
@@ -190,6 +207,9 @@ impl Compare {
     }
 
     fn chosen_plays(&self) -> Option<[Option<Play>; 2]> {
+        if let Some(example) = self.example() {
+            return Some(example.clone().map(Some));
+        }
         let plays = self.plays()?;
         let [old, new]: [Vec<&Conversation>; 2] = plays.each_ref().map(|side| side.iter().map(Play::result).collect());
         let mut telling = telling_pair(&old, &new);

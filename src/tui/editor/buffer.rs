@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use similar::TextMerge;
 
-use super::gutter::{Hunk, Sign, hunks};
+use super::gutter::{Hunk, Sign, hunks, place_of};
 use crate::suite::Outline;
 use crate::tui::theme::BAD;
 use crate::tui::widgets::text_box::TextBox;
@@ -30,6 +30,8 @@ pub(super) struct Buffer {
     /// These two are `None` until they are worked out, and again after each change.
     hunks: Option<Vec<Hunk>>,
     pub broken: Option<Option<Range<usize>>>,
+    /// The edits that blame has named.
+    pub guilty: Vec<crate::compare::Edit>,
 }
 
 impl Buffer {
@@ -43,6 +45,7 @@ impl Buffer {
             baseline: None,
             hunks: None,
             broken: None,
+            guilty: Vec::new(),
         }
     }
 
@@ -95,11 +98,20 @@ impl Buffer {
 
     pub fn signs(&mut self) -> Vec<Sign> {
         let (lines, broken) = (self.text().lines().len(), self.broken.clone().flatten());
-        broken
-            .map(|lines| (lines, "§", BAD.bold()))
-            .into_iter()
-            .chain(self.hunks().iter().map(|hunk| hunk.sign(lines)))
-            .collect()
+        let changed: Vec<Sign> = self.hunks().iter().map(|hunk| hunk.sign(lines)).collect();
+        let mut signs = Vec::from_iter(broken.map(|lines| (lines, "§", BAD.bold())));
+        if let (Some(hunks), Some(baseline), Some(shown), false) =
+            (&self.hunks, &self.baseline, &self.shown, self.guilty.is_empty())
+        {
+            let old: Vec<&str> = baseline.split('\n').collect();
+            for (hunk, edit) in hunks.iter().flat_map(|hunk| self.guilty.iter().map(move |edit| (hunk, edit))) {
+                let place = place_of(edit, &old[hunk.old.clone()], &shown.lines()[hunk.new.clone()]);
+                let line = place.map(|place| hunk.sign(lines).0.start + place);
+                signs.extend(line.map(|line| (line..line + 1, "✗", BAD.bold())));
+            }
+        }
+        signs.extend(changed);
+        signs
     }
 
     /// The lines of the baseline that the changed lines at the cursor replace, and those lines.

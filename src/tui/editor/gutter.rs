@@ -8,6 +8,7 @@ use ratatui::style::Style;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use super::Editor;
+use crate::compare::Edit;
 use crate::secrets;
 use crate::suite::{Agent, Vars, restore_agent, rules_of, substitute};
 use crate::tui::theme::{BAD, GOOD, WARNING};
@@ -60,6 +61,21 @@ impl Hunk {
     }
 }
 
+/// Which of a hunk's `new` lines an edit starts on, if it is in the hunk. A rule that went counts as on the first.
+pub(super) fn place_of(edit: &Edit, old: &[&str], new: &[String]) -> Option<usize> {
+    let start = |text: &str| text.split(' ').take(4).collect::<Vec<_>>().join(" ");
+    let spaced = |lines: String| lines.split_whitespace().collect::<Vec<_>>().join(" ");
+    let (was, is) = (spaced(old.join(" ")), spaced(new.join(" ")));
+    if edit.new.is_empty() {
+        return (!edit.old.is_empty() && was.contains(&edit.old) && !is.contains(&edit.old)).then_some(0);
+    }
+    let at = new
+        .iter()
+        .position(|line| line.contains(&edit.new))
+        .or_else(|| new.iter().position(|line| line.contains(&start(&edit.new))));
+    is.contains(&edit.new).then_some(at.unwrap_or(0))
+}
+
 impl Breach {
     pub(super) fn lines_in(&self, text: &str) -> Option<Range<usize>> {
         let rule = rules_of(text).into_iter().find(|rule| substitute(&rule.text, &self.vars) == self.rule)?;
@@ -73,9 +89,17 @@ impl Editor {
         self.follow_baseline(workspace);
     }
 
+    pub fn accuse(&mut self, old: Arc<Agent>, guilty: Vec<Edit>, workspace: &Workspace) {
+        if self.accused.is_some() || !guilty.is_empty() {
+            self.accused = (!guilty.is_empty()).then_some((old, guilty));
+            self.follow_baseline(workspace);
+        }
+    }
+
     /// Gives each of the agent's files the text that it would have for the baseline's agent.
     pub(super) fn follow_baseline(&mut self, workspace: &Workspace) {
-        let agents = self.baseline.as_ref().zip(workspace.suite.as_ref().map(|suite| &suite.agent));
+        let (old, guilty) = self.accused.as_ref().map(|(old, guilty)| (old, guilty.clone())).unzip();
+        let agents = self.baseline.as_ref().or(old).zip(workspace.suite.as_ref().map(|suite| &suite.agent));
         for (path, buffer) in &mut self.buffers {
             let text = agents.and_then(|(then, now)| {
                 if Some(path) == workspace.prompt_file.as_ref() {
@@ -87,6 +111,7 @@ impl Editor {
                 is_agents.then(|| then.take_credentials(now).ok()).flatten()?;
                 restore_agent(&saved, now, &then).ok()
             });
+            buffer.guilty = guilty.clone().unwrap_or_default();
             buffer.set_baseline(text.filter(|text| !secrets::was_masked(text)));
         }
     }

@@ -49,6 +49,8 @@ pub struct Editor {
     /// Of the text as it stands, saved or not.
     problems: Vec<Problem>,
     baseline: Option<Arc<Agent>>,
+    /// The agent against which blame named these edits.
+    accused: Option<(Arc<Agent>, Vec<crate::compare::Edit>)>,
     breach: Option<Breach>,
     /// The file that holds the prompt.
     prompt: Option<PathBuf>,
@@ -62,7 +64,7 @@ impl Editor {
     pub fn take_in(&mut self, sources: Vec<Source>, workspace: &Workspace, is_another_suite: bool) -> Option<String> {
         if is_another_suite {
             self.buffers.retain(|_, buffer| buffer.is_unsaved() || buffer.changed);
-            (self.current, self.search, self.baseline) = (None, None, None);
+            (self.current, self.search, self.baseline, self.accused) = (None, None, None, None);
         }
         let mut news = None;
         for Source { path, text, outline, unsaved } in sources {
