@@ -204,7 +204,7 @@ fn blame_names_the_edit_and_one_key_undoes_it_alone() {
     studio.sees("2 of 3 edits cleared");
     assert!(studio.cell_at("Smile").modifier.contains(ratatui::style::Modifier::DIM));
     assert_eq!(studio.cell_at("Always refund").fg, Color::Red);
-    studio.press("d").sees("without the edit ✓ pass").sees("with it ✗ fail");
+    studio.press("d").sees("without it ✓ pass").sees("with it ✗ fail");
     studio.press("1").sees("✗2 Never").press("4 u").sees("3/3 passed");
     assert_eq!(shop.read("shop.md"), edited.replace("Never", "Always"));
 }

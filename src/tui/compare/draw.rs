@@ -197,7 +197,7 @@ impl Compare {
         for (side, play) in plays.iter().enumerate() {
             let x = inner.x + (side * (half + GUTTER)) as u16;
             let name = play.as_ref().map(|play| play.of.header().name.as_str()).filter(|name| !name.is_empty());
-            let name = name.or(is_example.then_some(["without the edit", "with it"][side]));
+            let name = name.or(is_example.then_some(["without it", "with it"][side]));
             let title =
                 side_title(name.unwrap_or(SIDE_NAMES[side]), play.as_ref(), if focused { HEADING } else { STRONG });
             canvas.line(Rect::new(x, area.y, half as u16, 1).intersection(area), &title);

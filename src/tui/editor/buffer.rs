@@ -107,7 +107,9 @@ impl Buffer {
             for (hunk, edit) in hunks.iter().flat_map(|hunk| self.guilty.iter().map(move |edit| (hunk, edit))) {
                 let place = place_of(edit, &old[hunk.old.clone()], &shown.lines()[hunk.new.clone()]);
                 let line = place.map(|place| hunk.sign(lines).0.start + place);
-                signs.extend(line.map(|line| (line..line + 1, "✗", BAD.bold())));
+                // The line below a rule that went is innocent.
+                let sign = if edit.new.is_empty() { "↑" } else { "✗" };
+                signs.extend(line.map(|line| (line..line + 1, sign, BAD.bold())));
             }
         }
         signs.extend(changed);
