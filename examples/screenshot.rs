@@ -1,7 +1,7 @@
 //! Draws `assets/studio.svg`, the picture in the README: `cargo run --example screenshot`.
 //!
 //! It opens the real studio on a copy of `scenarios/`, with the runs in `assets/recordings/` as its store and the prompt
-//! that the latest of them had. It selects a scenario and writes out the screen cell by cell. No model is called.
+//! and model that the latest of them had. It opens the causes and writes out the screen cell by cell. No model is called.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -10,18 +10,18 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use crossterm::event::{Event, KeyCode};
 use etude::home::{Home, project_of};
-use etude::record::Run;
+use etude::record::{Cause, Run};
 use etude::report::file::read_runs;
 use etude::store::Store;
 use etude::suite::Loader;
 use etude::tui::Studio;
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::buffer::{Buffer, Cell};
 use ratatui::style::{Color, Modifier};
 
-const SIZE: (u16, u16) = (156, 30);
+const SIZE: (u16, u16) = (140, 34);
 /// A cell, in pixels.
 const WIDTH: usize = 9;
 const HEIGHT: usize = 20;
@@ -42,20 +42,24 @@ async fn main() -> Result<()> {
     }
     let latest = store_recordings(root, &suite, &Store::open(&home)?)?;
     std::fs::write(suite.join("support.md"), &latest.suite.agent.prompt)?;
-
-    // The conversation with the most to show.
-    let shown = latest.conversations.iter().rev().max_by_key(|played| {
-        let outcome = &played.outcome;
-        (outcome.judgement.is_some(), outcome.status.passed(), played.tools.len(), outcome.checks.len())
-    });
-    let scenarios = Loader::default().suite(suite.join("support.yaml"))?.scenarios;
-    let position =
-        scenarios.iter().position(|scenario| shown.is_some_and(|shown| shown.key.scenario_id == scenario.id));
+    let present = Loader::default().suite(suite.join("support.yaml"))?.agent.label();
+    for file in ["support.yaml", "support.agent.yaml"].map(|name| suite.join(name)) {
+        std::fs::write(&file, std::fs::read_to_string(&file)?.replace(&present, &latest.header.agent))?;
+    }
 
     let mut studio = Studio::open(&[suite], &home, |_| None)?;
     let mut terminal = Terminal::new(TestBackend::new(SIZE.0, SIZE.1))?;
-    let keys = std::iter::repeat_n(KeyCode::Down, position.unwrap_or(0)).map(|key| Ok(Event::Key(key.into())));
-    let mut input = stream::iter(keys).chain(stream::pending());
+    // The cause whose first conversation has the most to show.
+    let richness = |cause: &Cause| {
+        let played = &latest.conversations[cause.plays[0].0];
+        (played.outcome.judgement.is_some(), played.tools.len())
+    };
+    let position = latest.causes().iter().enumerate().max_by_key(|(_, cause)| richness(cause)).map_or(0, |(at, _)| at);
+    let keys =
+        [KeyCode::Char('C')].into_iter().chain(vec![KeyCode::Down; position]).map(|key| Ok(Event::Key(key.into())));
+    // Each key waits until the screen has been filled.
+    let later = |key| tokio::time::sleep(Duration::from_secs(1)).map(|()| key);
+    let mut input = Box::pin(stream::iter(keys).then(later).chain(stream::pending()));
     // The screen is final once the studio has had nothing to add for a while.
     let is_loading = |screen: &Buffer| screen.content.iter().map(Cell::symbol).collect::<String>().contains("Loading");
     while tokio::time::timeout(Duration::from_secs(2), studio.wait(&mut input)).await.is_ok()
@@ -136,6 +140,7 @@ fn draw_run(svg: &mut String, run: &[Cell], left: usize, top: usize) -> Result<(
             "░" => block(0, length, 4, 0.3)?,
             "▌" => block(0, 4, 0, 1.0)?,
             "┃" => block(3, 3, 0, 1.0)?,
+            "━" => block(0, length, 8, 1.0)?,
             "─" => write!(lines, "M{x} {}.5h{length}", top + 9)?,
             "│" => (x..x + length).step_by(WIDTH).try_for_each(|x| write!(lines, "M{}.5 {top}v{HEIGHT}", x + 4))?,
             "╭" => write!(lines, "M{}.5 {}v-6q0-4.5 4.5-4.5", x + 4, top + HEIGHT)?,
