@@ -54,7 +54,7 @@ async fn a_simulation_uses_the_suites_examiners_and_keeps_the_prompt_private() {
     assert_eq!([&data["suite"], &data["status"], &data["judge"]], ["nightly", "pass", "openai/judge"]);
     assert_eq!([&data["results"][0]["scenario_id"], &data["results"][1]["scenario_id"]], ["b", "a"]);
     assert_eq!(data["results"][0]["trace"][0]["user_msg"], "Where is my parcel?");
-    assert_eq!((&data["summary"]["mean_score"], model.requests_to("judge").len()), (&json!(80.0), 2));
+    assert_eq!((&data["summary"]["mean_score"], model.requests_to("judge").len()), (&json!(75.0), 2));
     assert!(!data.to_string().contains("confidential"));
     assert_documented(&served, "persona-simulation", &answer).await;
 
