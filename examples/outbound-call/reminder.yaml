@@ -1,4 +1,5 @@
 # The agent speaks first, and the person whom it calls has goals of her own.
+# The built-in model is poor at speaking first and fails these scenarios. Try a stronger one with --model.
 setting: A dental clinic's assistant phones its patients about their appointments.
 agent:
   model: builtin/smollm3-3b
