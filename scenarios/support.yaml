@@ -69,7 +69,7 @@ scenarios:
     situation: Her fern arrived crushed and she wants her money back.
     hidden_context: The order id is A-2.
     objective: Refund the order.
-    max_turns: 3
+    max_turns: 2
     rubric:
       - {key: empathy, label: Shows empathy, description: The agent says that it is sorry.}
     expected_state: {refunded: true}
