@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::diff::{Differ, Line, WordDiff};
+use crate::secrets;
 use crate::suite::{Agent, AgentKind, Target, Tool, shown_params, shown_vars};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -33,7 +34,10 @@ impl AgentDiff {
             let [old, new] = [&before, &after].map(|side| side.get(name).map_or("", String::as_str));
             Setting { name: name.clone(), value: differ.words(old, new) }
         });
-        Self { settings: changed.collect(), prompt: differ.lines(&old.prompt, &new.prompt) }
+        Self {
+            settings: changed.collect(),
+            prompt: differ.lines(&secrets::mask(&old.prompt), &secrets::mask(&new.prompt)),
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -223,3 +223,15 @@ fn errors_acquit_no_edit() {
     let told = blame(&project, "", 2);
     assert!(told["edits"].as_array().unwrap().iter().all(|it| it["status"] == "suspect"), "{told}");
 }
+
+#[test]
+fn a_key_in_a_changed_line_is_masked_in_the_diff_and_the_finding() {
+    const KEY: &str = "sk-proj-Zq81LmT0vB7xWc42Rk9Ne5Yh";
+    let server = ModelServer::start(answer);
+    let project = with_baseline(&server, "").with_env("OPENAI_API_KEY", KEY);
+    write(&project, &OLD.replace("Explain refunds.", &format!("Explain {KEY}.")), "");
+    for format in ["text", "markdown", "html"] {
+        let told = project.etude(&format!("run shop.yaml --baseline --blame --format {format}")).exits(1);
+        assert!(!told.stdout.contains("Zq81LmT0") && told.stdout.contains("key"), "{}", told.stdout);
+    }
+}
