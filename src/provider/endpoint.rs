@@ -3,10 +3,11 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Method, Response, Url};
+use reqwest::{Client, Method, RequestBuilder, Response, Url};
 use tokio::sync::OnceCell;
 
 use super::address::{base_url, ollama_url, shown};
+use super::cloud::{self, Signer};
 use super::http::{Redirects, http_client, root_cause};
 use super::limiter::Limiter;
 use super::presets::{Preset, Vendor};
@@ -30,6 +31,8 @@ pub(super) struct Endpoint {
     /// What to set when the server wants a key.
     pub key_setting: String,
     pub key: Option<Key>,
+    /// Signs each request, for a cloud that was given no key.
+    pub signer: Option<Box<Signer>>,
     pub limiter: Limiter,
     headers: HeaderMap,
     /// Its key, and whatever else it sends that may be a credential.
@@ -45,6 +48,8 @@ impl Endpoint {
         let (url_setting, address) = set.unwrap_or((preset.url_variables[0], preset.url.into()));
         let base = match preset.vendor {
             Vendor::Ollama => ollama_url(&address),
+            Vendor::Bedrock if address.is_empty() => base_url(&cloud::bedrock_address(variables)?, preset.url_suffix),
+            Vendor::Vertex => cloud::vertex_url(&address, variables)?,
             _ => base_url(&address, preset.url_suffix),
         };
         let base =
@@ -63,6 +68,10 @@ impl Endpoint {
         match preset.key_variables.iter().find_map(|&(variable, header)| Some((variable, variables(variable)?, header)))
         {
             Some((variable, value, header)) => endpoint.set_key(Key::new(variable, &value), header)?,
+            None if vendor == Vendor::Bedrock => {
+                endpoint.signer = Some(Signer::aws(&endpoint.base, variables)?.into());
+            }
+            None if vendor == Vendor::Vertex => endpoint.signer = Some(Signer::google().into()),
             None if host.is_some_and(|host| host != Vendor::Ollama) => return Err(missing_key(name, key_setting)),
             None => {}
         }
@@ -121,6 +130,7 @@ impl Endpoint {
             url_setting,
             key_setting,
             key: None,
+            signer: None,
             limiter: Limiter::default(),
             headers: HeaderMap::new(),
             credentials: typed.found,
@@ -174,6 +184,10 @@ impl Endpoint {
             Some(body) => client.request(Method::POST, url).body(body),
             None => client.request(Method::GET, url),
         };
+        self.send_request(request).await
+    }
+
+    pub async fn send_request(&self, request: RequestBuilder) -> reqwest::Result<Response> {
         let response = request.send().await.map_err(reqwest::Error::without_url)?;
         self.has_answered.store(true, Ordering::Relaxed);
         Ok(response)

@@ -8,7 +8,8 @@ use serde_json::Value;
 use super::ProviderError;
 use super::address::shown;
 use super::endpoint::Endpoint;
-use super::presets::Vendor;
+use super::presets::{Vendor, how_to_switch};
+use crate::config::Protocol;
 use crate::text;
 
 /// Each message continues a sentence that starts with the model's name.
@@ -20,6 +21,8 @@ pub(super) enum Failure {
     Passing(String),
     /// Another attempt would fare no better.
     Lasting(String),
+    /// No request can be signed. This message is a whole one.
+    NoCredentials(String),
     /// The answer is not in this protocol at all.
     Foreign,
     Complaint(Complaint),
@@ -62,6 +65,9 @@ const NO_CREDIT: &[&str] = &[
     "spend_limit",
     "usage_limit_exceeded",
     "specified api usage limits",
+    "key limit exceeded",
+    "budget limit exceeded",
+    "budget_exceeded",
 ];
 const BAD_KEY: &[&str] =
     &["authentication_error", "invalid_api_key", "api key not valid", "valid api key", "key expired"];
@@ -74,6 +80,7 @@ const UNKNOWN_MODEL: &[&str] = &[
     "model not exist",
     "model_decommissioned",
     "deploymentnotfound",
+    "model identifier is invalid",
 ];
 /// In the words of Groq, Ollama, llama.cpp, Gemini, Bedrock and Cohere, which gateways pass on.
 const MALFORMED_CALL: &[&str] = &[
@@ -128,12 +135,12 @@ impl Complaint {
         if let Some(location) = header("location") {
             complaint.message = format!("redirected to {}", location.split('?').next().unwrap_or_default());
         }
-        let seconds = |text: &str, unit: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok();
         let date =
             |text| Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
         let retry_after = header("retry-after-ms")
             .and_then(|text| seconds(text, 0.001))
-            .or_else(|| header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| date(text))));
+            .or_else(|| header("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| date(text))))
+            .or(complaint.retry_after);
         let should_retry = header("x-should-retry").and_then(|text| text.parse().ok());
         Self { status: Some(status), retry_after, should_retry, ..complaint }
     }
@@ -148,13 +155,21 @@ impl Complaint {
         if let Some(upstream) = error["metadata"]["raw"].as_str() {
             message = format!("{message}: {upstream}");
         }
-        let clues = format!("{message} {} {} {} {}", error["type"], error["code"], error["param"], error["details"]);
+        let (details, metadata) = (&error["details"], &error["metadata"]);
+        let clues = format!(
+            "{message} {} {} {} {details} {}",
+            error["type"], error["code"], error["param"], metadata["reason"]
+        );
+        // Gemini and OpenRouter say in the body how long to wait.
+        let delay = details.as_array().into_iter().flatten().find_map(|detail| detail["retryDelay"].as_str());
+        let delay = delay.or(metadata["headers"]["Retry-After"].as_str());
+        let retry_after = delay.and_then(|delay| seconds(delay.trim_end_matches('s'), 1.0));
         let status = error["code"].as_u64().filter(|code| (400..600).contains(code)).map(|code| code as u16);
         let generation = match &error["failed_generation"] {
             Value::Null => String::new(),
             written => written.as_str().map_or_else(|| written.to_string(), String::from),
         };
-        Self { status, clues: clues.to_lowercase(), message, generation, ..Self::default() }
+        Self { status, retry_after, clues: clues.to_lowercase(), message, generation, ..Self::default() }
     }
 
     /// What the model wrote, or else the server's words, which often quote it.
@@ -174,6 +189,8 @@ impl Complaint {
     pub fn meaning(&self) -> Meaning {
         let meaning = match self.status {
             Some(401) => Meaning::BadKey,
+            // OpenRouter holds credit back for the requests in flight, and frees it as they end.
+            Some(402) if self.mentions(&["in_flight_budget", "in-flight requests"]) => Meaning::Throttled,
             Some(402) => Meaning::NoCredit,
             // This comes first, since the message may quote any words of the model's.
             status if status != Some(429) && self.mentions(MALFORMED_CALL) => Meaning::MalformedCall,
@@ -218,6 +235,9 @@ impl Complaint {
             (Meaning::BadKey, Some(key)) => {
                 Unusable(format!("{provider} refused the API key ({quote}); check {} and its access", key.variable))
             }
+            (Meaning::BadKey, None) if endpoint.signer.is_some() => Unusable(format!(
+                "{provider} refused your credentials ({quote}); check that they are current and may use `{model}`"
+            )),
             (Meaning::BadKey, None) => {
                 Unusable(format!("{provider} needs an API key ({quote}); set {}", endpoint.key_setting))
             }
@@ -238,16 +258,21 @@ impl Complaint {
                 "the conversation is too long for `{model}` ({quote}); shorten it or use a model with a larger context"
             )),
             _ if self.mentions(&["/v1/responses"]) => Unusable(format!(
-                "`{model}` needs the Responses API for this ({quote}); name it {}-responses/{model}",
-                if provider == "azure" { "azure" } else { "openai" }
+                "`{model}` needs the Responses API for this ({quote}); {}",
+                how_to_switch(provider, model, Protocol::Responses)
             )),
             _ => Failed(format!("{provider} refused the request for `{model}` ({quote})")),
         }
     }
 }
 
+fn seconds(number: &str, unit: f64) -> Option<Duration> {
+    Duration::try_from_secs_f64(number.parse::<f64>().ok()? * unit).ok()
+}
+
 pub(super) fn wrong_address(endpoint: &Endpoint, sign: &str) -> ProviderError {
-    let hint = if endpoint.base.path().ends_with("/v1") { "" } else { ", which usually ends in /v1" };
+    let is_usual = endpoint.base.path().ends_with("/v1") || endpoint.vendor == Vendor::Vertex;
+    let hint = if is_usual { "" } else { ", which usually ends in /v1" };
     let (address, setting) = (shown(&endpoint.base), &endpoint.url_setting);
     ProviderError::Unusable(format!("there is no model API at {address} ({sign}); check {setting}{hint}"))
 }

@@ -4,6 +4,7 @@ mod address;
 #[cfg_attr(not(feature = "builtin"), path = "builtin/absent.rs")]
 pub mod builtin;
 mod catalog;
+mod cloud;
 mod endpoint;
 mod failure;
 mod http;

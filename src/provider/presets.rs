@@ -15,6 +15,8 @@ pub(super) enum Vendor {
     DeepSeek,
     Mistral,
     Azure,
+    Bedrock,
+    Vertex,
     Ollama,
     Other,
 }
@@ -58,7 +60,7 @@ pub(super) const PRESETS: &[Preset] = &[
         url: "https://generativelanguage.googleapis.com/v1beta/openai",
         url_variables: &["GOOGLE_GEMINI_BASE_URL", "GEMINI_BASE_URL"],
         url_suffix: "/v1beta/openai",
-        key_variables: &[("GEMINI_API_KEY", None), ("GOOGLE_API_KEY", None)],
+        key_variables: &[("GOOGLE_API_KEY", None), ("GEMINI_API_KEY", None)],
         priced_as: "google",
     },
     Preset {
@@ -107,6 +109,24 @@ pub(super) const PRESETS: &[Preset] = &[
         priced_as: "azure",
     },
     Preset {
+        name: "bedrock",
+        vendor: Vendor::Bedrock,
+        url: "",
+        url_variables: &["AWS_BEDROCK_BASE_URL"],
+        url_suffix: "/openai/v1",
+        key_variables: &[("AWS_BEARER_TOKEN_BEDROCK", None)],
+        priced_as: "aws",
+    },
+    Preset {
+        name: "vertex",
+        vendor: Vendor::Vertex,
+        url: "",
+        url_variables: &["GOOGLE_VERTEX_BASE_URL"],
+        url_suffix: "",
+        key_variables: &[("CLOUDSDK_AUTH_ACCESS_TOKEN", None)],
+        priced_as: "google",
+    },
+    Preset {
         name: "ollama",
         vendor: Vendor::Ollama,
         url: "http://127.0.0.1:11434/v1",
@@ -122,7 +142,19 @@ pub(super) const FORCED: &[(&str, &str, Protocol)] = &[
     ("openai-chat", "openai", Protocol::Chat),
     ("openai-responses", "openai", Protocol::Responses),
     ("azure-responses", "azure", Protocol::Responses),
+    ("bedrock-responses", "bedrock", Protocol::Responses),
 ];
+
+/// What the user does to reach `model` over `protocol`, which `provider` does not speak by default.
+pub(super) fn how_to_switch(provider: &str, model: &str, protocol: Protocol) -> String {
+    let forced = FORCED.iter().find(|(_, preset, forced)| *preset == provider && *forced == protocol);
+    match (forced, Preset::named(provider), protocol) {
+        (Some((name, ..)), ..) => format!("name it {name}/{model}"),
+        (None, Some(_), Protocol::Chat) => format!("name it {provider}/{model}"),
+        (None, _, Protocol::Chat) => "give its endpoint `protocol: chat` in config.yaml".into(),
+        (None, ..) => "use an endpoint with `protocol: responses` in config.yaml".into(),
+    }
+}
 
 pub(super) const OLLAMA_PORT: u16 = 11434;
 
@@ -135,6 +167,8 @@ impl Preset {
     pub fn hosting(url: &Url) -> Option<&'static Self> {
         let host = url.host_str()?;
         PRESETS.iter().find(|preset| match preset.vendor {
+            // Regional hosts, such as `eu.api.openai.com`, keep data in their region.
+            Vendor::OpenAi if host.ends_with(".api.openai.com") => true,
             Vendor::Azure => host.ends_with(".azure.com"),
             Vendor::Ollama => url.port() == Some(OLLAMA_PORT),
             _ => preset.url.split('/').nth(2) == Some(host),

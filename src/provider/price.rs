@@ -37,6 +37,7 @@ impl Pricing {
             None => {
                 let preset = Preset::hosting(&endpoint.base).or(Preset::named(&endpoint.name));
                 let vendor = preset.map(|preset| preset.priced_as);
+                let model = if endpoint.vendor == Vendor::Vertex { model.trim_start_matches("google/") } else { model };
                 let listing = Listing { url: endpoint.base.to_string(), vendor, model: model.into() };
                 Self::Listed { listing, flat: OnceCell::new() }
             }

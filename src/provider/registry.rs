@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use futures_util::future::join_all;
 
 use super::catalog::models_of;
+use super::cloud::SECRET_VARIABLES;
 use super::endpoint::Endpoint;
 use super::presets::{FORCED, PRESETS, Preset};
 use super::remote::RemoteModel;
@@ -85,7 +86,7 @@ impl Providers {
     pub fn is_key_variable(&self, name: &str) -> bool {
         let preset = PRESETS.iter().flat_map(|preset| preset.key_variables).map(|(variable, _)| *variable);
         let named = self.config.endpoints.values().filter_map(|endpoint| endpoint.key_env.as_deref());
-        named.chain(preset).any(|variable| variable.eq_ignore_ascii_case(name))
+        named.chain(preset).chain(SECRET_VARIABLES).any(|variable| variable.eq_ignore_ascii_case(name))
     }
 
     fn usable(&self) -> impl Iterator<Item = &Endpoint> {

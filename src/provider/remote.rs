@@ -9,10 +9,10 @@ use reqwest::{Client, Url};
 
 use super::address::{shown, with_route};
 use super::endpoint::Endpoint;
-use super::failure::Failure;
+use super::failure::{Complaint, Failure};
 use super::http::root_cause;
 use super::ollama::ContextGuard;
-use super::presets::Vendor;
+use super::presets::{Vendor, how_to_switch};
 use super::price::Pricing;
 use super::response::read_reply;
 use super::retry::Retries;
@@ -23,7 +23,10 @@ use crate::suite::ModelId;
 
 pub(super) struct RemoteModel {
     id: ModelId,
+    /// What the endpoint calls it.
+    name: String,
     endpoint: Arc<Endpoint>,
+    protocol: Protocol,
     wire: &'static Wire,
     url: Url,
     pricing: Pricing,
@@ -35,13 +38,16 @@ pub(super) struct RemoteModel {
 impl RemoteModel {
     pub fn new(id: ModelId, endpoint: Arc<Endpoint>, protocol: Protocol, price: Option<Price>) -> Self {
         let wire = wire::of(protocol);
+        let lacks_publisher = endpoint.vendor == Vendor::Vertex && id.name.starts_with("gemini");
         Self {
+            name: if lacks_publisher { format!("google/{}", id.name) } else { id.name.clone() },
             url: with_route(&endpoint.base, wire.route),
             pricing: Pricing::new(&endpoint, &id.name, price),
             quirks: Mutex::new(Quirks::known(endpoint.vendor, protocol)),
             replies: AtomicU64::new(0),
             id,
             endpoint,
+            protocol,
             wire,
         }
     }
@@ -51,7 +57,7 @@ impl RemoteModel {
     }
 
     fn prompt<'a>(&'a self, request: &Request<'a>, quirks: Quirks) -> Prompt<'a> {
-        Prompt::new(*request, &self.url, &self.id.name, self.endpoint.vendor, quirks)
+        Prompt::new(*request, &self.url, &self.name, self.endpoint.vendor, quirks)
     }
 
     async fn priced_reply(
@@ -99,9 +105,7 @@ impl RemoteModel {
                     continue;
                 }
                 if let Some(param) = wire::refused_param(complaint, request.params) {
-                    let (id, quote) = (&self.id, complaint.quote(endpoint));
-                    let message = format!("{id} refused `{param}` ({quote}); change it or remove it from `params`");
-                    return Err(ProviderError::Unusable(message));
+                    return Err(self.refusal_of(param, complaint));
                 }
             }
             let retry = retries.after(failure, self.replies.load(Ordering::Relaxed))?;
@@ -115,6 +119,17 @@ impl RemoteModel {
         }
     }
 
+    fn refusal_of(&self, param: &str, complaint: &Complaint) -> ProviderError {
+        let advice = if self.protocol == Protocol::Responses && wire::is_chat_only(param) {
+            let switch = how_to_switch(&self.endpoint.name, &self.id.name, Protocol::Chat);
+            format!("the Responses API has no such parameter, so remove it from `params` or {switch}")
+        } else {
+            "change it or remove it from `params`".into()
+        };
+        let (id, quote) = (&self.id, complaint.quote(&self.endpoint));
+        ProviderError::Unusable(format!("{id} refused `{param}` ({quote}); {advice}"))
+    }
+
     async fn attempt(
         &self,
         client: &Client,
@@ -122,14 +137,20 @@ impl RemoteModel {
         cache: Option<&mut RequestCache>,
         on_delta: &mut (dyn FnMut(Delta<'_>) + Send),
     ) -> Result<(Reply, Option<Tokens>), Failure> {
-        let started = Instant::now();
+        let mut started = Instant::now();
         let mut guard = ContextGuard::new(&self.endpoint, client, &self.id.name);
         let is_ollama = self.endpoint.vendor == Vendor::Ollama;
         if is_ollama {
             Box::pin(guard.before(&prompt)).await?;
         }
         let body = self.wire.body(&prompt, cache.unwrap_or(&mut RequestCache::default()));
-        let sent = self.endpoint.send(client, self.url.clone(), Some(body)).await;
+        let mut request = client.post(self.url.clone());
+        if let Some(signer) = &self.endpoint.signer {
+            request = request.headers(Box::pin(signer.headers(&self.url, &body, self.endpoint.has_answered())).await?);
+            // Fetching credentials is no part of the model's time.
+            started = Instant::now();
+        }
+        let sent = self.endpoint.send_request(request.body(body)).await;
         let response = sent.map_err(|error| match root_cause(&error) {
             // A reset comes from a server that is there.
             cause if error.is_connect() && !cause.contains("reset") => Failure::Unreachable(cause),
@@ -137,7 +158,7 @@ impl RemoteModel {
         })?;
         let mut partial = PartialReply::new(on_delta);
         read_reply(response, self.wire, &mut partial).await?;
-        let (tokens, echo) = (partial.counted_tokens(), (self.wire.echo)(&mut partial));
+        let (tokens, echo) = (partial.counted_tokens(), (self.wire.echo)(&mut partial, &prompt));
         let is_ollama = is_ollama || partial.is_from_ollama;
         let mut reply = partial.finish(echo.map(|fields| prompt.echo(fields)))?;
         prompt.restore_names(&mut reply.step);

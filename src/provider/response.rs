@@ -14,7 +14,7 @@ use crate::text::mend_surrogates;
 /// A stream spends some 250 bytes on each token, so this holds the longest reply that any model can give.
 const MAX_STREAM_BYTES: usize = 64 << 20;
 const MAX_BODY_BYTES: usize = 16 << 20;
-/// After the model has stopped, for the token counts.
+/// After the model has stopped, for the token counts or the reason that it failed.
 const WAIT_FOR_USAGE: Duration = Duration::from_secs(2);
 /// After the last event, for the end of the body, without which the connection cannot be used again.
 const WAIT_FOR_CLOSE: Duration = Duration::from_millis(50);
@@ -109,7 +109,7 @@ async fn read_events(
                 let _ = timeout(WAIT_FOR_CLOSE, async { while let Ok(Some(_)) = response.chunk().await {} }).await;
                 break 'stream;
             }
-            usage_deadline = partial.stop.map(|_| Instant::now() + WAIT_FOR_USAGE);
+            usage_deadline = (partial.stop.is_some() || partial.has_failed).then(|| Instant::now() + WAIT_FOR_USAGE);
         }
         reader.pass_on_words(partial)?;
         // Letting go of the chunk lets the connection read into the same memory.

@@ -45,6 +45,9 @@ impl<'a> Retries<'a> {
         let (endpoint, model) = (self.endpoint, self.model);
         match failure {
             Failure::TimedOut => Err(TimedOut),
+            Failure::NoCredentials(message) => Err(Unusable(endpoint.mask(&message))),
+            // The address has been right before, so this is a gateway's page.
+            Failure::Foreign if replies > 0 => self.after_fault("answered with something else", None, replies),
             Failure::Foreign => Err(wrong_address(endpoint, "it answered with something else")),
             Failure::Lasting(what) => Err(Failed(endpoint.mask(&format!("{model} {what}")))),
             Failure::Passing(what) => self.after_fault(&endpoint.mask(&what), None, replies),

@@ -39,7 +39,8 @@ impl Budget {
             Some(spent) if spent < *cents => None,
             Some(spent) => Some(format!("it had spent {}, which reaches {name}", text::cost(Some(spent)))),
             None => Some(format!(
-                "{name} cannot be kept to, since a model's cost is unknown; give it a price under `prices` in config.yaml"
+                "{name} cannot be kept to, since a model's cost is unknown; add this line to config.yaml, with its \
+                 dollars per million tokens: `prices: {{PROVIDER/MODEL: {{input: 2, output: 10}}}}`"
             )),
         }
     }

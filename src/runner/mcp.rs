@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use rmcp::model::CallToolRequestParams;
-use rmcp::service::{ClientInitializeError, RunningService};
+use rmcp::model::{CallToolRequestParams, ProtocolVersion};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
-use rmcp::{RoleClient, ServiceError, ServiceExt};
+use rmcp::{RoleClient, ServiceError};
 use serde_json::Value;
 
 use super::web::Web;
@@ -31,11 +31,33 @@ enum Peer {
 }
 
 impl Connection {
+    /// Tries `initialize` first, since an older server may crash on the newer greeting or leave it unanswered.
     pub async fn open(target: &Target, web: &Web, vars: &Vars, limit: Duration) -> Result<Self> {
+        let mut was_refused = false;
+        let greeted = Self::greet(target, web, vars, limit, ClientLifecycleMode::Initialize, &mut was_refused).await;
+        if !was_refused {
+            return greeted;
+        }
+        let discover = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
+        Self::greet(target, web, vars, limit, discover, &mut was_refused).await.or(greeted)
+    }
+
+    async fn greet(
+        target: &Target,
+        web: &Web,
+        vars: &Vars,
+        limit: Duration,
+        mode: ClientLifecycleMode,
+        was_refused: &mut bool,
+    ) -> Result<Self> {
+        let failed = |error| {
+            *was_refused = is_refusal(&error);
+            failed_handshake(error)
+        };
         let (peer, service) = match target {
             Target::Command(program) => {
                 let (process, stdin, stdout) = Process::spawn(program)?;
-                let handshake = async { ().serve((stdout, stdin)).await.map_err(failed_handshake) };
+                let handshake = async { ().serve_with_lifecycle((stdout, stdin), mode).await.map_err(failed) };
                 (Peer::Process(process.into()), process::within(limit, handshake).await)
             }
             Target::Url(address) => {
@@ -43,7 +65,7 @@ impl Connection {
                     let (url, client) = web.client(address, vars).await?;
                     let config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                     let transport = StreamableHttpClientTransport::with_client(client, config);
-                    ().serve(transport).await.map_err(|error| Failure::from(failed_handshake(error)))
+                    ().serve_with_lifecycle(transport, mode).await.map_err(failed).map_err(Failure::from)
                 };
                 (Peer::Url(address.to_string()), process::within(limit, handshake).await)
             }
@@ -91,6 +113,20 @@ impl Peer {
             Self::Process(process) => process.explain(result).await,
             Self::Url(url) => result.map_err(|failure| failure.of(url)),
         }
+    }
+}
+
+/// Whether the server is there and turned the greeting down, as one without `initialize` does.
+fn is_refusal(error: &ClientInitializeError) -> bool {
+    match error {
+        ClientInitializeError::JsonRpcError(_) | ClientInitializeError::UncorrelatedErrorResponse { .. } => true,
+        ClientInitializeError::TransportError { error, .. } => {
+            matches!(
+                error.error.downcast_ref(),
+                Some(StreamableHttpError::<reqwest::Error>::UnexpectedServerResponse(_))
+            )
+        }
+        _ => false,
     }
 }
 

@@ -37,6 +37,16 @@ fn each_conversation_has_one_process_whose_stderr_is_in_the_trace() {
 }
 
 #[test]
+fn a_failed_call_is_sent_as_openai_would_take_it() {
+    let answers = [json!({"tool_calls": [{"name": "lookup", "args": {}}]}), json!({"content": "Sorry"})];
+    let project =
+        answering(&answers, "tools: [{name: lookup, mock: [{error: Down}]}]", "turns: [Hi], must_contain: [sorry]");
+    results(&project, "", 0);
+    let result = sent(&project)[1]["messages"][2].clone();
+    assert!(result["content"].as_str().unwrap().contains("Down") && result.get("is_error").is_none(), "{result}");
+}
+
+#[test]
 fn a_call_that_is_handed_back_goes_to_the_sandbox() {
     let answers = [json!({"tool_calls": [{"name": "lookup", "args": {"id": 1}}]}), json!({"content": "Shipped"})];
     let keys =

@@ -107,6 +107,35 @@ fn a_server_over_http_gets_its_headers() {
     results(&project_with(&model, &server, &saying(&["look a"], "Got [key]")), "--live-tools", 0);
 }
 
+fn discovery() -> Value {
+    json!({"resultType": "complete", "supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}, "ttlMs": 0, "cacheScope": "private"})
+}
+
+#[test]
+fn a_server_without_initialize_is_discovered() {
+    let site = Site::start(|_, request| {
+        let mut result = match request["method"].as_str() {
+            Some("server/discover") => discovery(),
+            Some("tools/list") => listing(),
+            Some("tools/call") => words("for real", false),
+            _ => {
+                let error = json!({"code": -32601, "message": "Method not found"});
+                return json_response(404, json!({"jsonrpc": "2.0", "id": request["id"], "error": error}));
+            }
+        };
+        (result["resultType"], result["ttlMs"], result["cacheScope"]) = (json!("complete"), json!(0), json!("private"));
+        json_response(200, json!({"jsonrpc": "2.0", "id": request["id"], "result": result}))
+    });
+    let (model, scenario) = (obedient_model(), saying(&["look a"], "Got for real"));
+    results(&project_with(&model, &format!("url: '{}', read_only: [look]", site.url), &scenario), "--live-tools", 0);
+
+    let project = project_with(&model, "command: sh server.sh, read_only: [look]", &scenario);
+    let refuse = r#"*'"initialize"'*) echo "{\"jsonrpc\": \"2.0\", \"id\": $id, \"error\": {\"code\": -32601, \"message\": \"No\"}}"; continue;;"#;
+    let cases = format!("case $line in\n{refuse}\n*server/discover*) result='{}';;", discovery());
+    project.write("server.sh", project.read("server.sh").replace("case $line in", &cases));
+    results(&project, "--live-tools", 0);
+}
+
 #[test]
 fn a_servers_dotted_names_and_dialect_are_understood() {
     let model = ModelServer::start(|asked| match asked.tool_result() {

@@ -68,6 +68,12 @@ async fn a_cut_stream_is_an_error_though_its_words_would_pass() {
 }
 
 #[tokio::test]
+async fn a_limit_on_an_unknown_cost_shows_the_line_to_add() {
+    let server = Server::start(hi).await;
+    run(&[("OPENAI_BASE_URL", &server.url)], "--max-cost 1 --jobs 1").await.exits(2).says("`prices: {");
+}
+
+#[tokio::test]
 async fn a_proxy_is_used_except_for_loopback() {
     let (proxy, server) = (Server::start(hi).await, Server::start(hi).await);
     run(&[("HTTP_PROXY", &proxy.url), ("OPENAI_BASE_URL", &server.url)], "").await.exits(0);

@@ -4,6 +4,7 @@ mod anthropic;
 mod assembly;
 mod chat;
 mod cli;
+mod cloud;
 mod faults;
 mod ollama;
 mod requests;
@@ -12,4 +13,5 @@ mod setup;
 mod stage;
 #[path = "../support/mod.rs"]
 mod support;
+mod vendors;
 mod verdicts;

@@ -23,7 +23,7 @@ fn each_preset_has_its_address_and_names_its_missing_key() {
         ("openai/m", "OPENAI_API_KEY", "api.openai.com/v1/responses"),
         ("openai-chat/m", "OPENAI_API_KEY", "api.openai.com/v1/chat/completions"),
         ("anthropic/m", "ANTHROPIC_API_KEY", "api.anthropic.com/v1/messages"),
-        ("gemini/m", "GEMINI_API_KEY", "generativelanguage.googleapis.com/v1beta/openai/chat/completions"),
+        ("gemini/m", "GOOGLE_API_KEY", "generativelanguage.googleapis.com/v1beta/openai/chat/completions"),
         ("openrouter/a/m", "OPENROUTER_API_KEY", "openrouter.ai/api/v1/chat/completions"),
         ("groq/m", "GROQ_API_KEY", "api.groq.com/openai/v1/chat/completions"),
         ("deepseek/m", "DEEPSEEK_API_KEY", "api.deepseek.com/chat/completions"),
@@ -33,6 +33,38 @@ fn each_preset_has_its_address_and_names_its_missing_key() {
         let azure = ("AZURE_OPENAI_ENDPOINT", "https://r.openai.azure.com/");
         assert_eq!(first_line(&providers(&[azure, (variable, KEY)], ""), model), format!("POST https://{url}"));
         assert_has(&first_line(&providers(&[azure, (variable, " ")], ""), model), &format!("set {variable}"));
+    }
+}
+
+#[test]
+fn a_region_decides_the_address_and_cannot_lead_elsewhere() {
+    let vertex = |location| [("GOOGLE_CLOUD_PROJECT", "shop"), ("GOOGLE_CLOUD_LOCATION", location)];
+    for (model, variables, expected) in [
+        (
+            "openai/m",
+            &[("OPENAI_BASE_URL", "https://eu.api.openai.com/v1"), ("OPENAI_API_KEY", KEY)][..],
+            "/v1/responses",
+        ),
+        (
+            "bedrock/m",
+            &[("AWS_DEFAULT_REGION", "us-east-2")],
+            "//bedrock-runtime.us-east-2.amazonaws.com/openai/v1/chat",
+        ),
+        ("bedrock/m", &[("AWS_BEDROCK_BASE_URL", "https://bedrock-mantle.us-east-2.api.aws/v1")], "api.aws/v1/chat"),
+        ("bedrock/m", &[], "set AWS_REGION"),
+        ("bedrock/m", &[("AWS_REGION", "x.invalid/")], "AWS_REGION takes a name"),
+        (
+            "vertex/m",
+            &vertex(""),
+            "//aiplatform.googleapis.com/v1/projects/shop/locations/global/endpoints/openapi/chat",
+        ),
+        ("vertex/m", &vertex("eu"), "//aiplatform.eu.rep.googleapis.com/v1/projects/shop/locations/eu/"),
+        ("vertex/m", &vertex("us-east5"), "//us-east5-aiplatform.googleapis.com/v1/projects/shop/locations/us-east5/"),
+        ("vertex/m", &vertex("x.invalid/"), "GOOGLE_CLOUD_LOCATION takes a name"),
+        ("vertex/m", &[("GOOGLE_VERTEX_BASE_URL", "https://x/v1/projects/p/endpoints/7")], "endpoints/7/chat"),
+        ("vertex/m", &[], "set GOOGLE_CLOUD_PROJECT"),
+    ] {
+        assert_has(&first_line(&providers(variables, ""), model), expected);
     }
 }
 
@@ -95,6 +127,15 @@ async fn cost_comes_from_the_bill_or_the_table_or_is_unknown() {
         let stage = Stage::always(model, Response::stream(chunks(&[finish("stop"), json!({"usage": usage})]))).await;
         let cost = stage.ask().await.unwrap().step.usage.cost_cents;
         assert_eq!(cost.map(|cents| (cents * 1e6).round() / 1e6), cents, "{model}");
+    }
+}
+
+#[tokio::test]
+async fn a_clouds_models_are_in_the_price_table() {
+    let providers = providers(&[("AWS_REGION", "us-west-2"), ("GOOGLE_CLOUD_PROJECT", "shop")], "");
+    for model in ["bedrock/openai.gpt-oss-120b-1:0", "vertex/google/gemini-2.5-pro", "vertex/gemini-3.7-flash"] {
+        let price = providers.connect(&model.parse().unwrap()).unwrap().price().await;
+        assert!(price.is_some_and(|price| price.input > 0.0), "{model}");
     }
 }
 

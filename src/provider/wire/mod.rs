@@ -22,7 +22,7 @@ use serde_json::Value;
 pub use cache::RequestCache;
 pub(super) use events::EventReader;
 pub(super) use ollama::ollama_probe;
-pub(super) use params::refused_param;
+pub(super) use params::{is_chat_only, refused_param};
 pub(super) use partial::{PartialReply, Tokens};
 pub(super) use prompt::Prompt;
 pub(super) use quirks::Quirks;
@@ -41,7 +41,7 @@ pub(super) struct Wire {
     /// Reads the answer of a server that does not stream.
     pub read_whole: fn(&str, &mut PartialReply<'_>) -> Result<(), Failure>,
     /// What must go back with this reply in later requests, if anything.
-    pub echo: fn(&mut PartialReply<'_>) -> Option<Value>,
+    pub echo: fn(&mut PartialReply<'_>, &Prompt<'_>) -> Option<Value>,
 }
 
 /// Reads the data of one server-sent event. If it only adds words, it may return the part that spells them.

@@ -73,6 +73,12 @@ pub(in crate::provider) fn refused_param<'a>(complaint: &Complaint, params: &'a 
     params.keys().map(String::as_str).find(|name| complaint.names(&snake_case(name)))
 }
 
+/// Whether Chat Completions has this parameter and Responses has nothing like it.
+pub(in crate::provider) fn is_chat_only(name: &str) -> bool {
+    ["stop", "stop_sequences", "seed", "frequency_penalty", "presence_penalty", "logit_bias"]
+        .contains(&snake_case(name).as_str())
+}
+
 /// Sets a field at any depth, keeping what is already beside it.
 pub(super) fn set(params: &mut Params, path: &[&str], value: Value) {
     let [name, rest @ ..] = path else { return };

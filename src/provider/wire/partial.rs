@@ -22,6 +22,8 @@ pub(in crate::provider) struct PartialReply<'a> {
     pub(super) parts: Vec<Value>,
     /// The reasoning came as `reasoning_content`, whose senders want it back.
     pub(super) returns_reasoning: bool,
+    /// The reasoning came as parts of the content, which Mistral wants back.
+    pub(super) thinks_in_parts: bool,
     /// The words of the part under way came as deltas, so its finished form adds nothing.
     pub(super) part_streamed: bool,
     /// The server says that it is Ollama, whatever its address.
@@ -29,6 +31,8 @@ pub(in crate::provider) struct PartialReply<'a> {
     pub tokens: Option<Tokens>,
     /// Why the model stopped. A reply without it was cut.
     pub stop: Option<Stop>,
+    /// The server has said that the reply failed, but not yet why.
+    pub has_failed: bool,
     /// The stream's last event has come.
     pub closed: bool,
 }
@@ -70,10 +74,12 @@ impl<'a> PartialReply<'a> {
             calls: Vec::new(),
             parts: Vec::new(),
             returns_reasoning: false,
+            thinks_in_parts: false,
             part_streamed: false,
             is_from_ollama: false,
             tokens: None,
             stop: None,
+            has_failed: false,
             closed: false,
         }
     }
@@ -149,7 +155,8 @@ impl<'a> PartialReply<'a> {
 
     /// The reply, not yet priced or timed.
     pub fn finish(mut self, echo: Option<Echo>) -> Result<Reply, Failure> {
-        let stop = self.stop.ok_or_else(Failure::cut)?;
+        let stop =
+            self.stop.ok_or_else(|| if self.has_failed { Failure::broke_off("failed") } else { Failure::cut() })?;
         self.separator.finish(&mut |piece| self.words.add(piece));
         let Words { text, reasoning, .. } = self.words;
         let (text, reasoning) = thinking::separate_unopened(text, reasoning);

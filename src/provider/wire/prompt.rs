@@ -151,11 +151,11 @@ impl<'a> Prompt<'a> {
                 if cursor.last == Last::Nothing {
                     messages.push(Message::User(OPENING));
                 }
-                let takes_id = |id: &str| takes_id(self.vendor, id);
-                let sent = |call| SentCall::new(call, &self.names, takes_id, &mut cursor.ids);
-                let calls = step.calls.iter().map(sent).collect();
                 let is_ours = |echo: &&Echo| !self.quirks.has(Quirk::RefusesEcho) && echo.issuer == self.issuer();
                 let echo = step.echo.as_ref().filter(is_ours).map(|echo| &echo.fields);
+                let takes_id = |id: &str| takes_id(self.vendor, id) || echo.is_some_and(|echo| vouches_for(echo, id));
+                let sent = |call| SentCall::new(call, &self.names, takes_id, &mut cursor.ids);
+                let calls = step.calls.iter().map(sent).collect();
                 messages.push(Message::Agent { text, calls, echo });
                 cursor.last = if step.calls.is_empty() { Last::Reply } else { Last::Question };
             }
@@ -174,6 +174,11 @@ impl Cursor {
             Last::Question => None,
         }
     }
+}
+
+/// A server takes back an id of its own however long it is, and gateways keep Gemini's signatures in theirs.
+fn vouches_for(echo: &Value, id: &str) -> bool {
+    echo["has_long_ids"] == true || items_of(echo).iter().any(|item| item["call_id"] == id)
 }
 
 fn user_message(turn: &Turn) -> Option<Message<'_>> {

@@ -140,7 +140,7 @@ fn requests_keep_their_bytes() {
         }
         text::digest(sent)[..16].to_owned()
     });
-    assert_eq!(digests, ["c60af523b41eff32", "572a96c4fe45b307", "7b6da578ccedd33d"]);
+    assert_eq!(digests, ["78133e36ddfb84bc", "572a96c4fe45b307", "7b6da578ccedd33d"]);
 }
 
 #[test]
@@ -221,7 +221,7 @@ fn a_stream_reads_as_it_does_when_every_event_is_parsed() {
                 });
                 reader.pass_on_words(&mut partial).unwrap();
                 partial.stop_for("stop").unwrap();
-                let (tokens, echo) = (partial.tokens, (wire.echo)(&mut partial));
+                let (tokens, echo) = (partial.tokens, (wire.echo)(&mut partial, &Case::new(0).prompt()));
                 (read, tokens, echo, partial.finish(None), heard)
             });
             assert_eq!(quickly, parsed, "{protocol:?}, seed {seed}");

@@ -87,7 +87,12 @@ impl Asking {
 
     fn messages(&self, turns: &[Turn]) -> Value {
         let system = (!self.prompt.is_empty()).then(|| json!({"role": "system", "content": self.prompt}));
-        system.into_iter().chain(write_messages(turns)).collect()
+        let mut messages = write_messages(turns);
+        // An agent may pass them on as they are, and OpenAI refuses this field.
+        for message in messages.iter_mut().filter_map(Value::as_object_mut) {
+            message.shift_remove("is_error");
+        }
+        system.into_iter().chain(messages).collect()
     }
 }
 

@@ -42,7 +42,9 @@ fn chat(body: &Value) -> Verdict {
         let has_parts = !list(&message["content"]).is_empty() || !list(&message["tool_calls"]).is_empty();
         require(has_words(&message["content"]) || has_parts, "an empty message")?;
         for call in list(&message["tool_calls"]) {
-            require(call["type"] == "function" && text(&call["id"]).len() <= 40, "a malformed call")?;
+            // A gateway takes back the long ids in which it keeps signatures.
+            let fits = text(&call["id"]).len() <= 40 || text(&call["id"]).contains("__thought__");
+            require(call["type"] == "function" && fits, "a malformed call")?;
             calls.make(&call["id"], &call["function"]["name"], &parsed(&call["function"]["arguments"]))?;
         }
     }

@@ -6,7 +6,7 @@ mod request;
 use serde_json::Value;
 
 use super::json::string_of;
-use super::{PartialReply, Wire};
+use super::{PartialReply, Prompt, Wire};
 
 pub(super) const WIRE: Wire = Wire {
     route: "messages",
@@ -18,7 +18,7 @@ pub(super) const WIRE: Wire = Wire {
 };
 
 /// All the blocks, since thinking must keep its place among them.
-fn echo(partial: &mut PartialReply<'_>) -> Option<Value> {
+fn echo(partial: &mut PartialReply<'_>, _: &Prompt<'_>) -> Option<Value> {
     let has_thinking = partial.parts.iter().any(|block| string_of(&block["type"]).ends_with("thinking"));
     has_thinking.then(|| std::mem::take(&mut partial.parts).into())
 }

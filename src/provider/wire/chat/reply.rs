@@ -77,6 +77,11 @@ struct ChatUsage {
     /// OpenRouter's bill, in dollars.
     #[serde(default)]
     cost: Value,
+    /// The request ran on the user's own key, so its vendor sends a bill as well.
+    #[serde(default)]
+    is_byok: Value,
+    #[serde(default)]
+    cost_details: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -172,6 +177,7 @@ fn read_content(content: Content<'_>, partial: &mut PartialReply<'_>) -> Result<
 
 fn read_parts(parts: &Value, partial: &mut PartialReply<'_>) {
     for part in items_of(parts) {
+        partial.thinks_in_parts |= !part["thinking"].is_null();
         match &part["thinking"] {
             Value::Null => partial.say(string_of(&part["text"])),
             Value::String(thought) => partial.reason(thought),
@@ -268,12 +274,14 @@ impl ChatUsage {
         let cache = self.prompt_tokens_details.unwrap_or_default();
         // Gemini counts reasoning in the total only.
         let beyond_input = self.total_tokens.unwrap_or(0).saturating_sub(input);
+        let upstream = self.cost_details["upstream_inference_cost"].as_f64().filter(|_| self.is_byok == true);
+        let billed = self.cost.as_f64().unwrap_or(0.0) + upstream.unwrap_or(0.0);
         Some(Tokens {
             input,
             cache_read: cache.cached_tokens.max(self.prompt_cache_hit_tokens).unwrap_or(0),
             cache_write: cache.cache_write_tokens.unwrap_or(0),
             output: self.completion_tokens.unwrap_or(0).max(beyond_input),
-            billed_dollars: self.cost.as_f64().filter(|dollars| *dollars > 0.0),
+            billed_dollars: (billed > 0.0).then_some(billed),
         })
     }
 }

@@ -65,7 +65,7 @@ enum ChatMessage<'a> {
         content: Vec<Value>,
     },
     Assistant {
-        content: Option<&'a str>,
+        content: Option<Speech<'a>>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         tool_calls: Vec<ChatCall<'a>>,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,6 +79,13 @@ enum ChatMessage<'a> {
     },
     #[serde(untagged)]
     Encoded(Written<'a>),
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Speech<'a> {
+    Text(&'a str),
+    Parts(Vec<Value>),
 }
 
 #[derive(Serialize)]
@@ -114,7 +121,7 @@ struct Definition<'a> {
 fn takes_id(vendor: Vendor, id: &str) -> bool {
     match vendor {
         Vendor::Mistral => id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric()),
-        _ => id.len() <= 40,
+        _ => id.len() <= super::LONGEST_ID,
     }
 }
 
@@ -122,7 +129,7 @@ fn message(message: &Message<'_>, prompt: &Prompt<'_>, items: &mut Items) {
     let follows_result = matches!(items.iter().next_back(), Some((Author::Tool, _)));
     // Mistral refuses a user message straight after a tool's result.
     if prompt.vendor == Vendor::Mistral && follows_result && !matches!(message, Message::Agent { .. }) {
-        items.add(Author::Agent, &assistant(prompt.vendor, "…", &[], &Value::Null));
+        items.add(Author::Agent, &assistant(prompt, "…", &[], &Value::Null));
     }
     match message {
         Message::User(text) => items.add(Author::User, &ChatMessage::User { content: LongText(text) }),
@@ -131,7 +138,7 @@ fn message(message: &Message<'_>, prompt: &Prompt<'_>, items: &mut Items) {
                 .add(Author::User, &ChatMessage::UserParts { content: parts.iter().copied().map(user_part).collect() });
         }
         Message::Agent { text, calls, echo } => {
-            items.add(Author::Agent, &assistant(prompt.vendor, text, calls, echo.unwrap_or(&Value::Null)));
+            items.add(Author::Agent, &assistant(prompt, text, calls, echo.unwrap_or(&Value::Null)));
             for call in calls {
                 items.add(Author::Tool, &ChatMessage::Tool { tool_call_id: &call.id, content: call.result() });
             }
@@ -152,24 +159,28 @@ fn body(encoded: &Encoded, prompt: &Prompt<'_>) -> Vec<u8> {
     if prompt.request.output.is_some() {
         params.shift_remove("response_format");
     }
+    // Groq cannot stream a reply that follows a schema.
+    let stream = prompt.vendor != Vendor::Groq || response_format.is_none();
     let body = Body {
         model: prompt.model,
         messages,
         tools: encoded.tools(),
         response_format,
-        stream: true,
-        stream_options: (!prompt.quirks.has(Quirk::RefusesStreamOptions))
+        stream,
+        stream_options: (stream && !prompt.quirks.has(Quirk::RefusesStreamOptions))
             .then_some(StreamOptions { include_usage: true }),
         params,
     };
     to_bytes(&body, encoded.room())
 }
 
-/// DeepSeek and Gemini insist on their own fields even on calls that they never made, and take these stand-ins.
-fn assistant<'a>(vendor: Vendor, text: &'a str, calls: &'a [SentCall<'a>], echo: &'a Value) -> ChatMessage<'a> {
+/// DeepSeek and Gemini insist on their own fields even in messages that they never wrote, and take these stand-ins.
+fn assistant<'a>(prompt: &Prompt<'_>, text: &'a str, calls: &'a [SentCall<'a>], echo: &'a Value) -> ChatMessage<'a> {
+    let vendor = prompt.vendor;
+    let is_gemini = vendor == Vendor::Gemini || (vendor == Vendor::Vertex && prompt.model.starts_with("google/gemini"));
     let chat_call = |(position, call): (usize, &'a SentCall<'a>)| {
         let extra_content = match &echo["extra_content"][position] {
-            Value::Null if vendor == Vendor::Gemini && position == 0 => {
+            Value::Null if is_gemini && position == 0 => {
                 Some(Cow::Owned(json!({"google": {"thought_signature": "skip_thought_signature_validator"}})))
             }
             Value::Null => None,
@@ -181,9 +192,18 @@ fn assistant<'a>(vendor: Vendor, text: &'a str, calls: &'a [SentCall<'a>], echo:
             extra_content,
         }
     };
-    let stand_in = (vendor == Vendor::DeepSeek && !calls.is_empty()).then_some("");
+    let stand_in = (vendor == Vendor::DeepSeek && !(calls.is_empty() && prompt.request.tools.is_empty())).then_some("");
+    let text = Some(text).filter(|text| !text.is_empty());
+    let content = match echo["thinking"].as_str() {
+        Some(thought) => {
+            let part = |text| json!({"type": "text", "text": text});
+            let thinking = json!({"type": "thinking", "thinking": [part(thought)]});
+            Some(Speech::Parts([thinking].into_iter().chain(text.map(part)).collect()))
+        }
+        None => text.map(Speech::Text),
+    };
     ChatMessage::Assistant {
-        content: Some(text).filter(|text| !text.is_empty()),
+        content,
         tool_calls: calls.iter().enumerate().map(chat_call).collect(),
         reasoning_content: echo["reasoning_content"].as_str().filter(|_| vendor != Vendor::Groq).or(stand_in),
         reasoning_details: echo.get("reasoning_details"),

@@ -5,7 +5,10 @@ mod request;
 
 use serde_json::Value;
 
-use super::{PartialReply, Wire};
+use super::{PartialReply, Prompt, Wire};
+
+/// The longest id that OpenAI takes for a call.
+const LONGEST_ID: usize = 64;
 
 pub(super) const WIRE: Wire = Wire {
     route: "responses",
@@ -16,8 +19,8 @@ pub(super) const WIRE: Wire = Wire {
     echo,
 };
 
-/// The output items, when they hold reasoning or a message's phase.
-fn echo(partial: &mut PartialReply<'_>) -> Option<Value> {
+/// The output items, when they hold reasoning, a message's phase or a call's long id.
+fn echo(partial: &mut PartialReply<'_>, _: &Prompt<'_>) -> Option<Value> {
     let mut items = std::mem::take(&mut partial.parts);
     // Unencrypted reasoning is known only by its id, which an unstored response does not keep. The ids of the
     // items that followed it would be refused without it.
@@ -28,5 +31,7 @@ fn echo(partial: &mut PartialReply<'_>) -> Option<Value> {
             item.shift_remove("id");
         }
     }
-    items.iter().any(|item| item["type"] == "reasoning" || item["phase"].is_string()).then(|| items.into())
+    let has_long_ids = partial.calls.iter().any(|call| call.id.len() > LONGEST_ID);
+    (has_long_ids || items.iter().any(|item| item["type"] == "reasoning" || item["phase"].is_string()))
+        .then(|| items.into())
 }

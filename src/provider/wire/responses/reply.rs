@@ -42,8 +42,14 @@ pub(super) fn read_event<'a>(data: &'a str, partial: &mut PartialReply<'_>) -> R
         "output_item.added" if parse::<Value>(event.item)?["type"] == "message" => partial.break_speech(),
         "output_item.done" => add_item(parse(event.item)?, partial)?,
         status @ ("completed" | "incomplete" | "failed") => {
-            partial.closed = true;
             let mut response: serde_json::Map<String, Value> = parse(event.response)?;
+            // Azure gives the reason, such as a rate limit, in an event after this one.
+            let lacks = |field| response.get(field).is_none_or(Value::is_null);
+            if status == "failed" && lacks("error") && lacks("incomplete_details") {
+                partial.has_failed = true;
+                return Ok(None);
+            }
+            partial.closed = true;
             response.entry("status").or_insert(status.into());
             finish(&response.into(), partial)?;
         }

@@ -14,7 +14,7 @@ use crate::provider::wire::{Prompt, params};
 use crate::suite::{Params, Tool};
 use crate::transcript::UserPart;
 
-pub(super) const ENCODER: Encoder = Encoder { takes_id: |_, id| id.len() <= 64, tool, message, body };
+pub(super) const ENCODER: Encoder = Encoder { takes_id: |_, id| id.len() <= super::LONGEST_ID, tool, message, body };
 
 #[derive(Serialize)]
 struct Body<'a> {
