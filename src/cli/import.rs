@@ -1,13 +1,15 @@
 //! `etude import` and `etude scenario`: conversations from outside, and scenarios from conversations.
 
-use std::path::PathBuf;
+use std::io::{Cursor, Read};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::lookup::{RUN_HELP, find_run, open_text, store_and_project};
 use super::output::{self, Output};
 use super::{Exit, UNDECIDED};
-use crate::record::{Import, merge_shards};
+use crate::formats::log::{other_kind, starts_export};
+use crate::record::{Import, Run, merge_shards};
 use crate::report::file::{read_runs, recognise};
 use crate::store::Scope;
 use crate::suite::scenario_yaml;
@@ -15,9 +17,12 @@ use crate::text;
 use crate::transcript::Status;
 use crate::workflow::{self, scenarios};
 
+/// How much of a file is looked at to tell its kind.
+const START_BYTES: u64 = 64 << 10;
+
 #[derive(clap::Args)]
 pub struct ImportArgs {
-    /// JSON reports, whose shards are merged, or JSON Lines of {"messages": [...]}; - is stdin
+    /// Logs or traces as JSON or JSON Lines, or JSON reports, whose shards are merged; - is stdin
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// The suite that real conversations are filed under [default: the first file's name]
@@ -49,25 +54,51 @@ pub fn import(args: &ImportArgs) -> Result<Exit> {
     args.output.check_spares(&[], args.files.iter().map(PathBuf::as_path))?;
     let (mut reports, mut conversations) = (Vec::new(), Import::default());
     for path in &args.files {
-        let read = match recognise(open_text(path)?) {
-            (true, report) => read_runs(report).map(|runs| reports.extend(runs)),
-            (false, log) => conversations.add_log(log),
-        };
-        read.with_context(|| format!("cannot import {}", path.display()))?;
+        read_file(path, &mut reports, &mut conversations)
+            .with_context(|| format!("cannot import {}", path.display()))?;
     }
+    conversations.join_spans()?;
+    let losses = conversations.losses();
     let (store, project) = store_and_project()?;
     let mut runs = merge_shards(reports)?;
-    if !conversations.is_empty() {
+    if conversations.is_empty() {
+        ensure!(losses.is_empty(), "cannot import {}", losses.join("\n"));
+    } else {
         let file_name = args.files[0].file_stem().unwrap_or_default().to_string_lossy();
         let file_name = if file_name == "-" { "stdin".into() } else { file_name };
         runs.push(conversations.into_run(args.suite.as_deref().unwrap_or(&file_name), project.clone()));
     }
     ensure!(!runs.is_empty(), "there is no conversation in {}", args.files[0].display());
+    if let Some(first) = losses.first() {
+        tell!("Imported all but what the run's notes name, starting with {}", text::printable(first));
+    }
     for note in workflow::import(&store, &project, &mut runs)? {
         tell!("{}", text::printable(&note));
     }
     args.output.runs(&runs, false)?;
-    Ok(if runs.iter().any(|run| run.header.status == Status::Incomplete) { UNDECIDED } else { 0 })
+    let is_whole = losses.is_empty() && runs.iter().all(|run| run.header.status != Status::Incomplete);
+    Ok(if is_whole { 0 } else { UNDECIDED })
+}
+
+fn read_file(path: &Path, reports: &mut Vec<Run>, conversations: &mut Import) -> Result<()> {
+    let (mut file, mut bytes, name) = (open_text(path)?, Vec::new(), path.display().to_string());
+    file.by_ref().take(START_BYTES).read_to_end(&mut bytes)?;
+    let start = String::from_utf8_lossy(&bytes).into_owned();
+    let file = Cursor::new(bytes).chain(file);
+    let other_kind = || other_kind(&start, &name).map(|advice| anyhow!(advice));
+    // Looking for a report's keys would hold all of an export in memory, since it is one object.
+    let has_records = if starts_export(&start) {
+        conversations.add_file(&name, file)?
+    } else {
+        match recognise(file) {
+            (true, report) => {
+                reports.extend(read_runs(report).map_err(|error| other_kind().unwrap_or(error))?);
+                true
+            }
+            (false, log) => conversations.add_file(&name, log)?,
+        }
+    };
+    if has_records { Ok(()) } else { other_kind().map_or(Ok(()), Err) }
 }
 
 pub fn scenario(args: &ScenarioArgs) -> Result<Exit> {

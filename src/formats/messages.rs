@@ -3,6 +3,8 @@
 use serde_json::Value;
 
 use super::call::read_calls;
+use super::dialect::plain;
+use super::measures::{milliseconds, read_usage, time};
 use super::part::{Part, ToolResult, read_content, read_part, read_result};
 use super::{early_stop, field, items, stray_calls};
 use crate::text::excerpt;
@@ -32,6 +34,12 @@ pub struct Messages {
     /// Whether any message had a place for tool calls, even an empty one.
     pub shows_calls: bool,
     index: usize,
+    /// Only a log's tokens and times are read. Those in a `history` are no cost of the run that plays it.
+    is_log: bool,
+    /// It may begin in the middle of a conversation, with results whose calls were made before.
+    is_excerpt: bool,
+    /// When the user last spoke, if the log says.
+    asked_at: Option<i64>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,19 +55,33 @@ pub(super) enum Role {
 /// Steps are not frozen, and a call may be left without an answer.
 pub fn read_messages(messages: &[Value]) -> Result<Messages, MessageError> {
     let mut read = read_unnumbered(messages)?;
-    let calls = read.transcript.turns.iter_mut().flat_map(|turn| &mut turn.steps).flat_map(|step| &mut step.calls);
+    number_calls(&mut read.transcript);
+    Ok(read)
+}
+
+pub(super) fn number_calls(transcript: &mut Transcript) {
+    let calls = transcript.turns.iter_mut().flat_map(|turn| &mut turn.steps).flat_map(|step| &mut step.calls);
     for (call, number) in calls.zip(1..).filter(|(call, _)| call.id.is_empty()) {
         call.id = format!("call_{number}");
     }
-    Ok(read)
 }
 
 /// For part of a conversation. A call that came without an id is given none.
 pub(super) fn read_unnumbered(messages: &[Value]) -> Result<Messages, MessageError> {
-    let mut read = Messages::default();
+    read_into(Messages::default(), messages)
+}
+
+/// With the tokens, costs and times that the messages tell. Its calls are not numbered.
+pub(super) fn read_logged(messages: &[Value], is_excerpt: bool) -> Result<Messages, MessageError> {
+    read_into(Messages { is_log: true, is_excerpt, ..Messages::default() }, messages)
+}
+
+fn read_into(mut read: Messages, messages: &[Value]) -> Result<Messages, MessageError> {
     for (index, message) in messages.iter().enumerate() {
         read.index = index;
-        read.add(message).map_err(|problem| MessageError { index, problem })?;
+        for message in plain(message).as_deref().unwrap_or(std::slice::from_ref(message)) {
+            read.add(message).map_err(|problem| MessageError { index, problem })?;
+        }
     }
     for step in read.transcript.turns.iter_mut().flat_map(|turn| &mut turn.steps) {
         let (speech, tagged) = thinking::separate(&step.text);
@@ -71,6 +93,9 @@ pub(super) fn read_unnumbered(messages: &[Value]) -> Result<Messages, MessageErr
 
 /// What the user says in this message, unless it is another's or only carries tool results.
 pub(super) fn user_text(message: &Value) -> Option<String> {
+    if let Some(messages) = plain(message) {
+        return messages.iter().find_map(user_text);
+    }
     role(message).ok().filter(|role| *role == Role::User)?;
     let parts = parts(message, Role::User).ok().filter(|parts| starts_turn(parts))?;
     let mut read = Messages::default();
@@ -162,19 +187,35 @@ impl Messages {
         let role = role(message)?;
         let parts = parts(message, role)?;
         self.shows_calls |= CALL_KEYS.iter().any(|key| message.get(key).is_some());
+        let written_at = || time(message, &["timestamp", "created_at", "createdAt"]);
+        if self.is_log && role == Role::User && starts_turn(&parts) {
+            self.asked_at = written_at();
+        }
         match role {
             Role::System => {
                 let texts =
                     parts.iter().filter_map(|part| if let Part::Text(text) = part { Some(&**text) } else { None });
                 let text = texts.collect::<Vec<_>>().join("\n");
-                self.system = if self.system.is_empty() { text } else { format!("{}\n\n{text}", self.system) };
+                if self.system.is_empty() {
+                    self.system = text;
+                // Pydantic AI repeats its instructions in every request.
+                } else if !self.system.ends_with(&text) {
+                    self.system = format!("{}\n\n{text}", self.system);
+                }
                 Ok(())
             }
             Role::User | Role::Tool => self.add_user(parts),
             Role::Assistant | Role::Item => {
                 self.add_agent(parts, role == Role::Assistant)?;
-                if let Some(step) = self.transcript.turns.last_mut().and_then(|turn| turn.steps.last_mut()) {
+                if let Some(turn) = self.transcript.turns.last_mut()
+                    && let Some(step) = turn.steps.last_mut()
+                {
                     step.stop_reason = early_stop(message).map(Into::into);
+                    if self.is_log && role == Role::Assistant {
+                        step.usage += read_usage(message).unwrap_or_default();
+                        let times = self.asked_at.zip(written_at());
+                        turn.latency_ms = times.map_or(turn.latency_ms, |(asked, now)| milliseconds(asked, now));
+                    }
                 }
                 Ok(())
             }
@@ -262,9 +303,16 @@ impl Messages {
         let is_for = |call: &ToolCall| if id.is_empty() { name.is_empty() || call.name == name } else { call.id == id };
         let steps = self.transcript.turns.iter_mut().rev().flat_map(|turn| turn.steps.iter_mut().rev());
         let waiting = steps.flat_map(|step| &mut step.calls).find(|call| call.answer.is_none() && is_for(call));
-        let wanted = excerpt(if id.is_empty() { &name } else { &id }, 80);
-        waiting.ok_or_else(|| format!("no earlier tool call is waiting for the result `{wanted}`"))?.answer =
-            Some(answer);
+        match waiting {
+            Some(call) => call.answer = Some(answer),
+            None if self.is_excerpt => {
+                self.step(true).calls.push(ToolCall { id, name, answer: Some(answer), ..ToolCall::default() });
+            }
+            None => {
+                let wanted = excerpt(if id.is_empty() { &name } else { &id }, 80);
+                return Err(format!("no earlier tool call is waiting for the result `{wanted}`"));
+            }
+        }
         Ok(())
     }
 

@@ -2,6 +2,9 @@
 
 mod answer;
 mod call;
+mod dialect;
+pub mod log;
+mod measures;
 mod messages;
 mod openai;
 mod part;
@@ -22,6 +25,14 @@ pub use stray::stray_calls;
 /// The first of `names` that `value` has, other than as null. Vendors spell one thing in several ways.
 fn field<'v>(value: &'v Value, names: &[&str]) -> Option<&'v Value> {
     names.iter().find_map(|name| value.get(name).filter(|found| !found.is_null()))
+}
+
+/// The first of `paths` that leads to something other than null. A dot may be part of a key, or go down a level.
+fn at<'v>(value: &'v Value, paths: &[&str]) -> Option<&'v Value> {
+    paths.iter().find_map(|path| {
+        let mut below = path.match_indices('.').map(|(dot, _)| (&path[..dot], &path[dot + 1..]));
+        field(value, &[path]).or_else(|| below.find_map(|(key, rest)| at(value.get(key)?, &[rest])))
+    })
 }
 
 /// A list's items. Any other value is a list of one.

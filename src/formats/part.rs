@@ -59,14 +59,24 @@ fn typed(part: &Value, kind: &str) -> Result<Part, String> {
             Part::Thinking(pieces.collect::<Vec<_>>().join("\n"))
         }
         "redacted_thinking" | "source" | "source-url" | "source-document" | "mcp_list_tools" => Part::Nothing,
+        // An application's own data for its interface, in Vercel's messages.
+        kind if kind.starts_with("data-") => Part::Nothing,
         "step-start" => Part::NextStep,
         "image" | "image_url" | "input_image" => media(part, "image"),
+        "blob" | "uri" => match part["modality"].as_str() {
+            Some("audio") => Part::Media("audio"),
+            modality => media(part, if modality == Some("image") { "image" } else { "file" }),
+        },
         "file" | "input_file" | "document" => media(part, "file"),
         "audio" | "input_audio" => Part::Media("audio"),
-        "tool_use" | "server_tool_use" | "mcp_tool_use" | "tool_call" | "tool-call" | "dynamic-tool" | "function"
-        | "function_call" | "custom_tool_call" | "mcp_call" => Part::Call(read_call(part)?),
+        "tool_use" | "server_tool_use" | "mcp_tool_use" | "tool_call" | "server_tool_call" | "tool-call"
+        | "dynamic-tool" | "function" | "function_call" | "custom_tool_call" | "mcp_call" => {
+            Part::Call(read_call(part)?)
+        }
         "tool-invocation" => Part::Call(read_call(&part["toolInvocation"])?),
-        "tool_result" | "tool-result" | "tool_call_response" => Part::Result(read_result(part)),
+        "tool_result" | "tool-result" | "tool_call_response" | "server_tool_call_response" => {
+            Part::Result(read_result(part))
+        }
         kind if kind.ends_with("_tool_result") || kind.ends_with("_call_output") => Part::Result(read_result(part)),
         // Vercel puts a tool's name in the type, and so does Responses for a tool that the provider runs.
         kind => {
@@ -160,8 +170,8 @@ fn result_value(content: &Value) -> (Value, Option<&'static str>) {
 fn media(part: &Value, otherwise: &'static str) -> Part {
     let source = field(part, &["source", "image_url"]).filter(|source| source.is_object()).unwrap_or(part);
     let mime = field(source, &["media_type", "mediaType", "mimeType", "mime_type"]).and_then(Value::as_str);
-    let data =
-        field(source, &["url", "image_url", "image", "data", "base64", "fileUri", "file_uri"]).and_then(Value::as_str);
+    let data = field(source, &["url", "image_url", "image", "data", "base64", "fileUri", "file_uri", "uri", "content"])
+        .and_then(Value::as_str);
     match (data, mime) {
         (_, mime) if !mime.map_or(otherwise == "image", |mime| mime.starts_with("image/")) => Part::Media(otherwise),
         (Some(url), _) if ["data:", "http://", "https://"].iter().any(|start| url.starts_with(start)) => {

@@ -3,7 +3,6 @@
 mod causes;
 mod fingerprint;
 mod import;
-mod objects;
 mod review;
 mod search;
 mod shards;

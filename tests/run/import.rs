@@ -76,7 +76,7 @@ fn a_log_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
-fn a_bad_line_is_named_and_nothing_is_stored() {
+fn a_bad_line_is_named_and_counted_and_the_rest_are_stored() {
     let project = Project::new();
     let good = as_lines(&labelled_lines());
     let bad_lines = [
@@ -86,14 +86,14 @@ fn a_bad_line_is_named_and_nothing_is_stored() {
         (good.lines().next().unwrap(), "already has a repeat 0"),
     ];
     for (line, message) in bad_lines {
-        project
-            .write("log.jsonl", format!("{good}{line}"))
-            .etude("import log.jsonl")
-            .exits(2)
-            .says("log.jsonl: line 4")
-            .says(message);
+        let after = json!({"messages": conversation("Later.")});
+        project.write("log.jsonl", format!("{good}{line}\n{after}"));
+        project.etude("import log.jsonl").exits(2).says("log.jsonl: line 4").says(message).says("Left out 1 record");
+        assert_eq!(statuses(&project.etude("show latest --format json").json()), ["pass", "fail", "pass", "ungraded"]);
     }
-    assert_eq!(project.etude("runs --format json").json(), json!([]));
+    let nothing = Project::new();
+    nothing.write("log.jsonl", "{\"turns\": []}\n".repeat(12)).etude("import log.jsonl").exits(2).says("2 more");
+    assert_eq!(nothing.etude("runs --format json").json(), json!([]));
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod inert;
 mod inputs;
 mod judge;
 mod log;
+mod logs;
 mod messages;
 mod outcomes;
 mod output;

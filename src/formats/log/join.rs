@@ -1,0 +1,306 @@
+//! Puts a conversation together from its traces.
+//!
+//! The requests to the model say what was said, and the spans of tools what was run. A trace may also hold requests
+//! that are no part of the conversation, such as a router's, so its requests are sorted into threads and one is taken.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde_json::Value;
+
+use super::line::Line;
+use super::span::{Content, Kind, Span};
+use super::turns::{Telling, is_same_call};
+use crate::formats::call::read_call;
+use crate::formats::measures::milliseconds;
+use crate::formats::messages::{number_calls, read_logged, user_text};
+use crate::text::excerpt;
+use crate::transcript::{Step, ToolCall, Transcript, Turn, Usage};
+
+/// Stands for a conversation up to some point. A trace that starts where another ended goes on from it.
+pub type Link = u64;
+
+#[derive(Default)]
+pub struct Joined {
+    system: String,
+    turns: Vec<Turn>,
+    /// When the work on each turn began and ended.
+    times: HashMap<usize, (i64, i64)>,
+    shows_calls: bool,
+    /// The history that its first request was sent, if that had a reply in it.
+    pub starts_from: Option<Link>,
+    /// The requests that were no part of it.
+    pub asides: usize,
+    /// The requests that were recorded without their messages.
+    pub blanks: usize,
+}
+
+/// Requests that go on from each other.
+struct Thread {
+    told: Telling,
+    /// The position of each request's span, and the turn that it answered.
+    requests: Vec<(usize, usize)>,
+}
+
+/// The spans of one trace, and the way to the content of each.
+struct Trace<'a> {
+    spans: &'a [Span],
+    by_id: HashMap<&'a str, &'a Span>,
+    content: &'a mut dyn FnMut(usize) -> Result<Content, String>,
+}
+
+impl Joined {
+    /// Traces come in the order of their start, and so do `spans`. `content` reads that of the span at a position.
+    pub fn add_trace(
+        &mut self,
+        spans: &[Span],
+        content: &mut dyn FnMut(usize) -> Result<Content, String>,
+    ) -> Result<(), String> {
+        let by_id = spans.iter().filter(|span| !span.id.is_empty()).map(|span| (&*span.id, span)).collect();
+        let mut trace = Trace { spans, by_id, content };
+        if spans.iter().all(|span| span.kind == Kind::Message) {
+            return self.add_messages(&mut trace);
+        }
+        let models = trace.positions(|span| span.kind == Kind::Model);
+        let outers = trace.positions(|span| {
+            let is_turn = |span: &Span| span.kind == Kind::Outer && span.has_messages;
+            is_turn(span) && !trace.is_within(span, |outer| is_turn(outer) || outer.kind == Kind::Tool)
+        });
+        let mut tellers = trace.positions(|span| {
+            span.kind == Kind::Model && span.has_messages && !trace.is_within(span, |it| it.kind == Kind::Tool)
+        });
+        let has_requests = !tellers.is_empty();
+        self.shows_calls |= has_requests || spans.iter().any(|span| span.kind == Kind::Tool);
+        let mut final_reply = String::new();
+        if !has_requests {
+            tellers = outers;
+        } else if let Some(&outer) = outers.last() {
+            let last = trace.read(outer)?.output.pop();
+            let read = read_logged(last.as_slice(), true).ok();
+            final_reply = read.and_then(|read| read.transcript.turns.last().map(Turn::reply)).unwrap_or_default();
+        }
+
+        let threads = self.sort_into_threads(&mut trace, &tellers)?;
+        let main = threads.into_iter().max_by_key(|Thread { told, .. }| {
+            let last = told.turns.last().and_then(|turn| turn.steps.last());
+            let has_results = told.turns[told.live.0..].iter().flat_map(Turn::calls).any(|call| call.answer.is_some());
+            let size: usize = told.turns.iter().map(|turn| 1 + turn.steps.len()).sum();
+            let is_final = !final_reply.is_empty() && last.is_some_and(|step| step.text.trim() == final_reply);
+            (is_final, has_results, size, told.system.len())
+        });
+        let requests = main.map(|thread| self.add_thread(thread)).unwrap_or_default();
+        let Some(last_turn) = self.turns.len().checked_sub(1) else {
+            self.blanks += models.len();
+            return Ok(());
+        };
+        let turn_of = |position: usize| {
+            let before = requests.iter().rfind(|(request, _)| *request <= position);
+            before.or(requests.first()).map_or(last_turn, |(_, turn)| *turn)
+        };
+        requests.iter().for_each(|(position, turn)| self.add_time(*turn, &spans[*position]));
+        let is_run = |span: &Span| {
+            span.kind == Kind::Tool && !trace.is_within(span, |it| it.kind == Kind::Tool && it.name == span.name)
+        };
+        let mut claimed = HashSet::new();
+        for position in trace.positions(is_run) {
+            let call = read_call(&trace.read(position)?.call).map_err(|problem| trace.blame(position, &problem))?;
+            self.add_run(turn_of(position), call, &mut claimed);
+            self.add_time(turn_of(position), &spans[position]);
+        }
+        for position in models.into_iter().filter(|position| !requests.iter().any(|(it, _)| it == position)) {
+            // Without requests, the outer span has told the turn, with what it cost.
+            if has_requests && !trace.is_within(&spans[position], |it| it.kind == Kind::Model) {
+                self.add_aside(turn_of(position), &spans[position], &trace.read(position)?);
+            } else if requests.is_empty() {
+                self.blanks += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_messages(&mut self, trace: &mut Trace) -> Result<(), String> {
+        let mut messages = Vec::new();
+        for position in 0..trace.spans.len() {
+            messages.extend((trace.content)(position)?.input);
+        }
+        let read = read_logged(&messages, false).map_err(|error| error.to_string())?;
+        if read.transcript.turns.iter().all(|turn| turn.user.is_empty()) {
+            return Err("these messages have none of the user's".into());
+        }
+        (self.system, self.turns, self.shows_calls) = (read.system, read.transcript.turns, read.shows_calls);
+        Ok(())
+    }
+
+    fn sort_into_threads(&mut self, trace: &mut Trace, tellers: &[usize]) -> Result<Vec<Thread>, String> {
+        let mut threads: Vec<Thread> = Vec::new();
+        for &position in tellers {
+            let told = self.tell(&trace.spans[position], trace.read(position)?);
+            let Some(told) = told.map_err(|problem| trace.blame(position, &problem))? else { continue };
+            let place = (threads.iter().rposition(|thread| told.goes_on_from(&thread.told.turns)))
+                .or_else(|| threads.iter().rposition(|thread| thread.told.system == told.system));
+            match place.map(|place| &mut threads[place]) {
+                Some(thread) => thread.requests.push((position, told.add_to(&mut thread.told.turns, true))),
+                None => threads.push(Thread { requests: vec![(position, told.live.0)], told }),
+            }
+        }
+        Ok(threads)
+    }
+
+    /// `None` when nothing was said in it.
+    fn tell(&mut self, span: &Span, Content { mut input, output, .. }: Content) -> Result<Option<Telling>, String> {
+        let read = |messages: &[Value]| read_logged(messages, true).map_err(|error| error.to_string());
+        let asked = read(&input)?;
+        let mut live = asked
+            .transcript
+            .turns
+            .len()
+            .checked_sub(1)
+            .map_or((0, 0), |last| (last, asked.transcript.turns[last].steps.len()));
+        // A graph gives back its whole state, with what it was asked.
+        let is_state = output.iter().any(|message| user_text(message).is_some());
+        if is_state {
+            input.clear();
+        }
+        input.extend(output);
+        let whole = read(&input)?;
+        let mut turns = whole.transcript.turns;
+        let Some(last) = turns.len().checked_sub(1) else { return Ok(None) };
+        if is_state {
+            live = (last, 0);
+        }
+        let turn = &mut turns[live.0];
+        if span.error.is_some() && turn.steps.len() == live.1 {
+            turn.steps.push(Step { stop_reason: Some("error".into()), ..Step::default() });
+        }
+        let reply = &mut turn.steps[live.1..];
+        if span.usage.is_some() {
+            reply.iter_mut().for_each(|step| step.usage = Usage::default());
+        }
+        if let Some(last) = reply.last_mut() {
+            last.usage = span.usage.unwrap_or(last.usage);
+            last.duration_ms = span.start.zip(span.end).map_or(0, |(start, end)| milliseconds(start, end));
+        }
+        self.shows_calls |= whole.shows_calls;
+        Ok(Some(Telling { system: if whole.system.is_empty() { asked.system } else { whole.system }, turns, live }))
+    }
+
+    /// Returns its requests, with the turns as they are numbered now.
+    fn add_thread(&mut self, Thread { told, requests }: Thread) -> Vec<(usize, usize)> {
+        let (live_turn, live_step) = told.live;
+        if self.turns.is_empty() {
+            self.starts_from = (told.live != (0, 0)).then(|| link(&told.turns[..=live_turn], live_step));
+        }
+        if self.system.is_empty() {
+            self.system.clone_from(&told.system);
+        }
+        let first = told.add_to(&mut self.turns, false);
+        requests.into_iter().map(|(position, turn)| (position, first + turn.saturating_sub(live_turn))).collect()
+    }
+
+    /// Gives a tool's run to the call that asked for it. One that no model asked for was still made, before the reply.
+    fn add_run(&mut self, turn: usize, run: ToolCall, claimed: &mut HashSet<(usize, usize)>) {
+        let steps = &mut self.turns[turn].steps;
+        let mut calls: Vec<&mut ToolCall> = steps.iter_mut().flat_map(|step| &mut step.calls).collect();
+        let find = |is_match: &dyn Fn(&ToolCall) -> bool| {
+            (0..calls.len()).find(|place| !claimed.contains(&(turn, *place)) && is_match(calls[*place]))
+        };
+        // A framework may fill in arguments, or give the run an id of its own.
+        let place = (find(&|call| is_same_call(call, &run)))
+            .or_else(|| find(&|call| !call.id.is_empty() && call.id == run.id))
+            .or_else(|| find(&|call| call.name == run.name));
+        claimed.insert((turn, place.unwrap_or(calls.len())));
+        match place.map(|place| &mut *calls[place]) {
+            Some(ToolCall { answer: Some(answer), .. }) => answer.is_error |= run.answer.is_some_and(|it| it.is_error),
+            Some(call) => call.answer = run.answer,
+            None => {
+                let after_calls = steps.iter().rposition(|step| !step.calls.is_empty()).map_or(0, |last| last + 1);
+                steps.insert(after_calls, Step { calls: vec![run], ..Step::default() });
+            }
+        }
+    }
+
+    /// The agent paid and waited for it. A call in it that is not in the turn must not be taken for absent.
+    fn add_aside(&mut self, turn: usize, span: &Span, content: &Content) {
+        self.asides += 1;
+        self.add_time(turn, span);
+        let turn = &mut self.turns[turn];
+        let is_known = |call: &ToolCall| turn.calls().any(|known| known.name == call.name);
+        let hides_calls = !read_logged(&content.output, true).is_ok_and(|read| read.transcript.calls().all(is_known));
+        if let Some(last) = turn.steps.last_mut() {
+            last.usage += span.usage.unwrap_or_default();
+            if hides_calls {
+                last.unread_key = Some(format!("span {}", excerpt(&span.name, 60)));
+            }
+        }
+    }
+
+    fn add_time(&mut self, turn: usize, span: &Span) {
+        if let Some((start, end)) = span.start.zip(span.end) {
+            let time = self.times.entry(turn).or_insert((start, end));
+            *time = (time.0.min(start), time.1.max(end));
+        }
+    }
+
+    pub fn ends_at(&self) -> Option<Link> {
+        self.turns.last().map(|last| link(&self.turns, last.steps.len()))
+    }
+
+    /// `None` when its traces hold no conversation.
+    pub fn finish(mut self) -> Option<Line> {
+        for (turn, (start, end)) in self.times {
+            self.turns[turn].latency_ms = milliseconds(start, end);
+        }
+        for step in self.turns.iter_mut().flat_map(|turn| &mut turn.steps) {
+            for call in step.calls.iter_mut().filter(|call| call.name.is_empty()) {
+                // Only its result was recorded.
+                call.name = "unknown".into();
+                step.unread_key = Some(format!("call {}", excerpt(&call.id, 60)));
+            }
+        }
+        let mut transcript = Transcript { turns: self.turns, ending: None };
+        number_calls(&mut transcript);
+        let line = Line { transcript, system: self.system, shows_calls: self.shows_calls, ..Line::default() };
+        (!line.transcript.turns.is_empty()).then_some(line)
+    }
+}
+
+impl Trace<'_> {
+    fn positions(&self, is_wanted: impl Fn(&Span) -> bool) -> Vec<usize> {
+        // Exports that overlap hold a span twice.
+        let mut seen = HashSet::new();
+        let mut is_first = |span: &'_ Span| span.id.is_empty() || seen.insert((span.id.clone(), span.start));
+        (0..self.spans.len()).filter(|at| is_wanted(&self.spans[*at]) && is_first(&self.spans[*at])).collect()
+    }
+
+    fn is_within(&self, span: &Span, is_wanted: impl Fn(&Span) -> bool) -> bool {
+        let parent = |span: &Span| self.by_id.get(&*span.parent).copied();
+        // The limit ends a circle of parents.
+        std::iter::successors(parent(span), |span| parent(span)).take(self.spans.len()).any(is_wanted)
+    }
+
+    fn read(&mut self, position: usize) -> Result<Content, String> {
+        let content = (self.content)(position)?;
+        match &content.problem {
+            Some(problem) => Err(self.blame(position, problem)),
+            None => Ok(content),
+        }
+    }
+
+    fn blame(&self, position: usize, problem: &str) -> String {
+        let Span { name, id, .. } = &self.spans[position];
+        format!("span `{}`: {problem}", excerpt(if name.is_empty() { id } else { name }, 60))
+    }
+}
+
+/// Of the last turn only `steps` count. Earlier calls are left out, as many applications leave them out of a history.
+fn link(turns: &[Turn], steps: usize) -> Link {
+    let mut hasher = DefaultHasher::new();
+    for (index, turn) in turns.iter().enumerate() {
+        let told = if index + 1 == turns.len() { &turn.steps[..steps] } else { &turn.steps[..] };
+        if let Some(last) = told.last() {
+            (turn.user.trim(), last.text.trim()).hash(&mut hasher);
+            last.calls.iter().for_each(|call| (&call.id, &call.name).hash(&mut hasher));
+        }
+    }
+    hasher.finish()
+}

@@ -1,0 +1,116 @@
+//! One operation of a trace, in the same terms whoever recorded it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::payload::{parsed, replies, request};
+use crate::formats::measures::{read_usage, time};
+use crate::formats::{at, text_of};
+use crate::transcript::Usage;
+
+/// The names that applications give to a conversation's id.
+pub(super) const SESSION: [&str; 6] =
+    ["session_id", "sessionId", "thread_id", "threadId", "conversation_id", "conversationId"];
+
+/// All that is small about an operation. Its [`Content`] is kept apart, and read when its turn comes.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Span {
+    pub trace: String,
+    pub session: String,
+    /// Microseconds since 1970.
+    pub start: Option<i64>,
+    pub(super) end: Option<i64>,
+    pub(super) id: String,
+    pub(super) parent: String,
+    pub(super) name: String,
+    pub(super) kind: Kind,
+    /// Its content has what was asked and, unless it is a model's, what was answered.
+    pub(super) has_messages: bool,
+    pub(super) error: Option<String>,
+    pub(super) usage: Option<Usage>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(super) enum Kind {
+    Model,
+    Tool,
+    /// An agent, a chain or a whole trace, whose input and output may be a turn.
+    Outer,
+    /// One message of a list.
+    Message,
+    #[default]
+    Other,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Content {
+    pub(super) input: Vec<Value>,
+    pub(super) output: Vec<Value>,
+    /// Of a tool: its call, with the result.
+    pub(super) call: Value,
+    /// Why it cannot be read.
+    pub(super) problem: Option<String>,
+}
+
+impl Span {
+    /// Reads its input and output as its kind has them.
+    pub(super) fn with(mut self, input: &Value, output: &Value, call_id: Option<&Value>) -> (Self, Content) {
+        let mut content = Content::default();
+        match self.kind {
+            Kind::Tool => content.call = self.call(input, output, call_id),
+            Kind::Model | Kind::Outer => {
+                let (asked, answered) = (request(input), replies(output, self.kind == Kind::Model));
+                let is_cut = |text: &str| text.starts_with("[{") && serde_json::from_str::<Value>(text).is_err();
+                if self.kind == Kind::Model && [input, output].iter().filter_map(|it| it.as_str()).any(is_cut) {
+                    content.problem = Some("its messages are cut short; raise the exporter's limit on length".into());
+                }
+                self.has_messages = asked.is_some() && (self.kind == Kind::Model || answered.is_some());
+                self.usage = self.usage.or_else(|| read_usage(&parsed(output)));
+                (content.input, content.output) = (asked.unwrap_or_default(), answered.unwrap_or_default());
+            }
+            Kind::Message | Kind::Other => {}
+        }
+        (self, content)
+    }
+
+    fn call(&self, input: &Value, output: &Value, id: Option<&Value>) -> Value {
+        let (input, output) = (parsed(input), parsed(output));
+        // LangSmith wraps what is no object, and LangChain's tools return a message.
+        let output =
+            output.get("output").filter(|_| output.as_object().is_some_and(|it| it.len() == 1)).unwrap_or(&output);
+        let message =
+            [output, &output["data"], &output["kwargs"]].into_iter().find(|it| it["tool_call_id"].is_string());
+        let mut call = serde_json::json!({
+            "name": self.name,
+            "id": id.or(message.map(|message| &message["tool_call_id"])),
+            "error": self.error,
+            "status": message.map(|message| &message["status"]),
+        });
+        if input.is_object() {
+            call["args"] = input.into_owned();
+        }
+        let result = message.map_or(output, |message| &message["content"]);
+        if !result.is_null() {
+            call["result"] = parsed(result).into_owned();
+        }
+        call
+    }
+}
+
+/// A row of a table of messages names its conversation, and may be out of order.
+pub(super) fn of_message(message: Value) -> (Span, Content) {
+    let row = if message.get("role").is_some() { &message } else { &Value::Null };
+    let span = Span {
+        session: word(row, &SESSION),
+        start: time(row, &["timestamp", "created_at", "createdAt"]),
+        kind: Kind::Message,
+        ..Span::default()
+    };
+    (span, Content { input: vec![message], ..Content::default() })
+}
+
+/// The first of `paths` that is filled, as text.
+pub(super) fn word(holder: &Value, paths: &[&str]) -> String {
+    let mut words = paths.iter().map(|path| text_of(at(holder, &[path])).trim().to_owned());
+    words.find(|word| !word.is_empty()).unwrap_or_default()
+}

@@ -1,0 +1,169 @@
+//! Sorts spans into conversations. Those of one may lie anywhere in any file, so they wait in a temporary file until
+//! all are read, and memory holds a few numbers for each.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{Read, Seek, SeekFrom, Write};
+
+use anyhow::{Context, Result};
+use indexmap::IndexSet;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tempfile::SpooledTempFile;
+
+use super::Place;
+use crate::formats::log::{Content, Joined, Link, Span};
+
+const SPOOL_MEMORY: usize = 1 << 20;
+
+#[derive(Default)]
+pub(super) struct Traces {
+    file: Shelf,
+    entries: Vec<Entry>,
+    /// The session that any span of a trace names, by its place in `sessions`.
+    session_of: HashMap<u64, usize>,
+    sessions: IndexSet<String>,
+}
+
+/// A span, and its content after it.
+#[derive(Clone, Copy)]
+struct Entry {
+    trace: u64,
+    start: i64,
+    offset: u64,
+    lengths: [u32; 2],
+    place: Place,
+}
+
+/// What came of the spans of one conversation.
+pub(super) struct Gathered {
+    /// Its session's id, or else its first trace's. A list of messages may have neither.
+    pub name: String,
+    /// An error comes with the place of the span that has it.
+    pub joined: Result<Joined, String>,
+    pub place: Place,
+}
+
+impl Traces {
+    /// Spans belong together when they have the same `trace`.
+    pub fn add(&mut self, trace: impl Hash, span: &Span, content: &Content, place: Place) -> Result<()> {
+        let trace = digest(trace);
+        if !span.session.is_empty() {
+            let (session, _) = self.sessions.insert_full(span.session.clone());
+            self.session_of.entry(trace).or_insert(session);
+        }
+        let (offset, lengths) = (self.file.length, [self.file.put(span)?, self.file.put(content)?]);
+        self.entries.push(Entry { trace, start: span.start.unwrap_or(i64::MIN), offset, lengths, place });
+        Ok(())
+    }
+
+    /// Leaves out what was added under `trace`.
+    pub fn forget(&mut self, trace: impl Hash) {
+        let trace = digest(trace);
+        while self.entries.pop_if(|last| last.trace == trace).is_some() {}
+    }
+
+    /// Gives `found` each conversation, in the order of their starts.
+    pub fn gather(mut self, mut found: impl FnMut(Gathered) -> Result<()>) -> Result<()> {
+        self.entries.sort_unstable_by_key(|entry| (entry.trace, entry.offset));
+        for trace in self.entries.chunk_by_mut(|a, b| a.trace == b.trace) {
+            // Without a time for each, the order of the file is the only one.
+            if trace.iter().all(|entry| entry.start != i64::MIN) {
+                trace.sort_by_key(|entry| entry.start);
+            }
+        }
+        let mut traces: Vec<&[Entry]> = self.entries.chunk_by(|a, b| a.trace == b.trace).collect();
+        traces.sort_by_cached_key(|trace| {
+            (trace.iter().map(|entry| entry.start).find(|start| *start != i64::MIN), trace[0].offset)
+        });
+
+        let mut conversations: Vec<Vec<&[Entry]>> = Vec::new();
+        let (mut of_session, mut ending_at) = (HashMap::new(), HashMap::<Link, Vec<usize>>::new());
+        for trace in traces {
+            let next = conversations.len();
+            let number = match self.session_of.get(&trace[0].trace) {
+                Some(session) => *of_session.entry(session).or_insert(next),
+                // Without a session, a trace goes on from the one whose conversation it has as its history.
+                None => match self.file.join(&[trace])?.joined {
+                    Ok(alone) => {
+                        let earlier = alone.starts_from.and_then(|link| ending_at.get_mut(&link)?.pop());
+                        match alone.ends_at() {
+                            Some(link) => ending_at.entry(link).or_default().push(earlier.unwrap_or(next)),
+                            None if alone.blanks == 0 => continue,
+                            None => {}
+                        }
+                        earlier.unwrap_or(next)
+                    }
+                    Err(_) => next,
+                },
+            };
+            conversations.resize_with(next.max(number + 1), Vec::new);
+            conversations[number].push(trace);
+        }
+        for traces in conversations {
+            let mut gathered = self.file.join(&traces)?;
+            if let Some(session) = self.session_of.get(&traces[0][0].trace) {
+                gathered.name.clone_from(&self.sessions[*session]);
+            }
+            found(gathered)?;
+        }
+        Ok(())
+    }
+}
+
+fn digest(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Values as JSON, one after the other. All are put before any is read.
+struct Shelf {
+    file: SpooledTempFile,
+    length: u64,
+}
+
+impl Default for Shelf {
+    fn default() -> Self {
+        Self { file: tempfile::spooled_tempfile(SPOOL_MEMORY), length: 0 }
+    }
+}
+
+impl Shelf {
+    /// Returns its length.
+    fn put(&mut self, value: &impl Serialize) -> Result<u32> {
+        let json = serde_json::to_vec(value)?;
+        (self.file.write_all(&json))
+            .with_context(|| format!("cannot write a temporary file in {}", std::env::temp_dir().display()))?;
+        self.length += json.len() as u64;
+        Ok(json.len().try_into()?)
+    }
+
+    fn get<T: DeserializeOwned>(&mut self, offset: u64, length: u32) -> Result<T> {
+        let mut json = vec![0; length as usize];
+        self.file.seek(SeekFrom::Start(offset))?;
+        self.file.read_exact(&mut json)?;
+        Ok(serde_json::from_slice(&json)?)
+    }
+
+    fn join(&mut self, traces: &[&[Entry]]) -> Result<Gathered> {
+        let (mut joined, mut name, first) = (Joined::default(), None, traces[0][0].place);
+        for trace in traces {
+            let spans: Vec<Span> = trace.iter().map(|it| self.get(it.offset, it.lengths[0])).collect::<Result<_>>()?;
+            let name = name.get_or_insert_with(|| spans[0].trace.clone());
+            let mut place = first;
+            let mut content = |position: usize| {
+                let Entry { offset, lengths: [span, content], .. } = trace[position];
+                // A list of messages is read as one, and its errors count from its start.
+                if !spans[position].trace.is_empty() {
+                    place = trace[position].place;
+                }
+                self.get(offset + u64::from(span), content).map_err(|error| error.to_string())
+            };
+            if let Err(problem) = joined.add_trace(&spans, &mut content) {
+                return Ok(Gathered { name: name.clone(), joined: Err(problem), place });
+            }
+        }
+        Ok(Gathered { name: name.unwrap_or_default(), joined: Ok(joined), place: first })
+    }
+}

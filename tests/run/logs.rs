@@ -1,0 +1,307 @@
+//! The logs and traces of other tools, imported.
+
+use std::path::Path;
+
+use super::*;
+
+fn in_tests(path: &str) -> String {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(path).display().to_string()
+}
+
+fn import(records: &[Value], code: i32) -> (Project, Value) {
+    let project = Project::new();
+    project.write("log.jsonl", records.iter().map(|record| format!("{record}\n")).collect::<String>());
+    let report = project.etude("import log.jsonl --format json").exits(code).json();
+    (project, report)
+}
+
+/// Each conversation as "ID: USER > CALL(ARGS)=RESULT > REPLY | …".
+fn told(report: &Value) -> Vec<String> {
+    let list = |value: &Value| value.as_array().unwrap().clone();
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let turn = |turn: Value| {
+        let calls = list(&turn["tool_calls"]).into_iter();
+        let calls = calls.map(|call| format!("{}({})={} > ", text(&call["name"]), call["args"], call["result"]));
+        format!("{} > {}{}", text(&turn["user_msg"]), calls.collect::<String>(), text(&turn["assistant_response"]))
+    };
+    let conversation = |result: Value| {
+        let turns: Vec<String> = list(&result["trace"]).into_iter().map(turn).collect();
+        format!("{}: {}", text(&result["scenario_id"]), turns.join(" | ")).replace('"', "")
+    };
+    list(&report["results"]).into_iter().map(conversation).collect()
+}
+
+fn user(text: &str) -> Value {
+    json!({"role": "user", "content": text})
+}
+
+fn said(text: &str) -> Value {
+    json!({"role": "assistant", "content": text})
+}
+
+fn call(id: &str) -> Value {
+    json!({"role": "assistant", "tool_calls": [{"id": id, "name": "lookup", "arguments": {"id": id}}]})
+}
+
+fn result(id: &str) -> Value {
+    json!({"role": "tool", "tool_call_id": id, "content": "shipped"})
+}
+
+/// It starts at `second` and takes half of one.
+fn span(trace: &str, second: u64, attributes: Value) -> Value {
+    let start = 1_800_000_000_000 + second * 1000;
+    json!({"name": "step", "trace_id": trace, "span_id": format!("s{second}"), "start_time": start, "end_time": start + 500, "attributes": attributes})
+}
+
+fn chat(trace: &str, second: u64, input: &[Value], output: Value) -> Value {
+    let messages = [json!(input).to_string(), json!([output]).to_string()];
+    let attributes = json!({"gen_ai.operation.name": "chat", "gen_ai.input.messages": messages[0], "gen_ai.output.messages": messages[1], "gen_ai.usage.input_tokens": 10});
+    span(trace, second, attributes)
+}
+
+fn in_session(session: &str, mut span: Value) -> Value {
+    span["attributes"]["session.id"] = session.into();
+    span
+}
+
+#[test]
+fn each_tools_export_gives_its_conversation_with_its_tokens_and_time() {
+    let called = "Is room R-7 free? > find_room({room:R-7})={free:true} > ";
+    let answered = format!("{called}The room is free. Result: {{free:true}}");
+    for (file, conversation, tokens, latency) in [
+        ("otel-genai-spans.jsonl", format!("3b13901c9d8668c32a2a5d066289f707: {answered}"), 30, 13),
+        ("otel-genai-otlp.jsonl", format!("3b13901c9d8668c32a2a5d066289f707: {answered}"), 30, 13),
+        ("openinference-spans.jsonl", format!("9513faee8f98040402283e3a1f0d9aaa: {answered}"), 30, 17),
+        ("pydantic-ai-messages.jsonl", format!("conversation-1: {answered}"), 30, 227),
+        ("openai-request-response.jsonl", format!("conversation-1: {answered}"), 15, 0),
+        ("sharegpt.jsonl", format!("conversation-1: {called}It is free."), 0, 0),
+        ("langfuse.json", "s1: Is room R-7 free? > It is free.".into(), 0, 0),
+        // The run ends with the call.
+        (
+            "langsmith-run.jsonl",
+            "01a2d769-01a7-7340-b939-bd13768e369f: Is room R-7 free? > find_room({room:R-7})=null > ".into(),
+            15,
+            0,
+        ),
+    ] {
+        let path = in_tests(&format!("cases/logs/{file}"));
+        let report = Project::new().etude(&format!("import '{path}' --format json")).exits(0).json();
+        assert_eq!(told(&report), [conversation], "{file}");
+        let turn = &report["results"][0]["trace"][0];
+        assert_eq!([&turn["tokens_used"], &turn["latency_ms"]], [tokens, latency], "{file}");
+    }
+}
+
+#[test]
+fn requests_join_however_much_of_the_history_each_repeats() {
+    let (a, b, one) = (user("a"), user("b"), said("One"));
+    let first =
+        [chat("t1", 1, &[user("a")], call("1")), chat("t1", 2, &[user("a"), call("1"), result("1")], said("One"))];
+    let histories = [
+        vec![a.clone(), call("1"), result("1"), one.clone(), b.clone()],
+        vec![a, one.clone(), b.clone()],
+        vec![result("1"), one.clone(), b.clone()],
+        vec![user("a, as it was typed"), one, b.clone()],
+        vec![b],
+    ];
+    for history in histories {
+        let mut spans = first.to_vec();
+        spans.extend([chat("t2", 3, &history, call("2")), chat("t3", 4, &[result("2")], said("Two"))]);
+        // Exports list the newest first, and may overlap.
+        spans.push(spans[1].clone());
+        let spans: Vec<Value> = spans.into_iter().rev().map(|span| in_session("s", span)).collect();
+        let (_, report) = import(&spans, 0);
+        assert_eq!(
+            told(&report),
+            ["s: a > lookup({id:1})=shipped > One | b > lookup({id:2})=shipped > Two"],
+            "{history:?}"
+        );
+        assert_eq!([&report["summary"]["total_tokens"], &report["summary"]["latency_ms"]["median"]], [40, 1500]);
+        assert_eq!(report["summary"]["total_cost_cents"], Value::Null);
+    }
+}
+
+#[test]
+fn without_a_session_a_trace_goes_on_from_the_one_in_its_history() {
+    let spans = [
+        chat("t1", 1, &[user("yes")], call("1")),
+        chat("t2", 2, &[user("yes")], said("Other")),
+        chat("t3", 3, &[user("yes"), call("1"), result("1")], said("OK")),
+        chat("t4", 4, &[user("yes"), said("OK"), user("yes")], said("OK")),
+    ];
+    assert_eq!(told(&import(&spans, 0).1), ["t1: yes > lookup({id:1})=shipped > OK | yes > OK", "t2: yes > Other"]);
+}
+
+#[test]
+fn a_request_beside_the_conversation_is_no_turn_and_hides_no_call() {
+    let system = |text: &str| json!({"role": "system", "content": text});
+    let router = |output| chat("t", 1, &[system("Route."), user("a")], output);
+    let agent = chat("t", 2, &[system("You serve a shop."), user("a")], said("Hi"));
+    let (project, report) = import(&[router(said("billing")), agent.clone()], 0);
+    assert_eq!((told(&report), &report["summary"]["total_tokens"]), (vec!["t: a > Hi".into()], &json!(20)));
+    assert!(report["notes"].to_string().contains("1 model request beside"));
+    let regrade = |project: &Project| {
+        project.write("s.yaml", "defaults: {forbidden_tool_calls: lookup}").etude("regrade latest s.yaml")
+    };
+    regrade(&project).exits(0);
+    regrade(&import(&[router(call("1")), agent.clone()], 0).0).exits(2).says("may hold tool calls");
+
+    let run = span(
+        "t",
+        1,
+        json!({"openinference.span.kind": "TOOL", "tool.name": "lookup", "input.value": "{\"id\": 1}", "output.value": "gone"}),
+    );
+    let (project, report) = import(&[run, agent], 0);
+    assert_eq!(told(&report), ["t: a > lookup({id:1})=gone > Hi"]);
+    regrade(&project).exits(1);
+}
+
+#[test]
+fn a_failed_request_is_an_error_unless_it_was_tried_again() {
+    let mut failed = span("t", 1, json!({"gen_ai.operation.name": "chat", "gen_ai.input.messages": [user("a")]}));
+    failed["status"] = json!({"code": 2});
+    for (spans, code) in [(vec![failed.clone()], 2), (vec![failed, chat("t", 2, &[user("a")], said("Hi"))], 0)] {
+        import(&spans, 0)
+            .0
+            .write("s.yaml", "defaults: {must_not_contain: zebra}")
+            .etude("regrade latest s.yaml")
+            .exits(code);
+    }
+}
+
+#[test]
+fn a_bad_span_loses_only_its_own_conversation() {
+    let mut cut = chat("t1", 2, &[], said("Two"));
+    cut["attributes"]["gen_ai.input.messages"] = "[{\"role\": \"us".into();
+    let (_, report) =
+        import(&[chat("t1", 1, &[user("a")], said("One")), cut, chat("t2", 3, &[user("b")], said("Hi"))], 2);
+    assert_eq!(told(&report), ["t2: b > Hi"]);
+    assert!(report["notes"].to_string().contains("line 2: conversation `t1`: span `step`: its messages are cut"));
+    let blank = span("t", 1, json!({"gen_ai.operation.name": "chat"})).to_string();
+    Project::new().write("log.jsonl", blank).etude("import log.jsonl").exits(2).says("CAPTURE_MESSAGE_CONTENT");
+}
+
+#[test]
+fn older_conventions_and_vercels_are_read() {
+    let calls = json!([{"toolCallId": "1", "toolName": "lookup", "input": "{\"id\": 1}"}]).to_string();
+    let tool = span(
+        "t",
+        2,
+        json!({"ai.operationId": "ai.toolCall", "ai.toolCall.name": "lookup", "ai.toolCall.result": "\"shipped\""}),
+    );
+    for attributes in [
+        json!({"ai.operationId": "ai.generateText.doGenerate", "ai.prompt.messages": json!([user("a")]).to_string(), "ai.response.toolCalls": calls}),
+        json!({"llm.request.type": "chat", "gen_ai.prompt.0.role": "user", "gen_ai.prompt.0.content": "a", "gen_ai.completion.0.role": "assistant",
+            "gen_ai.completion.0.tool_calls.0.name": "lookup", "gen_ai.completion.0.tool_calls.0.arguments": "{\"id\": 1}"}),
+        json!({"openinference": {"span": {"kind": "LLM"}}, "llm": {"input_messages": [{"message": user("a")}], "output_messages":
+            [{"message": {"role": "assistant", "tool_calls": [{"tool_call": {"function": {"name": "lookup", "arguments": "{\"id\": 1}"}}}]}}]}}),
+    ] {
+        assert_eq!(told(&import(&[span("t", 1, attributes), tool.clone()], 0).1), ["t: a > lookup({id:1})=shipped > "]);
+    }
+}
+
+#[test]
+fn langfuse_and_langsmith_give_sessions_and_costs() {
+    let offer = json!({"role": "tool", "content": {"type": "function", "function": {"name": "lookup"}}});
+    let langfuse = [
+        json!({"data": [{"id": "o", "trace_id": "t", "type": "GENERATION", "start_time": "2027-01-02 10:00:00.000000", "end_time": "2027-01-02 10:00:02.000000",
+            "input": json!([user("a"), offer]).to_string(), "output": "Hi", "usage_details": {"input": 4, "input_cached_tokens": 6, "output": 5, "total": 15}, "cost_details": {"total": 0.02}}]}),
+        json!({"id": "t", "session_id": "s", "bookmarked": false, "timestamp": "2027-01-02 10:00:00.000000", "input": null}),
+        json!({"id": "c", "trace_id": "t", "name": "tone", "data_type": "NUMERIC", "value": 1}),
+    ];
+    let class = |name: &str, content: &str| json!({"lc": 1, "type": "constructor", "id": ["langchain", name], "kwargs": {"content": content}});
+    let langsmith = [
+        json!({"id": "t", "run_type": "chain", "session_id": "project", "extra": {"metadata": {"thread_id": "s"}}, "child_runs": [
+        {"id": "r", "run_type": "llm", "start_time": "2027-01-02T10:00:00", "end_time": "2027-01-02T10:00:02", "prompt_tokens": 10, "completion_tokens": 5, "total_cost": "0.02",
+         "inputs": {"messages": [[class("HumanMessage", "a")]]}, "outputs": {"generations": [[{"message": class("AIMessageChunk", "Hi")}]]}}]}),
+    ];
+    for records in [&langfuse[..], &langsmith] {
+        let (_, report) = import(records, 0);
+        assert_eq!(told(&report), ["s: a > Hi"]);
+        let summary = &report["summary"];
+        assert_eq!(
+            [&summary["total_tokens"], &summary["total_cost_cents"], &summary["latency_ms"]["max"]],
+            [15.0, 2.0, 2000.0]
+        );
+    }
+}
+
+#[test]
+fn a_list_of_messages_is_a_conversation() {
+    let stored = |kind: &str, content: &str| json!({"type": kind, "data": {"content": content}});
+    let hermes = json!([
+        {"from": "human", "value": "c"},
+        {"from": "gpt", "value": "<tool_call>\n{\"name\": \"lookup\", \"arguments\": {}}\n</tool_call>"},
+        {"from": "tool", "value": "<tool_response>{\"name\": \"lookup\", \"content\": \"shipped\"}</tool_response>"},
+    ]);
+    let (_, report) =
+        import(&[json!([user("a"), said("One")]), json!([stored("human", "b"), stored("ai", "Two")]), hermes], 0);
+    assert_eq!(
+        told(&report),
+        ["conversation-1: a > One", "conversation-2: b > Two", "conversation-3: c > lookup({})=shipped > "]
+    );
+    let row = |id: &str, role: &str| json!({"conversation_id": id, "role": role, "content": id});
+    let rows = [row("x", "user"), row("y", "user"), row("x", "assistant"), row("y", "assistant")];
+    assert_eq!(told(&import(&rows, 0).1), ["x: x > x", "y: y > y"]);
+}
+
+#[test]
+fn a_long_export_is_read_a_span_at_a_time_and_past_a_broken_one() {
+    let long = "word ".repeat(4000);
+    let spans: Vec<Value> = (0..120)
+        .map(|at| {
+            in_session(&format!("s{}", at % 60), chat(&format!("t{at}"), at, &[user(&format!("{at}"))], said(&long)))
+        })
+        .collect();
+    let export = json!({"resourceSpans": [{"resource": {}, "scopeSpans": [{"spans": spans, "schemaUrl": ""}]}]});
+    let broken = serde_json::to_string_pretty(&export).unwrap().replace("\"t7\"", "t7");
+    for (text, code, turns) in [(export.to_string(), 0, 120), (broken, 2, 119)] {
+        let report =
+            Project::new().write("spans.json", text).etude("import spans.json --format json").exits(code).json();
+        let results = report["results"].as_array().unwrap();
+        assert_eq!((results.len(), results.iter().map(|it| it["trace"].as_array().unwrap().len()).sum()), (60, turns));
+    }
+}
+
+#[test]
+fn a_file_of_another_kind_is_named_with_its_command() {
+    let project = Project::new();
+    project.write("log.json", json!({"messages": [user("a"), said("Hi")]}).to_string());
+    project.etude("import log.json --output r.html").exits(0);
+    project.etude("import log.json --output r.xml").exits(0);
+    project.write("s.yaml", "scenarios:\n  - {id: a, history: [{role: user, content: Hi}]}");
+    project.write("s.agent.yaml", AGENT);
+    project.write("tools.json", r#"[{"type": "function", "function": {"name": "a", "parameters": {}}}]"#);
+    project.write("p.yaml", "prompts: [a]\nproviders: [b]\ntests:\n  - vars: {}");
+    for (file, words) in [
+        ("s.yaml", "a suite; play it with `etude run s.yaml`"),
+        ("s.agent.yaml", "an agent file"),
+        ("tools.json", "`etude init --tools tools.json`"),
+        ("p.yaml", "a promptfoo config"),
+        ("r.html", "an HTML report"),
+        ("r.xml", "a JUnit report"),
+    ] {
+        project.etude(&format!("import log.json {file}")).exits(2).says(words);
+    }
+}
+
+#[test]
+#[ignore = "needs ETUDE_TEST_PYTHON, with tests/frameworks/spans/requirements.txt installed"]
+fn spans_from_the_real_instrumentation_packages_import() {
+    let (python, server) = (std::env::var("ETUDE_TEST_PYTHON").unwrap(), ModelServer::start(obedient));
+    let looked_up =
+        |id| format!("lookup {id} > lookup({{id:{id}}})={{status:shipped}} > The tool said {{status: shipped}}");
+    let expected =
+        [format!("ann: {} | {} | Thanks > Thanks", looked_up("A-1"), looked_up("A-2")), "bob: Hello > Hello".into()];
+    for convention in ["genai", "openinference"] {
+        let project = Project::using(&server);
+        let recorded = project.program(&python).args([&in_tests("frameworks/spans/record.py"), convention]).output();
+        support::Outcome::from(recorded.unwrap()).exits(0);
+        for file in ["sdk.json", "otlp.json"] {
+            let report = project.etude(&format!("import {file} --format json")).exits(0).json();
+            assert_eq!(told(&report), expected, "{convention} {file}");
+            assert_eq!(report["summary"]["total_tokens"], 6 * 120, "{convention} {file}");
+            assert!(report["summary"]["latency_ms"]["max"].as_u64() > Some(0));
+        }
+    }
+}
