@@ -176,7 +176,7 @@ fn a_bad_span_loses_only_its_own_conversation() {
     let (_, report) =
         import(&[chat("t1", 1, &[user("a")], said("One")), cut, chat("t2", 3, &[user("b")], said("Hi"))], 2);
     assert_eq!(told(&report), ["t2: b > Hi"]);
-    assert!(report["notes"].to_string().contains("line 2: conversation `t1`: span `step`: its messages are cut"));
+    assert!(report["notes"].to_string().contains("line 2: conversation `t1`: span `step`: its messages are not JSON"));
     let blank = span("t", 1, json!({"gen_ai.operation.name": "chat"})).to_string();
     Project::new().write("log.jsonl", blank).etude("import log.jsonl").exits(2).says("CAPTURE_MESSAGE_CONTENT");
 }

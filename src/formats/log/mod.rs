@@ -37,10 +37,7 @@ pub const LISTS: [&str; 12] = [
 
 /// Whether the JSON that begins with `start` is an object around lists of records, as its first key shows.
 pub fn starts_export(start: &str) -> bool {
-    start
-        .split('"')
-        .nth(1)
-        .is_some_and(|key| LISTS.contains(&key) || ["resource", "scope", "trace", "meta"].contains(&key))
+    start.split('"').nth(1).is_some_and(|key| LISTS.contains(&key) || ["resource", "scope", "meta"].contains(&key))
 }
 
 pub enum Record {

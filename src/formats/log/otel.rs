@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::payload::{parsed, replies, request, said};
 use super::platforms::{langfuse_kind, langfuse_usage};
-use super::span::{Content, Kind, Span, word};
+use super::span::{Content, Kind, NOT_JSON, Span, word};
 use crate::formats::measures::{number, time, usage};
 use crate::formats::{at, field, items};
 
@@ -116,6 +116,12 @@ pub(super) fn read(record: &Value) -> Option<(Span, Content)> {
     }
     let call_id = at(all, &["gen_ai.tool.call.id", "ai.toolCall.id", "tool_call.id", "tool.id"]);
     let (span, mut content) = span.with(&input, &output, call_id);
+    if ["gen_ai.input.messages", "gen_ai.output.messages"]
+        .iter()
+        .any(|key| at(all, &[key]).is_some_and(|list| parsed(list).is_string()))
+    {
+        content.problem = Some(NOT_JSON.into());
+    }
     let reason = at(all, &["gen_ai.response.finish_reasons", "llm.finish_reason", "ai.response.finishReason"]);
     if let Some((last, reason)) = content.output.last_mut().and_then(Value::as_object_mut).zip(reason) {
         last.entry("finish_reason").or_insert(items(&parsed(reason)).first().cloned().unwrap_or_default());

@@ -10,7 +10,7 @@ use crate::transcript::Usage;
 
 /// A run. Its own `session_id` names its project, so a thread's id is taken from its metadata alone.
 pub(super) fn langsmith(run: &Value, outer: Option<&Span>) -> Option<(Span, Content)> {
-    let kind = match run["run_type"].as_str()?.to_lowercase().as_str() {
+    let kind = match run["run_type"].as_str()?.trim().to_lowercase().as_str() {
         "llm" | "chat_model" => Kind::Model,
         "tool" => Kind::Tool,
         "chain" => Kind::Outer,
@@ -41,7 +41,13 @@ pub(super) fn langfuse(record: &Value, outer: Option<&Span>) -> Option<(Span, Co
     let has = |keys: &[&str]| keys.iter().any(|key| record.get(key).is_some());
     let trace = or(word(record, &["traceId", "trace_id"]), || outer.map(|it| it.trace.clone()).unwrap_or_default());
     let id = word(record, &["id"]);
-    let (kind, trace, parent) = match record["type"].as_str().and_then(langfuse_kind) {
+    // An application's own log may have a `type` and a trace's id too.
+    let is_observation = outer.is_some() || (has(&["traceId"]) && has(&["startTime"]));
+    let kind = record["type"].as_str().and_then(|written| match is_observation {
+        true => langfuse_kind(&written.trim().to_uppercase()).or(Some(Kind::Outer)),
+        false => langfuse_kind(written),
+    });
+    let (kind, trace, parent) = match kind {
         Some(kind) if !trace.is_empty() => {
             (kind, trace.clone(), or(word(record, &["parentObservationId", "parent_observation_id"]), || trace))
         }

@@ -12,6 +12,8 @@ use crate::transcript::Usage;
 pub(super) const SESSION: [&str; 6] =
     ["session_id", "sessionId", "thread_id", "threadId", "conversation_id", "conversationId"];
 
+pub(super) const NOT_JSON: &str = "its messages are not JSON; if they are cut, raise the exporter's limit on length";
+
 /// All that is small about an operation. Its [`Content`] is kept apart, and read when its turn comes.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Span {
@@ -60,10 +62,15 @@ impl Span {
             Kind::Tool => content.call = self.call(input, output, call_id),
             Kind::Model | Kind::Outer => {
                 let (asked, answered) = (request(input), replies(output, self.kind == Kind::Model));
-                let is_cut = |text: &str| text.starts_with("[{") && serde_json::from_str::<Value>(text).is_err();
-                if self.kind == Kind::Model && [input, output].iter().filter_map(|it| it.as_str()).any(is_cut) {
-                    content.problem = Some("its messages are cut short; raise the exporter's limit on length".into());
+                let is_cut = |value: &Value, starts: &[&str]| {
+                    parsed(value).as_str().is_some_and(|text| starts.iter().any(|start| text.starts_with(start)))
+                };
+                // A model's own reply may be an object that it did not finish.
+                if self.kind == Kind::Model && (is_cut(input, &["[{", "[[{", "{\""]) || is_cut(output, &["[{\"role\""]))
+                {
+                    content.problem = Some(NOT_JSON.into());
                 }
+
                 self.has_messages = asked.is_some() && (self.kind == Kind::Model || answered.is_some());
                 self.usage = self.usage.or_else(|| read_usage(&parsed(output)));
                 (content.input, content.output) = (asked.unwrap_or_default(), answered.unwrap_or_default());

@@ -32,6 +32,7 @@ pub struct Import {
     conversations: Vec<Conversation>,
     spool: Spool,
     traces: Traces,
+    spans: usize,
     /// Logs carry much else. It is passed over, and named in case it mattered.
     unread: IndexSet<String>,
     responses: usize,
@@ -83,6 +84,7 @@ impl Import {
             }
             for record in records {
                 has_records |= !matches!(record, Record::Unreadable(_));
+                self.spans += usize::from(matches!(record, Record::Span(..)));
                 match record {
                     Record::Conversation(line) => self.add(*line, place)?,
                     Record::Span(span, content) if span.trace.is_empty() => {
@@ -169,11 +171,13 @@ impl Import {
     pub fn losses(&self) -> Vec<String> {
         let mut lines = self.problems.clone();
         if self.skipped > lines.len() {
-            lines.push(format!("{} more could not be read", self.skipped - lines.len()));
+            lines.push(count(self.skipped - lines.len(), "more record"));
         }
         if self.blanks > 0 {
             let requests = count(self.blanks, "model request");
-            lines.push(format!("{requests} came with no messages; {HOW_TO_RECORD}"));
+            lines.push(format!("{requests} recorded without messages; {HOW_TO_RECORD}"));
+        } else if self.is_empty() && lines.is_empty() && self.spans > 0 {
+            lines.push(format!("{} with no conversation's messages; {HOW_TO_RECORD}", count(self.spans, "span")));
         }
         lines
     }
@@ -206,7 +210,7 @@ impl Import {
         if self.skipped > 0 {
             run.header.notes.push(format!("Left out {} that could not be read.", count(self.skipped, "record")));
         }
-        run.header.notes.extend(losses);
+        run.header.notes.extend(losses.iter().map(|loss| format!("Not imported: {loss}")));
         run.conversations = self.conversations;
         for (scenario_id, Plays { numbered, unnumbered }) in self.scenarios {
             let free: Vec<u32> = (0..).filter(|repeat| !numbered.contains_key(repeat)).take(unnumbered.len()).collect();

@@ -233,7 +233,13 @@ impl<R: Read> Objects<R> {
                 return Err(Fault::Mistake { line: self.line, problem: NOT_UTF_8.into() });
             }
             let message = error.to_string();
-            let what = message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what);
+            let line = self.buffer[self.at..].split(|byte| *byte == b'\n').nth(error.line().saturating_sub(1));
+            let found = line.and_then(|line| line.get(error.column().saturating_sub(1)..)).unwrap_or_default();
+            // Python writes these for numbers that are missing.
+            let what = match found.starts_with(b"NaN") || found.starts_with(b"Infinity") {
+                true => "write null for NaN and Infinity,",
+                false => message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what),
+            };
             // A line that was cut short shows as a mistake only in a later one.
             let place = match error.line() {
                 0 | 1 => format!("column {}", self.column + error.column()),
@@ -286,7 +292,8 @@ mod tests {
 
     #[test]
     fn mistakes_name_their_line() {
-        let logs: [(&[u8], &str); 4] = [
+        let logs: [(&[u8], &str); 5] = [
+            (b"{\"a\": NaN}", "line 1: this is not JSON: write null for NaN"),
             (b"{}\n{\n\"a\" 1}\n{}", "line 2: this is not JSON: expected `:` at line 3"),
             (b"[{},\n{}", "line 2: this is not JSON"),
             (b"{}\n{\n\"caf\xe9\": 1}", "line 3: this is not UTF-8"),

@@ -39,8 +39,8 @@ struct Entry {
 pub(super) struct Gathered {
     /// Its session's id, or else its first trace's. A list of messages may have neither.
     pub name: String,
-    /// An error comes with the place of the span that has it.
     pub joined: Result<Joined, String>,
+    /// That of its first span, or of the one that has the error.
     pub place: Place,
 }
 
