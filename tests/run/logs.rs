@@ -182,6 +182,17 @@ fn a_bad_span_loses_only_its_own_conversation() {
 }
 
 #[test]
+fn a_span_that_lost_attributes_is_read_from_its_request_or_refused() {
+    let mut full = span("t", 1, json!({"openinference.span.kind": "LLM", "llm.input_messages.0.message.role": "user"}));
+    full["droppedAttributesCount"] = 3.into();
+    let project = Project::new();
+    project.write("log.jsonl", full.to_string()).etude("import log.jsonl").exits(2).says("ATTRIBUTE_COUNT_LIMIT");
+    full["attributes"]["input.value"] = json!({"messages": [user("a")]}).to_string().into();
+    full["attributes"]["output.value"] = json!({"choices": [{"message": said("Hi")}]}).to_string().into();
+    assert_eq!(told(&import(&[full], 0).1), ["t: a > Hi"]);
+}
+
+#[test]
 fn older_conventions_and_vercels_are_read() {
     let calls = json!([{"toolCallId": "1", "toolName": "lookup", "input": "{\"id\": 1}"}]).to_string();
     let tool = span(

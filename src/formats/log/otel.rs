@@ -10,6 +10,8 @@ use super::span::{Content, Kind, NOT_JSON, Span, word};
 use crate::formats::measures::{number, time, usage};
 use crate::formats::{at, field, items};
 
+/// The most that an SDK keeps of a span, unless it is told otherwise.
+const ATTRIBUTE_LIMIT: usize = 128;
 const SESSION: [&str; 9] = [
     "session.id",
     "gen_ai.conversation.id",
@@ -73,6 +75,8 @@ pub(super) fn read(record: &Value) -> Option<(Span, Content)> {
     }
     let events = items(&record["events"]);
     let mut all = attributes(record);
+    let dropped = number(record, &["droppedAttributesCount", "dropped_attributes_count"]);
+    let is_full = all.len() == ATTRIBUTE_LIMIT || dropped.is_some_and(|dropped| dropped > 0.0);
     // The conventions let the content stand in an event.
     for event in events.iter().filter(|event| word(event, &["name"]).starts_with("gen_ai.c")) {
         all.extend(attributes(event).into_iter().filter(|(key, _)| key.starts_with("gen_ai.")));
@@ -110,7 +114,9 @@ pub(super) fn read(record: &Value) -> Option<(Span, Content)> {
         }),
     };
     let [mut input, mut output] = [&INPUT[..], &OUTPUT].map(|names| at(all, names).cloned().unwrap_or_default());
-    if kind == Kind::Model {
+    // Messages that are spread over attributes are the first to be lost, at either end.
+    let is_whole = [&input, &output].iter().all(|whole| matches!(*parsed(whole), Value::Object(_) | Value::Array(_)));
+    if kind == Kind::Model && !(is_full && is_whole) {
         input = model_input(all, events, input);
         output = model_output(all, events).unwrap_or(output);
     }
@@ -121,6 +127,9 @@ pub(super) fn read(record: &Value) -> Option<(Span, Content)> {
         .any(|key| at(all, &[key]).is_some_and(|list| parsed(list).is_string()))
     {
         content.problem = Some(NOT_JSON.into());
+    }
+    if kind == Kind::Model && is_full && !is_whole {
+        content.problem = Some("the SDK dropped some of its attributes; raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT".into());
     }
     let reason = at(all, &["gen_ai.response.finish_reasons", "llm.finish_reason", "ai.response.finishReason"]);
     if let Some((last, reason)) = content.output.last_mut().and_then(Value::as_object_mut).zip(reason) {
@@ -151,11 +160,11 @@ fn kind(all: &Value) -> Kind {
 
 fn model_input(all: &Value, events: &[Value], whole: Value) -> Value {
     let listed = messages(all, &["llm.input_messages", "gen_ai.prompt"]);
-    // An SDK keeps 128 attributes of a span, so the list of a long conversation has gaps.
-    let has_gaps = listed.len() > 1 && at(all, &["llm.input_messages", "llm.input_messages.0.message.role"]).is_none();
-    if !listed.is_empty() && !(has_gaps && request(&whole).is_some_and(|whole| whole.len() > listed.len())) {
+    // Only the request itself is sure to have every message.
+    if !listed.is_empty() && request(&whole).is_none_or(|whole| whole.len() <= listed.len()) {
         return listed.into();
     }
+
     let told = events.iter().filter_map(|event| {
         let name = word(event, &["name"]);
         Some(of_event(name.strip_prefix("gen_ai.")?.strip_suffix(".message")?, event))

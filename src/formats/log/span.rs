@@ -55,6 +55,11 @@ pub struct Content {
 }
 
 impl Span {
+    /// Whether it has something to say of a conversation. Most spans of a service are of other things.
+    pub fn tells(&self) -> bool {
+        self.has_messages || matches!(self.kind, Kind::Model | Kind::Tool | Kind::Message)
+    }
+
     /// Reads its input and output as its kind has them.
     pub(super) fn with(mut self, input: &Value, output: &Value, call_id: Option<&Value>) -> (Self, Content) {
         let mut content = Content::default();

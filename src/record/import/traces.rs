@@ -1,7 +1,7 @@
 //! Sorts spans into conversations. Those of one may lie anywhere in any file, so they wait in a temporary file until
 //! all are read, and memory holds a few numbers for each.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{Read, Seek, SeekFrom, Write};
 
@@ -23,6 +23,8 @@ pub(super) struct Traces {
     /// The session that any span of a trace names, by its place in `sessions`.
     session_of: HashMap<u64, usize>,
     sessions: IndexSet<String>,
+    /// The traces that have something of a conversation.
+    telling: HashSet<u64>,
 }
 
 /// A span, and its content after it.
@@ -52,6 +54,7 @@ impl Traces {
             let (session, _) = self.sessions.insert_full(span.session.clone());
             self.session_of.entry(trace).or_insert(session);
         }
+        self.telling.extend(span.tells().then_some(trace));
         let (offset, lengths) = (self.file.length, [self.file.put(span)?, self.file.put(content)?]);
         self.entries.push(Entry { trace, start: span.start.unwrap_or(i64::MIN), offset, lengths, place });
         Ok(())
@@ -65,6 +68,7 @@ impl Traces {
 
     /// Gives `found` each conversation, in the order of their starts.
     pub fn gather(mut self, mut found: impl FnMut(Gathered) -> Result<()>) -> Result<()> {
+        self.entries.retain(|entry| self.telling.contains(&entry.trace));
         self.entries.sort_unstable_by_key(|entry| (entry.trace, entry.offset));
         for trace in self.entries.chunk_by_mut(|a, b| a.trace == b.trace) {
             // Without a time for each, the order of the file is the only one.
