@@ -67,7 +67,7 @@ fn logs_may_be_joined_and_a_cut_line_is_named() {
     project.write("two.jsonl", format!("\u{feff}{good}\u{feff}{good}"));
     project.etude("import two.jsonl").exits(0).says("2 ungraded");
     project.write("cut.jsonl", format!("{good}{{\"messages\": [\n{good}{good}"));
-    project.etude("import cut.jsonl").exits(2).says("begins on line 2");
+    project.etude("import cut.jsonl").exits(2).says("line 2: this is not JSON");
 }
 
 #[test]

@@ -238,6 +238,18 @@ fn langfuse_and_langsmith_give_sessions_and_costs() {
 }
 
 #[test]
+fn a_line_may_keep_its_request_apart_and_tell_what_the_reply_took() {
+    let lines = [
+        json!({"request": {"messages": [user("a")]}, "response": "Hi", "cost": 0.01, "latency_ms": 40}),
+        json!({"input": {"messages": [user("a")]}, "output": said("Hi"), "cost": "0.01"}),
+        json!({"type": "phone_call", "messages": null, "input": [user("a"), said("Hi")], "cost": 0.01}),
+    ];
+    let (_, report) = import(&lines, 0);
+    assert_eq!(told(&report), [1, 2, 3].map(|number| format!("conversation-{number}: a > Hi")));
+    assert_eq!([&report["summary"]["total_cost_cents"], &report["summary"]["latency_ms"]["median"]], [3.0, 40.0]);
+}
+
+#[test]
 fn a_list_of_messages_is_a_conversation() {
     let stored = |kind: &str, content: &str| json!({"type": kind, "data": {"content": content}});
     let hermes = json!([

@@ -10,7 +10,7 @@ use crate::formats::{early_stop, field, is_vendors, items, messages_of, read_mes
 use crate::transcript::{Transcript, Turn, Usage};
 
 /// Where a log of requests has what was sent, and the reply that it got.
-const REQUEST: [&str; 3] = ["request", "body", "inputs"];
+const REQUEST: [&str; 4] = ["request", "body", "inputs", "input"];
 const RESPONSE: [&str; 3] = ["response", "output", "outputs"];
 const LATENCY: [&str; 3] = ["latency_ms", "latencyMs", "duration_ms"];
 
@@ -34,7 +34,7 @@ pub(super) fn is_line(record: &Value) -> bool {
 
 pub(super) fn read(record: Value) -> Result<Line, String> {
     const EXPECTED: &str = "expected {\"messages\": [chat messages]}, a span, or a record of Langfuse or LangSmith";
-    let has_messages = is_line(&record);
+    let has_messages = field(&record, &MESSAGES).is_some_and(|messages| !messages.is_object());
     let Value::Object(mut line) = record else { return Err(EXPECTED.into()) };
     if let Some(key) =
         REQUEST.iter().find(|key| !has_messages && line.get(**key).is_some_and(|it| is_line(&parsed(it))))
@@ -107,7 +107,7 @@ pub(super) fn read(record: Value) -> Result<Line, String> {
 
 /// A table has a column for each key, and leaves the others null.
 fn take(line: &mut Map<String, Value>, keys: &[&str]) -> Value {
-    keys.iter().filter_map(|key| line.shift_remove(*key)).find(|value| !value.is_null()).unwrap_or_default()
+    keys.iter().find_map(|key| line.shift_remove(*key).filter(|value| !value.is_null())).unwrap_or_default()
 }
 
 fn replies_in(response: &Value) -> Option<Vec<Value>> {

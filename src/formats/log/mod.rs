@@ -61,7 +61,9 @@ fn read_within(mut value: Value, outer: Option<&Span>, found: &mut dyn FnMut(Rec
         false => (platforms::langsmith(&value, outer).or_else(|| otel::read(&value)))
             .or_else(|| platforms::langfuse(&value, outer)),
     };
-    if read.is_none() && !has_messages && is_message(&value) {
+    // A conversation may have a `type` such as `phone_call`.
+    let lists_messages = has_messages || payload::MESSAGES.iter().any(|key| value[key].is_array());
+    if read.is_none() && !lists_messages && is_message(&value) {
         let (span, content) = span::of_message(value);
         return found(Record::Message(span, content));
     }
