@@ -4,7 +4,8 @@
 #   mock:
 #     - {when: {order_id: A-1}, returns: {status: shipped}}
 #     - {error: No such order}
-# and add `read_only: true` to the tools that change nothing.
+# or let `etude run --fill-mocks` propose the answers.
+# `read_only: true` is a guess from the name: keep it on the tools that change nothing, and on no others.
 # A suite's `backend` answers in place of the stubs.
 model: builtin/smollm3-3b
 prompt: You are a helpful assistant. Use your tools when they help.

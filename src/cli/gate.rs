@@ -1,4 +1,4 @@
-//! Shows on stderr the plays that the gate and blame add.
+//! Shows on stderr the plays that an experiment adds.
 
 use std::io::IsTerminal;
 use std::sync::Arc;
@@ -7,9 +7,10 @@ use std::time::Duration;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use crate::compare::{Blame, Comparison, Standing};
+use crate::provider::Preparing;
 use crate::record::Conversation;
 use crate::text::{count, printable, some_of};
-use crate::workflow::{BlameObserver, GateObserver, GatePlan, Observer};
+use crate::workflow::{BlameObserver, GateObserver, GatePlan, Observer, StudyObserver};
 
 /// Its line is cleared when it is dropped.
 pub fn observer(plan: &GatePlan) -> Arc<dyn GateObserver> {
@@ -50,6 +51,12 @@ impl BlameObserver for Replaying {
     }
 }
 
+impl StudyObserver for Replaying {
+    fn step(&self, conversations: usize, doing: &str) {
+        self.tell(conversations, doing);
+    }
+}
+
 impl Replaying {
     fn tell(&self, conversations: usize, line: &str) {
         let line = printable(line).into_owned();
@@ -65,6 +72,15 @@ impl Replaying {
 }
 
 impl Observer for Replaying {
+    fn preparing(&self, progress: Preparing) {
+        let (doing, done, total) = match progress {
+            Preparing::Downloading { done_bytes, total_bytes } => ("Downloading", done_bytes, total_bytes),
+            Preparing::Quantising { done, total } => ("Quantising", done, total),
+            Preparing::Loading => return,
+        };
+        self.tell(0, &format!("{doing} the model: {}%", done * 20 / total.max(1) * 5));
+    }
+
     fn finished(&self, _conversation: &Conversation) {
         self.0.inc(1);
     }

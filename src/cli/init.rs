@@ -37,7 +37,7 @@ pub fn init(args: Args) -> Result<Exit> {
     let path = if dir == Path::new(USUAL_DIR) { dir.to_string_lossy() } else { suite.to_string_lossy() };
     let path = shell_words::quote(&path);
     let message = format!(
-        "Wrote {} and {}.\n\nOpen the studio:  etude {path}\nOr run it here:   etude run {path}\n",
+        "Wrote {} and {}.\n\nOpen the studio:  etude {path}\nOr run it here:   etude run {path}\nThen add tests:   etude draft {path}\n",
         suite.display(),
         suite.with_extension("agent.yaml").display(),
     );

@@ -24,6 +24,7 @@ mod run;
 mod saves;
 mod schema;
 mod serve;
+mod study;
 mod suites;
 mod trust;
 mod versions;
@@ -77,6 +78,12 @@ enum Command {
     Compare(compare::CompareArgs),
     /// Name the edit that broke each scenario, by playing the agent with some edits undone
     Blame(Box<run::BlameArgs>),
+    /// Say which rules of the prompt the suite protects, by playing it with rules removed or reversed
+    Cover(Box<study::CoverArgs>),
+    /// Write scenarios for the unprotected rules, and keep those that plays prove
+    Draft(Box<study::DraftArgs>),
+    /// Find a small edit to the prompt that fixes failing scenarios and breaks no other
+    Fix(Box<study::FixArgs>),
     /// Make a run the baseline of its suite
     Promote(compare::PromoteArgs),
     /// List, compare and restore the versions of an agent that have run
@@ -139,6 +146,9 @@ fn dispatch(cli: Cli) -> Result<Exit> {
     match command {
         Command::Run(args) => block_on(run::run(*args)),
         Command::Blame(args) => block_on(run::run((*args).into())),
+        Command::Cover(args) => block_on(study::cover(*args)),
+        Command::Draft(args) => block_on(study::draft(*args)),
+        Command::Fix(args) => block_on(study::fix(*args)),
         Command::Init(args) => init::init(args),
         Command::Check(args) => check::check(&args),
         Command::Schema { kind } => schema::schema(kind),

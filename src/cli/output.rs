@@ -9,8 +9,9 @@ use serde::Serialize;
 use super::destination;
 use crate::record::Run;
 use crate::report::pen::Pen;
+use crate::report::study::StudyReport;
 use crate::report::text;
-use crate::report::{Subject, html, json, junit, markdown};
+use crate::report::{Conclusion, Subject, html, json, junit, markdown};
 use crate::suite::Suite;
 use crate::text::{Inert, Notation};
 
@@ -113,31 +114,58 @@ impl Output {
         subjects: &[Subject<'_>],
         text: impl Fn(&mut dyn Write, Pen) -> Result<()>,
     ) -> Result<()> {
-        self.check()?;
-        for (path, format) in self.targets() {
-            let render = |out: &mut dyn Write| match format {
-                Format::Text => text(out, path.map_or_else(|| pen_for(&std::io::stdout()), |_| Pen { colour: false })),
-                Format::Json => json::report(out, subjects),
-                Format::Junit => junit::report(out, subjects),
-                Format::Markdown => Ok(out.write_all(markdown::report(subjects).as_bytes())?),
-                Format::Html => html::report(out, subjects),
-            };
-            let write = |out: &mut dyn Write| write_inert(out, format.notation(), render);
-            match path {
-                Some(path) => destination::to_file(path, write)?,
-                None => destination::to_stdout(write)?,
-            }
-        }
-        // Someone who reads only the log still has to learn the verdict.
-        for subject in subjects.iter().filter(|_| !self.output.is_empty()) {
-            let pen = pen_for(&std::io::stderr());
-            tell!(
-                "{}: {}",
-                pen.plain(&subject.run.header.suite),
-                text::verdict(subject.conclusion(), None, pen).trim_end()
-            );
-        }
+        self.write(|format, out, pen| match format {
+            Format::Text => text(out, pen),
+            Format::Json => json::report(out, subjects),
+            Format::Junit => junit::report(out, subjects),
+            Format::Markdown => Ok(out.write_all(markdown::report(subjects).as_bytes())?),
+            Format::Html => html::report(out, subjects),
+        })?;
+        subjects.iter().for_each(|subject| self.tell_verdict(&subject.run.header.suite, subject.conclusion()));
         Ok(())
+    }
+
+    pub fn studies(&self, studies: &[StudyReport]) -> Result<()> {
+        let joined =
+            |render: &dyn Fn(&StudyReport) -> String| studies.iter().map(render).collect::<Vec<_>>().join("\n");
+        self.write(|format, out, pen| match format {
+            Format::Text if studies.len() > 1 => {
+                Ok(out
+                    .write_all(joined(&|it| format!("{}\n{}", pen.bold(&it.suite), text::study(it, pen))).as_bytes())?)
+            }
+            Format::Text => Ok(out.write_all(joined(&|it| text::study(it, pen)).as_bytes())?),
+            Format::Json => json::write_one_or_array(out, &Vec::from_iter(studies.iter().map(|it| &it.json))),
+            Format::Junit => junit::studies(out, studies),
+            Format::Markdown => Ok(out.write_all(joined(&markdown::study).as_bytes())?),
+            Format::Html => html::studies(out, studies),
+        })?;
+        studies.iter().for_each(|study| self.tell_verdict(&study.suite, study.conclusion.clone()));
+        Ok(())
+    }
+
+    /// Takes out the files whose names are a suite's and no report's.
+    pub fn take_suite_files(&mut self) -> Vec<PathBuf> {
+        self.output.extract_if(.., |path| ["yaml", "yml"].contains(&ending_of(path).as_str())).collect()
+    }
+
+    fn write(&self, render: impl Fn(Format, &mut dyn Write, Pen) -> Result<()>) -> Result<()> {
+        self.check()?;
+        self.targets().into_iter().try_for_each(|(path, format)| {
+            let pen = path.map_or_else(|| pen_for(&std::io::stdout()), |_| Pen { colour: false });
+            let write = |out: &mut dyn Write| write_inert(out, format.notation(), |out| render(format, out, pen));
+            match path {
+                Some(path) => destination::to_file(path, write),
+                None => destination::to_stdout(write),
+            }
+        })
+    }
+
+    /// Someone who reads only the log still has to learn the verdict.
+    fn tell_verdict(&self, suite: &str, conclusion: Conclusion) {
+        if !self.output.is_empty() {
+            let pen = pen_for(&std::io::stderr());
+            tell!("{}: {}", pen.plain(suite), text::verdict(conclusion, None, pen).trim_end());
+        }
     }
 
     /// Where to write, with `None` for stdout, and in what format.

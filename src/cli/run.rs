@@ -17,10 +17,10 @@ use crate::record::{Run, Shard, run_name};
 use crate::report::{Purpose, Subject};
 use crate::store::Store;
 use crate::suite::{Loader, ModelId, Role, Scripts, Selection, Suite};
-use crate::text::{printable, some_of};
+use crate::text::{cost, count, printable, some_of};
 use crate::transcript::Status;
 use crate::workflow::{
-    Against, Baselines, BlameObserver, Blaming, GateObserver, GatePlan, Observer, Plan, RunOptions, Series,
+    Against, Baselines, BlameObserver, Blaming, Fills, GateObserver, GatePlan, Observer, Plan, RunOptions, Series,
     SeriesObserver, TrustRequest, Workflows, check_blamable,
 };
 
@@ -53,6 +53,12 @@ pub struct Args {
     /// Run the tools marked read_only for real
     #[arg(long)]
     live_tools: bool,
+    /// Answer the calls that no mock answers, from imports or by the author, and save the answers in the agent's file
+    #[arg(long)]
+    fill_mocks: bool,
+    /// With --fill-mocks, the model that invents answers [default: the suite's author, or else its judge]
+    #[arg(long, value_name = "PROVIDER/NAME", requires = "fill_mocks")]
+    author_model: Option<ModelId>,
     /// Pass unless this is worse than RUN, replaying what got worse until that is settled
     #[arg(long, value_name = "RUN", num_args = 0..=1, default_missing_value = "baseline")]
     baseline: Option<String>,
@@ -140,6 +146,7 @@ impl Args {
             only_changed: self.changed || self.watch,
             ..self.grading.options()
         }
+        .with_model(Role::Author, self.author_model.clone())
         .with_model(Role::Caller, self.caller_model.clone())
     }
 
@@ -197,7 +204,7 @@ pub async fn run(args: Args) -> Result<Exit> {
 }
 
 async fn run_once(args: &Args, options: RunOptions, cancel: &CancellationToken) -> Result<Exit> {
-    let mut suites = args.suites()?;
+    let (mut suites, options) = (args.suites()?, RunOptions { fills: args.fill_mocks.then(Fills::default), ..options });
     let agent_files = args.agent_files();
     let inputs = agent_files.iter().map(PathBuf::as_path).chain(args.baseline.as_deref().and_then(as_file));
     args.output.check_spares(&suites, inputs)?;
@@ -232,7 +239,11 @@ async fn run_once(args: &Args, options: RunOptions, cancel: &CancellationToken) 
             .for_each(|_| tell!("The plays of the gate and of blame come on top, if anything gets worse."));
         return print_estimate(&workflows, entries.iter().map(|entry| &entry.plan)).await;
     }
-    let outcome = workflows.play_series(&series, entries, &Terminal, cancel).await?;
+    let outcome = workflows.play_series(&series, entries, &Terminal, cancel).await;
+    if let Some(fills) = &series.options.fills {
+        tell_of_fills(fills).await;
+    }
+    let outcome = outcome?;
 
     let load = |(run, against): (Run, Option<Against>)| {
         let purpose = if args.only_blames { Purpose::Blame } else { Purpose::Gate };
@@ -281,6 +292,15 @@ impl SeriesObserver for Terminal {
 
     fn ask(&self, request: &TrustRequest) -> Result<()> {
         trust::ask(request)
+    }
+}
+
+async fn tell_of_fills(fills: &Fills) {
+    for (file, filled) in fills.by_file().await.iter().filter(|(_, filled)| !filled.rules.is_empty()) {
+        let rules = count(filled.rules.values().flatten().count(), "mock rule");
+        let price = filled.spent.cost_cents.filter(|cents| *cents > 0.0).map(|it| format!(", for {}", cost(Some(it))));
+        let file = printable(&file.to_string_lossy()).into_owned();
+        tell!("Added {rules} to {file}{}. Review each, and remove its `filled_by`.", price.unwrap_or_default());
     }
 }
 

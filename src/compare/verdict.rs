@@ -25,6 +25,15 @@ impl Comparison {
         (code, Some(reason))
     }
 
+    /// What the candidate has made worse, or may have. What fails on both sides is none of its doing.
+    pub fn harm(&self) -> Option<String> {
+        match () {
+            _ if self.verdict.exit_code() != 0 => Some(self.reason.clone()),
+            _ if !self.failing_new.is_empty() => Some(format!("{} fails with it", some_of(&self.failing_new))),
+            _ => self.excess_errors.map(|errors| format!("{} ended in an error", count(errors, "conversation"))),
+        }
+    }
+
     /// A comparison of stored results, with what replays have found.
     pub(super) fn with(mut self, mut findings: Findings, replays: Option<Replays>) -> Self {
         for row in &mut self.scenarios {

@@ -14,7 +14,7 @@ use super::speech::Speech;
 use super::trajectory::{Pairing, unexpected_tools};
 use super::words::{Replies, is_json};
 use crate::formats::write_messages;
-use crate::suite::{Check, Checks, ExpectedCall, Program, Scenario, Suite};
+use crate::suite::{Check, Checks, ExpectedCall, LayeredState, Program, Scenario, Suite};
 use crate::text::{self, count, excerpt};
 use crate::transcript::{AnswerSource, CheckResult, Ending, State, Status, ToolCall, Transcript, Turn, Usage, trace};
 use crate::{process, secrets};
@@ -252,16 +252,21 @@ impl Span<'_> {
             let why = "so the sandbox's state does not show what it did. Have the agent hand the call back, or check the call";
             return Finding::error(format!("the agent ran {} itself, {why}", call.name));
         }
-        match state_difference(expected, self.turns().last().map_or(&self.scenario.state, |turn| &turn.state)) {
+        match state_difference(expected, &self.state().compared_with(expected)) {
             Some(difference) => Finding::fail(format!("in the state, {difference}")),
             None => Finding::pass(format!("the state has {}", excerpt(&json!(expected).to_string(), 160))),
         }
     }
 
+    fn state(&self) -> LayeredState {
+        let changes = self.turns().last().map_or(&self.scenario.state, |turn| &turn.state);
+        LayeredState::new(self.scenario.state_file.as_ref(), changes.clone())
+    }
+
     fn changed_state_unseen(&self, call: &ToolCall) -> bool {
         let of_agent = self.suite.agent.tool(&call.name).map(|tool| &tool.mock);
         let mut rules = of_agent.into_iter().chain(self.scenario.mocks.get(&call.name)).flatten();
-        let could_change = rules.any(|rule| !rule.set_state.is_empty())
+        let could_change = rules.any(|rule| rule.writes().next().is_some())
             || (self.suite.backend.is_some() && !self.suite.agent.is_read_only(&call.name));
         self.suite.agent.is_outside() && call.was(AnswerSource::Live) && could_change
     }
@@ -289,7 +294,7 @@ impl Span<'_> {
             "scenario_id": self.scenario.id,
             "messages": write_messages(self.turns()),
             "trace": trace(self.turns(), self.only_turn.unwrap_or(0)),
-            "state": self.turns().last().map(|turn| &turn.state),
+            "state": self.state().whole(),
         });
         // An empty list would tell the program that no call was made.
         if why_calls_are_unknown(self.transcript).is_some() {

@@ -1,4 +1,4 @@
-//! Asks the caller or the judge for JSON, and asks again when the answer cannot be used.
+//! Asks the caller, the judge or the author for JSON, and asks again when the answer cannot be used.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -8,16 +8,15 @@ use tokio::sync::Semaphore;
 
 use crate::provider::{Call, Delta, Model, OutputSchema, ProviderError, Request};
 use crate::secrets;
-use crate::suite::Examiner;
+use crate::suite::{Examiner, Role};
 
 use crate::transcript::{Activity, Ending, Fault, FaultSource, Speaker, Step, Turn, UnusableAnswer, Usage};
 
 const ATTEMPTS: usize = 3;
 
-/// A model in the role of caller or judge.
+/// A model in any role but the agent's.
 pub struct ExaminerModel {
-    /// [`FaultSource::Caller`] or [`FaultSource::Judge`].
-    pub role: FaultSource,
+    pub role: Role,
     pub model: Arc<dyn Model>,
     pub settings: Examiner,
     pub slots: Arc<Semaphore>,
@@ -82,7 +81,7 @@ impl ExaminerModel {
         let problem = format!("{problem}. It said \"{}\"", secrets::excerpt(text, 160));
         let model = self.model.id();
         let message = format!("the {role} ({model}) gave no usable answer in {ATTEMPTS} tries: {problem}");
-        Err(Fault { unusable_answers, ..Fault::new(self.role, message) })
+        Err(Fault { unusable_answers, ..Fault::new(self.fault_source(), message) })
     }
 
     /// See [`Model::weigh`], which only the built-in model has.
@@ -101,11 +100,21 @@ impl ExaminerModel {
         Ok(odds)
     }
 
+    fn fault_source(&self) -> FaultSource {
+        match self.role {
+            Role::Caller => FaultSource::Caller,
+            Role::Judge => FaultSource::Judge,
+            // In a conversation, the author only ever stands in for a tool.
+            Role::Agent | Role::Author => FaultSource::Tool,
+        }
+    }
+
     fn fault(&self, error: ProviderError) -> Fault {
         let (role, time_limit) = (self.role.name(), self.settings.timeout());
-        let fault = error.into_fault(self.role, &format!("the {role}"), time_limit, &format!("{role}.timeout_s"));
+        let fault =
+            error.into_fault(self.fault_source(), &format!("the {role}"), time_limit, &format!("{role}.timeout_s"));
         // The gate holds timeouts against the agent, and this one is not its own.
-        Fault { origin: self.role, ..fault }
+        Fault { origin: self.fault_source(), ..fault }
     }
 }
 

@@ -4,7 +4,7 @@ use caseless::Caseless;
 use unicode_normalization::UnicodeNormalization;
 
 /// Removes differences of case, Unicode form, the script of digits, curly quotes and runs of white space.
-pub(super) fn fold(text: &str) -> String {
+pub fn fold(text: &str) -> String {
     single_spaced(&fold_letters(text))
 }
 

@@ -23,6 +23,8 @@ use jiff::civil::Date;
 
 pub use calls::{PlacedCall, placed_calls};
 pub use examiner::{ExaminerModel, Question, strict_object};
+pub use fold::fold;
+pub use judge::transcript_for_a_model;
 pub use matching::{Rules, state_difference};
 pub use prompts::{Prompt, quoted};
 pub use silence::leaves_user_waiting;
@@ -133,8 +135,20 @@ impl Grader {
             _ if shown => Status::Pass,
             _ => Status::Ungraded,
         };
+        if outcome.status == Status::Fail {
+            tell_of_invented_answers(&mut outcome, transcript);
+        }
         outcome.masked()
     }
+}
+
+/// It goes into the reasons, since those are what every report shows of a failure.
+fn tell_of_invented_answers(outcome: &mut Outcome, transcript: &Transcript) {
+    let Some(call) = transcript.calls().find(|call| call.was(AnswerSource::Invented)) else { return };
+    let doubt = format!(" (this rests on an invented answer of {}, so review its mock)", call.name);
+    let failed = outcome.checks.iter_mut().filter(|check| check.status == Status::Fail).map(|check| &mut check.reason);
+    let judged = outcome.judgement.iter_mut().filter(|judged| !judged.passed).map(|judged| &mut judged.reasoning);
+    failed.chain(judged).for_each(|reason| *reason += &doubt);
 }
 
 /// Up to and with the first message that has a call which nothing answered.

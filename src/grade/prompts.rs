@@ -19,6 +19,12 @@ pub enum Prompt {
     JudgeQuestion,
     SmallJudge,
     SmallJudgeQuestion,
+    Author,
+    AuthorReversals,
+    AuthorScenarios,
+    AuthorEdits,
+    AuthorRewordings,
+    AuthorResult,
 }
 
 impl Prompt {
@@ -36,6 +42,12 @@ impl Prompt {
             Self::SmallCallerTurn => (Role::Caller, true, file!("small-caller-turn")),
             Self::Judge => (Role::Judge, false, file!("judge")),
             Self::JudgeQuestion => (Role::Judge, false, file!("judge-question")),
+            Self::Author => (Role::Author, false, file!("author")),
+            Self::AuthorReversals => (Role::Author, false, file!("author-reversals")),
+            Self::AuthorScenarios => (Role::Author, false, file!("author-scenarios")),
+            Self::AuthorEdits => (Role::Author, false, file!("author-edits")),
+            Self::AuthorRewordings => (Role::Author, false, file!("author-rewordings")),
+            Self::AuthorResult => (Role::Author, false, file!("author-result")),
             Self::SmallJudge => (Role::Judge, true, file!("small-judge")),
             Self::SmallJudgeQuestion => (Role::Judge, true, file!("small-judge-question")),
         }

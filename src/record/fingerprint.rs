@@ -1,5 +1,5 @@
 //! Whether a result still speaks for a suite: one fingerprint of all that shaped a play, and another of all that
-//! graded it. They are worked out from snapshots whenever they are needed, and never stored.
+//! graded it. They are worked out from snapshots whenever they are needed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -155,8 +155,8 @@ impl Fingerprints {
 
     /// Any field that is not named here counts as shaping the play, so that a new one is never overlooked.
     pub fn of_scenario(scenario: &Scenario) -> Self {
-        const LABELS: [&str; 8] =
-            ["id", "written_id", "title", "tags", "repeats", "min_pass_rate", "must_pass", "known_failing"];
+        const LABELS: [&str; 9] =
+            ["id", "written_id", "title", "tags", "rule", "repeats", "min_pass_rate", "must_pass", "known_failing"];
         let Ok(Value::Object(mut fields)) = serde_json::to_value(scenario) else { return Self::default() };
         let take = |fields: &mut Map<String, Value>, key: &str| fields.remove(key).unwrap_or_default();
         fields.retain(|key, _| !LABELS.contains(&key.as_str()));
@@ -185,6 +185,20 @@ impl Fingerprints {
         }
         play.add(Part::Scenario, "", fields.into());
         Self { play, grading }
+    }
+
+    /// Stands for all that bears on plays of `scenario` that call only `tools`, where this is of its suite. Another build
+    /// of Etude may give another digest.
+    pub fn digest_for(&self, scenario: &Scenario, tools: &[String]) -> String {
+        let own = Self::of_scenario(scenario);
+        let pieces = [&self.play, &self.grading, &own.play, &own.grading].into_iter().flat_map(|it| &it.0);
+        let bears = |((part, piece), _): &(&(Part, Piece), &u64)| {
+            part.bears_on(scenario) && !matches!(piece, Piece::Tool(tool) if !tools.contains(tool))
+        };
+        format!(
+            "{:x}",
+            BuildHasherDefault::<DefaultHasher>::default().hash_one(pieces.filter(bears).collect::<Vec<_>>())
+        )
     }
 
     /// Between two suites. A piece that only one has, such as the mocks of a new tool or a judge that is not named yet,

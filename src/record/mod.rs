@@ -262,7 +262,7 @@ impl RunHeader {
     /// The model that examined it in this role, if one did.
     pub fn examiner(&self, role: Role) -> Option<&ModelId> {
         match role {
-            Role::Agent => None,
+            Role::Agent | Role::Author => None,
             Role::Caller => self.caller.as_ref(),
             Role::Judge => self.judge.as_ref(),
         }

@@ -80,6 +80,7 @@ impl Spend {
             Role::Agent => self.agent,
             Role::Caller => self.caller,
             Role::Judge => self.judge,
+            Role::Author => Usage::default(),
         }
     }
 
@@ -121,6 +122,16 @@ impl Tally {
     }
 
     /// The conversations that say something about the agent.
+    /// "5/6".
+    pub fn passes(&self) -> String {
+        format!("{}/{}", self.passed, self.decided())
+    }
+
+    /// Passes less failures.
+    pub fn lead(&self) -> isize {
+        self.passed as isize - self.failed as isize
+    }
+
     pub fn decided(&self) -> usize {
         self.passed + self.failed
     }

@@ -1,18 +1,11 @@
 //! What blame found, in words, for every format and the studio.
 
-use super::Conclusion;
+use super::{Account, Conclusion};
 use crate::compare::{Blame, Comparison, Finding, FindingVerdict, Standing, Verdict};
 use crate::text::{cost, count, excerpt, sentence, some_of};
 use crate::transcript::Status;
 
 const MOST_SUSPECTS: usize = 10;
-
-/// A headline, and below it rows that each have a label.
-pub struct Account {
-    pub status: Status,
-    pub headline: String,
-    pub rows: Vec<(&'static str, String)>,
-}
 
 /// One for each finding, and then one for the search as a whole.
 pub fn accounts(blame: &Blame) -> Vec<Account> {
@@ -63,7 +56,7 @@ pub fn status(finding: &Finding) -> Status {
 
 /// "0/5 with the edit, and 5/5 without".
 pub fn counts(finding: &Finding) -> Option<String> {
-    let [with, without] = [finding.with, finding.without].map(|it| format!("{}/{}", it.passed, it.decided()));
+    let [with, without] = [finding.with, finding.without].map(|it| it.passes());
     let what = ["all edits", "the edit", "the first edit"][finding.edits.len().min(2)];
     (finding.with.decided() > 0).then(|| format!("{with} with {what}, and {without} without"))
 }

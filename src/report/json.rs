@@ -176,7 +176,7 @@ pub fn report(out: &mut dyn Write, subjects: &[Subject<'_>]) -> Result<()> {
     }
 }
 
-fn write_one_or_array(out: &mut dyn Write, values: &[impl Serialize]) -> Result<()> {
+pub fn write_one_or_array(out: &mut dyn Write, values: &[impl Serialize]) -> Result<()> {
     if let [one] = values { write(out, one) } else { write(out, &values) }
 }
 

@@ -8,8 +8,9 @@ use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::pen::Pen;
+use super::study::StudyReport;
 use super::text::whole_conversation;
-use super::{Purpose, Subject, grid, wording};
+use super::{Account, Conclusion, Purpose, Subject, grid, wording};
 use crate::compare::{Change, ScenarioRow};
 use crate::record::{Conversation, Tally};
 use crate::suite::Scenario;
@@ -88,18 +89,40 @@ fn suite<'a>(subject: &Subject<'a>, name: &str, described: &mut Described<'a>) -
         Status::Incomplete | Status::Ungraded => false,
     };
     if comparison.is_some() || !is_told {
-        let mut status = match conclusion.exit_code {
-            0 => TestCaseStatus::success(),
-            1 => TestCaseStatus::non_success(NonSuccessKind::Failure),
-            _ => TestCaseStatus::non_success(NonSuccessKind::Error),
-        };
-        status.set_type(conclusion.word).set_message(safe(&conclusion.reason.unwrap_or_default()));
+        let status = concluded(&conclusion);
         let mut case =
             TestCase::new(if comparison.is_some() { "(against the baseline)" } else { "(the whole run)" }, status);
         case.set_classname(name);
         suite.add_test_case(case);
     }
     suite
+}
+
+fn concluded(conclusion: &Conclusion) -> TestCaseStatus {
+    let mut status = match conclusion.exit_code {
+        0 => TestCaseStatus::success(),
+        1 => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        _ => TestCaseStatus::non_success(NonSuccessKind::Error),
+    };
+    status.set_type(conclusion.word).set_message(safe(conclusion.reason.as_deref().unwrap_or_default()));
+    status
+}
+
+/// Only a study's conclusion can fail. Each thing that it found passes or is skipped.
+pub fn studies(out: &mut dyn Write, studies: &[StudyReport]) -> Result<()> {
+    let suite = |study: &StudyReport| {
+        let case = |Account { status, headline, rows }: &Account| {
+            let status = if *status == Status::Pass { TestCaseStatus::success() } else { TestCaseStatus::skipped() };
+            let mut case = TestCase::new(safe(headline), status);
+            case.add_properties(rows.iter().map(|(label, words)| (label.to_lowercase(), safe(words))));
+            case
+        };
+        let mut suite = TestSuite::new(safe(&study.suite));
+        suite.add_test_cases(study.accounts.iter().map(case));
+        suite.add_test_case(TestCase::new("(the verdict)", concluded(&study.conclusion)));
+        suite
+    };
+    Ok(Report::new("etude").add_test_suites(studies.iter().map(suite)).serialize(out)?)
 }
 
 /// Why a scenario's failures and errors block nothing, if they do not.

@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use super::blame::Account;
+use super::Account;
+use super::study::StudyReport;
 use super::{Conclusion, Purpose, Subject, Versus, comparison, grid, wording};
 use crate::compare::{AgentDiff, Change, Grid};
 use crate::record::{Cause, Run, Tally};
@@ -40,18 +41,7 @@ fn part(subject: &Subject<'_>, most_rows: usize) -> String {
         text(format!("{} {}", run.header.suite, run.header.name).trim_end()),
         conclusion.word
     );
-    for Account { status, headline, rows } in subject.blamed().into_iter().take(most_rows.max(1)) {
-        let _ = match status {
-            Status::Ungraded => writeln!(out, "{}\n", text(&headline)),
-            _ => writeln!(out, "### {} {}\n", badge(status), text(&headline)),
-        };
-        out.extend(
-            rows.iter().map(|(label, words)| {
-                format!("- {label}{}{}\n", if label.is_empty() { "" } else { ": " }, text(words))
-            }),
-        );
-        out += if rows.is_empty() { "" } else { "\n" };
-    }
+    out += &accounts(subject.blamed().iter().take(most_rows.max(1)));
     let grounds = [Some(wording::outcome_counts(&run.header.summary)), conclusion.reason];
     let _ = writeln!(out, "**{}**\n", text(&grounds.into_iter().flatten().collect::<Vec<_>>().join(" · ")));
     if let Some(Conclusion { word, reason, .. }) = subject.aside() {
@@ -79,6 +69,34 @@ fn part(subject: &Subject<'_>, most_rows: usize) -> String {
         let _ = writeln!(out, "- {}", text(note));
     }
     out + "\n"
+}
+
+pub fn study(study: &StudyReport) -> String {
+    let Conclusion { status, word, reason, .. } = &study.conclusion;
+    let heading = format!(
+        "## {} {}: {word}\n\n**{}**\n\n",
+        badge(*status),
+        text(&study.suite),
+        text(reason.as_deref().unwrap_or(word))
+    );
+    heading + &agent_diff(&study.diff, usize::MAX) + &accounts(study.accounts.iter())
+}
+
+fn accounts<'a>(accounts: impl Iterator<Item = &'a Account>) -> String {
+    let mut out = String::new();
+    for &Account { status, ref headline, ref rows } in accounts {
+        let _ = match status {
+            Status::Ungraded => writeln!(out, "{}\n", text(headline)),
+            _ => writeln!(out, "### {} {}\n", badge(status), text(headline)),
+        };
+        out.extend(
+            rows.iter().map(|(label, words)| {
+                format!("- {label}{}{}\n", if label.is_empty() { "" } else { ": " }, text(words))
+            }),
+        );
+        out += if rows.is_empty() { "" } else { "\n" };
+    }
+    out
 }
 
 fn results(run: &Run, most_rows: usize) -> String {

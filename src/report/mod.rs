@@ -11,6 +11,7 @@ pub mod json;
 pub mod junit;
 pub mod markdown;
 pub mod pen;
+pub mod study;
 pub mod text;
 pub mod wording;
 
@@ -47,8 +48,15 @@ pub enum Purpose {
     Rival,
 }
 
+/// A headline, and below it rows that each have a label.
+pub struct Account {
+    pub status: Status,
+    pub headline: String,
+    pub rows: Vec<(&'static str, String)>,
+}
+
 /// The last word on a subject.
-#[derive(serde::Serialize)]
+#[derive(Clone, serde::Serialize)]
 pub struct Conclusion {
     pub exit_code: u8,
     /// Such as "pass" or "regressed".
@@ -88,7 +96,7 @@ impl Subject<'_> {
         }
     }
 
-    fn blamed(&self) -> Vec<blame::Account> {
+    fn blamed(&self) -> Vec<Account> {
         self.versus.and_then(|versus| versus.blame).map(blame::accounts).unwrap_or_default()
     }
 

@@ -6,8 +6,9 @@ use std::io;
 use anyhow::Result;
 use unicode_width::UnicodeWidthStr;
 
-use super::blame::Account;
+use super::Account;
 use super::pen::{Pen, indented, labelled};
+use super::study::StudyReport;
 use super::{Conclusion, Purpose, Subject, comparison, grid, wording};
 use crate::compare::Grid;
 use crate::record::{Cause, Conversation, Run, RunHeader, Tally};
@@ -24,7 +25,7 @@ pub fn report(out: &mut dyn io::Write, subjects: &[Subject<'_>], transcripts: bo
         if at > 0 {
             writeln!(out)?;
         }
-        let blamed: String = subject.blamed().into_iter().map(|it| account(it, pen)).collect();
+        let blamed: String = subject.blamed().into_iter().map(|it| account(&it, pen) + "\n").collect();
         if subject.versus.is_some_and(|versus| versus.purpose == Purpose::Blame) {
             let conclusion = Conclusion {
                 reason: subject.conclusion().reason.filter(|_| blamed.is_empty()),
@@ -58,14 +59,20 @@ pub fn report(out: &mut dyn io::Write, subjects: &[Subject<'_>], transcripts: bo
     Ok(())
 }
 
-fn account(Account { status, headline, rows }: Account, pen: Pen) -> String {
-    let headline = if status == Status::Ungraded {
-        pen.plain(&headline)
-    } else {
-        format!("{} {}", pen.symbol(status), pen.bold(&headline))
+pub fn study(study: &StudyReport, pen: Pen) -> String {
+    let accounts = study.accounts.iter().map(|it| account(it, pen) + if it.rows.len() > 1 { "\n" } else { "" });
+    let diff = super::comparison::agent_diff(&study.diff, usize::MAX, pen);
+    let parts = [diff, accounts.collect(), verdict(study.conclusion.clone(), None, pen)];
+    parts.iter().filter(|part| !part.is_empty()).map(|part| part.trim_end()).collect::<Vec<_>>().join("\n\n") + "\n"
+}
+
+fn account(&Account { status, ref headline, ref rows }: &Account, pen: Pen) -> String {
+    let headline = match status {
+        Status::Ungraded => pen.plain(headline),
+        _ => format!("{} {}", pen.symbol(status), pen.bold(headline)),
     };
-    let rows: String = labelled(rows, pen).lines().map(|line| format!("    {line}\n")).collect();
-    format!("{headline}\n{rows}\n")
+    let rows: String = labelled(rows.clone(), pen).lines().map(|line| format!("    {line}\n")).collect();
+    format!("{headline}\n{rows}")
 }
 
 pub fn grid(suite: &str, grid: &Grid, pen: Pen) -> String {

@@ -26,7 +26,7 @@ impl Budget {
         self.0.is_some()
     }
 
-    pub(super) fn spend(&self, usage: Usage) {
+    pub fn spend(&self, usage: Usage) {
         if let Some(limit) = &self.0 {
             *limit.spent.lock().unwrap_or_else(PoisonError::into_inner) += usage;
         }

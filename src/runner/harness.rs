@@ -8,14 +8,15 @@ use tokio::sync::{OnceCell, Semaphore};
 
 use super::agent::{AgentUnderTest, PromptedModel};
 use super::outside::OutsideAgent;
+use super::sandbox::MockFiller;
 use super::toolbox::Toolbox;
 use super::web::Web;
 use crate::grade::{ExaminerModel, Grader};
 use crate::provider::{Model, Preparing, ProviderError, Providers};
 use crate::record::Run;
 use crate::secrets;
-use crate::suite::{ByRole, Examiner, Role, Scenario, Suite, Vars};
-use crate::transcript::{Fault, FaultSource};
+use crate::suite::{ByRole, Examiner, Role, Scenario, Suite, Tool, Vars};
+use crate::transcript::Fault;
 
 const DEFAULT_JOBS: usize = 8;
 
@@ -26,6 +27,7 @@ pub struct Harness {
     pub(super) slots: Arc<Semaphore>,
     pub(super) caller: Option<ExaminerModel>,
     pub(super) grader: Grader,
+    pub(super) filler: Option<Arc<dyn MockFiller>>,
     agent_model: Option<Arc<dyn Model>>,
     /// Each model in use, once.
     models: Vec<Arc<dyn Model>>,
@@ -46,6 +48,7 @@ pub struct Setup<'a> {
     pub played_at: Option<Timestamp>,
     /// Another variant's harness, whose request slots this one is to share if it wants as many.
     pub beside: Option<&'a Harness>,
+    pub filler: Option<&'a Arc<dyn MockFiller>>,
 }
 
 impl Harness {
@@ -53,7 +56,7 @@ impl Harness {
     pub fn new(providers: &Arc<Providers>, suite: Arc<Suite>, setup: Setup) -> Result<Self, ProviderError> {
         suite.remember_credentials();
         let mut connected = ByRole::<Option<Arc<dyn Model>>>::default();
-        for &role in Role::ALL.iter().filter(|role| setup.plays || **role == Role::Judge) {
+        for &role in Role::IN_PLAY.iter().filter(|role| setup.plays || **role == Role::Judge) {
             connected[role] = suite.model(role).map(|id| providers.connect(id)).transpose()?;
         }
         let mut models: Vec<_> = connected.values().flatten().cloned().collect();
@@ -68,12 +71,13 @@ impl Harness {
             model.map(|model| ExaminerModel { role, model, settings: settings.clone(), slots: slots.clone() })
         };
         Ok(Self {
-            caller: in_role(FaultSource::Caller, connected[Role::Caller].take(), &suite.caller),
+            caller: in_role(Role::Caller, connected[Role::Caller].take(), &suite.caller),
             grader: Grader::new(
                 suite.clone(),
-                in_role(FaultSource::Judge, connected[Role::Judge].take(), &suite.judge),
+                in_role(Role::Judge, connected[Role::Judge].take(), &suite.judge),
                 setup.played_at.unwrap_or_else(Timestamp::now).to_zoned_datetime(TimeZone::system()).date(),
             ),
+            filler: setup.filler.cloned(),
             toolbox: OnceCell::new(),
             web: Arc::new(Web::new(providers.clone())),
             live_tools: setup.live_tools,
@@ -116,6 +120,11 @@ impl Harness {
             server.tools = Some(secrets::for_replays(listed).into_owned());
         }
         run.header.agent_version = agent.version();
+    }
+
+    /// The agent's tools, with those that its MCP servers list.
+    pub async fn tools(&self) -> Result<Vec<Tool>, Fault> {
+        Ok(self.toolbox().await?.tools.clone())
     }
 
     /// Opened once, for all conversations.

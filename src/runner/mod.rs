@@ -16,5 +16,6 @@ mod web;
 pub use budget::Budget;
 pub use caller::SharedLines;
 pub use harness::{Harness, Setup};
+pub use sandbox::{Gap, MockFiller};
 pub use schedule::{Batch, Job, Observer, Regrade, Start};
 pub use session::{Listener, Session};

@@ -1,11 +1,12 @@
 //! Answers the agent's tool calls. A tool that changes something never runs.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::live_tool;
 use super::mcp::Connection;
@@ -13,15 +14,34 @@ use super::toolbox::Toolbox;
 use crate::grade::{Rules, state_difference};
 use crate::process::Child;
 use crate::secrets;
-use crate::suite::{ANY, MockRule, Program, Scenario, Tool, Vars, is_stub, substitute, substitute_json};
-use crate::transcript::{Answer, AnswerSource, Fault, FaultSource, State, ToolCall};
+use crate::suite::template::substitute_fields;
+use crate::suite::{
+    ANY, FilledBy, LayeredState, MockRule, Program, Scenario, Tool, Vars, is_stub, substitute, substitute_json,
+};
+use crate::transcript::{Answer, AnswerSource, Fault, FaultSource, State, ToolCall, Turn};
+
+/// Makes a rule for a call that nothing answers.
+#[async_trait::async_trait]
+pub trait MockFiller: Send + Sync {
+    /// `applies` says whether a rule that was made earlier answers this call too.
+    async fn fill(&self, gap: Gap<'_>, applies: &(dyn for<'r> Fn(&'r MockRule) -> bool + Sync)) -> Result<MockRule>;
+}
+
+/// A call that nothing answers, and what it comes after.
+pub struct Gap<'a> {
+    pub call: &'a ToolCall,
+    pub tool: &'a Tool,
+    pub scenario: &'a Scenario,
+    pub state: &'a LayeredState,
+    pub turns: &'a [Turn],
+}
 
 /// One conversation's private world.
 pub(super) struct Sandbox {
     toolbox: Arc<Toolbox>,
     scenario: Arc<Scenario>,
     vars: Vars,
-    pub(super) state: State,
+    pub(super) state: LayeredState,
     /// These are taken out during a call, so that one that fails or is cancelled ends the process.
     backend: Option<Child>,
     servers: HashMap<usize, Connection>,
@@ -31,11 +51,11 @@ pub(super) struct Sandbox {
 struct BackendCall<'a> {
     tool: &'a str,
     args: Box<serde_json::value::RawValue>,
-    state: &'a State,
+    state: Cow<'a, State>,
 }
 
 impl Sandbox {
-    pub(super) fn new(toolbox: Arc<Toolbox>, scenario: Arc<Scenario>, vars: Vars, state: State) -> Self {
+    pub(super) fn new(toolbox: Arc<Toolbox>, scenario: Arc<Scenario>, vars: Vars, state: LayeredState) -> Self {
         Self { toolbox, scenario, vars, state, backend: None, servers: HashMap::new() }
     }
 
@@ -43,6 +63,30 @@ impl Sandbox {
     pub(super) async fn answer(&mut self, call: &ToolCall, limit: Duration) -> Result<Answer, Fault> {
         let answer = self.find_answer(call, limit).await;
         answer.map_err(|error| Fault::new(FaultSource::Tool, format!("{}: {error:#}", call.name)))
+    }
+
+    /// A better answer than `given`, if that says nothing. A stub is such an answer from a tool that is there to be read.
+    pub(super) async fn fill(
+        &mut self,
+        filler: &dyn MockFiller,
+        call: &ToolCall,
+        given: &Answer,
+        turns: &[Turn],
+    ) -> Result<Option<Answer>, Fault> {
+        let Some(tool) = self.toolbox.tool(&call.name) else { return Ok(None) };
+        let is_from_stub = given.source == AnswerSource::Mocked
+            && self.toolbox.suite.backend.is_none()
+            && tool.read_only
+            && is_stub(&tool.mock)
+            && given.result == tool.mock[0].returns;
+        if given.source != AnswerSource::Unanswered && !is_from_stub {
+            return Ok(None);
+        }
+        let gap = Gap { call, tool, scenario: &self.scenario, state: &self.state, turns };
+        let rule = filler.fill(gap, &|rule| self.vars_if_it_applies(rule, call).is_some()).await.map_err(|error| {
+            Fault::new(FaultSource::Tool, format!("no mock could be filled in for {}: {error:#}", call.name))
+        })?;
+        Ok(Some(self.follow(&rule, call, Vars::new())))
     }
 
     pub(super) fn is_ended_by(&self, call: &ToolCall) -> bool {
@@ -67,8 +111,9 @@ impl Sandbox {
         let leaves_it_to_backend = |tool: &&Tool| toolbox.suite.backend.is_some() && is_stub(&tool.mock);
         let of_agent = tool.filter(|tool| !leaves_it_to_backend(tool)).map_or(&[][..], |tool| &tool.mock);
         let has_rules = !(of_scenario.is_empty() && of_agent.is_empty());
-        if let Some(rule) = of_scenario.iter().chain(of_agent).find(|rule| self.applies(rule, call)) {
-            return Ok(self.follow(rule));
+        let mut rules = of_scenario.iter().chain(of_agent);
+        if let Some((rule, vars)) = rules.find_map(|rule| Some((rule, self.vars_if_it_applies(rule, call)?))) {
+            return Ok(self.follow(rule, call, vars));
         }
         if let Some(program) = &toolbox.suite.backend {
             return self.ask_backend(program, call, limit).await;
@@ -83,23 +128,37 @@ impl Sandbox {
         })
     }
 
-    fn applies(&self, rule: &MockRule, call: &ToolCall) -> bool {
+    /// The variables with which the rule is filled in, those of its lookups among them.
+    fn vars_if_it_applies(&self, rule: &MockRule, call: &ToolCall) -> Option<Vars> {
+        let mut vars = Cow::Borrowed(&self.vars);
+        if rule.lookups().next().is_some() && !rule.look_up(&call.args, &self.state, &self.vars, vars.to_mut()) {
+            return None;
+        }
         // A variable such as `id: 123` is a number, but stands for its digits where the argument is text.
         let wanted = |(key, value): (&String, &Value)| match (value, &call.args[key]) {
-            (Value::String(text), Value::String(_)) => (key.clone(), substitute(text, &self.vars).into()),
-            _ => (key.clone(), substitute_json(value, &self.vars)),
+            (Value::String(text), Value::String(_)) => (key.clone(), substitute(text, &vars).into()),
+            _ => (key.clone(), substitute_json(value, &vars)),
         };
         let schema = self.toolbox.tool(&call.name).map_or(ANY, |tool| &tool.parameters);
-        Rules::NARROW.difference(&rule.when.iter().map(wanted).collect(), &call.args, schema).is_none()
-            && state_difference(&self.filled(&rule.if_state), &self.state).is_none()
+        let if_state = substitute_fields(&rule.if_state, &vars);
+        let applies = Rules::NARROW.difference(&rule.when.iter().map(wanted).collect(), &call.args, schema).is_none()
+            && state_difference(&if_state, &self.state.compared_with(&if_state)).is_none();
+        applies.then(|| vars.into_owned())
     }
 
-    fn follow(&mut self, rule: &MockRule) -> Answer {
+    fn follow(&mut self, rule: &MockRule, call: &ToolCall, mut vars: Vars) -> Answer {
         let mut state = self.state.clone();
-        state.extend(self.filled(&rule.set_state));
+        state.set(substitute_fields(&rule.set_state, &vars));
+        state.update(substitute_fields(&rule.update_state, &vars));
+        // A write answers with what it has written, or else with what it has removed.
+        if rule.writes().next().is_some() {
+            rule.look_up(&call.args, &state, &self.vars, &mut vars);
+        }
+        let source =
+            if rule.filled_by == Some(FilledBy::Author) { AnswerSource::Invented } else { AnswerSource::Mocked };
         let answer = match &rule.error {
-            Some(message) => Answer::error(substitute(message, &self.vars), AnswerSource::Mocked),
-            None => Answer::ok(substitute_json(&rule.returns, &self.vars), AnswerSource::Mocked),
+            Some(message) => Answer::error(substitute(message, &vars), source),
+            None => Answer::ok(substitute_json(&rule.returns, &vars), source),
         };
         Answer { state_changes: self.replace_state(state), ..answer }
     }
@@ -118,7 +177,7 @@ impl Sandbox {
 
     async fn ask_backend(&mut self, program: &Program, call: &ToolCall, limit: Duration) -> Result<Answer> {
         let mut backend = self.backend.take().map_or_else(|| Child::spawn(program), Ok)?;
-        let question = BackendCall { tool: &call.name, args: call.exact_args(), state: &self.state };
+        let question = BackendCall { tool: &call.name, args: call.exact_args(), state: self.state.whole() };
         let mut reply = backend.ask(&question, limit).await?;
         ensure!(
             (reply.get("result").is_some() || !reply["error"].is_null())
@@ -132,20 +191,21 @@ impl Sandbox {
             error => Answer::error(secrets::for_models(&error).into_owned(), AnswerSource::Mocked),
         };
         Ok(match reply["state"].take() {
-            Value::Object(state) => Answer { state_changes: self.replace_state(state), ..answer },
+            Value::Object(whole) => {
+                let mut state = self.state.clone();
+                state.replace(whole);
+                Answer { state_changes: self.replace_state(state), ..answer }
+            }
             _ => answer,
         })
     }
 
     /// Returns what changed.
-    fn replace_state(&mut self, state: State) -> State {
+    fn replace_state(&mut self, state: LayeredState) -> State {
         let old = std::mem::replace(&mut self.state, state);
-        let removed = old.keys().filter(|key| !self.state.contains_key(*key)).map(|key| (key.clone(), Value::Null));
-        let set = self.state.iter().filter(|(key, value)| old.get(*key) != Some(value));
+        let (old, new) = (old.changes(), self.state.changes());
+        let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+        let set = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
         set.map(|(key, value)| (key.clone(), value.clone())).chain(removed).collect()
-    }
-
-    fn filled(&self, values: &Map<String, Value>) -> Map<String, Value> {
-        values.iter().map(|(key, value)| (key.clone(), substitute_json(value, &self.vars))).collect()
     }
 }

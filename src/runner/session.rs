@@ -45,7 +45,7 @@ impl Session {
     ) -> Result<Self, Fault> {
         let transcript =
             if prefix.turns.is_empty() { Transcript { turns: scenario.history.clone(), ending: None } } else { prefix };
-        let state = scenario.state_after(&transcript.turns).clone();
+        let state = scenario.whole_state_after(&transcript.turns);
         let (toolbox, vars) = (harness.toolbox().await?, harness.suite.vars_of(&scenario));
         let agent = harness.agent(&toolbox, &scenario, &vars);
         let sandbox = Sandbox::new(toolbox, scenario.clone(), vars, state);
@@ -198,7 +198,10 @@ impl Session {
             }
             played => played,
         };
-        self.emit(Event::TurnFinished { latency_ms: spent.as_millis() as u64, state: self.sandbox.state.clone() });
+        self.emit(Event::TurnFinished {
+            latency_ms: spent.as_millis() as u64,
+            state: self.sandbox.state.changes().clone(),
+        });
         let ending = played.as_ref().map_or(Some(Ending::Error), |ending| *ending);
         if let Some(ending) = ending {
             self.emit(Event::Ended(ending));
@@ -283,8 +286,12 @@ impl Session {
             // The transcript keeps that the agent gave no arguments, so that no check takes them for different ones.
             call.assume_no_args();
             let started = Instant::now();
-            let answer = self.sandbox.answer(call, allowed.saturating_sub(*spent)).await?;
+            let mut answer = self.sandbox.answer(call, allowed.saturating_sub(*spent)).await?;
             *spent += started.elapsed();
+            // The time that this takes is not the agent's.
+            if let Some(filler) = &self.harness.filler {
+                answer = self.sandbox.fill(&**filler, call, &answer, &self.transcript.turns).await?.unwrap_or(answer);
+            }
             call.answer = Some(answer.clone());
             self.emit(Event::CallAnswered { index, answer });
         }

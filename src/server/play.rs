@@ -69,7 +69,7 @@ impl Server {
         let candidate =
             version.map(|version| self.workflows.version_of(&base.agent, version, project)).transpose()?.flatten();
         let agent = candidate.as_ref().unwrap_or(&base.agent).clone();
-        let asked = Loader::default().request(incoming.endpoint.takes(), text, agent, base.backend.clone())?;
+        let asked = Loader::default().request(incoming.endpoint.takes(), text, agent, &base)?;
         let needs_examiners = asked.scenarios.iter().any(|scenario| scenario.is_judged());
         let options = RunOptions {
             agent: candidate,

@@ -3,6 +3,7 @@
 mod agents;
 mod blobs;
 mod compress;
+mod coverage;
 mod database;
 mod error;
 mod find;

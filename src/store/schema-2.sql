@@ -94,3 +94,11 @@ CREATE TABLE settlements (
     settlement TEXT NOT NULL,
     PRIMARY KEY (new_run, old_id)
 );
+
+-- What `cover` has found out about a suite.
+CREATE TABLE coverage (
+    project TEXT NOT NULL,
+    suite TEXT NOT NULL,
+    findings BLOB NOT NULL,
+    PRIMARY KEY (project, suite)
+);

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::credentials::{self, shown_params};
-use super::{Declared, ModelId, Params, WebAddress, shown_vars};
+use super::{Declared, HttpAgent, MockRule, ModelId, Params, WebAddress, shown_vars};
 use crate::secrets::Typed;
 use crate::text;
-use crate::transcript::{State, is_default};
+use crate::transcript::is_default;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -46,20 +46,6 @@ pub enum AgentKind {
     /// The agent behind imported conversations, which cannot be run.
     #[default]
     Unknown,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct HttpAgent {
-    pub address: WebAddress,
-    /// A template for the request body, in place of OpenAI-style messages.
-    #[serde(serialize_with = "credentials::serialize_body")]
-    pub body: Option<Value>,
-    /// JSON paths into the response.
-    pub reply_path: Option<String>,
-    pub tool_calls_path: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub sources_path: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -112,23 +98,6 @@ pub struct Tool {
     pub live: Option<Target>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mock: Vec<MockRule>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct MockRule {
-    /// Matches the call's arguments partially.
-    #[serde(skip_serializing_if = "Map::is_empty")]
-    pub when: Map<String, Value>,
-    #[serde(skip_serializing_if = "Map::is_empty")]
-    pub if_state: State,
-    /// The result, read from `returns_file` if need be.
-    pub returns: Value,
-    /// Answers with this error instead.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
-    #[serde(skip_serializing_if = "Map::is_empty")]
-    pub set_state: State,
 }
 
 impl Agent {
@@ -187,26 +156,6 @@ impl Agent {
     }
 }
 
-impl HttpAgent {
-    /// The variables that Etude itself gives a value in each request.
-    pub const OWN_NAMES: [&str; 6] = ["conversation_id", "message", "user_msg", "messages", "tools", "prompt"];
-
-    /// The texts of `body` that are filled in, its keys among them.
-    pub fn body_templates(&self) -> Vec<&str> {
-        fn texts(value: &Value) -> Vec<&str> {
-            match value {
-                Value::String(text) => vec![text],
-                Value::Array(items) => items.iter().flat_map(texts).collect(),
-                Value::Object(fields) => {
-                    fields.keys().map(String::as_str).chain(fields.values().flat_map(texts)).collect()
-                }
-                _ => Vec::new(),
-            }
-        }
-        self.body.iter().flat_map(texts).collect()
-    }
-}
-
 impl Target {
     pub fn address(&self) -> Option<&WebAddress> {
         if let Self::Url(address) = self { Some(address) } else { None }
@@ -235,11 +184,5 @@ impl McpServer {
 impl std::fmt::Display for Program {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&shell_words::join(Typed::default().command(&self.argv)))
-    }
-}
-
-impl MockRule {
-    pub fn catches_all(&self) -> bool {
-        self.when.is_empty() && self.if_state.is_empty()
     }
 }

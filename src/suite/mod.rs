@@ -6,7 +6,9 @@ mod credentials;
 mod dialects;
 mod discover;
 mod file;
+mod http_agent;
 mod load;
+mod mock;
 mod model_id;
 pub mod pattern;
 mod problem;
@@ -18,6 +20,7 @@ mod selection;
 mod shape;
 mod size;
 mod starter;
+mod state;
 pub mod template;
 mod tree;
 mod value;
@@ -32,7 +35,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use agent::{Agent, AgentKind, HttpAgent, McpServer, MockRule, Program, Target, Tool};
+pub use agent::{Agent, AgentKind, McpServer, Program, Target, Tool};
 pub use checks::{
     ArgsMatch, CallOrder, Check, CheckKind, Checks, ExpectedCall, Matcher, Only, ReplyJson, Trajectory, TrajectoryMode,
 };
@@ -40,22 +43,26 @@ pub use credentials::shown_params;
 pub use dialects::standard_schema;
 pub use discover::{Found, discover, discover_in, identity};
 pub use file::{open_input, read_text, save};
+pub use http_agent::HttpAgent;
 pub use load::{Loader, RequestKind, agent_schema, file_stem, is_agent_file, suite_schema};
+pub use mock::{FilledBy, MockRule};
 pub use model_id::ModelId;
 pub use problem::{Problem, Problems};
 pub use role::{ByRole, Role};
-pub use rules::{Rule, Sentence, rules_of, sentences_of};
+pub use rules::{Rewrite, Rule, Sentence, rewritten, rules_of, sentences_of};
 pub use scenario::{Criterion, Persona, Scenario, ScriptedTurn};
 pub use scripts::Scripts;
 pub use selection::Selection;
 pub use shape::{ANY, Shape};
-pub use starter::{Starter, is_stub, write_starter};
+pub use starter::{Starter, is_stub, path_from, write_starter};
+pub use state::{LayeredState, StateFile};
 pub use template::{Vars, substitute, substitute_json};
 pub use variables::{Declared, shown_vars, unmasked_vars};
 pub use web_address::WebAddress;
 pub use write::{
-    EditError, Outline, append_scenario, delete_scenario, duplicate_scenario, inline_tools, outline, persona_template,
-    restore_agent, scenario_yaml, scripted_template, set_agent_value, set_model,
+    EditError, Outline, add_mock_rule, append_scenario, as_empty_suite, delete_scenario, duplicate_scenario,
+    inline_tools, item_yaml, outline, persona_template, restore_agent, scenario_yaml, scripted_template,
+    set_agent_value, set_model,
 };
 
 use crate::transcript::is_default;
@@ -70,6 +77,9 @@ pub struct Suite {
     pub agent: Arc<Agent>,
     pub caller: Examiner,
     pub judge: Examiner,
+    /// It shapes no play, so a run's snapshot has none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub author: Examiner,
     /// How many times the judge grades each conversation.
     pub votes: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -108,7 +118,7 @@ pub struct Suite {
     pub warnings: Vec<Problem>,
 }
 
-/// The caller or the judge.
+/// The caller, the judge or the author.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Examiner {
@@ -173,6 +183,7 @@ impl Default for Suite {
             agent: Arc::default(),
             caller: Examiner::default(),
             judge: Examiner::default(),
+            author: Examiner::default(),
             votes: 1,
             policy: None,
             threshold: 75.0,
@@ -227,6 +238,7 @@ impl Suite {
             Role::Agent => self.agent.model(),
             Role::Caller => self.caller.model.as_ref(),
             Role::Judge => self.judge.model.as_ref(),
+            Role::Author => self.author.model.as_ref(),
         }
     }
 

@@ -11,6 +11,7 @@ pub enum Role {
     Agent,
     Caller,
     Judge,
+    Author,
 }
 
 /// A value for each role.
@@ -19,6 +20,8 @@ pub struct ByRole<T>([T; Role::ALL.len()]);
 
 impl Role {
     pub const ALL: &[Self] = Self::VARIANTS;
+    /// Those that have a part in a conversation or its verdict.
+    pub const IN_PLAY: &[Self] = &[Self::Agent, Self::Caller, Self::Judge];
 
     pub fn name(self) -> &'static str {
         self.into()

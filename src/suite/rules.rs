@@ -6,8 +6,9 @@ use unicode_segmentation::UnicodeSegmentation;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
-    /// Where it starts, from 1.
+    /// Where it starts and ends, from 1.
     pub line: usize,
+    pub last_line: usize,
     /// Its bytes in the prompt, with a list item's bullet or number.
     pub span: Range<usize>,
     /// On one line, and without the bullet.
@@ -28,11 +29,45 @@ pub fn rules_of(prompt: &str) -> Vec<Rule> {
             line += prompt[counted..span.start].matches('\n').count();
             counted = span.start;
             if text.contains(char::is_alphanumeric) && !text.trim_end_matches(['*', '_']).ends_with([':', '：']) {
-                rules.push(Rule { line, span, text });
+                rules.push(Rule { line, last_line: line + written.matches('\n').count(), span, text });
             }
         }
     }
     rules
+}
+
+#[derive(Clone, Copy)]
+pub enum Rewrite<'a> {
+    Remove,
+    Replace(&'a str),
+    /// Puts another rule after it, in the same style.
+    Follow(&'a str),
+}
+
+/// `prompt` with some of its own rules rewritten, each at most once. All else stays as it is.
+pub fn rewritten<'a>(prompt: &str, rewrites: impl IntoIterator<Item = (&'a Rule, Rewrite<'a>)>) -> String {
+    let (mut text, mut rewrites) = (prompt.to_owned(), Vec::from_iter(rewrites));
+    rewrites.sort_by_key(|(rule, _)| std::cmp::Reverse(rule.span.start));
+    for (Rule { span, .. }, rewrite) in rewrites {
+        let written = &prompt[span.clone()];
+        let bullet = after_bullet(written).map_or("", |words| &written[..written.len() - words.len()]);
+        let start = text[..span.start].rfind('\n').map_or(0, |feed| feed + 1);
+        let end = text[span.end..].find('\n').map_or(text.len(), |feed| span.end + feed + 1);
+        let (opens_line, ends_line) =
+            (text[start..span.start].trim().is_empty(), text[span.end..end].trim().is_empty());
+        let (place, new) = match rewrite {
+            Rewrite::Remove if opens_line && ends_line => (start..end, String::new()),
+            Rewrite::Remove if ends_line => (text[..span.start].trim_end().len()..span.end, String::new()),
+            Rewrite::Remove => (span.start..text.len() - text[span.end..].trim_start().len(), String::new()),
+            Rewrite::Replace(words) => (span.clone(), format!("{bullet}{words}")),
+            Rewrite::Follow(words) if opens_line && ends_line => {
+                (span.end..span.end, format!("\n{}{bullet}{words}", &text[start..span.start]))
+            }
+            Rewrite::Follow(words) => (span.end..span.end, format!(" {words}")),
+        };
+        text.replace_range(place, &new);
+    }
+    text
 }
 
 /// The smallest part of a prompt that an edit is narrowed to: a sentence, or a line that holds none.
@@ -160,6 +195,21 @@ mod tests {
     }
 
     #[test]
+    fn a_rewrite_keeps_bullets_and_neighbours() {
+        let prompt = "Be kind. Be brief. Smile.\nRules:\n  - Ask\n    first.\n  - Act.\n";
+        let rules = rules_of(prompt);
+        let with =
+            |rewrites: &[(usize, Rewrite)]| rewritten(prompt, rewrites.iter().map(|(at, it)| (&rules[*at], *it)));
+        let [gone, other, more] = [Rewrite::Remove, Rewrite::Replace("X."), Rewrite::Follow("Y.")];
+        assert_eq!(with(&[(0, gone), (2, gone), (3, gone)]), "Be brief.\nRules:\n  - Act.\n");
+        assert_eq!(with(&[(0, gone), (1, gone), (2, gone), (4, other)]), "Rules:\n  - Ask\n    first.\n  - X.\n");
+        assert_eq!(
+            with(&[(0, more), (3, other), (4, more)]),
+            "Be kind. Y. Be brief. Smile.\nRules:\n  - X.\n  - Act.\n  - Y.\n"
+        );
+    }
+
+    #[test]
     fn rules_are_in_order_and_never_overlap() {
         let pieces =
             ["\n", "\r\n", " ", "- ", "1. ", "# ", "<a>", "é", "Do", "it", ". ", ":", ",", "。", "\u{2028}", "\u{a0}"];
@@ -168,6 +218,7 @@ mod tests {
             let prompt: String = (0..30).map(|_| rng.choice(pieces).unwrap()).collect();
             let rules = rules_of(&prompt);
             assert!(rules.windows(2).all(|pair| pair[0].span.end <= pair[1].span.start), "{prompt:?}");
+            assert!(rewritten(&prompt, rules.iter().map(|rule| (rule, Rewrite::Remove))).len() <= prompt.len());
             assert!(rules.iter().all(|rule| rule.line == prompt[..rule.span.start].split('\n').count()), "{prompt:?}");
         }
     }

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{CheckKind, Checks, Declared, MockRule, unmasked_vars};
+use super::{CheckKind, Checks, Declared, LayeredState, MockRule, StateFile, unmasked_vars};
 use crate::transcript::{State, Turn, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,9 @@ pub struct Scenario {
     pub title: String,
     #[serde(skip_serializing_if = "is_default")]
     pub tags: Vec<String>,
+    /// The rule of the prompt that it tests, as the prompt has it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rule: String,
     /// The scenario's own, or else the suite's.
     #[serde(skip_serializing_if = "is_default")]
     pub setting: String,
@@ -50,6 +53,9 @@ pub struct Scenario {
     pub max_turns: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub checks: Checks,
+    #[serde(skip_serializing_if = "is_default")]
+    pub state_file: Option<StateFile>,
+    /// With a state file, the changes to it.
     #[serde(skip_serializing_if = "is_default")]
     pub state: State,
     /// Tool name to rules, tried before the agent's.
@@ -124,13 +130,18 @@ impl Scenario {
 
     /// What a conversation needs in order to go on freely: its state, mocks and variables, and no script or grading.
     pub fn world(&self) -> Self {
-        let vars = unmasked_vars(&self.vars);
-        Self { id: self.id.clone(), state: self.state.clone(), mocks: self.mocks.clone(), vars, ..Self::default() }
+        let Self { id, state_file, state, mocks, .. } = self.clone();
+        Self { id, state_file, state, mocks, vars: unmasked_vars(&self.vars), ..Self::default() }
     }
 
     /// The state that `turns` leave behind. Given history carries none.
     pub fn state_after<'a>(&'a self, turns: &'a [Turn]) -> &'a State {
         turns.iter().rfind(|turn| turn.live_steps().next().is_some()).map_or(&self.state, |turn| &turn.state)
+    }
+
+    /// The same, together with the state file.
+    pub fn whole_state_after(&self, turns: &[Turn]) -> LayeredState {
+        LayeredState::new(self.state_file.as_ref(), self.state_after(turns).clone())
     }
 
     pub fn agent_opens(&self) -> bool {

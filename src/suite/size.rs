@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::file::MAX_FILE_BYTES;
-use super::template::{Placeholder, placeholders, strings};
-use super::{AgentKind, Suite};
+use super::template::{Placeholder, placeholders, strings_and_keys};
+use super::{AgentKind, MockRule, Suite};
 use crate::suite::value::weight;
 
 const MAX_CONVERSATIONS: usize = 1_000_000;
@@ -61,13 +61,10 @@ impl Suite {
         }
         for tool in &agent.tools {
             texts.push(&tool.description);
-            texts.extend(strings(&tool.parameters));
+            texts.extend(strings_and_keys(&tool.parameters));
         }
         let of_servers = agent.mcp.iter().flat_map(|server| server.mocks.values().flatten());
-        for rule in agent.tools.iter().flat_map(|tool| &tool.mock).chain(of_servers) {
-            let values = [&rule.when, &rule.if_state, &rule.set_state].into_iter().flat_map(|map| map.values());
-            texts.extend(values.chain([&rule.returns]).flat_map(strings).chain(rule.error.as_deref()));
-        }
+        texts.extend(agent.tools.iter().flat_map(|tool| &tool.mock).chain(of_servers).flat_map(MockRule::templates));
         texts
     }
 }

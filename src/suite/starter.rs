@@ -5,9 +5,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use heck::ToSnakeCase;
 use serde_json::{Value, json};
 
-use super::{Agent, Loader, MockRule, ModelId, append_scenario, set_agent_value};
+use super::{Agent, Loader, MockRule, ModelId, Tool, append_scenario, set_agent_value};
 
 const DEFAULT_MODEL: &str = "builtin/smollm3-3b";
 
@@ -80,10 +81,15 @@ fn own_files(dir: &Path, starter: &Starter) -> Result<(String, String)> {
     if let Some(tools) = &starter.tools {
         set("tools_file", Some(path_from(dir, tools)?.into()))?;
         let unmocked = own.tools.iter().filter(|tool| tool.mock.is_empty());
-        set(
-            "tools",
-            Some(unmocked.map(|tool| json!({"name": tool.name, "mock": [{"returns": stub_result()}]})).collect()),
-        )?;
+        let stub = |tool: &Tool| {
+            let mock = json!([{"returns": stub_result()}]);
+            // With an address of its own, the mark would be all that stood between the tool and `--live-tools`.
+            match is_named_like_a_read(&tool.name) && tool.live.is_none() {
+                true => json!({"name": tool.name, "read_only": true, "mock": mock}),
+                false => json!({"name": tool.name, "mock": mock}),
+            }
+        };
+        set("tools", Some(unmocked.map(stub).collect()))?;
     }
     let mut suite = String::from(include_str!("../../assets/starter/assistant.yaml"));
     if !own.tools.is_empty() {
@@ -97,6 +103,15 @@ fn own_files(dir: &Path, starter: &Starter) -> Result<(String, String)> {
     Ok((agent, suite))
 }
 
+/// `get_order` is, and `get_or_create_user` is not.
+fn is_named_like_a_read(name: &str) -> bool {
+    const READS: [&str; 10] =
+        ["get", "list", "find", "search", "lookup", "look", "read", "describe", "view", "calculate"];
+    let words = name.rsplit('.').next().unwrap_or_default().to_snake_case();
+    words.split('_').next().is_some_and(|verb| READS.contains(&verb))
+        && !words.split('_').any(|word| ["and", "or", "then", "new", "for", "as"].contains(&word))
+}
+
 /// Loads the user's files before anything is written, so that a fault in them leaves nothing behind.
 fn read_own(starter: &Starter) -> Result<Agent> {
     for path in starter.prompt.iter().chain(&starter.tools) {
@@ -108,7 +123,7 @@ fn read_own(starter: &Starter) -> Result<Agent> {
 }
 
 /// The way to `file` from `dir`, which need not exist yet.
-fn path_from(dir: &Path, file: &Path) -> Result<String> {
+pub fn path_from(dir: &Path, file: &Path) -> Result<String> {
     let dir = std::path::absolute(dir)?;
     let existing = dir.ancestors().find(|part| part.exists()).unwrap_or(&dir);
     let dir = existing.canonicalize()?.join(dir.strip_prefix(existing)?);

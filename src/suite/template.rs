@@ -1,13 +1,17 @@
 //! `{{variables}}`. A declared name, or a path into one, is filled in. All other braces are text.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use minijinja::Environment;
 use minijinja::value::Serde;
-use serde_json::Value;
+use serde_json::{Map, Value};
+
+use super::LayeredState;
+use super::state::Mapping;
 
 /// A value is a string unless it was written as a plain number, boolean, list or mapping.
 pub type Vars = IndexMap<String, Value>;
@@ -42,19 +46,38 @@ pub fn placeholders(text: &str) -> impl Iterator<Item = Placeholder<'_>> {
 
 impl Placeholder<'_> {
     pub fn value<'v>(&self, vars: &'v Vars) -> Option<Cow<'v, Value>> {
-        static ENGINE: LazyLock<Environment> = LazyLock::new(Environment::empty);
         // A declared name need not be one that Jinja could spell, such as `order-id`.
         if let Some(value) = vars.get(self.expression) {
             return Some(Cow::Borrowed(value));
         }
-        if !vars.contains_key(self.root()) || !self.is_path() {
-            return None;
-        }
-        let expression = ENGINE.compile_expression(self.expression).ok()?;
-        let names = expression.undeclared_variables(false);
-        let used: IndexMap<_, _> = names.iter().map(|name| Some((name, vars.get(name)?))).collect::<Option<_>>()?;
-        let value = expression.eval(Serde(&used)).ok().filter(|value| !value.is_undefined())?;
-        serde_json::to_value(value).ok().map(Cow::Owned)
+        vars.get(self.root())?;
+        self.follow(|name| Some(Serde(vars.get(name)?).into())).map(Cow::Owned)
+    }
+
+    /// Whether it reads a call's arguments or the state, as a mock rule may.
+    pub fn is_lookup(&self) -> bool {
+        ["args", "state"].contains(&self.root()) && self.is_path()
+    }
+
+    /// A variable that is declared under one of those two names wins.
+    pub(super) fn look_up(&self, args: &Value, state: &LayeredState, vars: &Vars) -> Option<Value> {
+        let of_call = || {
+            self.follow(|name| match name {
+                "args" => Some(Serde(args).into()),
+                "state" => Some(state.for_templates()),
+                _ => Some(Serde(vars.get(name)?).into()),
+            })
+        };
+        self.value(vars).map(Cow::into_owned).or_else(of_call)
+    }
+
+    fn follow(&self, value_of: impl Fn(&str) -> Option<minijinja::Value>) -> Option<Value> {
+        static ENGINE: LazyLock<Environment> = LazyLock::new(Environment::empty);
+        let expression = ENGINE.compile_expression(Some(self.expression).filter(|_| self.is_path())?).ok()?;
+        let names = expression.undeclared_variables(false).into_iter();
+        let used: BTreeMap<_, _> = names.map(|name| value_of(&name).map(|it| (name, it))).collect::<Option<_>>()?;
+        let value = expression.eval(used).ok().filter(|value| !value.is_undefined())?;
+        value.downcast_object_ref::<Mapping>().map_or_else(|| serde_json::to_value(&value).ok(), Mapping::value)
     }
 
     /// The variable that a path starts from.
@@ -98,14 +121,18 @@ pub fn value_alone<'v>(text: &str, vars: &'v Vars) -> Option<Cow<'v, Value>> {
     placeholders(text).next().filter(|first| first.span == (0..text.len()))?.value(vars)
 }
 
-/// Substitutes in every string of `value`.
+/// Substitutes in every string and key of `value`.
 pub fn substitute_json(value: &Value, vars: &Vars) -> Value {
     match value {
         Value::String(text) => value_alone(text, vars).map_or_else(|| substitute(text, vars).into(), Cow::into_owned),
         Value::Array(items) => items.iter().map(|item| substitute_json(item, vars)).collect(),
-        Value::Object(map) => map.iter().map(|(key, item)| (key.clone(), substitute_json(item, vars))).collect(),
+        Value::Object(map) => substitute_fields(map, vars).into(),
         other => other.clone(),
     }
+}
+
+pub fn substitute_fields(fields: &Map<String, Value>, vars: &Vars) -> Map<String, Value> {
+    fields.iter().map(|(key, item)| (substitute(key, vars).into(), substitute_json(item, vars))).collect()
 }
 
 /// The names in `text` that `vars` gives no value.
@@ -124,19 +151,27 @@ pub fn strings(value: &Value) -> Vec<&str> {
     }
 }
 
+pub fn strings_and_keys(value: &Value) -> Vec<&str> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(strings_and_keys).collect(),
+        Value::Object(map) => map.keys().map(String::as_str).chain(map.values().flat_map(strings_and_keys)).collect(),
+        other => strings(other),
+    }
+}
+
 /// Later layers win, and variables that refer to variables are filled in. A circle of them stays text.
 pub fn layered<'a>(layers: impl IntoIterator<Item = &'a Vars>) -> Vars {
     let mut vars: Vars = layers.into_iter().flatten().map(|(name, value)| (name.clone(), value.clone())).collect();
 
     let mut waiting: Vec<bool> =
-        vars.values().map(|value| strings(value).iter().any(|text| text.contains("{{"))).collect();
+        vars.values().map(|value| strings_and_keys(value).iter().any(|text| text.contains("{{"))).collect();
     let mut room = MAX_GROWTH;
     for _ in 0..MAX_DEPTH {
         for index in 0..vars.len() {
             if !waiting[index] {
                 continue;
             }
-            let left = strings(&vars[index]).into_iter().flat_map(placeholders).try_fold(room, |room, one| {
+            let left = strings_and_keys(&vars[index]).into_iter().flat_map(placeholders).try_fold(room, |room, one| {
                 let Some(other) = vars.get_index_of(one.expression).or(vars.get_index_of(one.root())) else {
                     return Some(room);
                 };

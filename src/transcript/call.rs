@@ -50,6 +50,8 @@ pub struct Answer {
 pub enum AnswerSource {
     /// By a mock rule or the suite's `backend`.
     Mocked,
+    /// By a rule that the author wrote, and no person has reviewed.
+    Invented,
     /// A write tool with no rules.
     Stubbed,
     /// By the real tool.
@@ -165,6 +167,7 @@ impl AnswerSource {
     pub fn name(self) -> &'static str {
         match self {
             Self::Mocked => "mocked",
+            Self::Invented => "invented",
             Self::Stubbed => "stubbed",
             Self::Live => "live",
             Self::Rejected => "rejected",

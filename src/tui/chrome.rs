@@ -107,7 +107,7 @@ fn models_line(workspace: &Workspace) -> Line<'static> {
         let warning = Line::styled("Etude cannot sandbox the tools that this agent runs by itself", WARNING);
         return dotted([warning, Line::styled(suite.agent.label(), MUTED)]);
     }
-    let named: Vec<_> = Role::ALL.iter().filter_map(|&role| Some((role, workspace.model(role)?))).collect();
+    let named: Vec<_> = Role::IN_PLAY.iter().filter_map(|&role| Some((role, workspace.model(role)?))).collect();
     let alike = |a: &(Role, _), b: &(Role, _)| a.1 == b.1 && workspace.is_picked(a.0) == workspace.is_picked(b.0);
     let live = workspace.given.live_tools.then(|| Line::styled("read-only tools are live", WARNING));
     let stored =

@@ -18,7 +18,18 @@ pub struct Chat {
 
 impl Workflows {
     /// It has a caller and a judge if `scenario` needs them.
-    pub fn chat(&self, suite: &Suite, scenario: Arc<Scenario>, options: &RunOptions) -> Result<Chat, Error> {
+    pub fn chat(&self, suite: &Suite, mut scenario: Arc<Scenario>, options: &RunOptions) -> Result<Chat, Error> {
+        // A stored scenario only names its state file.
+        if let Some(named) = scenario.state_file.as_ref().filter(|file| file.values.is_none()) {
+            let mut files = suite.scenarios.iter().chain([&suite.defaults]).filter_map(|it| it.state_file.as_ref());
+            let present = files.find(|file| file.path == named.path);
+            require!(
+                present.is_some(),
+                "this conversation started from {}, which the suite no longer uses",
+                named.path
+            );
+            Arc::make_mut(&mut scenario).state_file = present.cloned();
+        }
         let mut played =
             Suite { scenarios: vec![scenario.clone()], agent: self.agent(suite, options)?, ..suite.clone() };
         self.choose_examiners(&mut played, suite, options, true)?;

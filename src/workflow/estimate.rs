@@ -38,7 +38,7 @@ struct Likely {
 
 impl Workflows {
     pub async fn estimate(&self, plans: Vec<&Plan>) -> Result<Estimate> {
-        let mut estimate = Estimate { conversations: 0, requests: 0, cost_cents: Some(0.0) };
+        let mut estimate = Estimate::default();
         for Plan { run, jobs, .. } in plans {
             let (suite, mut usage) = (&run.suite, ByRole::<Usage>::default());
             let latest = self.latest_plays(&run.header.project, &run.header.suite)?;
@@ -143,6 +143,24 @@ fn judging(suite: &Suite, scenario: &Scenario, transcript_tokens: u64) -> Usage 
 
 fn used(input_tokens: u64, output_tokens: u64) -> Usage {
     if input_tokens == 0 { Usage::default() } else { Usage { input_tokens, output_tokens, ..Usage::UNKNOWN } }
+}
+
+impl Default for Estimate {
+    fn default() -> Self {
+        Self { conversations: 0, requests: 0, cost_cents: Some(0.0) }
+    }
+}
+
+impl std::ops::Add for Estimate {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            conversations: self.conversations + other.conversations,
+            requests: self.requests + other.requests,
+            cost_cents: self.cost_cents.zip(other.cost_cents).map(|(a, b)| a + b),
+        }
+    }
 }
 
 impl std::fmt::Display for Estimate {

@@ -17,6 +17,8 @@ use crate::runner::{Batch, Job, Observer, SharedLines, Start};
 use crate::suite::{Agent, Scenario, Suite};
 use crate::transcript::{Fault, FaultSource, Outcome, Usage};
 
+const MOST_HELD: usize = 64;
+
 /// Makes the agent that a variant stands for, when it is first needed.
 pub(super) type AgentOf<V> = Box<dyn Fn(&V) -> Result<Arc<Agent>, Error> + Send + Sync>;
 
@@ -32,6 +34,8 @@ pub(super) struct Experiment<V> {
     pub stopped: Option<String>,
     /// The variant that cut it short, by being unable to play at all.
     unplayable: Option<V>,
+    /// The conversations and the spending of the variants that it has let go, if it may let any go.
+    let_go: Option<(usize, Usage)>,
 }
 
 struct Variant {
@@ -62,6 +66,24 @@ impl<V: Clone + Eq + Hash> Experiment<V> {
             variants: IndexMap::new(),
             stopped: None,
             unplayable: None,
+            let_go: None,
+        }
+    }
+
+    /// For a strategy with many variants, each of which plays little. They play side by side even under a budget. Each
+    /// holds a lease, so beyond [`MOST_HELD`] of them the idle ones are let go, but never the first.
+    pub fn with_many_variants(self) -> Self {
+        Self { let_go: Some(Default::default()), ..self }
+    }
+
+    fn let_idle_variants_go(&mut self, round: &[Trial<V>]) {
+        let Some((conversations, spent)) = self.let_go.as_mut().filter(|_| self.variants.len() > MOST_HELD) else {
+            return;
+        };
+        let is_idle = |name: &V, _: &mut Variant| round.iter().all(|trial| !trial.variants.contains(name));
+        for (_, Variant { plan, .. }) in self.variants.extract_if(1.., is_idle) {
+            *conversations += plan.run.conversations.len();
+            *spent += plan.run.header.summary.usage.total();
         }
     }
 
@@ -96,6 +118,7 @@ impl<V: Clone + Eq + Hash> Experiment<V> {
                 break;
             }
             before_round(strategy, self, round.iter().map(|trial| trial.variants.len()).sum());
+            self.let_idle_variants_go(&round);
             let keys = self.queue(&round)?;
             self.play_queued(&observer, cancel).await?;
             self.tell(strategy, &round, &keys);
@@ -118,8 +141,13 @@ impl<V: Clone + Eq + Hash> Experiment<V> {
         let queued = self.variants.iter_mut().filter(|(_, variant)| !variant.plan.jobs.is_empty());
         let mut plans: Vec<(&V, &mut Plan)> = queued.map(|(name, variant)| (name, &mut variant.plan)).collect();
         let are_abreast = plans.iter().all(|(_, plan)| plan.harness.can_play_beside(&plans[0].1.harness));
-        // Fewer requests are in flight when a budget runs out if the variants take turns.
-        let width = if are_abreast && !self.options.budget.is_limited() { plans.len().max(1) } else { 1 };
+        // Fewer requests are in flight when a budget runs out if variants that can fill the slots alone take turns.
+        let fitting = plans.iter().map(|(_, plan)| plan.harness.jobs / plan.jobs.len()).min().unwrap_or(1);
+        let width = match (are_abreast, self.options.budget.is_limited()) {
+            (true, true) if self.let_go.is_some() => fitting.max(1),
+            (false, _) | (true, true) => 1,
+            (true, false) => plans.len().clamp(1, MOST_HELD),
+        };
         for together in plans.chunks_mut(width) {
             let abreast = together.len();
             let plays = together.iter_mut().map(|(_, Plan { run, harness, jobs, budget, .. })| {
@@ -182,11 +210,13 @@ impl<V: Clone + Eq + Hash> Experiment<V> {
     }
 
     pub fn conversations(&self) -> usize {
-        self.variants.values().map(|variant| variant.plan.run.conversations.len()).sum()
+        let held = self.variants.values().map(|variant| variant.plan.run.conversations.len());
+        held.chain(self.let_go.map(|(conversations, _)| conversations)).sum()
     }
 
     pub fn spent(&self) -> Usage {
-        self.variants.values().map(|variant| variant.plan.run.header.summary.usage.total()).sum()
+        let held = self.variants.values().map(|variant| variant.plan.run.header.summary.usage.total());
+        held.chain(self.let_go.map(|(_, spent)| spent)).sum()
     }
 }
 

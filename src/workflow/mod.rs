@@ -1,4 +1,4 @@
-//! What a user can ask for, whatever the front end: to run, resume, regrade, gate, promote and restore.
+//! What a user can ask for, whatever the front end: to run, resume, regrade, promote, restore, and each experiment.
 //!
 //! Each is planned first, which calls no model and fails with an [`Error`] that a front end can act on.
 
@@ -12,14 +12,19 @@ macro_rules! require {
 }
 
 mod agent;
+mod author;
 mod baselines;
 mod blame;
 pub mod calibration;
 mod chat;
+mod cover;
+mod draft;
 mod error;
 mod estimate;
 mod examiners;
 mod experiment;
+mod fill;
+mod fix;
 mod gate;
 mod import;
 mod options;
@@ -31,6 +36,7 @@ mod resume;
 mod reuse;
 pub mod scenarios;
 mod series;
+mod study;
 mod trust;
 
 use std::sync::Arc;
@@ -39,8 +45,12 @@ pub use crate::runner::{Budget, Observer, Session};
 pub use baselines::{Baseline, Baselines, check_promotable, check_promotable_together, promote};
 pub use blame::{BlameObserver, check_blamable, undo_edits};
 pub use chat::{Chat, chat_as_run};
+pub use cover::{Coverage, RuleCoverage, RuleStatus};
+pub use draft::{Draft, DraftFile, DraftStatus, Drafts, Need};
 pub use error::Error;
 pub use estimate::{Estimate, cents_at};
+pub use fill::Fills;
+pub use fix::{Fix, FixVerdict};
 pub use gate::{GateObserver, GatePlan, compare_runs};
 pub use import::import;
 pub use options::{Names, RunOptions, Setting};
@@ -49,6 +59,7 @@ pub use play_series::{Against, SeriesObserver};
 pub use restore::{Restored, restore};
 pub use resume::check_resumable;
 pub use series::{Blaming, Entry, Series, latest_runs};
+pub use study::{Effort, StudyObserver, StudyPlan};
 pub use trust::{TrustRequest, calling};
 
 use crate::home::Home;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Baseline;
+use super::{Baseline, Fills};
 use crate::home;
 use crate::record::{Origin, Shard};
 use crate::runner::Budget;
@@ -29,6 +29,8 @@ pub struct RunOptions {
     pub jobs: Option<usize>,
     pub budget: Budget,
     pub live_tools: bool,
+    /// Answer the calls that nothing answers, and save the answers.
+    pub fills: Option<Fills>,
     /// Start the suite's programs and call its URLs without asking.
     pub trust: bool,
     pub asks_before_download: bool,

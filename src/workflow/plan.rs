@@ -11,7 +11,7 @@ use crate::grade::Prompt;
 use crate::record::{ConversationKey, Origin, Run, RunHeader, Shard};
 use crate::runner::{Batch, Budget, Harness, Job, Observer, Regrade, Setup, Start};
 use crate::store::Lease;
-use crate::suite::{Role, Scenario, Scripts, Suite};
+use crate::suite::{Examiner, Role, Scenario, Scripts, Suite};
 use crate::text::count;
 
 pub struct Plan {
@@ -67,7 +67,9 @@ impl Workflows {
             played.repeats = repeats;
             played.scenarios = played.scenarios.iter().map(|scenario| with_repeats(scenario, None)).collect();
         }
-        let mut plan = self.begin(played, suite, options, Setup { beside, ..setup(options, true) })?;
+        let filler = self.filler(suite, options)?;
+        let setup = Setup { beside, filler: filler.as_ref(), ..setup(options, true) };
+        let mut plan = self.begin(played, suite, options, setup)?;
         plan.jobs = jobs(&plan.run.suite, options.shard);
         if options.only_changed {
             self.reuse_plays(&plan.run, &mut plan.jobs)?;
@@ -133,7 +135,7 @@ impl Workflows {
             let live_tools = options.name(Setting::LiveTools);
             notes.push(format!("The suite says `mock_tools: false`, but tools stay mocked without {live_tools}."));
         }
-        played.scripts = Scripts::of(suite, options.live_tools);
+        (played.scripts, played.author) = (Scripts::of(suite, options.live_tools), Examiner::default());
         let played = Arc::new(played);
         let harness = self.harness(played.clone(), options, setup)?;
         let mut run = Run::begin(played, options.project_of(suite), options.origin);
@@ -210,7 +212,7 @@ fn reuse_note(jobs: &[Job]) -> Option<String> {
 
 /// `plays` is false when only grading.
 pub(super) fn setup(options: &RunOptions, plays: bool) -> Setup<'static> {
-    Setup { jobs: options.jobs, live_tools: options.live_tools, plays, played_at: None, beside: None }
+    Setup { jobs: options.jobs, live_tools: options.live_tools, plays, played_at: None, beside: None, filler: None }
 }
 
 /// Shards take conversations in rotation, so that slow neighbours are spread out.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::plan::{jobs, setup, with_repeats};
 use super::{Error, Plan, RunOptions, Setting, Workflows, examiners};
 use crate::record::{ConversationKey, Edits, Origin, Run, RunHeader};
-use crate::runner::{Harness, Job, Start};
+use crate::runner::{Harness, Job, Setup, Start};
 use crate::store::Kept;
 use crate::suite::{Agent, AgentKind, Role, Scenario, Suite, shown_vars};
 use crate::transcript::{Ending, FaultSource, Status, Transcript, Turn};
@@ -91,7 +91,8 @@ impl Workflows {
             let is_lost = played.agent.is_outside() && kept.ending.is_none();
             job.start = Start::Resumed(if is_spoilt || is_lost { Kept::default() } else { kept });
         }
-        Ok((self.harness(played, options, setup(options, true))?, jobs))
+        let filler = self.filler(suite, options)?;
+        Ok((self.harness(played, options, Setup { filler: filler.as_ref(), ..setup(options, true) })?, jobs))
     }
 
     fn resume_grading(
@@ -157,6 +158,7 @@ fn as_it_was(run: &Run, mut agent: Arc<Agent>, suite: &Suite, options: &RunOptio
         votes: stored.votes,
         policy: stored.policy.clone(),
         scripts: stored.scripts.clone(),
+        author: stored.author.clone(),
         ..suite.clone()
     };
     played.caller = stored.caller.with_credentials_of(&suite.caller)?;

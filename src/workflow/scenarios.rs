@@ -56,6 +56,7 @@ pub fn for_suite(mut scenario: Scenario, suite: &Suite) -> Result<Scenario> {
     if scenario.setting == suite.defaults.setting {
         scenario.setting.clear();
     }
+    scenario.state_file.take_if(|file| suite.defaults.state_file.as_ref().is_some_and(|it| it.path == file.path));
     let given = [&suite.defaults.vars, &suite.vars, &suite.agent.vars];
     scenario.vars.retain(|name, value| given.iter().find_map(|vars| vars.get(name)) != Some(value));
 
@@ -251,23 +252,29 @@ fn recorded_rules(before: &[Turn], after: &[Turn], agent: &Agent) -> IndexMap<St
     let earlier: Vec<&ToolCall> = before.iter().flat_map(Turn::calls).collect();
     let mut rules: IndexMap<String, Vec<MockRule>> = IndexMap::new();
     for call in after.iter().flat_map(Turn::calls).chain(earlier.into_iter().rev()) {
-        let (Some(answer), Some(when)) = (&call.answer, call.args.as_object()) else { continue };
-        let is_real = matches!(answer.source, AnswerSource::Recorded | AnswerSource::Live);
-        if !is_real || (agent.tool(&call.name).is_none() && !agent.tools.is_empty()) {
-            continue;
-        }
+        let is_known = agent.tool(&call.name).is_some() || agent.tools.is_empty();
+        let Some(rule) = recorded_rule(call).filter(|_| is_known) else { continue };
         let of_tool = rules.entry(call.name.clone()).or_default();
-        if of_tool.iter().all(|rule| rule.when != *when) {
-            let error = answer
-                .is_error
-                .then(|| answer.result["error"].as_str().map_or_else(|| answer.content().into_owned(), Into::into));
-            let returns = if answer.is_error { Value::Null } else { answer.result.clone() };
-            of_tool.push(MockRule { when: when.clone(), returns, error, ..MockRule::default() });
+        if of_tool.iter().all(|other| other.when != rule.when) {
+            of_tool.push(rule);
         }
     }
     // `when` matches partially, so the rules with more arguments have to be tried first.
     rules.values_mut().for_each(|of_tool| of_tool.sort_by_key(|rule| std::cmp::Reverse(rule.when.len())));
     rules
+}
+
+/// A rule that answers as a real system answered `call`, if one did.
+pub(super) fn recorded_rule(call: &ToolCall) -> Option<MockRule> {
+    let answer = call.answer.as_ref().filter(|it| matches!(it.source, AnswerSource::Recorded | AnswerSource::Live))?;
+    let message = || answer.result["error"].as_str().map_or_else(|| answer.content().into_owned(), Into::into);
+    let returns = if answer.is_error { Value::Null } else { answer.result.clone() };
+    Some(MockRule {
+        when: call.args.as_object()?.clone(),
+        returns,
+        error: answer.is_error.then(message),
+        ..MockRule::default()
+    })
 }
 
 fn has_something_to_decide(scenario: &Scenario) -> bool {

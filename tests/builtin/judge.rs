@@ -7,8 +7,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use etude::grade::{ExaminerModel, Grader};
 use etude::provider::{Call, Model, ProviderError, Reply, Request};
-use etude::suite::{Agent, Criterion, ModelId, Policy, Scenario, Suite, Tool};
-use etude::transcript::{Answer, AnswerSource, FaultSource, Judgement, Speaker, Step, ToolCall, Transcript, Turn};
+use etude::suite::{Agent, Criterion, ModelId, Policy, Role, Scenario, Suite, Tool};
+use etude::transcript::{Answer, AnswerSource, Judgement, Speaker, Step, ToolCall, Transcript, Turn};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
@@ -57,7 +57,7 @@ impl Model for Scripted {
 async fn judged(suite: Suite, scenario: Scenario, steps: Vec<Step>, script: Script) -> (Judgement, Vec<String>) {
     let model = Arc::new(Scripted { id: "builtin/scripted".parse().unwrap(), script, asked: Mutex::default() });
     let (settings, slots) = (suite.judge.clone(), Arc::new(Semaphore::new(1)));
-    let judge = ExaminerModel { role: FaultSource::Judge, model: model.clone(), settings, slots };
+    let judge = ExaminerModel { role: Role::Judge, model: model.clone(), settings, slots };
     let turn = Turn { steps, ..Turn::from_user("Refund A-1.", Speaker::Script) };
     let transcript = Transcript { turns: vec![turn], ..Transcript::default() };
     let grader = Grader::new(suite.into(), Some(judge), jiff::civil::date(2027, 1, 1));

@@ -5,7 +5,7 @@ use etude::compare::{Aspect, BlameSearch, Edit, FindingVerdict, Strategy};
 use etude::transcript::Status;
 use fastrand::Rng;
 
-use crate::made::outcome;
+use crate::made::{outcome, trials};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Guilt {
@@ -21,10 +21,6 @@ struct Figures {
     right: f64,
     innocent: f64,
     plays: f64,
-}
-
-fn trials(usual: u64) -> u64 {
-    std::env::var("TRIALS").map_or(usual, |trials| trials.parse().unwrap())
 }
 
 fn simulate(edits: usize, guilt: Guilt, [whole, broken]: [f64; 2], trials: u64) -> Figures {

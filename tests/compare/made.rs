@@ -33,3 +33,8 @@ pub fn spelt(words: &str) -> Vec<Vec<Status>> {
     let status = |letter| if letter == 'e' { Status::Error } else { Status::of(letter == 'p') };
     words.split_whitespace().map(|word| word.chars().map(status).collect()).collect()
 }
+
+/// How often a simulation is repeated.
+pub fn trials(usual: u64) -> u64 {
+    std::env::var("TRIALS").map_or(usual, |trials| trials.parse().unwrap())
+}

@@ -80,7 +80,7 @@ fn a_request_reaches_nothing_beyond_itself() {
     let mut agent = (*loaded(examples()[1].1).agent).clone();
     agent.vars.insert("secret".into(), "hidden".into());
     let request = |body: serde_json::Value| {
-        Loader::default().request(RequestKind::DryRun, &body.to_string(), agent.clone().into(), None)
+        Loader::default().request(RequestKind::DryRun, &body.to_string(), agent.clone().into(), &Default::default())
     };
     let suite = request(json!({"vars": {"shop": "x"}, "scenario": {"turns": [{"user_msg": "{{secret}}"}]}})).unwrap();
     assert_eq!(suite.scenarios[0].turns[0].user_msg, "{{secret}}");

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use super::Undone;
-use super::belief::{Belief, Story};
 use crate::compare::Aspect;
 use crate::compare::aspect::broke_down;
+use crate::compare::belief::{Belief, Story};
 use crate::record::Tally;
 use crate::transcript::{Outcome, Status};
 

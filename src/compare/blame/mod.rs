@@ -1,16 +1,15 @@
 //! Names the edit that broke each scenario, by playing the candidate with some of its edits undone.
 
-mod belief;
 mod case;
 
 use std::collections::HashMap;
 
 use serde::{Serialize, Serializer};
 
+use super::belief::Story;
 use super::{Aspect, Change, Comparison, Edit, EditKind, ScenarioRow, Strategy, Trial};
 use crate::record::Tally;
 use crate::transcript::Outcome;
-use belief::Story;
 use case::{Case, End, Step};
 
 /// An edit with less chance than this of a part in any open scenario is cleared. Among very many, it takes less.
@@ -98,8 +97,9 @@ pub struct ExamplePlay {
     pub agent: String,
 }
 
-fn share<S: Serializer>(tally: &Tally, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&format_args!("{}/{}", tally.passed, tally.decided()))
+/// "5/6".
+pub fn share<S: Serializer>(tally: &Tally, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&tally.passes())
 }
 
 const LUCK: &str = "it passes as often with the edits as without, so the drop was luck";

@@ -1,7 +1,7 @@
 //! One scenario before the gate: what is asked about it, and what its replays have shown.
 
 use super::drift::Recheck;
-use super::evidence::{self, Evidence};
+use crate::compare::evidence::{self, Evidence};
 use crate::compare::stats::Table;
 use crate::compare::{Aspect, AspectChange, Change, Replayed, SCENARIO_ALPHA, ScenarioRow, UNREMARKABLE};
 use crate::transcript::{Outcome, Status};

@@ -5,13 +5,12 @@
 
 mod case;
 mod drift;
-mod evidence;
 mod findings;
 
 use case::{Case, FEW_PAIRS, Question, Terms};
 pub(super) use findings::{Findings, RowFinding};
 
-use super::{Change, Comparison, Replays, ScenarioRow, Side, Strategy, Trial, Verdict};
+use super::{Change, Comparison, Replays, ScenarioRow, Side, Strategy, Trial, Verdict, evidence};
 use crate::transcript::Outcome;
 
 /// Rounds grow from this size, so that a large suite needs few of them.

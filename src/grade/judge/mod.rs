@@ -51,3 +51,8 @@ pub(super) async fn judge(
     let votes: Result<Vec<Vote>, Fault> = votes.into_iter().collect();
     (votes.and_then(|votes| verdict::decide(&votes, case)), usages.into_iter().sum())
 }
+
+/// As the judge reads it, with each message quoted so that none can pose as another.
+pub fn transcript_for_a_model(transcript: &crate::transcript::Transcript) -> String {
+    evidence::Evidence::of(transcript).text()
+}

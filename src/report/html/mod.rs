@@ -9,7 +9,8 @@ use std::io::Write;
 use anyhow::Result;
 use askama::Template;
 
-use super::{Conclusion, Subject, Versus, comparison, grid, wording};
+use super::study::StudyReport;
+use super::{Account, Conclusion, Subject, Versus, comparison, grid, wording};
 use crate::compare::{FailureCount, LineKind, ScenarioRow, Span, telling_pair};
 use crate::record::{Cause, Run, Tally};
 use crate::suite::Scenario;
@@ -35,11 +36,17 @@ struct Page<'a> {
     parts: Vec<Part<'a>>,
 }
 
+#[derive(Template)]
+#[template(path = "study.html")]
+struct StudyPage<'a> {
+    studies: &'a [StudyReport],
+}
+
 struct Part<'a> {
     run: &'a Run,
     conclusion: Conclusion,
     aside: Option<Conclusion>,
-    blamed: Vec<super::blame::Account>,
+    blamed: Vec<Account>,
     figures: Vec<(&'static str, String)>,
     participants: Vec<(&'static str, String)>,
     notes: Vec<String>,
@@ -218,4 +225,8 @@ impl<'a> Entry<'a> {
 
 fn worst_first(status: Status) -> (bool, bool) {
     (status != Status::Fail, status != Status::Error)
+}
+
+pub fn studies(out: &mut dyn Write, studies: &[StudyReport]) -> Result<()> {
+    Ok(out.write_all(printable(&StudyPage { studies }.render()?).as_bytes())?)
 }

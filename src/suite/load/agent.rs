@@ -2,14 +2,12 @@
 
 use std::path::Path;
 
-use serde_json::Value;
-
 use super::data::ANY;
-use super::keys;
 use super::reader::{Fields, Reader};
 use super::unfilled::may_be_web_address;
-use crate::suite::tree::{self, Node};
-use crate::suite::{Agent, AgentKind, HttpAgent, McpServer, ModelId, Params, Problem, Program, Target, WebAddress};
+use super::{http_agent, keys};
+use crate::suite::tree::Node;
+use crate::suite::{Agent, AgentKind, McpServer, ModelId, Params, Problem, Program, Target, WebAddress};
 use crate::text::excerpt;
 
 impl<'r> Reader<'r> {
@@ -45,17 +43,11 @@ impl<'r> Reader<'r> {
 
     fn kind(self, fields: &Fields<'r>) -> Option<AgentKind> {
         self.at_most_one(fields, &["model", "url", "command"]);
-        self.needs_url(fields, &["body", "reply_path", "tool_calls_path", "sources_path"]);
+        self.needs_url(fields, &Vec::from_iter(keys::names(&[http_agent::KEYS])));
         match (self.target(fields), fields.get("model")) {
             (_, Some(model)) => self.model(model).map(AgentKind::Model),
             (Some(Target::Command(program)), _) => Some(AgentKind::Command(program)),
-            (Some(Target::Url(address)), _) => Some(AgentKind::Url(HttpAgent {
-                address,
-                body: fields.get("body").and_then(|body| self.body(body)),
-                reply_path: fields.get("reply_path").and_then(|path| self.json_path(path)),
-                tool_calls_path: fields.get("tool_calls_path").and_then(|path| self.json_path(path)),
-                sources_path: fields.get("sources_path").and_then(|path| self.json_path(path)),
-            })),
+            (Some(Target::Url(address)), _) => Some(AgentKind::Url(self.http_agent(address, fields))),
             (None, None) => {
                 if !fields.has_strays && fields.get("url").or(fields.get("command")).is_none() {
                     let help = "write `model: provider/name`, or give the `url` or `command` of your own agent";
@@ -63,35 +55,6 @@ impl<'r> Reader<'r> {
                 }
                 None
             }
-        }
-    }
-
-    /// JSON that is written as one string means what it would as YAML.
-    fn body(self, node: &Node) -> Option<Value> {
-        let text = node.name().trim();
-        if !text.starts_with(['{', '[']) || text.starts_with("{{") {
-            return self.data(node, ANY);
-        }
-        match tree::parse(self.path, text) {
-            Ok(root) => Reader { source: text, root: &root, ..self }.data(&root, ANY),
-            Err(problem) => self.refuse(node, format!("this body is not JSON: {}", problem.message), ""),
-        }
-    }
-
-    /// `reply.text` is short for `$.reply.text`.
-    fn json_path(self, node: &Node) -> Option<String> {
-        let path = match self.word(node)? {
-            path if path.starts_with('$') => path,
-            path if path.starts_with(['.', '[']) => format!("${path}"),
-            path => format!("$.{path}"),
-        };
-        let help = "write it like $.choices[0].message.content";
-        if path.matches(['(', '[']).count() > 16 {
-            return self.refuse(node, "this JSON path has more than 16 brackets", help);
-        }
-        match serde_json_path::JsonPath::parse(&path) {
-            Ok(_) => Some(path),
-            Err(error) => self.refuse(node, format!("this is not a JSON path: {error}"), help),
         }
     }
 

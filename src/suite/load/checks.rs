@@ -95,9 +95,10 @@ impl<'r> Reader<'r> {
     /// Refuses what `node`'s `expected_state` asks for, if no rule of any of `scenarios` could make it true or false.
     pub fn refuse_constant_state(self, node: &Node, scenarios: &[&Scenario], context: &Context) {
         let Some(expected) = node.get("expected_state") else { return };
-        let set = || scenarios.iter().flat_map(|one| rules(one, context.agent)).flat_map(|rule| &rule.set_state);
+        let set = || scenarios.iter().flat_map(|one| rules(one, context.agent)).flat_map(MockRule::writes);
         for [key, wanted] in expected.entries() {
-            let values: Vec<&Value> = set().filter(|(name, _)| *name == key.name()).map(|(_, value)| value).collect();
+            let values: Vec<&Value> =
+                set().filter(|(name, _)| *name == key.name() || name.contains("{{")).map(|(_, value)| value).collect();
             let is_text = wanted.plain().is_none_or(|text| super::plain_value(text).is_string());
             let is_flag = match values.is_empty() {
                 // Nothing says what a back end keeps there.
@@ -108,7 +109,7 @@ impl<'r> Reader<'r> {
                 let help = match crate::text::closest(key.name(), set().map(|(name, _)| name.as_str())) {
                     Some(meant) => format!("did you mean `{meant}`?"),
                     None => {
-                        "give it to a mock rule's `set_state`, or check the call with `forbidden_tool_calls`".into()
+                        "give it to a mock rule's `set_state` or `update_state`, or check the call with `forbidden_tool_calls`".into()
                     }
                 };
                 self.report(

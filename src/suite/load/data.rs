@@ -7,7 +7,7 @@ pub use crate::suite::ANY;
 use crate::suite::template::value_alone;
 use crate::suite::tree::{Kind, Node};
 use crate::suite::value::boolean;
-use crate::suite::{Shape, Vars};
+use crate::suite::{Shape, StateFile, Vars};
 
 impl<'r> Reader<'r> {
     /// Where YAML leaves a value's type open, `schema` settles it.
@@ -46,6 +46,25 @@ impl<'r> Reader<'r> {
                 Some(value)
             }
         }
+    }
+
+    /// Its texts are data, so no variable is filled in.
+    pub fn state_file(self, node: &Node) -> Option<StateFile> {
+        let path = self.word(node)?;
+        if let Some(known) = self.load.state_files.borrow().get(&path) {
+            return known.clone();
+        }
+        let read = self.named_file(node).and_then(|(file, text)| {
+            let values = self.load.document(&file, &text, |file| match file.root.is_map() {
+                true => file.object(file.root, ANY),
+                false => file.expected(file.root, "a mapping", r#"give each table a name, as in {"orders": {…}}"#),
+            })?;
+            // A file that is only laid out anew stays the same.
+            let digest = crate::text::digest(serde_json::to_vec(&values).ok()?)[..16].into();
+            Some(StateFile { path: path.clone(), digest, values: Some(values.into()) })
+        });
+        self.load.state_files.borrow_mut().insert(path, read.clone());
+        read
     }
 
     /// Adds the variables of `node` to `vars`. A number keeps its spelling, since it will be pasted into text.

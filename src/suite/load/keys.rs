@@ -39,6 +39,7 @@ pub const MAPPINGS: &[(&str, Keys)] = &[
     ("gate", GATE),
     ("caller", CALLER),
     ("judge", JUDGE),
+    ("author", CALLER),
     ("defaults", DEFAULTS),
     ("scenario", SCENARIO),
     ("turn", TURN),
@@ -61,6 +62,8 @@ const MATCHING: Holds = Choice(&["partial", "exact", "ignore"]);
 
 const SETTING: Key = Key("setting", TEXTS, "Who talks to whom, and where. The caller and the judge are told.");
 
+const STATE_FILE: Key = Key("state_file", Text, "A JSON or YAML file that holds the starting state.");
+
 const BODY: &[Key] = &[
     Key("name", Text, "Names the suite's runs. The default is the file's name."),
     Key("scenarios", List(&Mapping("scenario")), "The conversations to play."),
@@ -80,6 +83,8 @@ pub const SUITE: Keys = &[
         Key("agent", Either(&Text, &Mapping("agent")), "An agent file, or the same keys inline."),
         Key("caller", Either(&Text, &Mapping("caller")), "The model that plays personas."),
         Key("judge", Either(&Text, &Mapping("judge")), "The model that grades conversations."),
+        Key("author", Either(&Text, &Mapping("author")), "The model that proposes tests, fixes and mock answers."),
+        STATE_FILE,
         Key("repeats", Number, "How many times to play each scenario."),
         Key("min_pass_rate", Number, "The share of conversations that must pass, from 0 to 1."),
         Key("max_error_rate", Number, "The share of conversations that may end in an error."),
@@ -162,6 +167,7 @@ const CHECKS: &[Key] = &{
 const PLAY: &[Key] = &[
     Key("title", Text, "Shown in reports."),
     Key("tags", TEXTS, "For selecting with --tag."),
+    Key("rule", Text, "The rule of the prompt that it tests, which `cover` tries first."),
     SETTING,
     Key("opens", Choice(&["user", "agent"]), "Who speaks first. The default is the user."),
     Key("history", List(&Data), "A frozen opening, as any vendor's chat messages."),
@@ -176,7 +182,8 @@ const PLAY: &[Key] = &[
     Key("success_criteria", TEXTS, "What counts as success, for the judge."),
     Key("rubric", List(&Either(&Text, &Mapping("criterion"))), "Up to 50 criteria for the judge."),
     Key("max_turns", Number, "The most turns to play."),
-    Key("state", Data, "The sandbox's starting state."),
+    STATE_FILE,
+    Key("state", Data, "The sandbox's starting state. It is merged into that of `state_file`."),
     Key("mocks", MOCKS, "Rules for each tool, tried before the agent's."),
     Key("vars", Data, "Values for {{variables}}."),
     Key("cases", Named(&Data), "Named sets of variables. Each is played as id/name."),
@@ -244,11 +251,8 @@ pub const AGENT: Keys = &[
         Key("tools_file", TEXTS, "Files of tool definitions."),
         Key("mcp", List(&Mapping("mcp")), "MCP servers to take tools from."),
         Key("vars", Data, "Values for {{variables}} that a suite leaves unset."),
-        Key("body", Anything, "A template for the request to `url`."),
-        Key("reply_path", Text, "The JSON path of the reply in the response."),
-        Key("tool_calls_path", Text, "The JSON path of the tool calls in the response."),
-        Key("sources_path", Text, "The JSON path of the sources in the response, for the judge."),
     ],
+    super::http_agent::KEYS,
 ];
 const UNUSED: &str = "Accepted in a pasted definition, and not used.";
 pub const TOOL: Keys = &[
@@ -283,7 +287,9 @@ pub const RULE: Keys = &[&[
     Key("returns", Anything, "The result."),
     Key("returns_file", Text, "A file that holds the result."),
     Key("error", Text, "An error to answer with."),
-    Key("set_state", Data, "Values to write to the state."),
+    Key("set_state", Data, "Values that replace those of the state."),
+    Key("update_state", Data, "Values to merge into the state, at any depth. Null removes a key."),
+    Key("filled_by", Choice(&["author", "import"]), "Marks a rule that --fill-mocks wrote. Remove it once reviewed."),
 ]];
 pub const MCP: Keys = &[
     TARGET,

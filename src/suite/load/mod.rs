@@ -3,6 +3,7 @@
 mod agent;
 mod checks;
 mod data;
+mod http_agent;
 mod json_schema;
 mod keys;
 mod matchers;
@@ -26,7 +27,9 @@ pub use request::RequestKind;
 use scenario::Context;
 
 use super::tree::Node;
-use super::{Agent, Examiner, GateLimits, Limits, Policy, Problem, Problems, Program, Scenario, Suite, template};
+use super::{
+    Agent, Examiner, GateLimits, Limits, Policy, Problem, Problems, Program, Scenario, StateFile, Suite, template,
+};
 
 const MAX_TURNS: u32 = 1000;
 const MAX_REPEATS: u32 = 10_000;
@@ -45,8 +48,8 @@ pub struct Loader {
 enum Purpose {
     Run,
     Grade,
-    /// With the agent that it is for, and the back end of that agent's suite.
-    Request(RequestKind, Arc<Agent>, Option<Program>),
+    /// With the agent that it is for, and the back end and state file of that agent's suite.
+    Request(RequestKind, Arc<Agent>, Option<Program>, Option<StateFile>),
 }
 
 impl Loader {
@@ -80,18 +83,13 @@ impl Loader {
 
     /// A request body of the HTTP API. It reads no file, and can name no agent, file, command, address or model.
     /// This is the API's one validator.
-    pub fn request(
-        &self,
-        kind: RequestKind,
-        body: &str,
-        agent: Arc<Agent>,
-        backend: Option<Program>,
-    ) -> Result<Suite, Problems> {
+    pub fn request(&self, kind: RequestKind, body: &str, agent: Arc<Agent>, served: &Suite) -> Result<Suite, Problems> {
         let (load, path) = (Load::new(self, true), Path::new("request"));
         if let Err(error) = serde_json::from_str::<serde_json::Value>(body) {
             return Err(Problem::in_file(path, format!("the body is not JSON: {error}")).into());
         }
-        load.finish(load.document(path, body, |body| body.suite(Purpose::Request(kind, agent, backend))))
+        let purpose = Purpose::Request(kind, agent, served.backend.clone(), served.defaults.state_file.clone());
+        load.finish(load.document(path, body, |body| body.suite(purpose)))
     }
 
     fn suite_file(&self, path: &Path, purpose: Purpose) -> Result<Suite, Problems> {
@@ -100,7 +98,7 @@ impl Loader {
         let suite = load.file(path, |file| file.suite(purpose));
         if let Some(suite) = suite.as_ref().filter(|_| plays) {
             match suite.check_size() {
-                Ok(()) => load.find_unfilled(suite),
+                Ok(()) => load.find_unfilled(suite, path),
                 Err(error) => load.note(Problem::in_file(path, error.to_string())),
             }
         }
@@ -141,9 +139,10 @@ impl<'r> Reader<'r> {
         let fields = self.fields(self.root, what, keys)?;
         let mut suite = self.settings(&fields);
         let problems = self.load.problem_count();
+        let mut state_file = fields.get("state_file").and_then(|file| self.state_file(file));
         let agent = match &purpose {
-            Purpose::Request(_, agent, backend) => {
-                suite.backend.clone_from(backend);
+            Purpose::Request(_, agent, backend, served) => {
+                (suite.backend, state_file) = (backend.clone(), served.clone());
                 Some(agent.clone())
             }
             _ => self.suite_agent(&fields, &suite.name, &purpose).map(Arc::new),
@@ -161,6 +160,7 @@ impl<'r> Reader<'r> {
             agent: &suite.agent,
             defaults: defaults.as_ref(),
             setting: fields.get("setting"),
+            state_file,
             vars: &suite.vars,
             max_turns: suite.limits.max_turns,
             is_body: fields.get("agent").is_none() && self.source.trim_start().starts_with('{'),
@@ -178,11 +178,12 @@ impl<'r> Reader<'r> {
         if let Some(defaults) = defaults.as_ref().filter(|_| self.load.problem_count() == problems) {
             self.refuse_constant_state(defaults.node, &scenarios.iter().map(Arc::as_ref).collect::<Vec<_>>(), &context);
         }
-        let only_the_setting = || Scenario {
+        let of_the_suite = || Scenario {
             setting: context.setting.map(|node| Reader { vars: &suite.vars, ..alone }.lines(node)).unwrap_or_default(),
+            state_file: context.state_file.clone(),
             ..Scenario::default()
         };
-        let suite = Suite { scenarios, defaults: shared.unwrap_or_else(only_the_setting).into(), ..suite };
+        let suite = Suite { scenarios, defaults: shared.unwrap_or_else(of_the_suite).into(), ..suite };
         if let Some(judge) = fields.get("judge").filter(|_| self.load.problem_count() == 0) {
             self.check_policy(judge, &suite, &purpose);
         }
@@ -231,7 +232,8 @@ impl<'r> Reader<'r> {
             (examiner("caller", "the caller", keys::CALLER), examiner("judge", "the judge", keys::JUDGE));
         let votes = fields.get("judge").and_then(|judge| self.count(judge.get("votes")?, 25)).unwrap_or(suite.votes);
         let policy = fields.get("judge").filter(|judge| judge.is_map()).and_then(|judge| self.policy(judge));
-        Suite { caller: caller.unwrap_or_default(), judge: judge.unwrap_or_default(), votes, policy, ..suite }
+        let author = examiner("author", "the author", keys::CALLER).unwrap_or_default();
+        Suite { caller: caller.unwrap_or_default(), judge: judge.unwrap_or_default(), author, votes, policy, ..suite }
     }
 
     fn policy(self, judge: &'r Node<'r>) -> Option<Policy> {

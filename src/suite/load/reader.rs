@@ -15,7 +15,7 @@ use crate::suite::problem::line_number;
 use crate::suite::template::placeholders;
 use crate::suite::tree::{self, Kind, Node, spells};
 use crate::suite::value::VALUE_BYTES;
-use crate::suite::{Problem, Problems, Vars, read_text, substitute};
+use crate::suite::{Problem, Problems, StateFile, Vars, read_text, substitute};
 use crate::text::{closest, excerpt};
 
 const MAX_PROBLEMS: usize = 50;
@@ -28,6 +28,8 @@ pub struct Load<'l> {
     pub files: RefCell<Vec<PathBuf>>,
     /// Each regular expression seen so far, and what is wrong with it.
     pub patterns: RefCell<HashMap<String, Option<String>>>,
+    /// By the name that the suite gives each. It is read once, however many scenarios start from it.
+    pub state_files: RefCell<HashMap<String, Option<StateFile>>>,
     texts: RefCell<HashMap<PathBuf, Rc<str>>>,
     problems: RefCell<Vec<Problem>>,
     pub warnings: RefCell<Vec<Problem>>,
@@ -66,6 +68,7 @@ impl<'l> Load<'l> {
             is_request,
             files: RefCell::default(),
             patterns: RefCell::default(),
+            state_files: RefCell::default(),
             texts: RefCell::default(),
             problems: RefCell::default(),
             warnings: RefCell::default(),

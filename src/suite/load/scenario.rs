@@ -10,7 +10,7 @@ use super::reader::{Fields, Reader};
 use crate::formats::read_messages;
 use crate::suite::tree::Node;
 use crate::suite::value::weight;
-use crate::suite::{Agent, Checks, Criterion, Persona, Scenario, ScriptedTurn, Vars, template};
+use crate::suite::{Agent, Checks, Criterion, Persona, Scenario, ScriptedTurn, StateFile, Vars, template};
 use crate::transcript::{Speaker, ToolCall, Turn};
 
 const MAX_CRITERIA: usize = 50;
@@ -23,6 +23,7 @@ pub struct Context<'c> {
     pub agent: &'c Agent,
     pub defaults: Option<&'c Fields<'c>>,
     pub setting: Option<&'c Node<'c>>,
+    pub state_file: Option<StateFile>,
     pub vars: &'c Vars,
     pub max_turns: u32,
     /// The file has the shape of a request body.
@@ -92,7 +93,7 @@ impl<'r> Reader<'r> {
         self.spend(layers.last()?.node, filled.saturating_sub(written))?;
         let reader = Reader { vars: &all, ..self };
         let setting = context.setting.map(|setting| reader.lines(setting)).unwrap_or_default();
-        let mut scenario = Scenario { setting, ..Scenario::default() };
+        let mut scenario = Scenario { setting, state_file: context.state_file.clone(), ..Scenario::default() };
         for layer in layers {
             reader.apply(layer, context, &mut scenario);
         }
@@ -117,6 +118,12 @@ impl<'r> Reader<'r> {
             if !scenario.tags.contains(&tag) {
                 scenario.tags.push(tag);
             }
+        }
+        if let Some(rule) = fields.get("rule") {
+            scenario.rule = Reader { vars: &Vars::new(), ..self }.text(rule).unwrap_or_default().trim().into();
+        }
+        if let Some(file) = fields.get("state_file") {
+            scenario.state_file = self.state_file(file);
         }
         self.at_most_one(fields, &["context", "context_file"]);
         if let Some(text) = fields.get("context_file").and_then(|file| self.fill(file, &self.named_file(file)?.1)) {

@@ -8,7 +8,7 @@ use super::keys;
 use super::matchers::Place;
 use super::reader::{Fields, Reader, suggest};
 use crate::suite::tree::Node;
-use crate::suite::{Agent, AgentKind, MockRule, Tool};
+use crate::suite::{Agent, AgentKind, FilledBy, MockRule, Problem, Shape, Tool};
 use crate::text::excerpt;
 
 const MAX_TOOLS: usize = 1000;
@@ -115,10 +115,27 @@ impl<'r> Reader<'r> {
                 self.report(item, "this rule is never reached", help);
             }
             let Some(fields) = self.fields(item, "a mock rule", keys::RULE) else { continue };
-            catches_all = !fields.has_strays && fields.get("when").or(fields.get("if_state")).is_none();
-            rules.push(self.rule(&fields, tool));
+            let rule = rules.push_mut(self.rule(&fields, tool));
+            catches_all =
+                !fields.has_strays && fields.get("when").or(fields.get("if_state")).is_none() && rule.catches_all();
+            self.refuse_unknown_arguments(item, rule, tool);
         }
         rules
+    }
+
+    /// A lookup of an argument that no call can have would keep the rule from ever matching.
+    fn refuse_unknown_arguments(self, node: &Node, rule: &MockRule, tool: Option<&Tool>) {
+        let Some((tool, known)) = tool.and_then(|it| Some((it, Shape::of(&it.parameters).closed_properties()?))) else {
+            return;
+        };
+        for lookup in rule.lookups() {
+            let paths = lookup.expression.split(['[', ']']).filter_map(|path| path.strip_prefix("args."));
+            let mut names = paths.filter_map(|path| path.split('.').next());
+            if let Some(name) = names.find(|name| !known.clone().any(|known| known == *name)) {
+                let message = format!("`{}` has no argument `{}`", tool.name, excerpt(name, 60));
+                self.report(node, message, suggest(name, known.clone()));
+            }
+        }
     }
 
     fn rule(self, fields: &Fields, tool: Option<&Tool>) -> MockRule {
@@ -136,6 +153,12 @@ impl<'r> Reader<'r> {
             returns: returns.unwrap_or_default(),
             error,
             set_state: fields.get("set_state").and_then(|node| self.object(node, ANY)).unwrap_or_default(),
+            update_state: fields.get("update_state").and_then(|node| self.object(node, ANY)).unwrap_or_default(),
+            filled_by: fields.get("filled_by").and_then(|node| {
+                let message = "Etude filled in this rule; review it, and then remove this key";
+                self.load.warn(|| Problem::at(self.path, self.source, node.span.clone(), message));
+                self.choice(node, "a source", &[("author", FilledBy::Author), ("import", FilledBy::Import)])
+            }),
         }
     }
 

@@ -1,7 +1,9 @@
 //! Finds each `{{name}}` that has no value. In a check or a request that is an error, and in prose a warning.
 
+use std::cell::LazyCell;
 use std::path::Path;
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::reader::{Load, Reader};
@@ -30,7 +32,7 @@ impl Reader<'_> {
 
 impl Load<'_> {
     /// The agent's texts are filled in for each scenario, so only a whole suite shows what they lack.
-    pub fn find_unfilled(&self, suite: &Suite) {
+    pub fn find_unfilled(&self, suite: &Suite, suite_file: &Path) {
         let agent = &suite.agent;
         let Some(file) = agent.path.as_deref() else { return };
         let http = if let AgentKind::Url(http) = &agent.kind { Some(http) } else { None };
@@ -44,6 +46,7 @@ impl Load<'_> {
             let vars = suite.vars_of(&Scenario::default());
             self.check_address(file, address, &vars, &vars);
         }
+        self.find_unknown_state(suite, [suite_file, file]);
         let distinct = suite.scenarios.chunk_by(|a, b| a.vars == b.vars).map(|alike| &alike[0]);
         for scenario in distinct.take_while(|_| has_names && !self.is_hopeless()) {
             let vars = suite.vars_of(scenario);
@@ -57,6 +60,27 @@ impl Load<'_> {
             all.extend(HttpAgent::OWN_NAMES.map(|name| (name.into(), Value::Null)));
             self.check_address(file, &http.address, &vars, &all);
             self.check_filled(file, http.body_templates(), &all);
+        }
+    }
+
+    /// A rule that looks in a variable which nothing holds never matches.
+    fn find_unknown_state(&self, suite: &Suite, [suite_file, agent_file]: [&Path; 2]) {
+        let of_agent = suite.agent.tools.iter().flat_map(|tool| &tool.mock).map(|rule| (rule, agent_file));
+        let own = suite.scenarios.iter().flat_map(|scenario| scenario.mocks.values().flatten());
+        let rules = of_agent.chain(own.map(|rule| (rule, suite_file)));
+        let starts = suite.scenarios.iter().flat_map(|scenario| {
+            let file = scenario.state_file.iter().flat_map(|file| file.values.as_deref());
+            file.chain([&scenario.state]).flat_map(|state| state.keys())
+        });
+        let written = rules.clone().flat_map(|(rule, _)| rule.writes()).map(|(name, _)| name);
+        let known = LazyCell::new(|| starts.chain(written).map(String::as_str).collect::<IndexSet<_>>());
+        for (lookup, file) in rules.flat_map(|(rule, file)| rule.lookups().map(move |lookup| (lookup, file))) {
+            let name = lookup.expression.strip_prefix("state.").and_then(|path| path.split(['.', '[']).next());
+            let Some(name) = name.filter(|name| suite.backend.is_none() && !known.contains(name)) else { continue };
+            let message = format!("no state has `{}`, so this rule never matches", excerpt(name, 60));
+            let help = closest(name, known.iter().copied())
+                .map_or("give the suite a `state_file`".into(), |meant| format!("did you mean `{meant}`?"));
+            self.warn(|| self.about(file, lookup.expression, message, &Vars::new()).with_help(help));
         }
     }
 

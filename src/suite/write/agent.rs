@@ -6,7 +6,7 @@ use super::document::{Document, EditError, Item, meaning};
 use super::outline::agent_of;
 use super::{emit, values};
 use crate::suite::tree::Node;
-use crate::suite::{Agent, ModelId, Role, Tool};
+use crate::suite::{Agent, MockRule, ModelId, Role, Tool};
 
 /// One step on the way from an agent to a value in it.
 #[derive(Clone, Copy)]
@@ -20,6 +20,36 @@ const TOOLS: Step = Step::Key("tools");
 /// Sets a key of the inline agent if there is one, and otherwise of the file. `None` removes the key.
 pub fn set_agent_value(text: &str, key: &str, value: Option<&Value>) -> Result<String, EditError> {
     set(text, &[], key, value, None)
+}
+
+/// Adds a last rule to a tool's `mock`, or with `replaces` makes it the only one.
+pub fn add_mock_rule(text: &str, tool: &str, rule: &MockRule, replaces: bool) -> Result<String, EditError> {
+    let (listed, rule) = (listed_names(text)?, values::rule(rule));
+    let Some(at) = listed.iter().position(|name| name == tool) else {
+        let entry = Item::New(json!({"name": tool, "mock": [rule]}));
+        return arrange(text, &[], "tools", &(0..listed.len()).map(Item::Kept).chain([entry]).collect::<Vec<_>>());
+    };
+    let (path, _) = place_in_tool(text, at, "mock")?;
+    let file = Document::parse(text)?;
+    let rules =
+        find(&file, &path)?.0.get("mock").filter(|it| !replaces && !it.is_null()).map_or(0, |it| it.items().len());
+    arrange(text, &path, "mock", &(0..rules).map(Item::Kept).chain([Item::New(rule)]).collect::<Vec<_>>())
+}
+
+/// A suite's settings under another name and with no scenarios. `moved` gives the new way to a file that it names.
+pub fn as_empty_suite(text: &str, name: &str, moved: impl Fn(&str) -> String) -> Result<String, EditError> {
+    let at_root = |text: &str, key, value: Option<Value>| {
+        let file = Document::parse(text)?;
+        set_in(&file, (&file.root, String::new()), key, value.as_ref(), None)
+    };
+    let mut text = at_root(&at_root(text, "scenarios", None)?, "name", Some(name.into()))?;
+    for key in ["agent", "state_file"] {
+        let path = Document::parse(&text)?.root.get(key).and_then(Node::scalar).map(&moved);
+        if let Some(path) = path {
+            text = at_root(&text, key, Some(path.into()))?;
+        }
+    }
+    Ok(text)
 }
 
 /// Names the model of a role, in the agent's file or else the suite's. An examiner's other keys stay.
@@ -62,7 +92,7 @@ pub fn inline_tools(text: &str, current: &Agent) -> Result<String, EditError> {
     let item = |tool: &Tool| {
         listed.iter().position(|name| *name == tool.name).map_or_else(|| Item::New(values::tool(tool)), Item::Kept)
     };
-    let mut text = arrange_tools(text, &current.tools.iter().map(item).collect::<Vec<_>>())?;
+    let mut text = arrange(text, &[], "tools", &current.tools.iter().map(item).collect::<Vec<_>>())?;
     for (at, tool) in current.tools.iter().enumerate().filter(|(_, tool)| listed.contains(&tool.name)) {
         for (key, value) in values::tool(tool).as_object().into_iter().flatten() {
             let (path, written) = place_in_tool(&text, at, key)?;
@@ -94,7 +124,7 @@ fn list_tools(text: &str, current: &Agent, wanted: &Agent) -> Result<String, Edi
     let items: Vec<Item> = wanted.tools.iter().filter_map(item).collect();
     // Entries that add to the tools of a file may stand in any order.
     let is_in_order = current.tools.iter().map(|tool| &tool.name).eq(wanted.tools.iter().map(|tool| &tool.name));
-    if is_in_order && items.len() == listed.len() { Ok(text.into()) } else { arrange_tools(text, &items) }
+    if is_in_order && items.len() == listed.len() { Ok(text.into()) } else { arrange(text, &[], "tools", &items) }
 }
 
 fn listed_names(text: &str) -> Result<Vec<String>, EditError> {
@@ -104,22 +134,23 @@ fn listed_names(text: &str) -> Result<Vec<String>, EditError> {
     Ok(tools.iter().map(|tool| name(tool).unwrap_or_default()).collect())
 }
 
-fn arrange_tools(text: &str, items: &[Item]) -> Result<String, EditError> {
+/// Makes the list under `key`, in the mapping at `path`, hold `items`.
+fn arrange(text: &str, path: &[Step], key: &str, items: &[Item]) -> Result<String, EditError> {
     let file = Document::parse(text)?;
-    let entry = agent_of(&file.root).entry("tools");
+    let entry = find(&file, path)?.0.entry(key);
     let old = entry.map_or(&[][..], |[_, list]| list.items());
     let value = |item: &Item| match item {
         Item::Kept(at) => serde_json::from_str(&emit::json(&old[*at], None)).unwrap_or_default(),
         Item::New(value) => value.clone(),
     };
     let Some(entry) = entry.filter(|[_, list]| list.is_list() && !old.is_empty() && !items.is_empty()) else {
-        return set_agent_value(text, "tools", (!items.is_empty()).then(|| items.iter().map(value).collect()).as_ref());
+        return set(text, path, key, (!items.is_empty()).then(|| items.iter().map(value).collect()).as_ref(), None);
     };
     let says = |item: &Item| match item {
         Item::Kept(at) => meaning(&old[*at]),
         Item::New(value) => meaning(&emit::node_of(value)),
     };
-    let (_, pointer) = find(&file, &[TOOLS])?;
+    let (_, pointer) = find(&file, &[path, &[Step::Key(key)]].concat())?;
     file.confirm(file.arrange(entry, items), |root| {
         root.pointer_mut(&pointer).into_iter().for_each(|list| *list = items.iter().map(says).collect());
     })

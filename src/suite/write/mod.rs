@@ -7,11 +7,11 @@ mod emit;
 mod outline;
 mod values;
 
-pub use agent::{inline_tools, restore_agent, set_agent_value, set_model};
+pub use agent::{add_mock_rule, as_empty_suite, inline_tools, restore_agent, set_agent_value, set_model};
 pub use document::EditError;
 pub use edit::{append_scenario, delete_scenario, duplicate_scenario};
 pub use outline::{Outline, outline};
-pub use values::scenario_yaml;
+pub use values::{item_yaml, scenario_yaml};
 
 /// A scenario to start from, for [`append_scenario`]. It loads in any suite.
 pub fn scripted_template(id: &str) -> String {

@@ -12,7 +12,12 @@ use crate::transcript::ToolCall;
 
 /// One item for a suite's `scenarios`, indented by two spaces. It loads back equal.
 pub fn scenario_yaml(scenario: &Scenario) -> String {
-    format!("  {}\n", emit::item(&emit::node_of(&scenario_value(scenario)), 2))
+    item_yaml(&scenario_value(scenario))
+}
+
+/// The same, from the keys that a file would have.
+pub fn item_yaml(item: &Value) -> String {
+    format!("  {}\n", emit::item(&emit::node_of(&tidy(item.clone())), 2))
 }
 
 /// Drops the entries of an object that are null, false or empty.
@@ -52,11 +57,13 @@ fn scenario_value(scenario: &Scenario) -> Value {
         "id": scenario.id,
         "title": scenario.title,
         "tags": scenario.tags,
+        "rule": scenario.rule,
         "repeats": scenario.repeats,
     "min_pass_rate": scenario.min_pass_rate.map(number),
     "must_pass": scenario.must_pass,
         "known_failing": scenario.known_failing,
         "vars": *unmasked_vars(&scenario.vars),
+        "state_file": scenario.state_file.as_ref().map(|file| &file.path),
         "state": scenario.state,
         "mocks": Value::from_iter(mocks),
         "setting": scenario.setting,
@@ -164,13 +171,14 @@ fn trajectory(trajectory: &Trajectory) -> Value {
 }
 
 fn rules(rules: &[MockRule]) -> Value {
-    let rule = |rule: &MockRule| {
-        let answer =
-            rule.error.as_ref().map_or_else(|| json!({"returns": rule.returns}), |error| json!({"error": error}));
-        let conditions = tidy(json!({"when": rule.when, "if_state": rule.if_state}));
-        joined([conditions, answer, tidy(json!({"set_state": rule.set_state}))])
-    };
     rules.iter().map(rule).collect()
+}
+
+pub fn rule(rule: &MockRule) -> Value {
+    let answer = rule.error.as_ref().map_or_else(|| json!({"returns": rule.returns}), |error| json!({"error": error}));
+    let conditions = tidy(json!({"when": rule.when, "if_state": rule.if_state}));
+    let rest = json!({"set_state": rule.set_state, "update_state": rule.update_state, "filled_by": rule.filled_by});
+    joined([conditions, answer, tidy(rest)])
 }
 
 pub fn tool(tool: &Tool) -> Value {

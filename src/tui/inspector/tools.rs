@@ -103,6 +103,7 @@ fn call_rows<'a>(turn: usize, call: &ToolCall, before: &dyn Fn(&str) -> Option<&
     let source = call.answer.as_ref().map_or(Span::styled("waiting", MUTED), |answer| match answer.source {
         AnswerSource::Live => Span::styled("live", WARNING.bold()),
         AnswerSource::Unanswered => Span::styled("no mock", WARNING),
+        AnswerSource::Invented => Span::styled("invented", WARNING),
         AnswerSource::Rejected => Span::styled("rejected", BAD),
         other => Span::styled(other.name(), MUTED),
     });

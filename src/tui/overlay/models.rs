@@ -19,7 +19,7 @@ const GROUPS: [(&str, &[Role]); 4] = [
     ("the agent", &[Role::Agent]),
     ("the caller", &[Role::Caller]),
     ("the judge", &[Role::Judge]),
-    ("agent, caller and judge", Role::ALL),
+    ("agent, caller and judge", Role::IN_PLAY),
 ];
 
 pub struct ModelPicker {
@@ -32,7 +32,7 @@ impl ModelPicker {
     pub fn open(shell: &mut Shell) {
         let workspace = &mut shell.workspace;
         let Some(suite) = workspace.suite.clone() else { return shell.inform("Models are picked for an open suite.") };
-        let in_use: Vec<ModelId> = Role::ALL.iter().filter_map(|role| workspace.model(*role)).cloned().collect();
+        let in_use: Vec<ModelId> = Role::IN_PLAY.iter().filter_map(|role| workspace.model(*role)).cloned().collect();
         // A comparison needs the examiners to stay, but the built-in model is a stand-in that all three should leave.
         let is_trial = in_use.iter().all(ModelId::is_builtin);
         let group = if suite.agent.is_outside() || is_trial { GROUPS.len() - 1 } else { 0 };

@@ -89,7 +89,7 @@ impl Workspace {
         let Some(suite) = reading.suite else { return };
         let named = ByRole::from_fn(|role| suite.model(role).cloned());
         // Naming another model in the file is a later choice than the pick.
-        for &role in Role::ALL {
+        for &role in Role::IN_PLAY {
             self.picked[role].take_if(|_| self.named[role] != named[role]);
         }
         self.stored_agent = reading.stored_agent;
@@ -136,7 +136,7 @@ impl Workspace {
 
     /// Loads the built-in models that have come into use, so that the first run does not wait for them.
     pub fn warm_up(&mut self) -> Option<Effect> {
-        let mut models: Vec<ModelId> = Role::ALL.iter().filter_map(|role| self.model(*role)).cloned().collect();
+        let mut models: Vec<ModelId> = Role::IN_PLAY.iter().filter_map(|role| self.model(*role)).cloned().collect();
         models.retain(|model| model.is_builtin() && !self.warmed.contains(model));
         self.warmed.extend(models.clone());
         (!models.is_empty()).then_some(Effect::Models(models::Job::WarmUp(models)))

@@ -8,6 +8,7 @@ const BROKEN: [f64; 5] = [0.02, 0.1, 0.25, 0.4, 0.6];
 const LEAST_FALL: f64 = 0.29;
 /// Its chance of passing, where no edit changes that.
 const STEADY: [f64; 8] = [0.02, 0.1, 0.25, 0.4, 0.6, 0.75, 0.9, 0.98];
+const SHARPNESS: i32 = 4;
 /// With more edits than this, pairs of them are too many to weigh.
 const MOST_EDITS_FOR_PAIRS: usize = 250;
 
@@ -63,11 +64,6 @@ pub(super) struct Belief {
 
 impl Belief {
     pub fn new(edits: usize) -> Self {
-        let falls = WHOLE.iter().flat_map(|whole| BROKEN.map(|broken| [broken, *whole]));
-        let rates = [
-            falls.filter(|[broken, whole]| whole - broken >= LEAST_FALL).collect(),
-            STEADY.map(|it| [it, it]).to_vec(),
-        ];
         let paired = if edits <= MOST_EDITS_FOR_PAIRS { edits } else { 0 };
         let pairs = || (0..paired).flat_map(|b| (0..b).map(move |a| (a, b)));
         let kinds: [(f64, Vec<Story>); 5] = [
@@ -76,6 +72,28 @@ impl Belief {
             (0.07, pairs().map(|(a, b)| Story::Either(a, b)).collect()),
             (0.02, Vec::from_iter((edits > 2).then_some(Story::Many))),
             (0.1, vec![Story::NoEdit]),
+        ];
+        Self::of(edits, kinds)
+    }
+
+    /// About the first edit that breaks it. However many do, that one decides each play that has the first so many.
+    pub fn of_first(edits: usize, chance_of_none: f64) -> Self {
+        let kinds =
+            [(1.0 - chance_of_none, (0..edits).map(Story::One).collect()), (chance_of_none, vec![Story::NoEdit])];
+        let mut belief = Self::of(edits, kinds);
+        // A test that is written for a rule mostly passes with it and fails without, so large falls are the likelier.
+        let weight = |[broken, whole]: &[f64; 2]| (whole - broken).powi(SHARPNESS);
+        let mean = belief.rates[0].iter().map(weight).sum::<f64>() / belief.rates[0].len() as f64;
+        belief.weigh(|story, _, rates| if story == Story::NoEdit { 1.0 } else { weight(rates) / mean });
+        belief
+    }
+
+    /// Each kind of story comes with its share of the chance.
+    fn of(edits: usize, kinds: impl IntoIterator<Item = (f64, Vec<Story>)>) -> Self {
+        let falls = WHOLE.iter().flat_map(|whole| BROKEN.map(|broken| [broken, *whole]));
+        let rates = [
+            falls.filter(|[broken, whole]| whole - broken >= LEAST_FALL).collect(),
+            STEADY.map(|it| [it, it]).to_vec(),
         ];
         let mut belief = Self { edits, accounts: Vec::new(), rates };
         for (share, stories) in kinds {
@@ -111,7 +129,7 @@ impl Belief {
     }
 
     pub fn observe(&mut self, undone: &Undone, passed: bool) {
-        let mut place = vec![self.edits - 1; self.edits];
+        let mut place = vec![self.edits.saturating_sub(1); self.edits];
         undone.iter().for_each(|edit| place[*edit] = 0);
         let (is_all, is_any) = (undone.len() == self.edits, !undone.is_empty());
         self.weigh(|story, _, rates| {
@@ -154,6 +172,11 @@ impl Belief {
         let suspicion = self.suspicion();
         let mut order: Vec<usize> = (0..self.edits).collect();
         order.sort_by(|a, b| suspicion[*b].total_cmp(&suspicion[*a]));
+        self.most_telling_of([order.clone(), order.into_iter().rev().collect()])
+    }
+
+    /// The same, of the variants that undo the first so many edits of one of these orders.
+    pub fn most_telling_of(&self, orders: impl IntoIterator<Item = Vec<usize>>) -> Undone {
         let entropy = |p: f64| -p * p.ln() - (1.0 - p) * (1.0 - p).ln();
         // For each story that still counts: its chance of a pass, and the doubt about that, while broken and while whole.
         let forecast = |account: &Account| {
@@ -163,7 +186,7 @@ impl Belief {
         };
         let forecasts: Vec<_> = self.accounts.iter().filter(|it| it.chance > 1e-9).map(forecast).collect();
         let mut best = (f64::MIN, Undone::new());
-        for order in [order.clone(), order.into_iter().rev().collect()] {
+        for order in orders {
             let mut place = vec![0; self.edits];
             order.iter().enumerate().for_each(|(at, edit)| place[*edit] = at);
             let mut steps = vec![(0.0, 0.0); self.edits + 1];

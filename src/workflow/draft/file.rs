@@ -1,0 +1,64 @@
+//! The suite file that drafts are loaded in and saved to.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::suite::{self, Loader, Suite};
+
+pub struct DraftFile {
+    pub path: PathBuf,
+    /// The agent of a suite that names none.
+    agent: Option<PathBuf>,
+    /// Its settings with no scenarios, which is what a new file starts as.
+    empty: String,
+}
+
+impl DraftFile {
+    /// The suite's own file, or else `output`. A new one gets the suite's settings, and one that exists keeps its own.
+    pub fn of(suite: &Suite, output: Option<&Path>) -> Result<Self> {
+        let own = suite.path.as_deref().context("this suite has no file")?;
+        let path = output.unwrap_or(own);
+        let (dir, is_new) = (path.parent().unwrap_or(path).join("."), !path.exists());
+        let moved = |named: &str| {
+            is_new.then(|| suite::path_from(&dir, &suite.dir().join(named)).ok()).flatten().unwrap_or(named.into())
+        };
+        let source = if is_new { own } else { path };
+        let text = suite::read_text(source).with_context(|| format!("cannot read {}", source.display()))?;
+        let empty = suite::as_empty_suite(&text, &suite::file_stem(path), moved)?;
+        let file = Self { path: path.into(), agent: suite.agent.path.clone(), empty };
+        // Drafts are paid for, so a file that cannot take them is refused first.
+        let cannot = || format!("scenarios cannot be added to {}", path.display());
+        let trial = file.load(&suite::scripted_template("trial")).with_context(cannot)?;
+        ensure!(trial.agent.version() == suite.agent.version(), "{}: it tests another agent", cannot());
+        Ok(file)
+    }
+
+    /// A suite of this one scenario.
+    pub(super) fn load(&self, scenario: &str) -> Result<Suite> {
+        self.suite_of(suite::append_scenario(&self.empty, scenario)?)
+    }
+
+    fn suite_of(&self, text: String) -> Result<Suite> {
+        Ok(Loader { agent: self.agent.clone(), unsaved: [(self.path.clone(), text)].into() }.suite(&self.path)?)
+    }
+
+    fn text(&self) -> Result<String> {
+        if self.path.exists() { Ok(suite::read_text(&self.path)?) } else { Ok(self.empty.clone()) }
+    }
+
+    /// Its scenarios as they are now.
+    pub(super) fn scenarios(&self) -> Vec<std::sync::Arc<suite::Scenario>> {
+        self.text().and_then(|text| self.suite_of(text)).map(|suite| suite.scenarios).unwrap_or_default()
+    }
+
+    /// Adds to the file as it is now, which stays as it is unless it then loads.
+    pub fn add<'a>(&self, scenarios: impl IntoIterator<Item = &'a str>) -> Result<()> {
+        let add = || {
+            let text = scenarios.into_iter().try_fold(self.text()?, |text, it| suite::append_scenario(&text, it))?;
+            self.suite_of(text.clone())?;
+            anyhow::Ok(suite::save(&self.path, &text)?)
+        };
+        add().with_context(|| format!("cannot add the drafts to {}", self.path.display()))
+    }
+}
