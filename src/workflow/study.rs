@@ -11,7 +11,7 @@ use super::author::{Author, Commission};
 use super::experiment::Experiment;
 use super::{Coverage, Error, Estimate, Observer, Plan, RunOptions, Workflows, cents_at};
 use crate::compare::Strategy;
-use crate::suite::{Agent, Rule, Scenario, Selection, Suite, Tool, rules_of};
+use crate::suite::{Agent, ModelId, Rule, Scenario, Selection, Suite, Tool, rules_of};
 use crate::text::tokens;
 use crate::transcript::Usage;
 
@@ -88,6 +88,10 @@ impl StudyPlan {
     /// The bytes that have to be downloaded first.
     pub fn pending_download(&self) -> Option<u64> {
         self.once.pending_download().or(self.author.as_ref().and_then(|author| author.model().pending_download()))
+    }
+
+    pub fn author_model(&self) -> Option<&ModelId> {
+        self.author.as_ref().map(|author| author.model().id())
     }
 
     pub(super) fn selected(&self) -> &[Arc<Scenario>] {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::obedient::{PROMPT, SUITE, set_prices, shop};
 use crate::support::Project;
+use crate::support::obedient::{PROMPT, SUITE, set_prices, shop};
 
 fn cover(project: &Project, flags: &str, code: i32) -> Value {
     project.etude(&format!("cover shop.yaml --format json {flags}")).exits(code).json()

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::obedient::{SUITE, shop};
 use crate::support::Asked;
+use crate::support::obedient::{SUITE, shop};
 
 fn shipping(id: &str, message: &str, phrase: &str) -> Value {
     json!({"id": id, "kind": "plain", "turns": [message], "must_say_one_of": [phrase]})

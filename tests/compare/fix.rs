@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::obedient::{PROMPT, SUITE, set_prices, shop, wants};
+use crate::support::obedient::{PROMPT, SUITE, set_prices, shop, wants};
 use crate::support::{ModelServer, Project};
 
 const RULE: &str = "- Returns take 30 days.\n";

@@ -16,7 +16,6 @@ mod fix_simulation;
 mod gate;
 mod limits;
 mod made;
-mod obedient;
 mod reports;
 mod shop;
 mod simulation;

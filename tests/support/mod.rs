@@ -4,6 +4,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod model_server;
+pub mod obedient;
 mod project;
 
 pub use model_server::{Asked, ModelServer, Say};

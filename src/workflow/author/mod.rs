@@ -42,8 +42,9 @@ pub(super) struct Commission {
 impl Workflows {
     /// By default it has the judge's model, and failing that the agent's.
     pub(super) fn author(&self, suite: &Suite, options: &RunOptions) -> Result<Author, Error> {
-        let named = [Role::Author, Role::Judge].map(|role| options.models[role].as_ref().or(suite.model(role)));
-        let id = named.into_iter().flatten().chain(suite.agent.model()).next().with_context(|| {
+        let named =
+            [Role::Author, Role::Judge, Role::Agent].map(|role| options.models[role].as_ref().or(suite.model(role)));
+        let id = named.into_iter().flatten().next().with_context(|| {
             let setting = options.name(Setting::Model(Role::Author));
             format!("this needs an author: name its model under `author.model`, or choose {setting}")
         })?;

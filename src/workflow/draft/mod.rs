@@ -44,6 +44,8 @@ pub enum Need {
     Unprotected,
     /// The rules that stand on these lines of the prompt.
     Lines(Vec<usize>),
+    /// The rule with this text.
+    Rule(String),
     /// The distinct failures of a run or an import.
     Failures(Box<Run>),
 }
@@ -130,6 +132,7 @@ impl StudyPlan {
                 (self.work_of_cover(false)?, self.rules.len() - protected)
             }
             Need::Lines(lines) => ([0, 1], Subject::on_lines(lines, self)?.len()),
+            Need::Rule(text) => ([0, 1], Subject::of_rule(text, self).map(|_| 1)?),
             Need::Failures(run) => ([0, 1], Subject::of_failures(run)?.len()),
         };
         let most = most.unwrap_or(usize::MAX);
@@ -153,6 +156,7 @@ impl StudyPlan {
         let subjects = match need {
             Need::Unprotected => Subject::unprotected(&study.cover().await?),
             Need::Lines(lines) => Subject::on_lines(&lines, plan)?,
+            Need::Rule(text) => vec![Subject::of_rule(&text, plan)?],
             Need::Failures(run) => Subject::of_failures(&run)?,
         };
         let [caller, judge] = [Role::Caller, Role::Judge]

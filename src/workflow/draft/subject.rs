@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::grade::transcript_for_a_model;
 use crate::record::Run;
@@ -38,6 +38,11 @@ impl Subject {
         rules.sort_by_key(|it| it.reversal.is_none());
         let tools = coverage.tools_never_called.iter().cloned().map(Self::Tool);
         rules.into_iter().map(|it| Self::Rule(it.rule.clone())).chain(tools).collect()
+    }
+
+    pub fn of_rule(text: &str, plan: &StudyPlan) -> Result<Self> {
+        let rule = plan.rules.iter().find(|rule| rule.text == text);
+        rule.cloned().map(Self::Rule).with_context(|| format!("the prompt has no rule \"{}\"", excerpt(text, 200)))
     }
 
     pub fn on_lines(lines: &[usize], plan: &StudyPlan) -> Result<Vec<Self>> {

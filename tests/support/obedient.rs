@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Asked, ModelServer, Project, Say};
+use super::{Asked, ModelServer, Project, Say};
 
 pub const PROMPT: &str = "You serve a shop.\n\n- Returns take 30 days.\n- Never give discounts.\n- Shipping is free.\n";
 pub const SUITE: &str = "\
