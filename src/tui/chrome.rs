@@ -66,8 +66,8 @@ pub fn header(canvas: &mut Canvas, area: Rect, shell: &Shell, mut summary: Vec<L
     canvas.ends(rest, &Line::default(), &dotted(summary));
 }
 
-/// A notice, which may grow upwards over the body; or else progress; or else the models in use.
-pub fn status(canvas: &mut Canvas, area: Rect, shell: &Shell) {
+/// A notice, which may grow upwards over the body; or else progress; or else `study`; or else the models in use.
+pub fn status(canvas: &mut Canvas, area: Rect, shell: &Shell, study: Option<Line>) {
     let room = padded(area);
     if let Some(notice) = &shell.notice {
         let mark = if notice.status == Status::Ungraded { Span::default() } else { theme::mark(notice.status) };
@@ -78,6 +78,9 @@ pub fn status(canvas: &mut Canvas, area: Rect, shell: &Shell) {
         canvas.paragraph(padded(grown), &rows);
     } else if let Some(progress) = shell.workspace.preparing {
         canvas.line(room, &preparing(progress));
+    } else if let Some(line) = study {
+        let written = canvas.line(room, &line);
+        canvas.hits.push((written, Hit::Action(Action::Proposals)));
     } else {
         let written = canvas.line(room, &models_line(&shell.workspace));
         canvas.hits.push((written, Hit::Action(Action::Models)));

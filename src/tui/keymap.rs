@@ -181,7 +181,14 @@ impl Keymap {
 
     /// The action's first key, for a sentence that tells the user what to press.
     pub fn label(&self, action: Action) -> String {
-        self.keys(action).next().map_or_else(|| format!(":{}", action.name()), |key| key.to_string())
+        self.label_while(false, action)
+    }
+
+    /// The same, but while the user types it is a key that is no text.
+    pub fn label_while(&self, is_typing: bool, action: Action) -> String {
+        self.keys(action)
+            .find(|key| !is_typing || key.text().is_none())
+            .map_or_else(|| format!(":{}", action.name()), |key| key.to_string())
     }
 }
 

@@ -7,7 +7,7 @@ use super::action::Action;
 use super::shell::Tab;
 
 use super::workspace::{files, models};
-use super::{chat, compare, editor, grid, history, inspector, practice, reading, stored};
+use super::{chat, compare, editor, grid, history, inspector, practice, proposals, reading, stored};
 use crate::provider::Preparing;
 use crate::record::{ConversationKey, RunHeader};
 use crate::suite::{Agent, ModelId, Role, Scenario};
@@ -33,6 +33,7 @@ pub enum Message {
     Compare(compare::News),
     Reading(reading::News),
     Grid(grid::News),
+    Proposals(proposals::News),
 }
 
 /// Work for the background, or for the terminal.
@@ -49,6 +50,7 @@ pub enum Effect {
     Compare(compare::Job),
     Reading(reading::Job),
     Grid(grid::Job),
+    Proposals(proposals::Job),
     Terminal(Handoff),
 }
 
@@ -87,7 +89,28 @@ pub enum Intent {
     Grid(GridIntent),
     Ask(super::overlay::Question),
     /// Shows what something would cost, and does it if the user agrees.
-    Confirm(Estimate, Box<Intent>),
+    Confirm(Offer, Box<Intent>),
+    Proposals(proposals::ProposalsIntent),
+    /// The user knows what would be lost, but for unsaved edits.
+    Quit,
+}
+
+/// Something that spends, as it is put to the user.
+pub struct Offer {
+    pub title: &'static str,
+    /// What comes before the estimate.
+    pub lead: String,
+    pub estimate: Estimate,
+}
+
+/// What the author is needed for.
+#[derive(Clone, PartialEq)]
+pub enum Task {
+    Cover,
+    /// For the rule with this text, or else for all that are unprotected.
+    Draft(Option<String>),
+    /// For the scenarios with these ids.
+    Fix(Vec<String>),
 }
 
 /// The conversations whose causes are to be shown, or which are to be searched.
@@ -148,7 +171,19 @@ impl Message {
                 | Self::Practice(practice::News::Ended(..))
                 | Self::History(history::News::Ended(_))
                 | Self::Grid(grid::News::Ended(_))
+                | Self::Proposals(proposals::News::Ended(_))
         )
+    }
+}
+
+impl Intent {
+    /// Saves, shows the estimate, and begins if the user agrees.
+    pub fn study(task: Task) -> Self {
+        Self::AfterSaving(Self::Proposals(proposals::ProposalsIntent::Estimate(task)).into())
+    }
+
+    pub fn confirm_large_run(estimate: Estimate, then: Self) -> Self {
+        Self::Confirm(Offer { title: "This is more than a whole run", lead: String::new(), estimate }, then.into())
     }
 }
 

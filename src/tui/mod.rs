@@ -18,6 +18,8 @@ mod keymap;
 mod message;
 mod overlay;
 mod practice;
+mod progress;
+mod proposals;
 mod reading;
 mod shell;
 mod stored;

@@ -21,9 +21,10 @@ pub enum Tab {
     Chat,
     History,
     Compare,
-    /// These two are reached from the others, and have no place in the header.
+    /// These are reached from the others, and have no place in the header.
     Reading,
     Grid,
+    Proposals,
 }
 
 impl Tab {
@@ -122,7 +123,14 @@ impl Shell {
     pub fn playable(&mut self, tab: Tab, action: Action) -> Option<Arc<Suite>> {
         if self.editor.is_unsaved() && !self.just_saved {
             self.save(Some(Intent::Act(tab, action)));
-        } else if !self.workspace.problems.is_empty() {
+            return None;
+        }
+        self.sound_suite()
+    }
+
+    /// The suite as it is saved. `None` when the files have an error, which is shown.
+    pub fn sound_suite(&mut self) -> Option<Arc<Suite>> {
+        if !self.workspace.problems.is_empty() {
             self.warn("Nothing can run until this error is fixed.");
             self.intend(Intent::Edit(Target::Problem));
         } else if self.workspace.suite.is_none() {

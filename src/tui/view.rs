@@ -72,6 +72,7 @@ pub enum Pane {
     Summary,
     Versions,
     Diff,
+    Draft,
     Overlay,
 }
 

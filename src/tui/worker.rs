@@ -75,6 +75,7 @@ impl Worker {
             Effect::History(job) => job.start(self),
             Effect::Compare(job) => job.start(self),
             Effect::Reading(job) => job.start(self),
+            Effect::Proposals(job) => job.start(self),
             Effect::Grid(job) => job.start(self),
             Effect::Chat(job) => self.spawn(job.run(self.workflows.clone(), self.post.clone())),
         }

@@ -10,6 +10,7 @@ mod editing;
 mod history;
 mod keys;
 mod practice;
+mod proposals;
 #[cfg(unix)]
 mod pty;
 mod reading;

@@ -8,10 +8,11 @@ use crate::tui::action::Action;
 use crate::tui::canvas::Hit;
 use crate::tui::editor::Target;
 use crate::tui::keymap::Key;
-use crate::tui::message::{Effect, Handoff, Intent};
+use crate::tui::message::{Effect, Handoff, Intent, Task};
 use crate::tui::overlay::{GoTo, Help, Item, ModelPicker, Picker, commands};
+use crate::tui::practice::PracticeIntent;
 use crate::tui::shell::Tab;
-use crate::tui::view::{Pane, Pointer, Typed};
+use crate::tui::view::{Pane, Pointer, Screen, Typed, View};
 use crate::tui::workspace::{file_name, files};
 
 impl App {
@@ -104,7 +105,22 @@ impl App {
             _ if let Some((tab, _)) = named_tab => self.go_to(*tab),
             Action::NextScreen => self.go_to(Tab::ALL[(position + 1) % Tab::ALL.len()].0),
             Action::PreviousScreen => self.go_to(Tab::ALL[(position + Tab::ALL.len() - 1) % Tab::ALL.len()].0),
-            Action::Quit => shell.leave(|| Effect::Terminal(Handoff::Quit).into()),
+            Action::Quit => match self.screens.proposals.objection() {
+                Some(dialog) => shell.open(dialog),
+                None => shell.intend(Intent::Quit),
+            },
+            Action::Proposals => self.screens.proposals.show(shell),
+            // A study goes on behind every screen, and the screen's own work is stopped first.
+            Action::Stop if self.screens.proposals.is_busy() && !self.screens.get(tab).is_busy() => {
+                self.screens.proposals.act(action, shell)
+            }
+            Action::Cover => shell.intend(Intent::study(Task::Cover)),
+            Action::DraftAll => shell.intend(Intent::study(Task::Draft(None))),
+            Action::Draft | Action::RuleTests => match shell.editor.rule_at_cursor() {
+                Some(rule) if action == Action::Draft => shell.intend(Intent::study(Task::Draft(Some(rule)))),
+                Some(rule) => self.list_tests(&rule),
+                None => shell.inform("The cursor is on no rule of the prompt."),
+            },
             Action::Suspend => shell.perform(Effect::Terminal(Handoff::Suspend)),
             Action::Help => self.open_help(),
             Action::Commands => {
@@ -156,6 +172,24 @@ impl App {
             self.screens.get(shell.tab).focus().pane = Pane::Editor;
         } else if shell.workspace.suite_file.is_none() {
             shell.offer_starter();
+        }
+    }
+
+    /// The scenarios that protect a rule, and then those that only name it.
+    fn list_tests(&mut self, rule: &str) {
+        let shell = &mut self.shell;
+        let protecting = shell.editor.coverage_of(rule).map(|it| it.scenario_ids.clone()).unwrap_or_default();
+        let scenarios = shell.workspace.suite.iter().flat_map(|suite| &suite.scenarios);
+        let naming = scenarios.filter(|it| it.rule == rule && !protecting.contains(&it.id));
+        let item = |id: &String, note| Item::new(id, Intent::Practice(PracticeIntent::Select(id.clone()))).note(note);
+        let items =
+            protecting.iter().map(|id| item(id, "protects it")).chain(naming.map(|it| item(&it.id, "names it")));
+        match Vec::from_iter(items) {
+            items if items.is_empty() => {
+                let key = shell.keymap.label_while(true, Action::Draft);
+                shell.inform(format!("No scenario is known to protect this rule. {key} drafts one."));
+            }
+            items => shell.open(Picker::new(rule, items)),
         }
     }
 

@@ -15,9 +15,10 @@ use super::compare::Compare;
 use super::grid::GridScreen;
 use super::history::History;
 use super::keymap::Mode;
-use super::message::{Effect, Intent};
+use super::message::{Effect, Handoff, Intent, Offer};
 use super::overlay::{Ask, Dialog};
 use super::practice::Practice;
+use super::proposals::Proposals;
 use super::reading::Reading;
 use super::shell::{Shell, Tab};
 use super::view::{Pane, Screen, View};
@@ -43,6 +44,7 @@ struct Screens {
     compare: Compare,
     reading: Reading,
     grid: GridScreen,
+    proposals: Proposals,
 }
 
 impl Screens {
@@ -54,6 +56,7 @@ impl Screens {
             Tab::Compare => &mut self.compare,
             Tab::Reading => &mut self.reading,
             Tab::Grid => &mut self.grid,
+            Tab::Proposals => &mut self.proposals,
         }
     }
 }
@@ -77,7 +80,7 @@ impl App {
 
     /// Stops what is running, and notes where the user was.
     pub fn close(&mut self) {
-        for tab in Tab::ALL.iter().map(|(tab, _)| *tab).chain([Tab::Reading, Tab::Grid]) {
+        for tab in Tab::ALL.iter().map(|(tab, _)| *tab).chain([Tab::Reading, Tab::Grid, Tab::Proposals]) {
             self.screens.get(tab).act(Action::Stop, &mut self.shell);
         }
         let memory = self.shell.workspace.memory(self.screens.practice.selected_id());
@@ -85,7 +88,7 @@ impl App {
     }
 
     pub fn is_busy(&mut self) -> bool {
-        self.screens.get(self.shell.tab).is_busy()
+        self.screens.get(self.shell.tab).is_busy() || self.screens.proposals.is_busy()
     }
 
     /// Returns where the terminal's cursor belongs.
@@ -105,7 +108,8 @@ impl App {
             canvas.hits.clear();
             overlay.draw(&mut canvas, areas.body, &mut self.shell);
         }
-        chrome::status(&mut canvas, areas.status, &self.shell);
+        let study = self.screens.proposals.status(spinner, mode.typing, &self.shell);
+        chrome::status(&mut canvas, areas.status, &self.shell, study);
         chrome::footer(&mut canvas, areas.footer, &hints, &mode, self.overlays.is_empty());
         self.hits = canvas.hits;
         canvas.cursor
@@ -162,6 +166,7 @@ impl App {
             Intent::Pick(roles, model) => {
                 shell.workspace.pick(roles, model);
                 shell.effects.extend(shell.workspace.warm_up());
+                self.screens.proposals.recall(shell);
             }
             Intent::OpenSuite(path) => self.open_suite(path),
             Intent::Edit(target) => self.edit(&target),
@@ -173,8 +178,10 @@ impl App {
             Intent::Read(inquiry) => self.screens.reading.open(inquiry, shell),
             Intent::Grid(intent) => self.screens.grid.carry_out(intent, shell),
             Intent::Ask(question) => shell.open(Ask::new(question)),
-            Intent::Confirm(estimate, then) => {
-                let dialog = Dialog::new("This is more than a whole run", format!("It takes {estimate}."));
+            Intent::Proposals(intent) => self.screens.proposals.carry_out(intent, shell),
+            Intent::Quit => shell.leave(|| Effect::Terminal(Handoff::Quit).into()),
+            Intent::Confirm(Offer { title, lead, estimate }, then) => {
+                let dialog = Dialog::new(title, format!("{lead}It takes {estimate}."));
                 shell.open(dialog.choice('y', "Play it", *then));
             }
             Intent::Chat(intent) => self.screens.chat.carry_out(intent, shell),

@@ -9,12 +9,13 @@ use crate::tui::editor::Target;
 use crate::tui::message::{Effect, Intent, Message};
 use crate::tui::overlay::Dialog;
 use crate::tui::shell::Tab;
-use crate::tui::stored;
 use crate::tui::workspace::{file_name, files};
+use crate::tui::{proposals, stored};
 use crate::workflow::Error;
 
 impl App {
     pub fn hear(&mut self, message: Message) {
+        let is_typing = matches!(message, Message::Proposals(_)) && self.mode().typing;
         let shell = &mut self.shell;
         let is_stale = matches!(shell.tab, Tab::History | Tab::Compare) && message.changes_the_record();
         match message {
@@ -43,6 +44,13 @@ impl App {
             }
             Message::Stored(stored::News::Changed) => {}
             Message::Reading(news) => self.screens.reading.hear(news, shell),
+            Message::Proposals(news) => {
+                // A fix starts with a run of the suite.
+                if matches!(news, proposals::News::Ended(_)) {
+                    self.screens.practice.recall(shell);
+                }
+                self.screens.proposals.hear(news, is_typing, shell);
+            }
             Message::Grid(news) => self.screens.grid.hear(news, shell),
             Message::Practice(news) => self.screens.practice.hear(news, shell),
             Message::Chat(news) => self.screens.chat.hear(news, shell),
@@ -68,6 +76,7 @@ impl App {
         if let Some(news) = shell.editor.take_in(sources, &shell.workspace, is_another) {
             shell.warn(news);
         }
+        self.screens.proposals.recall(shell);
         self.screens.practice.suite_changed(added.clone().or(remembered), shell);
 
         if let Some(id) = added {

@@ -16,7 +16,6 @@ use crate::tui::canvas::{Border, Canvas, padded};
 use crate::tui::stored::archive::Play;
 use crate::tui::theme::{self, ACCENT, HEADING, MUTED, PLAIN, STRONG};
 use crate::tui::view::Pane;
-use crate::tui::widgets::bar;
 use crate::tui::widgets::marks::agent_rows;
 use crate::tui::widgets::wrap::{Rows, column, dotted, wrap};
 
@@ -164,8 +163,8 @@ impl Compare {
         let note = match (&self.settling, self.invitation()) {
             (Some(settling), _) => {
                 let mut line = Line::from(Span::styled(format!("{} replaying ", canvas.spinner), ACCENT));
-                line.extend(bar(settling.played as f64 / settling.planned.max(1) as f64, 10, ACCENT));
-                line.push_span(Span::styled(format!(" {} of {} so far", settling.played, settling.planned), ACCENT));
+                line.extend(settling.spans());
+                line.push_span(Span::styled(" so far", ACCENT));
                 line
             }
             (None, Some(does)) => Line::from(vec![

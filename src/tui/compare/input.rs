@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::jobs::SettleJob;
-use super::{Choice, Compare, Job, Settling};
+use super::{Choice, Compare, Job};
 use crate::compare::{Change, Comparison, Verdict};
 use crate::record::RunHeader;
 use crate::report::wording::{moment, outcome_counts};
@@ -17,6 +17,7 @@ use crate::tui::keymap::Mode;
 use crate::tui::message::Fork;
 use crate::tui::message::{Effect, Intent};
 use crate::tui::overlay::{Item, Picker, Viewer};
+use crate::tui::progress::Progress;
 use crate::tui::shell::{Shell, Tab};
 use crate::tui::stored::archive::is_shipped;
 use crate::tui::stored::{promote, tags};
@@ -212,7 +213,7 @@ impl Compare {
                 shell.keymap.label(Action::Suites)
             ));
         } else if let Some(suite) = shell.playable(Tab::Compare, action) {
-            let (runs, cancel) = (pair.runs.clone(), self.settling.insert(Settling::default()).cancel.clone());
+            let (runs, cancel) = (pair.runs.clone(), self.settling.insert(Progress::default()).cancel.clone());
             let options = shell.workspace.options();
             return Some(SettleJob { suite, runs, options, cancel }.into());
         }

@@ -9,18 +9,17 @@ use super::blame::Blamed;
 use super::sides::Sides;
 use super::{Choice, Pair};
 use crate::compare::{Blame, Comparison, Edit, Example};
-use crate::provider::Preparing;
-use crate::record::{Conversation, RunHeader};
 use crate::report::comparison::agents;
 use crate::store::Store;
 use crate::suite::Suite;
 use crate::tui::action::Action;
 use crate::tui::message::{Intent, Message};
+use crate::tui::progress::Reporter;
 use crate::tui::shell::Tab;
 use crate::tui::stored::archive::{Listing, OpenRun, Play, RECENT_RUNS};
 use crate::tui::worker::{Post, Worker};
 use crate::workflow::{
-    BlameObserver, Error, GateObserver, GatePlan, Observer, RunOptions, Workflows, compare_runs, restore, undo_edits,
+    BlameObserver, Error, GateObserver, GatePlan, RunOptions, Workflows, compare_runs, restore, undo_edits,
 };
 
 pub enum Job {
@@ -121,7 +120,7 @@ fn with_replays(store: &Store, comparison: Comparison) -> Result<Settled> {
 
 impl SettleJob {
     async fn settle(&self, plan: GatePlan, workflows: &Workflows, post: &Post) -> Result<Settled> {
-        let comparison = workflows.settle(plan, Arc::new(Reporter(post.clone())), &self.cancel).await?;
+        let comparison = workflows.settle(plan, reporter(post), &self.cancel).await?;
         with_replays(&workflows.store, comparison)
     }
 
@@ -129,7 +128,7 @@ impl SettleJob {
         let runs @ [old, new] = self.runs.each_ref().map(|open| &open.run);
         let plan =
             workflows.plan_blame(&self.suite, runs, &compare_runs(&workflows.store, old, new)?, &self.options)?;
-        let blame = workflows.blame(plan, Arc::new(Reporter(post.clone())), &self.cancel).await?;
+        let blame = workflows.blame(plan, reporter(post), &self.cancel).await?;
         let pair = |example: &Example| {
             let [without, with] = [&example.without, &example.with].map(|side| {
                 let plays = Arc::new(OpenRun::new(workflows.store.run(&side.run_id).ok()?)).plays(&example.scenario_id);
@@ -162,30 +161,18 @@ impl SettleJob {
     }
 }
 
-struct Reporter(Post);
+fn reporter(post: &Post) -> Arc<Reporter> {
+    Arc::new(Reporter { post: post.clone(), played: || Message::Compare(News::Played) })
+}
 
 impl GateObserver for Reporter {
     fn round(&self, conversations: usize, so_far: &Comparison) {
-        self.0.send(Message::Compare(News::Round(conversations, so_far.clone().into())));
+        self.post.send(Message::Compare(News::Round(conversations, so_far.clone().into())));
     }
 }
 
 impl BlameObserver for Reporter {
     fn searching(&self, conversations: usize, so_far: &Blame) {
-        self.0.send(Message::Compare(News::Blaming(conversations, so_far.clone().into())));
-    }
-}
-
-impl Observer for Reporter {
-    fn preparing(&self, progress: Preparing) {
-        self.0.send(Message::Preparing(Some(progress)));
-    }
-
-    fn started(&self, _: &RunHeader) {
-        self.0.send(Message::Preparing(None));
-    }
-
-    fn finished(&self, _: &Conversation) {
-        self.0.send(Message::Compare(News::Played));
+        self.post.send(Message::Compare(News::Blaming(conversations, so_far.clone().into())));
     }
 }

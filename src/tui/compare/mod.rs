@@ -12,12 +12,11 @@ mod summary;
 
 use std::sync::Arc;
 
-use tokio_util::sync::CancellationToken;
-
 pub use jobs::{Job, News};
 
 use super::action::Action;
 use super::message::{Choice, Effect, Intent};
+use super::progress::Progress;
 use super::shell::{Shell, Tab};
 use super::view::{Focus, Pane};
 use super::widgets::filtered::Filtered;
@@ -56,20 +55,12 @@ pub struct Compare {
     /// For this scenario, the old side shows that one.
     crossed: Option<(String, String)>,
     sides: Slot<[Option<Play>; 2], Sides>,
-    settling: Option<Settling>,
+    settling: Option<Progress>,
     focus: Focus,
     summary: Pager,
     diff: Pager,
     transcripts: Pager,
     scores: Pager,
-}
-
-/// Replays under way. `planned` grows with each round.
-#[derive(Default)]
-struct Settling {
-    played: usize,
-    planned: usize,
-    cancel: CancellationToken,
 }
 
 impl Compare {

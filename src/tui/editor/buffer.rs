@@ -7,8 +7,10 @@ use std::sync::Arc;
 use similar::TextMerge;
 
 use super::gutter::{Hunk, Sign, hunks, place_of};
+use super::rules::{PlacedRule, placed_rules};
 use crate::suite::Outline;
 use crate::tui::theme::BAD;
+use crate::tui::widgets::syntax::Syntax;
 use crate::tui::widgets::text_box::TextBox;
 use crate::tui::workspace::Edit;
 
@@ -27,8 +29,9 @@ pub(super) struct Buffer {
     pub outline: Arc<Outline>,
     /// The file as it would be for the baseline's agent.
     baseline: Option<String>,
-    /// These two are `None` until they are worked out, and again after each change.
+    /// These three are `None` until they are worked out, and again after each change.
     hunks: Option<Vec<Hunk>>,
+    rules: Option<Vec<PlacedRule>>,
     pub broken: Option<Option<Range<usize>>>,
     /// The edits that blame has named.
     pub guilty: Vec<crate::compare::Edit>,
@@ -44,6 +47,7 @@ impl Buffer {
             outline: Arc::default(),
             baseline: None,
             hunks: None,
+            rules: None,
             broken: None,
             guilty: Vec::new(),
         }
@@ -69,7 +73,7 @@ impl Buffer {
     pub fn change(&mut self, change: impl FnOnce(&mut TextBox) -> bool) {
         if change(self.text()) {
             let text = self.text().text();
-            (self.hunks, self.broken) = (None, None);
+            (self.hunks, self.rules, self.broken) = (None, None, None);
             (self.unsaved, self.changed) = ((text != *self.base).then(|| text.into()), true);
         }
     }
@@ -88,6 +92,17 @@ impl Buffer {
 
     pub fn set_baseline(&mut self, text: Option<String>) {
         (self.baseline, self.hunks, self.broken) = (text, None, None);
+    }
+
+    pub fn set_outline(&mut self, outline: Arc<Outline>) {
+        (self.outline, self.rules) = (outline, None);
+    }
+
+    /// Those of the prompt, for the file at `path` that holds it.
+    pub fn rules(&mut self, path: &Path) -> &[PlacedRule] {
+        let lines = self.shown.get_or_insert_with(|| TextBox::new(&self.base)).lines();
+        let inline = (Syntax::of(path) == Syntax::Data).then(|| self.outline.prompt.clone().unwrap_or_default());
+        self.rules.get_or_insert_with(|| placed_rules(lines, inline))
     }
 
     fn hunks(&mut self) -> &[Hunk] {

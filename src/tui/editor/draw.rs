@@ -60,6 +60,10 @@ impl Editor {
         if complaint.is_empty() {
             complaint = self.remark(&path, focused, padded(inner).width.into());
         }
+        let margin = &self.rule_marks(focused);
+        if complaint.is_empty() && focused && !margin.is_empty() {
+            complaint = self.rule_remark(canvas.keymap, padded(inner).width.into());
+        }
         let heights = [(complaint.len() as u16).min(6).min(inner.height / 2), self.search.is_some().into()];
         let [text, below, field] =
             Layout::vertical([Constraint::Fill(1), Constraint::Length(heights[0]), Constraint::Length(heights[1])])
@@ -78,6 +82,7 @@ impl Editor {
                 errors: &errors,
                 warns,
                 signs,
+                margin,
                 placeholder: "",
             };
             let buffer = buffer.text();

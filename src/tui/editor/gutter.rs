@@ -14,8 +14,8 @@ use crate::suite::{Agent, Vars, restore_agent, rules_of, substitute};
 use crate::tui::theme::{BAD, GOOD, WARNING};
 use crate::tui::workspace::Workspace;
 
-/// A larger file is not rewritten on the drawing thread.
-const LARGEST_AGENT_FILE: usize = 256 << 10;
+/// A larger file is not rewritten, or searched for rules at every key, on the drawing thread.
+pub(super) const LARGEST_AGENT_FILE: usize = 256 << 10;
 
 pub(super) type Sign = (Range<usize>, &'static str, Style);
 

@@ -4,6 +4,7 @@ mod buffer;
 mod check;
 mod draw;
 mod gutter;
+mod rules;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -52,6 +53,8 @@ pub struct Editor {
     /// The agent against which blame named these edits.
     accused: Option<(Arc<Agent>, Vec<crate::compare::Edit>)>,
     breach: Option<Breach>,
+    /// `None` for a suite whose coverage has never been measured.
+    measured: Option<rules::Measured>,
     /// The file that holds the prompt.
     prompt: Option<PathBuf>,
     needs_check: bool,
@@ -64,7 +67,7 @@ impl Editor {
     pub fn take_in(&mut self, sources: Vec<Source>, workspace: &Workspace, is_another_suite: bool) -> Option<String> {
         if is_another_suite {
             self.buffers.retain(|_, buffer| buffer.is_unsaved() || buffer.changed);
-            (self.current, self.search, self.baseline, self.accused) = (None, None, None, None);
+            (self.current, self.search, self.baseline, self.accused, self.measured) = Default::default();
         }
         let mut news = None;
         for Source { path, text, outline, unsaved } in sources {
@@ -81,7 +84,7 @@ impl Editor {
                 }
             }
             if !buffer.is_unsaved() || *buffer.outline == Outline::default() {
-                buffer.outline = outline;
+                buffer.set_outline(outline);
             }
         }
         self.needs_check = true;
@@ -123,7 +126,7 @@ impl Editor {
         // While the text does not parse, its last outline is the best guess.
         for (path, outline) in checked.outlines.into_iter().filter(|(_, outline)| *outline != Outline::default()) {
             if let Some(buffer) = self.buffers.get_mut(&path) {
-                buffer.outline = Arc::new(outline);
+                buffer.set_outline(outline.into());
             }
         }
     }
@@ -265,13 +268,23 @@ impl Editor {
     pub fn hints(&mut self) -> Vec<Action> {
         use Action::*;
         let revert = self.shown().and_then(|(buffer, _)| buffer.hunk_at_cursor()).map(|_| RevertLines);
+        let rule = self.shows_coverage().then(|| self.rule_at_cursor()).flatten();
+        let is_protected = rule.and_then(|rule| self.coverage_of(&rule)).is_some_and(|it| !it.scenario_ids.is_empty());
+        let of_rules = match self.measured {
+            _ if !self.is_in_prompt() => &[][..],
+            None => &[Cover, Draft],
+            Some(_) if is_protected => &[RuleTests, Draft, Cover],
+            Some(_) => &[Draft, Cover],
+        };
         match &self.search {
             Some(search) if search.replacement().is_some() => vec![FindNext, ReplaceAll, Back],
             Some(_) => self::Search::HINTS.into_iter().chain([Replace]).collect(),
             None if self.problems.is_empty() => [SaveAndRun]
                 .into_iter()
                 .chain(revert)
-                .chain([Save, Back, Undo, Find, GoTo, Redo, ExternalEditor, Zoom])
+                .chain([Save, Back])
+                .chain(of_rules.iter().copied())
+                .chain([Undo, Find, GoTo, Redo, ExternalEditor, Zoom])
                 .collect(),
             None => vec![NextProblem, SaveAndRun, Back, Undo, Save, Find, Redo, ExternalEditor],
         }

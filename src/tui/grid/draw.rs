@@ -10,7 +10,6 @@ use crate::tui::canvas::{Border, Canvas, padded};
 use crate::tui::stored::rows::names_width;
 use crate::tui::theme::{self, ACCENT, GOOD, HEADING, MUTED, PLAIN, SELECTED, STRONG, WARNING};
 use crate::tui::view::Pane;
-use crate::tui::widgets::bar;
 use crate::tui::widgets::wrap::{column, width, wrap};
 
 /// The longest label of a figure, and the narrowest that a variant's column gets.
@@ -22,8 +21,7 @@ impl GridScreen {
         let mut note = Line::default();
         if let Some(playing) = &self.playing {
             note.push_span(Span::styled(format!("{} ", canvas.spinner), ACCENT));
-            note.extend(bar(playing.played as f64 / playing.planned.max(1) as f64, 10, ACCENT));
-            note.push_span(Span::styled(format!(" {} of {}", playing.played, playing.planned), ACCENT));
+            note.extend(playing.spans());
         } else if !self.rows.is_empty() {
             note.push_span(format!("{} of {} · the most different first", self.list.cursor + 1, self.rows.len()));
         }

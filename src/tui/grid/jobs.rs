@@ -6,15 +6,15 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use crate::compare::Grid;
-use crate::provider::Preparing;
-use crate::record::{Conversation, RunHeader};
+use crate::record::RunHeader;
 use crate::suite::{Suite, is_agent_file};
 use crate::tui::message::{GridIntent, Intent, Message};
 use crate::tui::overlay::Question;
+use crate::tui::progress::Reporter;
 use crate::tui::stored::archive::OpenRun;
 use crate::tui::worker::{Post, Worker};
 use crate::tui::workspace::file_name;
-use crate::workflow::{Error, Observer, RunOptions, Workflows};
+use crate::workflow::{Error, RunOptions, Workflows};
 
 const MOST_SUGGESTED: usize = 5;
 
@@ -118,13 +118,14 @@ impl PlayJob {
         let planned = entries.iter().map(|entry| entry.plan.conversations()).sum();
         if planned > self.suite.conversations() && !self.is_confirmed {
             let estimate = workflows.estimate(entries.iter().map(|entry| &entry.plan).collect()).await?;
-            post.send(Message::Intent(Intent::Confirm(estimate, self.again(true).into())));
+            post.send(Message::Intent(Intent::confirm_large_run(estimate, self.again(true))));
             return Ok(());
         }
         let (cancel, mut runs, mut stopped) = (CancellationToken::new(), Vec::new(), None);
         post.send(Message::Grid(News::Planned(planned, cancel.clone())));
+        let reporter = Arc::new(Reporter { post: post.clone(), played: || Message::Grid(News::Played) });
         for entry in entries {
-            match workflows.play(entry.plan, Arc::new(Reporter(post.clone())), &cancel).await {
+            match workflows.play(entry.plan, reporter.clone(), &cancel).await {
                 Ok(run) => {
                     stopped.clone_from(&run.header.stopped);
                     runs.push(Arc::new(OpenRun::new(run)));
@@ -139,21 +140,5 @@ impl PlayJob {
         post.send(Message::Preparing(None));
         post.send(Message::Grid(News::Ended(stopped)));
         Ok(())
-    }
-}
-
-struct Reporter(Post);
-
-impl Observer for Reporter {
-    fn preparing(&self, progress: Preparing) {
-        self.0.send(Message::Preparing(Some(progress)));
-    }
-
-    fn started(&self, _: &RunHeader) {
-        self.0.send(Message::Preparing(None));
-    }
-
-    fn finished(&self, _: &Conversation) {
-        self.0.send(Message::Grid(News::Played));
     }
 }

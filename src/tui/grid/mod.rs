@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use ratatui::layout::Rect;
 use ratatui::text::Line;
-use tokio_util::sync::CancellationToken;
 
 pub use jobs::{Job, News};
 
@@ -17,6 +16,7 @@ use super::canvas::Canvas;
 use super::keymap::Mode;
 use super::message::{Choice, Effect, GridIntent, Intent};
 use super::overlay::Dialog;
+use super::progress::Progress;
 use super::shell::{Shell, Tab};
 use super::stored::archive::OpenRun;
 use super::theme::HEADING;
@@ -39,14 +39,8 @@ pub struct GridScreen {
     column: usize,
     /// A row and a column.
     marked: Option<(usize, usize)>,
-    playing: Option<Playing>,
+    playing: Option<Progress>,
     focus: Focus,
-}
-
-struct Playing {
-    played: usize,
-    planned: usize,
-    cancel: CancellationToken,
 }
 
 impl GridScreen {
@@ -78,7 +72,7 @@ impl GridScreen {
         match news {
             News::Planned(planned, cancel) => {
                 self.come_here(shell);
-                self.playing = Some(Playing { played: 0, planned, cancel });
+                self.playing = Some(Progress { played: 0, planned, cancel });
             }
             News::Played => self.playing.iter_mut().for_each(|playing| playing.played += 1),
             News::Read(runs, grid) => {

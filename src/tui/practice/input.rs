@@ -20,7 +20,7 @@ use crate::workflow::RunOptions;
 use crate::tui::editor::Target;
 use crate::tui::inspector::Inspector;
 use crate::tui::keymap::Mode;
-use crate::tui::message::{Choice, Effect, GridIntent, Inquiry, Intent};
+use crate::tui::message::{Choice, Effect, GridIntent, Inquiry, Intent, Task};
 use crate::tui::overlay::{Dialog, Item, Picker};
 use crate::tui::shell::{Shell, Tab};
 use crate::tui::view::{Focus, Pane, Pointer, Screen, Typed, View};
@@ -62,7 +62,14 @@ impl View for Practice {
                     own,
                     if self.focus.pane == Pane::List { &[Context::Results] } else { &[] },
                     Inspector::contexts(self.focus.pane),
-                    &[Context::Practice, Context::Verdicts, Context::Baseline, Context::Results, Context::Files],
+                    &[
+                        Context::Practice,
+                        Context::Failures,
+                        Context::Verdicts,
+                        Context::Baseline,
+                        Context::Results,
+                        Context::Files,
+                    ],
                 ]
                 .concat(),
             ),
@@ -89,11 +96,15 @@ impl View for Practice {
                     self.selected().is_some_and(|it| !changed_since(entry, it, shell).is_empty())
                 }),
             ));
-            hints.extend([EditScenario].into_iter().chain(wanted(Causes, has_failed)).chain([Read]));
+            match self.selected_id().is_some_and(|id| self.has_failed(id)) {
+                true => hints.extend([Fix, Causes, EditScenario, Read]),
+                false => hints.extend([EditScenario].into_iter().chain(wanted(Causes, has_failed)).chain([Read])),
+            }
+
             hints.extend(wanted(CompareThis, self.shown().is_some()));
             hints.extend(wanted(RunFailed, has_failed));
             hints.extend(wanted(Suites, shell.workspace.suite_files.len() > 1));
-            hints.extend([NewScenario, Filter, Variants, Models, Sort, Mark, Commands]);
+            hints.extend([NewScenario, Filter, Variants, Models, Sort, Mark, Commands, Cover]);
         } else {
             hints.extend(wanted(Label, self.focus.pane == Pane::Scores));
             hints.extend(wanted(NextFailure, has_failed));
@@ -157,6 +168,7 @@ impl View for Practice {
                 None => shell.inform("This scenario has not run yet."),
             },
             Action::Stop => self.running.values().for_each(CancellationToken::cancel),
+            Action::Fix => self.fix(shell),
             Action::Repeats => self.choose_repeats(shell),
             Action::NextRepeat | Action::PreviousRepeat => self.step_repeat(action == Action::NextRepeat, shell),
             Action::Label | Action::Note => self.review(action, shell),
@@ -268,6 +280,22 @@ impl Practice {
         let job = RunJob { suite, options, cancel: CancellationToken::new(), action, is_confirmed, looks_current };
         self.play = None;
         shell.perform(Effect::Practice(Job::Run(job.into())));
+    }
+
+    fn has_failed(&self, id: &str) -> bool {
+        self.board.get(id).is_some_and(|entry| entry.tally().failed > 0)
+    }
+
+    fn fix(&self, shell: &mut Shell) {
+        let is_meant = |id: &&String| match self.marked.is_empty() {
+            true => self.selected_id() == Some(id.as_str()),
+            false => self.marked.contains(*id),
+        };
+        let meant = self.suite.scenarios.iter().map(|scenario| &scenario.id).filter(is_meant);
+        match Vec::from_iter(meant.filter(|id| self.has_failed(id)).cloned()) {
+            ids if ids.is_empty() => shell.inform("There is no failure here to fix."),
+            ids => shell.intend(Intent::study(Task::Fix(ids))),
+        }
     }
 
     fn act_on_selected(&mut self, action: Action, shell: &mut Shell) {

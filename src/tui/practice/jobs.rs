@@ -82,7 +82,7 @@ impl RunJob {
         } else if plan.conversations() > self.suite.conversations() && !self.is_confirmed {
             let then = Intent::Practice(PracticeIntent::Confirmed(self.action));
             return match workflows.estimate(vec![&plan]).await {
-                Ok(estimate) => post.send(Message::Intent(Intent::Confirm(estimate, then.into()))),
+                Ok(estimate) => post.send(Message::Intent(Intent::confirm_large_run(estimate, then))),
                 Err(error) => post.failure(&error),
             };
         }

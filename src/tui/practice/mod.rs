@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 pub use jobs::{Job, News};
 
 use super::action::Action;
+use super::editor::Target;
 use super::inspector::Inspector;
 use super::message::{Effect, Inquiry, Intent};
 use super::shell::{Shell, Tab};
@@ -34,6 +35,8 @@ pub enum PracticeIntent {
     Repeats(Option<u32>),
     /// The user has seen what this run would cost.
     Confirmed(Action),
+    /// Selects the scenario with this id, and edits it.
+    Select(String),
 }
 
 #[derive(Default)]
@@ -97,6 +100,12 @@ impl Practice {
         let repeats = match intent {
             PracticeIntent::Repeats(repeats) => repeats,
             PracticeIntent::Confirmed(action) => return self.run(action, true, shell),
+            PracticeIntent::Select(id) => {
+                self.list.clear();
+                self.play = None;
+                self.relist(Some(&id), shell);
+                return shell.intend(Intent::Edit(Target::Scenario(id)));
+            }
         };
         self.repeats = repeats;
         let times = crate::text::count(repeats.unwrap_or(self.suite.repeats) as usize, "time");

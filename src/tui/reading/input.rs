@@ -4,11 +4,12 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::{Level, Reading};
+use crate::transcript::Status;
 use crate::tui::action::{Action, Context};
 use crate::tui::canvas::Canvas;
 use crate::tui::inspector::Inspector;
 use crate::tui::keymap::Mode;
-use crate::tui::message::{Choice, Intent};
+use crate::tui::message::{Choice, Intent, Task};
 use crate::tui::shell::Shell;
 use crate::tui::stored::review;
 use crate::tui::view::{Focus, Pane, Pointer, Screen, Typed, View};
@@ -37,7 +38,7 @@ impl View for Reading {
             true => Mode::typing(&[Context::Choice]),
             false => Mode::browsing(
                 &[
-                    &[Context::Reading],
+                    &[Context::Reading, Context::Failures],
                     rows,
                     Inspector::contexts(self.focus.pane),
                     &[Context::Verdicts, Context::Files],
@@ -56,9 +57,11 @@ impl View for Reading {
                 .chain([Back])
                 .collect(),
             Level::Causes if self.focus.pane == Pane::List => {
-                vec![Open, SearchAgain, Back, EditPrompt, NextPane, Commands]
+                vec![Open, Fix, SearchAgain, Back, EditPrompt, NextPane, Commands]
             }
-            _ => vec![NextPlace, NextPane, Note, Label, Back, SearchAgain, EditPrompt, Fork, CompareThis, Commands],
+            _ => {
+                vec![NextPlace, NextPane, Note, Label, Back, SearchAgain, EditPrompt, Fix, Fork, CompareThis, Commands]
+            }
         }
     }
 
@@ -77,6 +80,7 @@ impl View for Reading {
                 self.within = self.selected().map(|(at, _)| at).filter(|_| self.within.is_none());
                 self.search(shell);
             }
+            Action::Fix => self.fix(shell),
             Action::Choose => self.is_typing = false,
             Action::Causes => (self.level, self.focus.pane, self.searching) = (Level::Causes, Pane::List, None),
             Action::Open if self.level == Level::Causes => self.step(true, shell),
@@ -120,5 +124,25 @@ impl View for Reading {
 
     fn draw(&mut self, canvas: &mut Canvas, area: Rect, _: &mut Shell) {
         self.draw_panes(canvas, area);
+    }
+}
+
+impl Reading {
+    /// For the scenarios of the selected cause, or for the selected conversation's.
+    fn fix(&self, shell: &mut Shell) {
+        let entry = self.selected().map(|(at, _)| &self.entries()[at]);
+        let Some(entry) = entry.filter(|entry| entry.result.outcome.status == Status::Fail) else {
+            return shell.inform("There is no failure of the agent here to fix.");
+        };
+        let mut ids = match self.level {
+            Level::Causes => self.causes[self.cause_list.cursor].scenario_ids.clone(),
+            _ => vec![entry.scenario.id.clone()],
+        };
+        let suite = shell.workspace.suite.as_ref().filter(|suite| suite.name == entry.run.suite);
+        ids.retain(|id| suite.is_some_and(|suite| suite.scenario(id).is_some()));
+        match ids.is_empty() {
+            true => shell.inform("Only a scenario of the open suite can be fixed."),
+            false => shell.intend(Intent::study(Task::Fix(ids))),
+        }
     }
 }

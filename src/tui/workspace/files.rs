@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use indexmap::IndexMap;
 
 use super::file_name;
@@ -19,7 +19,7 @@ use crate::tui::message::{Intent, Message};
 use crate::tui::widgets::syntax::Syntax;
 use crate::tui::worker::Post;
 use crate::watch::Watch;
-use crate::workflow::{RunOptions, Workflows};
+use crate::workflow::{DraftFile, RunOptions, Workflows};
 
 /// An editor saves in several steps, and the file is only worth reading after the last.
 const SETTLE: Duration = Duration::from_millis(40);
@@ -33,6 +33,11 @@ pub enum Job {
         then: Option<Intent>,
     },
     Amend(Amendment),
+    /// The file stays as it is, and `then` is dropped, unless the suite loads with the draft.
+    AddDraft {
+        yaml: String,
+        then: Intent,
+    },
     CreateStarter,
     KeepUnsaved(Edit),
     Remember(Box<Memory>),
@@ -175,6 +180,9 @@ impl Files {
             Job::Amend(amendment) => {
                 self.amend(amendment).and_then(|added| self.reread(Reading { added, ..Reading::default() }))
             }
+            Job::AddDraft { yaml, then } => {
+                self.add_draft(&yaml).and_then(|()| self.reread(Reading { then: Some(then), ..Reading::default() }))
+            }
             Job::CreateStarter => {
                 suite::write_starter(&self.roots[0], &Starter::default()).and_then(|path| self.open(Some(path)))
             }
@@ -255,6 +263,17 @@ impl Files {
         };
         suite::save(path, &text).with_context(|| format!("cannot save {}", file_name(path)))?;
         Ok(added)
+    }
+
+    fn add_draft(&self, yaml: &str) -> Result<()> {
+        let suite = Loader::default().suite(self.open.path.as_ref().context("no suite is open")?)?;
+        // A problem's place would be in a text that was never saved.
+        DraftFile::of(&suite, None)?.add([yaml]).map_err(|error| match error.downcast_ref::<suite::Problems>() {
+            Some(suite::Problems(problems)) if let Some(first) = problems.first() => {
+                anyhow!("Not added: {}. {}", first.message, first.help.as_deref().unwrap_or_default())
+            }
+            _ => anyhow!("Not added: {}", error.root_cause()),
+        })
     }
 
     fn write_model(&self, suite_file: &Path, roles: &[Role], model: &ModelId) -> Result<()> {

@@ -32,6 +32,8 @@ pub struct Look<'a> {
     pub warns: bool,
     /// One character to stand before the numbers of some lines, unless an error does. The first that fits wins.
     pub signs: &'a [(Range<usize>, &'static str, Style)],
+    /// One character to stand after the numbers, on the row of each place. The first on a row wins.
+    pub margin: &'a [(Place, &'static str, Style)],
 }
 
 pub(super) fn offset_of(line: &str, column: usize) -> usize {
@@ -57,7 +59,9 @@ impl TextBox {
     }
 
     pub fn draw(&mut self, canvas: &mut Canvas, area: Rect, look: &Look) {
-        let gutter = if look.numbered && area.width >= 20 { self.lines().len().ilog10() as u16 + 3 } else { 0 };
+        let digits = self.lines().len().ilog10() as u16 + 1;
+        let margin = if look.margin.is_empty() { 0 } else { 2 };
+        let gutter = if look.numbered && area.width >= 20 { digits + 2 + margin } else { 0 };
         self.syntax = look.syntax;
         self.area = Rect { x: area.x + gutter, width: area.width - gutter, ..area };
         if area.is_empty() {
@@ -92,7 +96,11 @@ impl TextBox {
                         }
                         false => (" ", if look.focused && index == cursor.line { PLAIN } else { MUTED }),
                     };
-                    canvas.line(row, &Line::styled(format!("{sign}{:>1$}", index + 1, usize::from(gutter) - 2), style));
+                    canvas.line(row, &Line::styled(format!("{sign}{:>1$}", index + 1, usize::from(digits)), style));
+                }
+                let is_here = |(at, column): Place| at == index && range.contains(&offset_of(line, column));
+                if let Some((_, sign, style)) = look.margin.iter().find(|(place, ..)| gutter > 0 && is_here(*place)) {
+                    canvas.line(Rect { x: row.x + gutter - 2, width: 1, ..row }, &Line::styled(*sign, *style));
                 }
                 let inset = gutter + if part == 0 { 0 } else { hang as u16 };
                 canvas.line(Rect { x: row.x + inset, width: row.width - inset, ..row }, &paint(line, range, &marks));
