@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt::Display;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::FutureExt;
@@ -23,6 +23,9 @@ pub const MAX_OUTPUT_BYTES: usize = 16 << 20;
 const KEPT_STDERR_BYTES: usize = 8 << 10;
 /// How long a process that closed its output gets to exit, so that the error can say how it did.
 const LAST_WORDS: Duration = Duration::from_secs(1);
+
+/// How often a program that is starting up is checked for having read its first line.
+const LOOK_AGAIN: Duration = Duration::from_millis(5);
 
 /// What a program or URL did wrong. The message continues a sentence about it, until [`Failure::of`] begins that.
 #[derive(Debug, thiserror::Error)]
@@ -70,6 +73,7 @@ pub struct Child {
     stdin: ChildStdin,
     stdout: BufReader<ChildStdout>,
     has_answered: bool,
+    ready_at: Instant,
 }
 
 /// Gives `input` to a new process and returns all that it prints, as JSON or else as a string.
@@ -177,7 +181,12 @@ impl Process {
 impl Child {
     pub fn spawn(program: &Program) -> Result<Self> {
         let (process, stdin, stdout) = Process::spawn(program)?;
-        Ok(Self { process, stdin, stdout: BufReader::new(stdout), has_answered: false })
+        Ok(Self { process, stdin, stdout: BufReader::new(stdout), has_answered: false, ready_at: Instant::now() })
+    }
+
+    /// When it had started up, which is when it read its first line.
+    pub fn ready_at(&self) -> Instant {
+        self.ready_at
     }
 
     /// Sends one line and reads one back, unmasked. After an error, or if cancelled, the child is of no further use.
@@ -187,11 +196,23 @@ impl Child {
     }
 
     async fn exchange(&mut self, message: &impl Serialize) -> Result<Value> {
-        if std::mem::replace(&mut self.has_answered, true) {
+        let is_first = !std::mem::replace(&mut self.has_answered, true);
+        if !is_first {
             self.expect_silence()?;
         }
-        let talk = async { tokio::try_join!(send(&mut self.stdin, message), read_line(&mut self.stdout)) };
-        let watch = self.process.wait().then(|_| std::future::pending());
+        let (stdin, ready_at, (sent, is_sent)) = (&mut self.stdin, &mut self.ready_at, oneshot::channel());
+        let write = async {
+            let _ = sent.send(send(stdin, message).await);
+            // A line that is too long for the pipe has waited for the program already.
+            *ready_at = if is_first { Instant::now() } else { *ready_at };
+            // The last look that found it unread counts, so that none of the program's work is left out.
+            while let Some(now) = Some(Instant::now()).filter(|_| is_first && has_unread(stdin)) {
+                *ready_at = now;
+                tokio::time::sleep(LOOK_AGAIN).await;
+            }
+        };
+        let talk = async { tokio::try_join!(is_sent.map(|sent| sent?), read_line(&mut self.stdout)) };
+        let watch = futures_util::future::join(write, self.process.wait()).then(|_| std::future::pending());
         let ((), line) = tokio::select! { talked = talk => talked?, never = watch => never };
         if line.is_empty() {
             match timeout(LAST_WORDS, self.process.wait()).await {
@@ -227,6 +248,20 @@ async fn read_line(stdout: &mut BufReader<ChildStdout>) -> Result<Vec<u8>> {
 async fn send(stdin: &mut ChildStdin, message: &impl Serialize) -> Result<()> {
     let _ = stdin.write_all((serde_json::to_string(message)? + "\n").as_bytes()).await;
     Ok(())
+}
+
+/// Of what was written to it. Only Linux tells the writer.
+#[cfg(target_os = "linux")]
+fn has_unread(stdin: &ChildStdin) -> bool {
+    let mut unread: libc::c_int = 0;
+    // SAFETY: the pipe is open, and `FIONREAD` writes one int.
+    let status = unsafe { libc::ioctl(std::os::fd::AsRawFd::as_raw_fd(stdin), libc::FIONREAD, &raw mut unread) };
+    status == 0 && unread > 0
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_unread(_stdin: &ChildStdin) -> bool {
+    false
 }
 
 pub fn flood() -> String {

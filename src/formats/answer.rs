@@ -38,6 +38,16 @@ impl Question<'_> {
     }
 }
 
+/// An answer that has been read.
+pub struct Reported {
+    /// Never empty. The last has any reason for an early stop.
+    pub steps: Vec<Step>,
+    /// As the agent wrote it.
+    pub usage: Value,
+    /// Each is a source or a list of them.
+    pub sources: Vec<Value>,
+}
+
 pub struct Found<'a> {
     pub values: Vec<&'a Value>,
     /// The path leads somewhere, if only to an empty list.
@@ -73,6 +83,12 @@ pub fn read_answer(answer: &Value, question: &Question) -> Result<Vec<Step>, Str
 pub fn is_envelope(value: &Value) -> bool {
     is_vendors(value)
         || ["content", "reply", "messages", "error"].iter().chain(&CALL_KEYS).any(|key| value.get(key).is_some())
+}
+
+/// Whether it reports an error, whatever words come with it.
+pub fn has_error(answer: &Value) -> bool {
+    let no_error = [Value::Null, false.into(), "".into(), 0.into(), json!([]), json!({})];
+    !no_error.contains(&answer["error"]) || !no_error.contains(&answer["errors"])
 }
 
 /// The reply that the answer gives under a key of its own.

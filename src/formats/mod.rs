@@ -3,6 +3,7 @@
 mod answer;
 mod call;
 mod dialect;
+mod interfaces;
 pub mod log;
 mod measures;
 mod messages;
@@ -12,8 +13,10 @@ mod response;
 mod retold;
 mod stop;
 mod stray;
+pub mod stream;
 
-pub use answer::{Found, Question, is_envelope, read_answer};
+pub use answer::{Found, Question, Reported, has_error, is_envelope, read_answer};
+pub use interfaces::{ag_ui_messages, vercel_messages};
 pub use messages::{MessageError, Messages, read_messages};
 pub use openai::write_messages;
 pub use response::{early_stop, is_vendors, messages_of};

@@ -13,6 +13,7 @@ mod ollama;
 mod presets;
 mod price;
 mod registry;
+mod relayed;
 mod remote;
 mod response;
 mod retry;
@@ -28,6 +29,8 @@ use tokio::sync::Semaphore;
 
 pub use http::{Redirects, http_client, root_cause};
 pub use registry::Providers;
+pub use relayed::RelayedStream;
+pub use sse::EventSplitter;
 pub use wire::RequestCache;
 
 use crate::suite::{ModelId, Params, Tool};

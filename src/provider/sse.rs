@@ -1,4 +1,4 @@
-//! Splits a stream of server-sent events. No protocol here reads any field but `data`.
+//! Splits a stream of server-sent events. No protocol here reads any field but `data` and `event`.
 //!
 //! A reply has an event for each token, so the buffers are used again where a general parser would allocate.
 
@@ -7,21 +7,23 @@ use std::mem::take;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Default)]
-pub(super) struct EventSplitter {
+pub struct EventSplitter {
     /// The start of a line whose end has not come.
     line: Vec<u8>,
     /// The event's data so far, with a line feed after each line.
     data: Vec<u8>,
+    name: Vec<u8>,
     data_was_returned: bool,
     /// The last line ended in a carriage return, so a line feed that follows is part of that ending.
     after_return: bool,
 }
 
 impl EventSplitter {
-    /// Takes from `bytes` up to the end of the next event that has data, or else all of them.
+    /// Takes from `bytes` up to the end of the next event that has data or a name, or else all of them.
     pub fn next_data<'a, 'b: 'a>(&'a mut self, bytes: &mut &'b [u8]) -> Option<&'a [u8]> {
         if take(&mut self.data_was_returned) {
             self.data.clear();
+            self.name.clear();
         }
         loop {
             if !bytes.is_empty() && take(&mut self.after_return) {
@@ -37,9 +39,9 @@ impl EventSplitter {
             if self.line.is_empty()
                 && self.data.is_empty()
                 && let Some(rest) = rest.strip_prefix(b"\n\n")
-                && let Some(data) = data_in(line_end)
+                && let Some(data) = value_in(line_end, b"data:")
             {
-                *bytes = rest;
+                (*bytes, self.data_was_returned) = (rest, true);
                 return Some(data);
             }
             *bytes = &rest[1..];
@@ -48,21 +50,28 @@ impl EventSplitter {
                 self.line.extend_from_slice(line_end);
                 line = &self.line;
             }
-            if line.is_empty() && !self.data.is_empty() {
+            if line.is_empty() && !(self.data.is_empty() && self.name.is_empty()) {
                 self.data_was_returned = true;
-                return self.data.strip_suffix(b"\n");
+                return Some(self.data.strip_suffix(b"\n").unwrap_or_default());
             }
-            if let Some(data) = data_in(line) {
+            if let Some(data) = value_in(line, b"data:") {
                 self.data.extend_from_slice(data);
                 self.data.push(b'\n');
+            } else if let Some(name) = value_in(line, b"event:") {
+                name.clone_into(&mut self.name);
             }
             self.line.clear();
         }
     }
+
+    /// The name of the event that was last returned, which may be empty.
+    pub fn name(&self) -> &[u8] {
+        &self.name
+    }
 }
 
-fn data_in(line: &[u8]) -> Option<&[u8]> {
-    let value = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).strip_prefix(b"data:")?;
+fn value_in<'a>(line: &'a [u8], field: &[u8]) -> Option<&'a [u8]> {
+    let value = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).strip_prefix(field)?;
     Some(value.strip_prefix(b" ").unwrap_or(value))
 }
 
@@ -79,10 +88,11 @@ mod tests {
                 let (mut splitter, mut events) = (EventSplitter::default(), Vec::new());
                 for mut piece in stream.as_bytes().chunks(size) {
                     while let Some(data) = splitter.next_data(&mut piece) {
-                        events.push(String::from_utf8(data.into()).unwrap());
+                        let data = data.to_vec();
+                        events.push(String::from_utf8([splitter.name(), &data].concat()).unwrap());
                     }
                 }
-                assert_eq!(events, ["é", "a\n b"], "{ending:?} in pieces of {size}");
+                assert_eq!(events, ["é", "xa\n b"], "{ending:?} in pieces of {size}");
             }
         }
     }

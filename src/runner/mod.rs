@@ -3,6 +3,7 @@
 mod agent;
 mod budget;
 mod caller;
+mod cookies;
 mod harness;
 mod live_tool;
 mod mcp;

@@ -5,11 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
-use reqwest::{Client, StatusCode, Url};
+use reqwest::header::{
+    AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER, TRANSFER_ENCODING,
+};
+use reqwest::{Client, Response, StatusCode, Url, Version};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
+use super::cookies::Cookies;
 use crate::process::{self, Failure, MAX_OUTPUT_BYTES};
 use crate::provider::{Providers, Redirects, http_client, root_cause};
 use crate::suite::template::unfilled;
@@ -25,6 +28,14 @@ pub(super) struct Web {
     provider_keys: Vec<String>,
     clients: Mutex<Vec<(String, HeaderMap, Client)>>,
     has_answered: AtomicBool,
+}
+
+/// A response whose body is still coming.
+pub(super) struct Arriving {
+    response: Response,
+    bytes: Vec<u8>,
+    has_ended: bool,
+    credentials: Vec<String>,
 }
 
 pub(super) struct WebReply {
@@ -47,7 +58,7 @@ impl Web {
         Self { providers, provider_keys, clients: Mutex::default(), has_answered: AtomicBool::new(false) }
     }
 
-    /// Whether any [`Web::post`] has reached a server.
+    /// Whether any [`Web::open`] has reached a server.
     pub fn has_answered(&self) -> bool {
         self.has_answered.load(Ordering::Relaxed)
     }
@@ -59,18 +70,30 @@ impl Web {
         Ok((url, client))
     }
 
-    /// `address` has its server filled in already. Errors continue a sentence that starts with the URL.
     pub async fn post(
         &self,
         address: &WebAddress,
         vars: &Vars,
         body: &impl serde::Serialize,
     ) -> Result<WebReply, Failure> {
-        let broken = |error: reqwest::Error| match root_cause(&error) {
-            cause if error.is_connect() => Failure::unreachable(format!("{cause}; check that the server is running")),
-            cause => anyhow!("broke off its answer: {cause}").into(),
-        };
-        let (url, headers) = self.fill(address, vars)?;
+        self.open(address, vars, body, &[], None).await?.whole().await
+    }
+
+    /// Posts `body`, with those of `usual_headers` that `address` does not replace. `address` has its server filled in
+    /// already. Errors continue a sentence that starts with the URL.
+    pub async fn open(
+        &self,
+        address: &WebAddress,
+        vars: &Vars,
+        body: &impl serde::Serialize,
+        usual_headers: &[(&'static str, &'static str)],
+        cookies: Option<&mut Cookies>,
+    ) -> Result<Arriving, Failure> {
+        let (url, mut headers) = self.fill(address, vars)?;
+        for (name, value) in usual_headers {
+            headers.entry(*name).or_insert(HeaderValue::from_static(value));
+        }
+        cookies.iter().for_each(|cookies| cookies.add_to(&mut headers, &url));
         // Headers may differ for each conversation, and connections are still shared.
         let client = self.kept_client(&url, HeaderMap::new()).await?;
         let has_login = !url.username().is_empty() || url.password().is_some();
@@ -78,26 +101,15 @@ impl Web {
         // A login goes out encoded, and that is how a server would repeat it.
         let login = request.headers().get(AUTHORIZATION).filter(|_| has_login).and_then(|login| login.to_str().ok());
         login.into_iter().for_each(secrets::remember);
-        let mut response = client.execute(request).await.map_err(broken)?;
+        let response = client.execute(request).await.map_err(broken)?;
         self.has_answered.store(true, Ordering::Relaxed);
-        let (status, mut bytes) = (response.status(), Vec::new());
+        cookies.into_iter().for_each(|cookies| cookies.take(response.url(), response.headers()));
+        let status = response.status();
         if status.is_redirection() {
             return Err(anyhow!("redirects ({status}), which Etude does not follow; give the final address").into());
         }
-        while let Some(chunk) = response.chunk().await.map_err(broken)? {
-            bytes.extend(chunk);
-            if bytes.len() >= MAX_OUTPUT_BYTES {
-                return Err(anyhow!(process::flood()).into());
-            }
-        }
-        let header = |name: HeaderName| response.headers().get(name).and_then(|value| value.to_str().ok());
-        Ok(WebReply {
-            status,
-            retry_after: header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs),
-            is_plain_text: header(reqwest::header::CONTENT_TYPE).is_some_and(|kind| kind.starts_with("text/plain")),
-            body: process::output(&bytes),
-            credentials: if status.is_success() { Vec::new() } else { address.credentials() },
-        })
+        let credentials = if status.is_success() { Vec::new() } else { address.credentials() };
+        Ok(Arriving { response, bytes: Vec::new(), has_ended: false, credentials })
     }
 
     /// One for each server and set of headers. It follows no redirect.
@@ -151,6 +163,57 @@ impl Web {
             secrets::guard(&value);
         }
         Ok(value)
+    }
+}
+
+fn broken(error: reqwest::Error) -> Failure {
+    match root_cause(&error) {
+        cause if error.is_connect() => Failure::unreachable(format!("{cause}; check that the server is running")),
+        cause => anyhow!("broke off its answer: {cause}").into(),
+    }
+}
+
+impl Arriving {
+    pub fn status(&self) -> StatusCode {
+        self.response.status()
+    }
+
+    pub fn is_of_type(&self, kind: &str) -> bool {
+        self.header(CONTENT_TYPE).is_some_and(|given| given.starts_with(kind))
+    }
+
+    /// A body with no length or chunks ends when its connection does, whether or not it is whole.
+    pub fn shows_cuts(&self) -> bool {
+        self.response.version() >= Version::HTTP_2
+            || self.header(CONTENT_LENGTH).or(self.header(TRANSFER_ENCODING)).is_some()
+    }
+
+    /// All that has come so far.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Waits for more of the body, and says whether there was any.
+    pub async fn more(&mut self) -> Result<bool, Failure> {
+        let chunk = if self.has_ended { None } else { self.response.chunk().await.map_err(broken)? };
+        self.has_ended = chunk.is_none();
+        self.bytes.extend_from_slice(&chunk.unwrap_or_default());
+        if self.bytes.len() >= MAX_OUTPUT_BYTES { Err(anyhow!(process::flood()).into()) } else { Ok(!self.has_ended) }
+    }
+
+    pub async fn whole(mut self) -> Result<WebReply, Failure> {
+        while self.more().await? {}
+        Ok(WebReply {
+            status: self.status(),
+            retry_after: self.header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs),
+            is_plain_text: self.is_of_type("text/plain"),
+            body: process::output(&self.bytes),
+            credentials: self.credentials,
+        })
+    }
+
+    fn header(&self, name: HeaderName) -> Option<&str> {
+        self.response.headers().get(name).and_then(|value| value.to_str().ok())
     }
 }
 

@@ -41,7 +41,7 @@ pub struct Agent {
 #[serde(rename_all = "snake_case")]
 pub enum AgentKind {
     Model(ModelId),
-    Url(HttpAgent),
+    Url(Box<HttpAgent>),
     Command(Program),
     /// The agent behind imported conversations, which cannot be run.
     #[default]

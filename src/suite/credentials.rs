@@ -61,7 +61,8 @@ impl Suite {
     }
 
     pub(super) fn addresses(&self) -> impl Iterator<Item = &WebAddress> {
-        let own = if let AgentKind::Url(http) = &self.agent.kind { Some(&http.address) } else { None };
+        let own = if let AgentKind::Url(http) = &self.agent.kind { Some(http) } else { None };
+        let own = own.into_iter().flat_map(|http| http.requests()).map(|request| request.address);
         let live = self.agent.tools.iter().filter_map(|tool| tool.live.as_ref());
         live.chain(self.agent.mcp.iter().map(|server| &server.target)).filter_map(Target::address).chain(own)
     }

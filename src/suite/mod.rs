@@ -43,7 +43,7 @@ pub use credentials::shown_params;
 pub use dialects::standard_schema;
 pub use discover::{Found, discover, discover_in, identity};
 pub use file::{open_input, read_text, save};
-pub use http_agent::HttpAgent;
+pub use http_agent::{AgentProtocol, AgentSession, HttpAgent};
 pub use load::{Loader, RequestKind, agent_schema, file_stem, is_agent_file, suite_schema};
 pub use mock::{FilledBy, MockRule};
 pub use model_id::ModelId;

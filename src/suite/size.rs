@@ -53,7 +53,7 @@ impl Suite {
     fn other_templates(&self) -> Vec<&str> {
         let (agent, mut texts) = (&self.agent, Vec::new());
         if let AgentKind::Url(http) = &agent.kind {
-            texts.extend(http.address.templates().chain(http.body_templates()));
+            texts.extend(http.templates());
         }
         let live = agent.tools.iter().flat_map(|tool| &tool.live);
         for address in live.chain(agent.mcp.iter().map(|server| &server.target)).filter_map(|it| it.address()) {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{Error, Workflows};
 use crate::secrets::{self, Typed};
 use crate::store::Store;
-use crate::suite::{AgentKind, Check, HttpAgent, Program, Scenario, Suite, Target, WebAddress};
+use crate::suite::{AgentKind, Check, Program, Scenario, Suite, Target, WebAddress};
 use crate::text;
 
 /// What a suite wants to do that the user has not yet allowed in its folder.
@@ -35,7 +35,11 @@ impl TrustRequest {
             match &suite.agent.kind {
                 AgentKind::Command(program) => programs.push(program),
                 AgentKind::Url(agent) => {
-                    calls.extend(calls_of(&agent.address, suite).into_iter().map(|call| call + &in_body(agent)));
+                    for request in agent.requests() {
+                        calls.extend(
+                            calls_of(request.address, suite).into_iter().map(|call| call + &in_body(&request.body)),
+                        );
+                    }
                 }
                 AgentKind::Model(_) | AgentKind::Unknown => {}
             }
@@ -113,8 +117,8 @@ pub fn calling(address: &WebAddress) -> String {
 }
 
 /// A body can carry them away too.
-fn in_body(agent: &HttpAgent) -> String {
-    let names = agent.body_templates().into_iter().flat_map(secrets::variables_in);
+fn in_body(templates: &[&str]) -> String {
+    let names = templates.iter().copied().flat_map(secrets::variables_in);
     names.map(|name| format!(" with `${{{name}}}` in its body")).collect()
 }
 

@@ -33,7 +33,7 @@ fn played(answers: &[Value], scenario: &str, code: i32) -> Value {
 }
 
 /// The reply and the number of calls in each turn.
-fn turns(result: &Value) -> Value {
+pub fn turns(result: &Value) -> Value {
     let turn = |turn: &Value| json!([turn["assistant_response"], turn["tool_calls"].as_array().unwrap().len()]);
     result["trace"].as_array().unwrap().iter().map(turn).collect()
 }
@@ -271,4 +271,33 @@ fn an_agent_may_poll_with_a_read_only_tool() {
     let scenario = "turns: [Hi], must_contain: shipped";
     results(&answering(&[poll.clone(), poll.clone(), said("It has shipped.")], keys, scenario), "", 0);
     assert_eq!(results(&answering(&vec![poll; 60], keys, scenario), "", 1)[0]["ended"], "tool_loop");
+}
+
+#[test]
+fn an_object_with_no_reply_in_it_is_the_reply_when_json_is_wanted() {
+    let answer = [json!({"label": "billing", "status": "error"})];
+    played(&answer, "turns: Hi, reply_json: {has: {label: billing}}", 0);
+    played(&answer, "turns: Hi, reply_json: {has: {label: sales}}", 1);
+    assert_error(&played(&[json!({"label": "a"})], "turns: Hi, must_contain: a", 2), "provider", "without `content`");
+    assert_error(
+        &played(&[json!({"errors": ["down"]})], "turns: Hi, reply_json: {has: {a: b}}", 2),
+        "provider",
+        "an error",
+    );
+}
+
+#[test]
+fn recorded_answers_give_their_words_and_calls() {
+    let answer = serde_json::from_str(include_str!("../cases/agents/vercel-toolcalls.json")).unwrap();
+    let (_site, project) =
+        served(&[answer], "", "turns: a, expected_tool_calls: [{name: find_room, args: {room: R-7}}]");
+    assert_eq!(turns(&results(&project, "", 0)[0]), json!([["The room is free. Result: {\"free\":true}", 1]]));
+
+    let project = Project::new();
+    project.write("near-misses.py", include_str!("../cases/agents/near-misses.py"));
+    let played = results(project.write("suite.yaml", include_str!("../cases/agents/near-misses.yaml")), "", 1);
+    assert_eq!(
+        Value::from_iter(played.as_array().unwrap().iter().map(|it| it["status"].clone())),
+        Value::from(vec!["fail"; 5])
+    );
 }

@@ -4,10 +4,14 @@
 mod addresses;
 mod answers;
 mod command_agent;
+mod frameworks;
 mod mcp;
 mod processes;
+mod protocols;
 mod secrets;
+mod sessions;
 mod site;
+mod streams;
 #[path = "../support/mod.rs"]
 mod support;
 mod tools;

@@ -109,3 +109,17 @@ fn a_program_that_cannot_start_stops_the_run_and_says_why() {
         project.etude("run suite.yaml --trust").exits(2).says(advice);
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_time_before_a_program_reads_its_first_line_is_not_latency() {
+    let script = r#"sleep 2; read line; sleep 0.2; echo '"Hello"'"#;
+    let project = Project::new();
+    project.write("agent.sh", script);
+    project.write("suite.yaml", format!("agent: {{command: [sh, agent.sh]}}\n{}", saying(&["Hi"], "Hello")));
+    let played = &results(&project, "", 0)[0];
+    let (latency, whole) =
+        (played["trace"][0]["latency_ms"].as_u64().unwrap(), played["duration_ms"].as_u64().unwrap());
+    // A slow machine makes neither part shorter.
+    assert!(latency >= 200 && whole - latency >= 1000, "{latency} of {whole}");
+}

@@ -89,7 +89,6 @@ fn reasoning_an_error_and_a_cut_are_not_taken_for_a_reply() {
 #[test]
 fn a_stream_served_as_plain_text_is_not_speech() {
     let streams = [
-        include_str!("../cases/agents/vercel-ui-stream.sse"),
         "event: delta\ndata: have ref\n\nevent: delta\ndata: unded\n\n",
         "f:{\"messageId\":\"m\"}\n0:\"I have ref\"\n0:\"unded it\"\n",
         "{\"delta\": \"I have ref\"}\n{\"delta\": \"unded it\"}\n",

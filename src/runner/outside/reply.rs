@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::paths::find;
-use crate::formats::{Question, Stop, read_answer};
+use crate::formats::{Found, Question, Reported, Stop, has_error, is_envelope, read_answer};
 use crate::secrets;
 use crate::suite::HttpAgent;
 use crate::transcript::{Answer, AnswerSource, Ending, Step, ToolCall, Turn, Usage};
@@ -44,28 +44,38 @@ pub(super) fn read(answer: &Value, context: &Context) -> Result<Said> {
 }
 
 fn said_in(answer: &Value, context: &Context) -> Result<Said> {
-    let no_error = [Value::Null, false.into(), "".into(), 0.into(), json!([]), json!({})];
-    ensure!(no_error.contains(&answer["error"]) && no_error.contains(&answer["errors"]), "reported an error");
+    ensure!(!has_error(answer), "reported an error");
     let &Context { paths, turns, takes_results, wants_json, .. } = context;
     // In a reply that is JSON, `status` may be part of what the agent says.
     let says_error = answer["status"].as_str().is_some_and(|status| status.eq_ignore_ascii_case("error"));
     ensure!(wants_json || !says_error, "reported an error");
     let found = |path: &Option<String>| path.as_ref().map(|path| find(path, answer, turns)).transpose();
     let (words, calls) = (found(&paths.reply_path)?, found(&paths.tool_calls_path)?);
-    let question = Question { turns, takes_results, wants_json, words, calls };
-    let mut read = read_answer(answer, &question).map_err(anyhow::Error::msg)?;
-    let stop = read.last_mut().and_then(|last| last.stop_reason.take());
-    let cut = stop.as_deref().map(Stop::read).transpose()?.and_then(Stop::ending);
-
-    let mut steps = arrange(read, context);
-    check_handed_back(&steps[steps.len() - 1], context)?;
-    steps[0].usage = usage(&answer["usage"]);
+    let mut question = Question { turns, takes_results, wants_json, words, calls };
+    let mut steps = read_answer(answer, &question);
+    // An object that has no reply in it is the reply.
+    if steps.is_err() && wants_json && question.words.is_none() && answer.is_object() && !is_envelope(answer) {
+        question.words = Some(Found { values: vec![answer], has_place: true, is_cut: false });
+        steps = read_answer(answer, &question);
+    }
     let sources = found(&paths.sources_path)?.map_or_else(|| vec![&answer["sources"]], |found| found.values);
-    let sources =
-        sources.into_iter().flat_map(|found| found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice));
-    steps[0].sources = sources.filter(|source| !source.is_null()).cloned().collect();
+    let (usage, sources) = (answer["usage"].clone(), sources.into_iter().cloned().collect());
+    let said = ready(Reported { steps: steps.map_err(anyhow::Error::msg)?, usage, sources }, context)?;
     let names = |names: &Vec<Value>| names.iter().filter_map(Value::as_str).map(Into::into).collect();
-    Ok(Said { steps, cut, available_tools: answer["available_tools"].as_array().map(names) })
+    Ok(Said { available_tools: answer["available_tools"].as_array().map(names), ..said })
+}
+
+/// For an answer that has been read, whether it came whole or as a stream.
+pub(super) fn ready(mut told: Reported, context: &Context) -> Result<Said> {
+    let stop = told.steps.last_mut().and_then(|last| last.stop_reason.take());
+    let cut = stop.as_deref().map(Stop::read).transpose()?.and_then(Stop::ending);
+    let mut steps = arrange(told.steps, context);
+    check_handed_back(&steps[steps.len() - 1], context)?;
+    steps[0].usage = usage(&told.usage);
+    let sources =
+        told.sources.iter().flat_map(|found| found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice));
+    steps[0].sources = sources.filter(|source| !source.is_null()).cloned().collect();
+    Ok(Said { steps, cut, available_tools: None })
 }
 
 fn check_handed_back(step: &Step, context: &Context) -> Result<()> {
@@ -139,6 +149,8 @@ fn usage(reported: &Value) -> Usage {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+
+    use serde_json::json;
 
     use super::*;
 

@@ -1,16 +1,20 @@
-//! What an outside agent is sent: OpenAI-style messages, or the user's own template filled in.
+//! What an outside agent is sent: OpenAI-style messages, a protocol's request, or the user's own template filled in.
 
 use std::convert::Infallible;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::protocol::{self, A2aMethod, Parts};
+use crate::formats::stream::Memory;
 use crate::formats::write_messages;
 use crate::runner::web::Web;
-use crate::suite::{Agent, AgentKind, HttpAgent, Params, Tool, Vars, substitute, substitute_json};
+use crate::suite::{
+    Agent, AgentKind, AgentProtocol, AgentSession, HttpAgent, Params, Tool, Vars, substitute, substitute_json,
+};
 use crate::transcript::Turn;
 
-/// The parts that stay the same through one conversation.
+/// What the requests of one conversation are made of, besides its turns.
 pub(super) struct Asking {
     conversation_id: String,
     prompt: String,
@@ -18,6 +22,10 @@ pub(super) struct Asking {
     params: Params,
     vars: Vars,
     template: Option<Value>,
+    protocol: Option<AgentProtocol>,
+    pub session_id: Option<Value>,
+    pub memory: Memory,
+    pub a2a: A2aMethod,
 }
 
 impl Asking {
@@ -26,21 +34,32 @@ impl Asking {
             let function = json!({"name": name, "description": description, "parameters": parameters});
             json!({"type": "function", "function": substitute_json(&function, vars)})
         };
+        let http = if let AgentKind::Url(http) = &agent.kind { Some(http) } else { None };
         Self {
-            // Many applications accept nothing but a UUID as an id.
-            conversation_id: uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid().to_string(),
+            conversation_id: protocol::new_id(),
             prompt: substitute(&agent.prompt, vars).into_owned(),
             tools: tools.iter().map(definition).collect(),
             params: agent.params.clone(),
             vars: vars.clone(),
-            template: if let AgentKind::Url(agent) = &agent.kind { agent.body.clone() } else { None },
+            template: http.and_then(|http| http.body.clone()),
+            protocol: http.and_then(|http| http.protocol),
+            session_id: None,
+            memory: Memory::default(),
+            a2a: A2aMethod::default(),
         }
     }
 
     /// Whether the agent is told more than the latest user message.
     pub fn sends_messages(&self) -> bool {
         let marker = Vars::from([("messages".into(), Value::Null)]);
-        self.template.as_ref().is_none_or(|template| substitute_json(template, &marker) != *template)
+        match self.protocol {
+            Some(protocol) => protocol != AgentProtocol::A2a,
+            None => self.template.as_ref().is_none_or(|template| substitute_json(template, &marker) != *template),
+        }
+    }
+
+    pub fn why_no_messages(&self) -> &'static str {
+        if self.protocol.is_some() { "A2A sends only the latest message" } else { "its `body` has no {{messages}}" }
     }
 
     /// What a URL's path, headers and `body` are filled from.
@@ -54,26 +73,52 @@ impl Asking {
             json!(self.tools),
             json!(self.prompt),
         ];
-        self.vars.clone().into_iter().chain(HttpAgent::OWN_NAMES.map(Into::into).into_iter().zip(own)).collect()
+        let session = self.session_id.clone().map(|id| (HttpAgent::SESSION_ID.into(), id));
+        self.vars
+            .clone()
+            .into_iter()
+            .chain(HttpAgent::OWN_NAMES.map(Into::into).into_iter().zip(own))
+            .chain(session)
+            .collect()
     }
 
     pub fn declared(&self) -> &Vars {
         &self.vars
     }
 
+    pub fn session_body(&self, session: &AgentSession, turns: &[Turn], web: &Web) -> Result<Value> {
+        let Some(template) = &session.body else { return Ok(json!({})) };
+        fill(template, &self.vars(turns), &|text| web.expand(text)).context("in the `body` of its `session`")
+    }
+
     pub fn body_to_send(&self, turns: &[Turn], web: &Web) -> Result<Value> {
-        match &self.template {
-            Some(template) => fill(template, &self.vars(turns), &|text| web.expand(text)).context("in its `body`"),
-            None => Ok(self.body(turns)),
-        }
+        self.expanded_body(turns, &|text| web.expand(text)).context("in its `body`")
     }
 
     /// With a template's `${VARIABLES}` left as they are.
     pub fn body(&self, turns: &[Turn]) -> Value {
-        if let Some(template) = &self.template {
-            let Ok(body) = fill::<Infallible>(template, &self.vars(turns), &|text| Ok(text.into()));
-            return body;
-        }
+        let Ok(body) = self.expanded_body::<Infallible>(turns, &|text| Ok(text.into()));
+        body
+    }
+
+    fn expanded_body<E>(&self, turns: &[Turn], expand: &impl Fn(&str) -> Result<String, E>) -> Result<Value, E> {
+        let filled = self.template.as_ref().map(|template| fill(template, &self.vars(turns), expand)).transpose()?;
+        let Some(protocol) = self.protocol else { return Ok(filled.unwrap_or_else(|| self.usual_body(turns))) };
+        let session_id = self.session_id.as_ref().map(|id| id.as_str().map_or_else(|| id.to_string(), Into::into));
+        let parts = Parts {
+            id: session_id.as_ref().unwrap_or(&self.conversation_id),
+            prompt: &self.prompt,
+            turns,
+            messages: self.messages(turns),
+            tools: &self.tools,
+            memory: &self.memory,
+            has_session: session_id.is_some(),
+            a2a: self.a2a,
+        };
+        Ok(protocol::request(protocol, parts, [json!(self.params), filled.unwrap_or_default()]))
+    }
+
+    fn usual_body(&self, turns: &[Turn]) -> Value {
         let mut body = json!({"conversation_id": self.conversation_id, "messages": self.messages(turns)});
         if !self.tools.is_empty() {
             body["tools"] = json!(self.tools);

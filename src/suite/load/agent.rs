@@ -47,7 +47,7 @@ impl<'r> Reader<'r> {
         match (self.target(fields), fields.get("model")) {
             (_, Some(model)) => self.model(model).map(AgentKind::Model),
             (Some(Target::Command(program)), _) => Some(AgentKind::Command(program)),
-            (Some(Target::Url(address)), _) => Some(AgentKind::Url(self.http_agent(address, fields))),
+            (Some(Target::Url(address)), _) => Some(AgentKind::Url(self.http_agent(address, fields).into())),
             (None, None) => {
                 if !fields.has_strays && fields.get("url").or(fields.get("command")).is_none() {
                     let help = "write `model: provider/name`, or give the `url` or `command` of your own agent";

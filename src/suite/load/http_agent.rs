@@ -3,28 +3,72 @@
 use serde_json::Value;
 
 use super::data::ANY;
-use super::keys::Holds::{Anything, Text};
-use super::keys::Key;
+use super::keys::Holds::{Anything, Choice, Mapping, Named, Text};
+use super::keys::{Key, Keys};
 use super::reader::{Fields, Reader};
 use crate::suite::tree::{self, Node};
-use crate::suite::{HttpAgent, WebAddress};
+use crate::suite::{AgentProtocol, AgentSession, HttpAgent, Target, WebAddress};
 
 pub const KEYS: &[Key] = &[
-    Key("body", Anything, "A template for the request to `url`."),
+    Key("protocol", Choice(&PROTOCOLS), "What the server at `url` speaks, which settles the request and the reply."),
+    Key("body", Anything, "A template for the request to `url`. With `protocol`, it adds to the request."),
+    Key("session", Mapping("session"), "A request that is made once for each conversation, before its first message."),
+    Key("delta_path", Text, "The JSON path of the text in each event of a stream."),
     Key("reply_path", Text, "The JSON path of the reply in the response."),
     Key("tool_calls_path", Text, "The JSON path of the tool calls in the response."),
     Key("sources_path", Text, "The JSON path of the sources in the response, for the judge."),
 ];
 
+pub const SESSION: Keys = &[&[
+    Key("url", Text, "Where the request is posted."),
+    Key("headers", Named(&Text), "Its headers. The default is the agent's, if the server is the same."),
+    Key("body", Anything, "A template for the request. The default is {}."),
+    Key("id_path", Text, "The JSON path of the id in the response, which becomes {{session_id}}."),
+]];
+
+const PROTOCOLS: [&str; 4] = ["openai", "ag-ui", "vercel", "a2a"];
+
 impl<'r> Reader<'r> {
     pub fn http_agent(self, address: WebAddress, fields: &Fields<'r>) -> HttpAgent {
+        for path in ["delta_path", "reply_path", "tool_calls_path"] {
+            self.at_most_one(fields, &["protocol", path]);
+        }
+        let protocols = [AgentProtocol::Openai, AgentProtocol::AgUi, AgentProtocol::Vercel, AgentProtocol::A2a];
+        let protocols = Vec::from_iter(PROTOCOLS.into_iter().zip(protocols));
+        let protocol = fields.get("protocol").and_then(|name| self.choice(name, "a protocol", &protocols));
+        let body = fields.get("body").and_then(|node| match self.body(node)? {
+            body if protocol.is_some() && !body.is_object() => {
+                self.expected(node, "keys to add to the protocol's request", "")
+            }
+            body => Some(body),
+        });
         HttpAgent {
+            protocol,
+            body,
+            session: fields.get("session").and_then(|session| self.session(session, &address)),
             address,
-            body: fields.get("body").and_then(|body| self.body(body)),
+            delta_path: fields.get("delta_path").and_then(|path| self.json_path(path)),
             reply_path: fields.get("reply_path").and_then(|path| self.json_path(path)),
             tool_calls_path: fields.get("tool_calls_path").and_then(|path| self.json_path(path)),
             sources_path: fields.get("sources_path").and_then(|path| self.json_path(path)),
         }
+    }
+
+    fn session(self, node: &'r Node<'r>, agent: &WebAddress) -> Option<AgentSession> {
+        let fields = self.fields(node, "a session", SESSION)?;
+        if !fields.has_strays && fields.get("url").is_none() {
+            self.missing(node, "a session", "url", "give the address that starts a conversation");
+        }
+        let Target::Url(mut address) = self.target(&fields)? else { return None };
+        if fields.get("headers").is_none() && address.server_and_path().0 == agent.server_and_path().0 {
+            address.headers.clone_from(&agent.headers);
+            address.headers.retain(|_, value| !HttpAgent::uses_session_id(value));
+        }
+        Some(AgentSession {
+            address,
+            body: fields.get("body").and_then(|body| self.body(body)),
+            id_path: fields.get("id_path").and_then(|path| self.json_path(path)),
+        })
     }
 
     /// JSON that is written as one string means what it would as YAML.

@@ -50,6 +50,7 @@ pub const MAPPINGS: &[(&str, Keys)] = &[
     ("call_order", CALL_ORDER),
     ("reply_json", REPLY_JSON),
     ("agent", AGENT),
+    ("session", super::http_agent::SESSION),
     ("tool", TOOL),
     ("rule", RULE),
     ("mcp", MCP),

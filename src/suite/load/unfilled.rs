@@ -37,8 +37,7 @@ impl Load<'_> {
         let Some(file) = agent.path.as_deref() else { return };
         let http = if let AgentKind::Url(http) = &agent.kind { Some(http) } else { None };
         let live = || agent.tools.iter().filter_map(|tool| tool.live.as_ref()?.address());
-        let texts = http.iter().map(|http| &http.address).chain(live()).flat_map(WebAddress::templates);
-        let texts = texts.chain(http.iter().flat_map(|http| http.body_templates()));
+        let texts = live().flat_map(WebAddress::templates).chain(http.iter().flat_map(|http| http.templates()));
         let has_names = texts.chain([agent.prompt.as_str()]).any(|text| placeholders(text).next().is_some());
 
         // Servers are asked for their tools once a run, before any scenario.
@@ -55,11 +54,14 @@ impl Load<'_> {
                 self.warn(|| self.about(file, name, lacks(name) + SENT_AS_IT_IS, &vars));
             }
             live().for_each(|address| self.check_address(file, address, &vars, &vars));
-            let Some(http) = http else { continue };
-            let mut all = vars.clone();
-            all.extend(HttpAgent::OWN_NAMES.map(|name| (name.into(), Value::Null)));
-            self.check_address(file, &http.address, &vars, &all);
-            self.check_filled(file, http.body_templates(), &all);
+            for request in http.iter().flat_map(|http| http.requests()) {
+                let own =
+                    HttpAgent::OWN_NAMES.into_iter().chain(request.has_session_id.then_some(HttpAgent::SESSION_ID));
+                let mut all = vars.clone();
+                all.extend(own.map(|name| (name.into(), Value::Null)));
+                self.check_address(file, request.address, &vars, &all);
+                self.check_filled(file, request.body, &all);
+            }
         }
     }
 
@@ -127,6 +129,7 @@ fn advice(name: &str, vars: &Vars, otherwise: &str) -> String {
     match closest(&excerpt(root, 80), vars.keys().map(String::as_str)) {
         Some(meant) if meant != root => format!("did you mean `{meant}`?"),
         Some(_) if root != name => format!("only `{root}` and what it holds can be filled in"),
+        _ if name == HttpAgent::SESSION_ID => format!("give the agent a `session` with an `id_path`, or {otherwise}"),
         _ => otherwise.into(),
     }
 }
