@@ -10,6 +10,7 @@ use crate::support::Project;
 use crate::{assert_error, results};
 
 const REFUND: &str = "tools: [{name: refund, mock: [{returns: {ok: true}}]}]";
+const CANNOT_STREAM: &str = "Streaming is not supported by the agent";
 
 #[track_caller]
 fn played(site: &Site, keys: &str, scenario: &str, code: i32) -> Value {
@@ -95,7 +96,7 @@ fn old_a2a(answer: impl Fn(&Value) -> Value + Send + Sync + 'static) -> Site {
             200,
             match asked["method"].as_str().unwrap() {
                 "message/send" => json!({"jsonrpc": "2.0", "result": answer(&asked["params"]["message"])}),
-                "message/stream" => json!({"jsonrpc": "2.0", "error": {"code": -32004}}),
+                "message/stream" => json!({"jsonrpc": "2.0", "error": {"code": -32603, "message": CANNOT_STREAM}}),
                 _ => json!({"jsonrpc": "2.0", "error": {"code": -32601}}),
             },
         )

@@ -35,7 +35,9 @@ impl A2aMethod {
         const NO_METHOD: i64 = -32601;
         const UNSUPPORTED: i64 = -32004;
         const OTHER_VERSION: i64 = -32009;
-        match answer["error"]["code"].as_i64()? {
+        // The official SDK of version 0.3 calls this an internal error, and so only its words tell.
+        let cannot_stream = answer["error"]["message"] == "Streaming is not supported by the agent";
+        match if cannot_stream { UNSUPPORTED } else { answer["error"]["code"].as_i64()? } {
             BAD_REQUEST | NO_METHOD | OTHER_VERSION if !self.is_old => Some(Self { is_old: true, ..self }),
             UNSUPPORTED | NO_METHOD if !self.is_whole => Some(Self { is_whole: true, ..self }),
             _ => None,
