@@ -128,7 +128,7 @@ impl Filler {
             scenario.mocks.iter().chain(of_agent).chain(&filled.rules).filter(|(_, it)| !is_stub(it)).collect();
         let values = context! {
             conversation => transcript_for_a_model(&Transcript { turns: turns.to_vec(), ending: None }),
-            state => state_sample(&state.whole(), &call.args),
+            state => state_sample(&state.whole(), &call.args, 0),
             mocks => mocks_sample(known.iter().copied()),
             tool => &tool.name,
             args => call.args_text().as_ref(),

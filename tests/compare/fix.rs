@@ -109,3 +109,16 @@ fn the_judge_keeps_its_policy_and_an_inline_prompt_keeps_its_comments() {
             && judged.iter().all(|asked| asked.system().contains("<policy>\nServe.\n- Be brief.\n</policy>"))
     );
 }
+
+#[test]
+fn what_has_no_part_in_a_cure_is_left_out_of_it() {
+    let (_server, project) = shop(|asked| match wants(asked, "rewordings") {
+        true => json!({"rewordings": [{"message_1": "Can I return A-17?"}]}),
+        false => {
+            let edits = json!([{"action": "replace", "rule": 1, "text": "Returns: 30 days."}, {"action": "remove", "rule": 3, "text": ""}]);
+            json!({"proposals": [{"cause": "A fact is missing.", "edits": edits}]})
+        }
+    });
+    fix(project.write("shop.md", PROMPT.replace(RULE, "")), "--apply", 0);
+    assert_eq!(project.read("shop.md"), PROMPT.replace(RULE, "").replace("shop.", "shop.\nReturns: 30 days."));
+}

@@ -14,27 +14,30 @@ const MOST_OF_A_RULE: usize = 600;
 const RULES_OF_A_TOOL: usize = 6;
 /// A larger mapping or list is taken for a table.
 const SMALL: usize = 20;
-const FIRST_RECORDS: usize = 2;
+const UNNAMED_RECORDS: usize = 2;
 const MOST_RECORDS: usize = 6;
 
-/// Of each table, the records that `wanted` names or else the first few, and then those that these refer to.
-pub fn state_sample(state: &State, wanted: &Value) -> String {
+/// Of each table, the records that `wanted` names, a few from position `from` on, and those that these refer to.
+pub fn state_sample(state: &State, wanted: &Value, from: usize) -> String {
     let mut ids: IndexSet<String> = strings(wanted).into_iter().map(Into::into).collect();
     let mut sample = State::new();
     for _ in 0..2 {
-        sample = state.iter().map(|(name, table)| (name.clone(), records(table, &ids))).collect();
+        sample = state.iter().map(|(name, table)| (name.clone(), records(table, &ids, from))).collect();
         ids.extend(sample.values().flat_map(strings).map(Into::into));
     }
     if sample.is_empty() { String::new() } else { excerpt(&Value::from(sample).to_string(), MOST_STATE) }
 }
 
-fn records(table: &Value, ids: &IndexSet<String>) -> Value {
+fn records(table: &Value, ids: &IndexSet<String>, from: usize) -> Value {
     match table {
         Value::Object(records) if records.len() > SMALL => {
             let named = ids.iter().filter_map(|id| records.get_key_value(id)).take(MOST_RECORDS);
-            named.chain(records.iter().take(FIRST_RECORDS)).map(|(id, record)| (id, record.clone())).collect()
+            named
+                .chain(records.iter().skip(from % records.len()).take(UNNAMED_RECORDS))
+                .map(|(id, record)| (id, record.clone()))
+                .collect()
         }
-        Value::Object(fields) => fields.iter().map(|(name, field)| (name, records(field, ids))).collect(),
+        Value::Object(fields) => fields.iter().map(|(name, field)| (name, records(field, ids, from))).collect(),
         Value::Array(records) if records.len() > SMALL => records[..MOST_RECORDS].into(),
         other => other.clone(),
     }

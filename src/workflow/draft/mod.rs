@@ -228,13 +228,15 @@ impl Drafting<'_> {
             if let Subject::Failure { cause, conversation } = subject { Some((cause, conversation)) } else { None };
         let of_agent =
             means.tools.iter().map(|tool| (&tool.name, &tool.mock)).filter(|(_, rules)| !suite::is_stub(rules));
-        let values = context! {
-            has_tools => !means.tools.is_empty(),
+        let above = &plan.agent.prompt[..subject.rule().map_or(0, |rule| rule.span.start)];
+        let values = context! { has_tools => !means.tools.is_empty(),
             can_simulate => means.can_simulate,
             can_judge => means.can_judge,
             mocks => mocks_sample(defaults.mocks.iter().chain(of_agent)),
-            state => state_sample(&defaults.whole_state_after(&[]).whole(), &Value::Null),
-            existing => Serde(Vec::from_iter(existing.map(|turn| quoted(&excerpt(&turn.user_msg, 200))))),
+            // Each rule gets other records, or every draft would be about the same customer.
+            state => state_sample(&defaults.whole_state_after(&[]).whole(), &Value::Null, above.len()),
+            heading => above.lines().rfind(|line| line.starts_with('#')).map(quoted),
+            existing => Serde(indexmap::IndexSet::<_>::from_iter(existing.map(|turn| quoted(&excerpt(&turn.user_msg, 200))))),
             most,
             rule => subject.rule().map(|rule| filled(&rule.text)),
             reversal => subject.rule().and_then(|rule| self.findings.reversal(&key_of(&rule.text))).map(|it| filled(it)),

@@ -34,6 +34,8 @@ use crate::transcript::{Status, Transcript};
 /// The author is shown, and the proposals play, at most so many of the failing scenarios.
 const MOST_TARGETS: usize = 6;
 const ROUNDS: usize = 2;
+/// The proposals of one round, and their parts.
+const MOST_RUNNERS: usize = 12;
 /// In characters.
 const LONGEST_CONVERSATION: usize = 12_000;
 /// For an estimate.
@@ -280,9 +282,11 @@ impl Study {
             most_words => MOST_WORDS,
         };
         let tests: Vec<&Scenario> = failed.iter().map(|(_, scenario)| &***scenario).collect();
-        let read = |answer: Answer| {
+        let read = |mut answer: Answer| {
             let mut proposals: Vec<Proposal> = Vec::new();
-            for sketch in answer.proposals.into_iter().take(MOST_PROPOSALS) {
+            answer.proposals.truncate(MOST_PROPOSALS);
+            let parts: Vec<_> = answer.proposals.iter().flat_map(|sketch| sketch.parts(&plan.rules)).collect();
+            for sketch in answer.proposals.into_iter().chain(parts) {
                 let new = sketch.into_proposal(&plan.agent.prompt, &plan.rules, &tests);
                 if new.prompt != plan.agent.prompt
                     && tried.iter().chain(&proposals).all(|old| (&old.edits, &old.prompt) != (&new.edits, &new.prompt))
@@ -290,6 +294,7 @@ impl Study {
                     proposals.push(new);
                 }
             }
+            proposals.truncate(MOST_RUNNERS);
             proposals.sort_by_key(|it| it.edits.concat().len());
             Ok(proposals)
         };

@@ -32,7 +32,7 @@ pub struct Sketch {
     edits: Vec<Edit>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 struct Edit {
     action: Action,
     rule: usize,
@@ -69,6 +69,19 @@ pub fn schema(author: &Author) -> Value {
 }
 
 impl Sketch {
+    /// The smaller proposals within it. They race too, so that an edit which has no part in a cure, or the loss of a
+    /// rule that no scenario protects, does not get in along with the cure.
+    pub fn parts(&self, rules: &[Rule]) -> Vec<Self> {
+        let alone = self.edits.iter().filter(|_| self.edits.len() > 1).cloned();
+        let drops_its_rule = |edit: &&Edit| {
+            let old = rules.get(edit.rule.wrapping_sub(1)).map(|rule| words_of(&rule.text)).unwrap_or_default();
+            let kept = words_of(&edit.text).iter().filter(|word| old.contains(word)).count();
+            edit.action == Action::Replace && kept * 2 < old.len()
+        };
+        let added = self.edits.iter().filter(drops_its_rule).map(|edit| Edit { action: Action::Add, ..edit.clone() });
+        added.chain(alone).map(|edit| Self { cause: self.cause.clone(), edits: vec![edit] }).collect()
+    }
+
     /// `tests` are the scenarios that the author was shown.
     pub fn into_proposal(mut self, prompt: &str, rules: &[Rule], tests: &[&Scenario]) -> Proposal {
         for edit in &mut self.edits {
