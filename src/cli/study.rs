@@ -202,10 +202,14 @@ pub async fn fix(FixArgs { apply, common: args }: FixArgs) -> Result<Exit> {
     let (suite, cancel, home) = (args.the_suite()?, progress::interruption(), Home::from_env()?);
     let workflows = Workflows::open(&home)?;
     let plan = plan(&workflows, &suite, &args.options(), true)?;
-    if !args.announce(&[&plan], plan.estimate_fix().await?)? {
+    let proved = if apply { plan.check_appliable().and_then(|()| plan.proved_fix())? } else { None };
+    if !args.announce(&[&plan], if proved.is_some() { Estimate::default() } else { plan.estimate_fix().await? })? {
         return Ok(0);
     }
-    let fix = plan.fix(gate::replaying(), &cancel).await?;
+    let fix = match proved {
+        Some(fix) => fix,
+        None => plan.fix(gate::replaying(), &cancel).await?,
+    };
     let is_fixed = fix.verdict == FixVerdict::Fixed;
     let restored = (apply && is_fixed).then(|| fix.apply(&home, &workflows.store, &suite)).transpose();
     let previous = restored.iter().flatten().map(|it| it.previous_version.clone()).next();
@@ -214,7 +218,7 @@ pub async fn fix(FixArgs { apply, common: args }: FixArgs) -> Result<Exit> {
     let exit = args.report(&[study::of_fix(&fix, files.map_err(|error| format!("{error:#}")))])?;
     match previous {
         Some(version) => tell!("To undo it: etude versions restore {version} {}", path_of(&suite)),
-        None if is_fixed && !apply => tell!("Make that edit, or let --apply write the next one that is proved."),
+        None if is_fixed && !apply => tell!("To write that edit, run this again with --apply."),
         None => {}
     }
     Ok(exit)

@@ -60,6 +60,8 @@ pub struct Probed {
     pub passes: Option<bool>,
     pub protected: Vec<(usize, Protection)>,
     pub cleared: Vec<(usize, Way)>,
+    /// The last of the errors that ended the search.
+    pub error: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -257,7 +259,10 @@ impl Case {
         // A weakened prompt can lead the agent to a call that nothing answers. That guides the search, but proves nothing.
         let has_strayed = !rules.is_empty() && outcome.error.as_ref().is_some_and(|it| it.origin == FaultSource::Tool);
         let Some(passed) = outcome.status.passed().or(has_strayed.then_some(false)) else {
-            return self.errors_in_a_row += 1;
+            self.errors_in_a_row += 1;
+            self.found.error =
+                outcome.headline().filter(|_| self.errors_in_a_row >= MOST_ERRORS_IN_A_ROW).map(Into::into);
+            return;
         };
         if let Some((_, alone)) = self.suspect.as_mut().filter(|(rule, _)| rules == [*rule]) {
             alone.add(outcome.status.passed().map_or(Status::Error, Status::of), None);

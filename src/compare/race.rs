@@ -15,7 +15,7 @@ const HEAT: usize = 3;
 /// The e-value that the first favourite needs. Each later one needs twice as much, so that edits which do nothing are
 /// accepted at most one time in twenty, however many are tried.
 const CONFIRMED: f64 = 40.0;
-const REFUTED: f64 = 0.1;
+const REFUTED: f64 = 0.04;
 const MOST_PAIRS: usize = 40;
 /// A fixed scenario passes at least this often, also when it is reworded.
 const SOUND: f64 = 2.0 / 3.0;

@@ -187,13 +187,13 @@ impl Fingerprints {
         Self { play, grading }
     }
 
-    /// Stands for all that bears on plays of `scenario` that call only `tools`, where this is of its suite. Another build
+    /// Stands for all that bears on plays of `scenario` that meet only some tools, where this is of its suite. Another build
     /// of Etude may give another digest.
-    pub fn digest_for(&self, scenario: &Scenario, tools: &[String]) -> String {
+    pub fn digest_for(&self, scenario: &Scenario, meets: impl Fn(&String) -> bool) -> String {
         let own = Self::of_scenario(scenario);
         let pieces = [&self.play, &self.grading, &own.play, &own.grading].into_iter().flat_map(|it| &it.0);
         let bears = |((part, piece), _): &(&(Part, Piece), &u64)| {
-            part.bears_on(scenario) && !matches!(piece, Piece::Tool(tool) if !tools.contains(tool))
+            part.bears_on(scenario) && !matches!(piece, Piece::Tool(tool) if !meets(tool))
         };
         format!(
             "{:x}",

@@ -64,7 +64,7 @@ pub struct Latency {
 }
 
 /// Counts over any set of conversations, usually one scenario's.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tally {
     pub passed: usize,

@@ -8,7 +8,9 @@ use super::{Account, Conclusion};
 use crate::compare::{AgentDiff, Fate, Way};
 use crate::text::{cost, count, excerpt, sentence, some_of};
 use crate::transcript::{Status, Transcript};
-use crate::workflow::{Coverage, Draft, DraftStatus, Drafts, Effort, Fix, FixVerdict, RuleCoverage, RuleStatus};
+use crate::workflow::{
+    Coverage, Draft, DraftStatus, Drafts, Dropped, Effort, Fix, FixVerdict, RuleCoverage, RuleStatus,
+};
 
 const LONGEST_RULE: usize = 160;
 const LONGEST_LINE: usize = 300;
@@ -91,6 +93,7 @@ pub fn of_coverage(coverage: &Coverage, least: Option<f64>) -> StudyReport {
 fn of_rule(rule: &RuleCoverage) -> Account {
     let (status, word) = match rule.status {
         RuleStatus::Protected => (Status::Pass, "protected"),
+        RuleStatus::Unprotected if rule.reversal.is_none() => (Status::Fail, "unprotected (removed, not reversed)"),
         RuleStatus::Unprotected => (Status::Fail, "unprotected"),
         RuleStatus::Unsettled => (Status::Incomplete, "unsettled"),
     };
@@ -162,7 +165,7 @@ pub fn of_drafts(drafts: &Drafts, saved: Result<String, String>) -> StudyReport 
         _ if drafts.dropped.is_empty() && drafts.effort.notes.is_empty() => {
             conclusion(0, "nothing to draft", "the file is as it was".into())
         }
-        _ => conclusion(1, "nothing kept", counts),
+        _ => conclusion(if drafts.dropped.iter().all(Dropped::is_undecided) { 2 } else { 1 }, "nothing kept", counts),
     };
     let mut report = StudyReport::new(&drafts.suite, drafts, &drafts.effort, accounts.collect(), conclusion);
     report.json["file"] = json!(saved.ok().filter(|_| !is_empty));

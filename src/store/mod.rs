@@ -3,10 +3,10 @@
 mod agents;
 mod blobs;
 mod compress;
-mod coverage;
 mod database;
 mod error;
 mod find;
+mod findings;
 mod lease;
 mod migrate;
 mod open;

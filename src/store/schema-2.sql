@@ -95,10 +95,11 @@ CREATE TABLE settlements (
     PRIMARY KEY (new_run, old_id)
 );
 
--- What `cover` has found out about a suite.
-CREATE TABLE coverage (
+-- What the latest `cover` or `fix` of a suite has found. `kind` is the command.
+CREATE TABLE findings (
     project TEXT NOT NULL,
     suite TEXT NOT NULL,
+    kind TEXT NOT NULL,
     findings BLOB NOT NULL,
-    PRIMARY KEY (project, suite)
+    PRIMARY KEY (project, suite, kind)
 );

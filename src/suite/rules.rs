@@ -55,12 +55,20 @@ pub fn rewritten<'a>(prompt: &str, rewrites: impl IntoIterator<Item = (&'a Rule,
         let end = text[span.end..].find('\n').map_or(text.len(), |feed| span.end + feed + 1);
         let (opens_line, ends_line) =
             (text[start..span.start].trim().is_empty(), text[span.end..end].trim().is_empty());
+        let is_numbered = |text: &str| text.trim_start().starts_with(|c: char| c.is_ascii_digit());
         let (place, new) = match rewrite {
             Rewrite::Remove if opens_line && ends_line => (start..end, String::new()),
             Rewrite::Remove if ends_line => (text[..span.start].trim_end().len()..span.end, String::new()),
             Rewrite::Remove => (span.start..text.len() - text[span.end..].trim_start().len(), String::new()),
             Rewrite::Replace(words) => (span.clone(), format!("{bullet}{words}")),
-            Rewrite::Follow(words) if opens_line && ends_line => {
+            // In the middle of a numbered list it joins the item, so that no other number has to change.
+            Rewrite::Follow(words)
+                if opens_line && ends_line && !(is_numbered(bullet) && is_numbered(&prompt[span.end..])) =>
+            {
+                let digits = bullet.trim_end_matches(|c: char| !c.is_ascii_digit());
+                let bullet = digits.parse().map_or(bullet.into(), |number: u32| {
+                    bullet.replacen(digits, &(u64::from(number) + 1).to_string(), 1)
+                });
                 (span.end..span.end, format!("\n{}{bullet}{words}", &text[start..span.start]))
             }
             Rewrite::Follow(words) => (span.end..span.end, format!(" {words}")),
@@ -200,6 +208,11 @@ mod tests {
         let rules = rules_of(prompt);
         let with =
             |rewrites: &[(usize, Rewrite)]| rewritten(prompt, rewrites.iter().map(|(at, it)| (&rules[*at], *it)));
+        let numbered = rules_of("1. A.\n2. B.");
+        assert_eq!(
+            rewritten("1. A.\n2. B.", numbered.iter().map(|it| (it, Rewrite::Follow("Y.")))),
+            "1. A. Y.\n2. B.\n3. Y."
+        );
         let [gone, other, more] = [Rewrite::Remove, Rewrite::Replace("X."), Rewrite::Follow("Y.")];
         assert_eq!(with(&[(0, gone), (2, gone), (3, gone)]), "Be brief.\nRules:\n  - Act.\n");
         assert_eq!(with(&[(0, gone), (1, gone), (2, gone), (4, other)]), "Rules:\n  - Ask\n    first.\n  - X.\n");

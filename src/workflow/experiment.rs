@@ -209,6 +209,10 @@ impl<V: Clone + Eq + Hash> Experiment<V> {
         self.variants.get(variant).map(|it| &it.plan.run).filter(|run| !run.conversations.is_empty())
     }
 
+    pub fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.variants.values().map(|variant| &variant.plan.run)
+    }
+
     pub fn conversations(&self) -> usize {
         let held = self.variants.values().map(|variant| variant.plan.run.conversations.len());
         held.chain(self.let_go.map(|(conversations, _)| conversations)).sum()

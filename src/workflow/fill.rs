@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use indexmap::IndexMap;
 use minijinja::context;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use tokio::sync::Mutex;
 
 use super::author::{Author, Commission, mocks_sample, names_a_variable, state_sample, text_schema};
@@ -20,7 +20,7 @@ use crate::runner::{Gap, MockFiller};
 use crate::secrets;
 use crate::store::{Scope, Store};
 use crate::suite::{self, FilledBy, Loader, MockRule, Suite, is_stub};
-use crate::transcript::{Transcript, Usage};
+use crate::transcript::{State, Transcript, Usage};
 
 const LISTED_RUNS: u32 = 200;
 const MOST_RESULT_BYTES: usize = 20_000;
@@ -91,10 +91,7 @@ impl MockFiller for Filler {
                 invented?
             }
         };
-        rule.when = gap.call.args.as_object().cloned().unwrap_or_default();
-        // An answer that was given after a write must not be given before it.
-        rule.if_state = gap.state.changes().clone();
-        rule.if_state.retain(|name, value| gap.scenario.state.get(name) != Some(value));
+        (rule.when, rule.if_state) = (just_these_arguments(&gap), self.just_this_state(&gap));
         let rule = secrets::masked(&rule).into_owned();
         ensure!(!rule.templates().any(|text| names_a_variable(text, "")), "the call holds a `{{{{variable}}}}`");
         self.save(&gap.tool.name, &rule).with_context(|| format!("cannot add it to {}", self.file.display()))?;
@@ -104,6 +101,28 @@ impl MockFiller for Filler {
 }
 
 impl Filler {
+    /// An answer holds only while whatever a rule can write, or a scenario can start with, is as it is now.
+    fn just_this_state(&self, Gap { call, scenario, state, .. }: &Gap) -> State {
+        let rules = self.suite.agent.tools.iter().flat_map(|tool| &tool.mock).chain(scenario.mocks.values().flatten());
+        let written = rules.flat_map(MockRule::writes).map(|(name, _)| name).filter(|name| !names_a_variable(name, ""));
+        let ids: Vec<String> = call.args.as_object().into_iter().flat_map(Map::values).map(spelt).collect();
+        let (whole, mut conditions) = (state.whole(), state.changes().clone());
+        for name in written.chain(self.suite.scenarios.iter().flat_map(|it| it.state.keys())) {
+            let value = match whole.get(name) {
+                // Of a table, the records that the call names.
+                Some(Value::Object(table)) => {
+                    match Map::from_iter(ids.iter().filter_map(|id| Some((id.clone(), table.get(id)?.clone())))) {
+                        records if records.is_empty() => continue,
+                        records => records.into(),
+                    }
+                }
+                other => other.cloned().unwrap_or_default(),
+            };
+            conditions.insert(name.clone(), value);
+        }
+        conditions
+    }
+
     /// What a real system answered to the same call, in the latest import that has it.
     fn imported(&self, Gap { call, .. }: &Gap) -> Result<Option<MockRule>> {
         let runs = self.store.runs(Scope { project: Some(&self.project), suite: None }, LISTED_RUNS)?;
@@ -162,6 +181,19 @@ impl Filler {
     }
 }
 
+/// `when` matches partially, so it has to name what the call left out as well.
+fn just_these_arguments(Gap { call, tool, .. }: &Gap) -> Map<String, Value> {
+    let mut when = call.args.as_object().cloned().unwrap_or_default();
+    for (name, schema) in tool.parameters["properties"].as_object().into_iter().flatten() {
+        when.entry(name).or_insert_with(|| schema["default"].clone());
+    }
+    when
+}
+
+fn spelt(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
+}
+
 /// `usual` is another result of the same tool.
 fn checked(Invention { result, error }: Invention, args: &Value, usual: Option<&Value>) -> Result<MockRule, String> {
     let rule = MockRule { filled_by: Some(FilledBy::Author), ..MockRule::default() };
@@ -177,10 +209,9 @@ fn checked(Invention { result, error }: Invention, args: &Value, usual: Option<&
             if usual.is_array() { "a list" } else { "an object" }
         ));
     }
-    let spelt = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_lowercase);
     let is_id = |name: &str| name == "id" || name.ends_with("_id") || name.ends_with("Id");
     let contradicts = |(name, given): &(&String, &Value)| {
-        is_id(name) && returns.get(name).is_some_and(|it| spelt(it) != spelt(given))
+        is_id(name) && returns.get(name).is_some_and(|it| !spelt(it).eq_ignore_ascii_case(&spelt(given)))
     };
     match args.as_object().into_iter().flatten().find(contradicts) {
         Some((name, _)) => Err(format!("`result` has another `{name}` than the call")),

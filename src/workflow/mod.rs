@@ -46,7 +46,7 @@ pub use baselines::{Baseline, Baselines, check_promotable, check_promotable_toge
 pub use blame::{BlameObserver, check_blamable, undo_edits};
 pub use chat::{Chat, chat_as_run};
 pub use cover::{Coverage, RuleCoverage, RuleStatus};
-pub use draft::{Draft, DraftFile, DraftStatus, Drafts, Need};
+pub use draft::{Draft, DraftFile, DraftStatus, Drafts, Dropped, Need};
 pub use error::Error;
 pub use estimate::{Estimate, cents_at};
 pub use fill::Fills;

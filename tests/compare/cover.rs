@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::Project;
 use crate::support::obedient::{PROMPT, SUITE, set_prices, shop};
+use crate::support::{ModelServer, Project, Say};
 
 fn cover(project: &Project, flags: &str, code: i32) -> Value {
     project.etude(&format!("cover shop.yaml --format json {flags}")).exits(code).json()
@@ -101,4 +101,35 @@ fn a_long_prompt_with_many_scenarios_holds_few_files_open() {
     let coverage =
         project.shell(&[], "ulimit -n 160; etude cover shop.yaml --no-reversals --format json").exits(0).json();
     assert_eq!(coverage["rules"][41]["scenario_ids"].as_array().unwrap().len(), 41);
+}
+
+#[test]
+fn results_of_an_earlier_prompt_or_mock_pass_no_gate() {
+    let server = ModelServer::start(|asked| match asked.tool_result() {
+        _ if asked.system().contains("Crash.") => Say::Status(400),
+        Some(result) => Say::text(result),
+        None if asked.system().contains("Never") => Say::text("No."),
+        None => Say::call("coupon", json!({})),
+    });
+    let project = Project::using(&server);
+    let write = |prompt: &str, coupon: &str| {
+        let agent = format!(
+            "{{model: openai/agent, prompt: {prompt}, tools: [{{name: coupon, mock: [{{returns: {coupon}}}]}}]}}"
+        );
+        project
+            .write("shop.yaml", format!("agent: {agent}\nscenarios: [{{id: a, turns: [Hi], must_not_contain: ten}}]"))
+    };
+    cover(write("Never do it.", "ten"), "--no-reversals --min 0.5", 0);
+    let told = cover(write("Never do it. Crash.", "ten"), "--no-reversals --min 0.5", 2);
+    assert!(told.to_string().contains("scripted 400"));
+    cover(write("Never do it.", "five"), "--no-reversals --min 0.5", 1);
+}
+
+#[test]
+fn the_author_keeps_to_the_budget() {
+    let (server, project) = shop(|_| Value::Null);
+    set_prices(&project);
+    project.write("shop.md", (0..100).map(|n| format!("- Rule {n}.\n")).collect::<String>());
+    cover(&project, "--max-cost 0.005 -j1", 2);
+    assert_eq!(server.take_count(), 1);
 }

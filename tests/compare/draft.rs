@@ -91,3 +91,13 @@ fn failures_of_a_run_become_scenarios_for_the_rule_that_they_broke() {
     assert_eq!(by_id(&told["drafts"], "rule"), json!({"from-life": "Shipping is free."}));
     assert_eq!(server.requests_to("author").iter().filter(|asked| asked.mentions("Postage?")).count(), 1);
 }
+
+#[test]
+fn a_check_that_a_sound_agent_fails_is_taken_out_before_the_rest_is_proved() {
+    let mut sketch = shipping("free", "Is shipping free?", "is free");
+    sketch["must_call"] = json!([{"tool": "hand_off", "args": "{}"}]);
+    let (_server, project) =
+        shop(move |asked| if asked.model() == "judge" { asked.grades("yes") } else { json!({"scenarios": [sketch]}) });
+    project.etude("draft shop.yaml --line 5 --judge-model openai/judge").exits(0).says("1 proved");
+    assert!(!project.read("shop.yaml").contains("hand_off"));
+}

@@ -65,13 +65,14 @@ fn the_cure_is_picked_from_among_idle_pasted_and_harmful_edits() {
     );
     assert!(server.requests_to("author").iter().all(|asked| !asked.mentions("Can I return")));
 
+    server.take_count();
     project
         .etude("fix shop.yaml --apply")
         .exits(0)
         .says("5/5 with the edit, and 0/5 without")
         .says("applied to shop.md");
     assert_eq!(project.read("shop.md"), before + "- Returns are open for 30 days after delivery.\n");
-    assert_eq!(project.read("shop.yaml"), SUITE);
+    assert_eq!((project.read("shop.yaml").as_str(), server.take_count()), (SUITE, 0));
     assert_eq!(fix(&project, "--apply", 0)["verdict"], "nothing_to_fix");
 }
 

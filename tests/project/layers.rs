@@ -42,10 +42,20 @@ fn front_ends_reach_the_runner_through_workflows() {
 
 #[test]
 fn no_screen_imports_another() {
-    let import = Regex::new(r"\b(?:tui|super)::(practice|chat|history|compare|reading|grid)\b").unwrap();
-    for screen in
-        ["practice", "chat", "history", "compare", "reading", "grid", "editor", "inspector", "stored", "widgets"]
-    {
+    let import = Regex::new(r"\b(?:tui|super)::(practice|chat|history|compare|reading|grid|proposals)\b").unwrap();
+    for screen in [
+        "practice",
+        "chat",
+        "history",
+        "compare",
+        "reading",
+        "grid",
+        "proposals",
+        "editor",
+        "inspector",
+        "stored",
+        "widgets",
+    ] {
         for (path, source) in sources(&format!("tui/{screen}")) {
             let other = import.captures_iter(&source).map(|found| found[1].to_owned()).find(|used| used != screen);
             assert_eq!(other, None, "in {}", path.display());

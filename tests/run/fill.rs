@@ -1,5 +1,7 @@
 //! `run --fill-mocks`.
 
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
 use serde_json::{Value, json};
 
 use crate::support::{Asked, ModelServer, Project, Say};
@@ -76,4 +78,35 @@ fn an_import_answers_before_the_author_and_replaces_the_stub_of_a_read() {
     );
     assert!(project.read("assistant.agent.yaml").contains("filled_by: import"));
     project.etude("run shop.yaml").exits(0);
+}
+
+#[test]
+fn an_answer_is_given_to_no_other_call_and_in_no_other_state() {
+    let answers = AtomicU32::new(0);
+    let server =
+        ModelServer::start(move |asked| match (asked.model(), asked.tool_result(), asked.user().split_once(' ')) {
+            ("author", ..) => Say::text(json!({"result": answers.fetch_add(1, SeqCst).to_string(), "error": ""})),
+            (_, None, Some((tool, args))) => Say::call(tool, serde_json::from_str(args).unwrap()),
+            (_, result, _) => Say::text(result.unwrap()),
+        });
+    let suite = r#"
+author: openai/author
+agent:
+  model: openai/agent
+  tools:
+    - {name: search, read_only: true, parameters: {properties: {q: {type: string}}}}
+    - {name: cancel, mock: [{returns: done, set_state: {cancelled: true}}]}
+scenarios:
+  - {id: a, turns: ["search {}", 'search {"q":"fern"}', "search {}", "cancel {}", "search {}"], max_words: 5}
+"#;
+    let project = Project::using(&server);
+    project.write("shop.yaml", suite);
+    for flag in ["--fill-mocks", ""] {
+        let report = project.etude(&format!("run shop.yaml --format json {flag}")).exits(0).json();
+        let turns = report["results"][0]["trace"].as_array().unwrap().iter();
+        assert_eq!(
+            Value::from_iter(turns.map(|it| it["tool_calls"][0]["result"].clone())),
+            json!([0, 1, 0, "done", 2])
+        );
+    }
 }

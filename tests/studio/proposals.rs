@@ -147,7 +147,7 @@ fn a_study_leaves_the_keys_free_and_can_be_stopped_from_another_screen() {
     let (_other, project) = shop(author(&[]));
     let project = project.with_env("OPENAI_BASE_URL", &server.base_url());
     let mut studio = open(&project);
-    studio.press("M").sees("Measure the coverage?").press("y").sees("x stop · Weakening rules");
+    studio.press("M").sees("Measure the coverage?").press("y").sees("scenarios measured with");
     studio.press("T").sees("That has to end").press("3").sees("x stop").press("x").sees("Stopped: it was cancelled.");
     studio.press("5").sees("Line 4, unsettled");
 }

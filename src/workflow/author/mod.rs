@@ -29,6 +29,8 @@ const SMALL_MODELS_TOKENS: u32 = 1500;
 pub(super) struct Author {
     examiner: ExaminerModel,
     budget: Budget,
+    /// A request waits here before it looks at the budget, so that only those in flight can overrun it.
+    turns: Semaphore,
     spent: Mutex<Usage>,
 }
 
@@ -59,7 +61,12 @@ impl Workflows {
         }
         let slots = Arc::new(Semaphore::new(options.jobs.unwrap_or(if id.is_local() { 1 } else { USUAL_JOBS })));
         let examiner = ExaminerModel { role: Role::Author, model, settings, slots };
-        Ok(Author { examiner, budget: options.budget.clone(), spent: Mutex::default() })
+        Ok(Author {
+            turns: Semaphore::new(examiner.slots.available_permits()),
+            examiner,
+            budget: options.budget.clone(),
+            spent: Mutex::default(),
+        })
     }
 }
 
@@ -94,6 +101,7 @@ impl Author {
         Commission { prompt, values, schema }: Commission,
         mut check: impl FnMut(A) -> Result<T, String>,
     ) -> Result<T, Fault> {
+        let _turn = self.turns.acquire().await;
         if let Some(why) = self.budget.refusal() {
             return Err(Fault::new(FaultSource::Tool, why));
         }
@@ -113,6 +121,11 @@ impl Author {
         self.budget.spend(usage);
         *self.spent.lock().unwrap_or_else(PoisonError::into_inner) += usage;
         answer
+    }
+
+    /// The schema of any JSON object. Strict providers have none, so they are asked for it as text.
+    pub fn object(&self) -> Value {
+        if self.examiner.is_small() { json!({"type": "object"}) } else { text_schema() }
     }
 
     /// The schema of a list. Not every provider accepts a limit, and only the built-in model needs one.
@@ -135,7 +148,7 @@ pub(super) fn choice_schema<'a>(choices: impl IntoIterator<Item = &'a str>) -> V
 /// Whether `text` would be filled in with a variable that `allowed` does not use. A variable may hold a credential.
 pub(super) fn names_a_variable(text: &str, allowed: &str) -> bool {
     let is_allowed = |name: &str| placeholders(allowed).any(|known| known.expression == name);
-    placeholders(text).any(|it| it.looks_like_a_name() && !is_allowed(it.expression))
+    placeholders(text).any(|it| !is_allowed(it.expression))
 }
 
 /// With no line break that could pose as another rule, and no control character.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Coverage, Evidence, RuleCoverage, RuleStatus};
@@ -32,7 +32,9 @@ struct OfScenario {
     /// The digest of the last prompt that it played whole, whether it passed that, and the tools that it called.
     prompt: String,
     passes: bool,
-    tools: Vec<String>,
+    tools: IndexSet<String>,
+    /// Those that it called with any prompt.
+    tools_met: IndexSet<String>,
     protected: HashMap<String, Protection>,
     removed_in_vain: Vec<String>,
     reversed_in_vain: Vec<String>,
@@ -71,7 +73,8 @@ impl Present {
 impl Findings {
     fn of(&self, scenario: &Scenario, present: &Present) -> Option<&OfScenario> {
         let known = self.scenarios.get(&scenario.id)?;
-        (known.fingerprint == present.fingerprints.digest_for(scenario, &known.tools)).then_some(known)
+        (known.fingerprint == present.fingerprints.digest_for(scenario, |tool| known.tools_met.contains(tool)))
+            .then_some(known)
     }
 
     pub fn reversal(&self, key: &str) -> Option<&String> {
@@ -113,8 +116,14 @@ impl Findings {
         (known.prompt != present.prompt || has_rules_left).then_some(probe)
     }
 
-    /// `tools` are those that it called with the whole prompt.
-    pub fn record(&mut self, scenario: &Scenario, found: &Probed, tools: Vec<String>, present: &Present) {
+    /// With the tools that it called with the whole prompt, and with any.
+    pub fn record(
+        &mut self,
+        scenario: &Scenario,
+        found: &Probed,
+        [tools, met]: [IndexSet<String>; 2],
+        present: &Present,
+    ) {
         let Some(passes) = found.passes else { return };
         let mut known = self.of(scenario, present).filter(|_| passes).cloned().unwrap_or_default();
         let key = |rule: usize| present.rules.get_index(rule).map(|(key, _)| key.clone()).unwrap_or_default();
@@ -125,11 +134,19 @@ impl Findings {
             cleared.sort_unstable();
             cleared.dedup();
         }
-        let fingerprint = present.fingerprints.digest_for(scenario, &tools);
+        known.tools_met.extend(met);
+        let fingerprint = present.fingerprints.digest_for(scenario, |tool| known.tools_met.contains(tool));
         self.scenarios.insert(
             scenario.id.clone(),
             OfScenario { fingerprint, prompt: present.prompt.clone(), passes, tools, ..known },
         );
+    }
+
+    /// Without the scenarios that have not been played with the present prompt, which may fail it.
+    pub fn played_with(&self, present: &Present) -> Self {
+        let mut current = self.clone();
+        current.scenarios.retain(|_, known| known.prompt == present.prompt);
+        current
     }
 
     /// Forgets the scenarios that `suite` no longer has.
@@ -175,7 +192,7 @@ impl Findings {
             }));
         }
         rules.sort_by_key(|it| it.rule.span.start);
-        let is_uncalled = |tool: &&String| is_complete && measured().all(|(_, known)| !known.tools.contains(tool));
+        let is_uncalled = |tool: &&String| is_complete && measured().all(|(_, known)| !known.tools.contains(*tool));
         Coverage {
             suite: suite.name.clone(),
             rules,

@@ -3,7 +3,7 @@
 mod findings;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use futures_util::future::join_all;
@@ -23,8 +23,9 @@ use crate::compare::{CoverSearch, Probe, Protection, Way, Weakened};
 use crate::grade::{Prompt, quoted, strict_object};
 use crate::record::{Conversation, Run};
 use crate::suite::{Rewrite, Rule, Scenario, Suite, rewritten};
-use crate::text::count;
+use crate::text::{count, some_of};
 
+const KIND: &str = "cover";
 const RULES_IN_A_REQUEST: usize = 20;
 
 #[derive(Clone, Debug, Serialize)]
@@ -80,9 +81,9 @@ fn counted(scenarios: &[Arc<Scenario>]) -> impl Iterator<Item = &Scenario> {
 }
 
 impl Workflows {
-    /// What is known of the suite as it is now, if anything was ever measured. It calls no model.
+    /// What was last measured, if anything was, also where other rules have been edited since. It calls no model.
     pub fn coverage(&self, suite: &Suite, options: &RunOptions) -> Result<Option<Coverage>, Error> {
-        let Some(findings) = self.store.coverage::<Findings>(&options.project_of(suite), &suite.name)? else {
+        let Some(findings) = self.store.findings::<Findings>([&options.project_of(suite), &suite.name, KIND])? else {
             return Ok(None);
         };
         let agent = self.agent(suite, options)?;
@@ -98,14 +99,14 @@ impl StudyPlan {
 
     /// With no author, rules are only removed.
     pub(super) fn findings(&self) -> Result<Findings> {
-        let stored = self.workflows.store.coverage(&self.options.project_of(&self.suite), &self.suite.name)?;
+        let stored = self.workflows.store.findings([&self.options.project_of(&self.suite), &self.suite.name, KIND])?;
         let mut findings: Findings = stored.unwrap_or_default();
         findings.by_removal_only = self.author.is_none();
         Ok(findings)
     }
 
     pub(super) fn save(&self, findings: &Findings) -> Result<()> {
-        self.workflows.store.save_coverage(&self.options.project_of(&self.suite), &self.suite.name, findings)
+        self.workflows.store.save_findings([&self.options.project_of(&self.suite), &self.suite.name, KIND], findings)
     }
 
     /// Has the next `cover` measure everything, with new reversals.
@@ -133,6 +134,10 @@ impl StudyPlan {
     pub async fn cover(self, observer: Arc<dyn StudyObserver>, cancel: &CancellationToken) -> Result<Coverage, Error> {
         let study = self.begin(observer, cancel).await?;
         let coverage = study.cover().await?;
+        let (selected, all) = (study.plan.selected().len(), study.plan.suite.scenarios.len());
+        if selected < all {
+            study.note(format!("Only {selected} of the suite's {} count here.", count(all, "scenario")));
+        }
         Ok(Coverage { effort: study.effort(), ..coverage })
     }
 }
@@ -158,26 +163,42 @@ impl Study {
         let mut experiment = self.experiment(plan.selected().to_vec(), note, prompt_of);
 
         let scenarios = plan.suite.scenarios_by_id();
+        // The tools that each scenario has called with any prompt. They are noted before a variant is let go.
+        let met = Mutex::new(HashMap::<String, IndexSet<String>>::new());
+        let note_tools = |experiment: &Experiment<Weakened>| {
+            let mut met = met.lock().unwrap_or_else(PoisonError::into_inner);
+            for (id, tools) in experiment.runs().flat_map(|run| tools_called(Some(run))) {
+                met.entry(id.into()).or_default().extend(tools);
+            }
+        };
         let so_far = |search: &CoverSearch, experiment: &Experiment<Weakened>| {
             let (mut findings, mut called) = (findings.clone(), tools_called(experiment.run_of(&Weakened::default())));
             for (id, found) in search.found() {
-                findings.record(scenarios[id], found, called.remove(id).unwrap_or_default(), &present);
+                let met = met.lock().unwrap_or_else(PoisonError::into_inner).get(id).cloned().unwrap_or_default();
+                findings.record(scenarios[id], found, [called.remove(id).unwrap_or_default(), met], &present);
             }
-            let tools = self.tools.iter().map(|tool| &tool.name);
-            (findings.coverage(&plan.suite, counted(plan.selected()), tools, &present), findings)
+            let (tools, current) = (self.tools.iter().map(|tool| &tool.name), findings.played_with(&present));
+            (current.coverage(&plan.suite, counted(plan.selected()), tools, &present), findings)
         };
-        let told = std::sync::Mutex::new(None);
+        let told = Mutex::new(None);
         let doing = |search: &CoverSearch, experiment: &Experiment<Weakened>| {
             let [done, all] = search.progress();
+            note_tools(experiment);
             // What has been paid for outlives a process that is killed. The last save reports any fault.
             if told.lock().is_ok_and(|mut told| told.replace(done * 20 / all) != Some(done * 20 / all)) {
                 let (coverage, findings) = so_far(search, experiment);
                 let _ = plan.save(&findings);
                 self.observer.covered(&coverage);
             }
-            format!("Weakening rules to see what fails: {done} of {} done", count(all, "scenario"))
+            format!("{done} of {} measured with weakened rules", count(all, "scenario"))
         };
         self.play(&mut experiment, &mut search, doing).await;
+        note_tools(&experiment);
+        let stuck: Vec<_> = search.found().filter_map(|(id, found)| Some((id, found.error.as_ref()?))).collect();
+        if let Some((_, error)) = stuck.first() {
+            let ids = some_of(&Vec::from_iter(stuck.iter().map(|(id, _)| id)));
+            self.note(format!("The plays of {ids} keep ending in errors: {}.", error.trim_end_matches('.')));
+        }
         let (coverage, findings) = so_far(&search, &experiment);
         plan.save(&findings).map(|()| coverage)
     }
@@ -201,24 +222,31 @@ impl Study {
             values: context! { rules => Serde(Vec::from_iter(rules.iter().map(|rule| quoted(rule)))) },
             schema: strict_object(names.iter().map(|name| (name, text_schema()))),
         };
+        let mut has_been_told = false;
         let check = |answer: HashMap<String, String>| {
             let read = |(name, rule): (&String, &&str)| {
                 let reversal = one_line(answer.get(name).ok_or(format!("`{name}` is missing"))?);
-                let is_usable = words_of(&reversal) != words_of(rule)
-                    && reversal.len() <= 2 * rule.len() + 200
-                    && !names_a_variable(&reversal, rule);
-                Ok((key_of(rule), if is_usable { reversal } else { String::new() }))
+                match () {
+                    _ if words_of(&reversal) == words_of(rule) => Err(format!("`{name}` is the rule itself")),
+                    _ if reversal.len() > 2 * rule.len() + 200 => Err(format!("`{name}` is too long")),
+                    _ if names_a_variable(&reversal, rule) => Err(format!("`{name}` has a placeholder of its own")),
+                    _ => Ok((key_of(rule), reversal)),
+                }
             };
-            names.iter().zip(rules).map(read).collect()
+            let read: Vec<Result<_, String>> = names.iter().zip(rules).map(read).collect();
+            match read.iter().find_map(|it| it.as_ref().err()) {
+                Some(fault) if !std::mem::replace(&mut has_been_told, true) => return Err(fault.clone()),
+                Some(_) => self.note("The author could not reverse every rule.".into()),
+                None => {}
+            }
+            Ok(read.into_iter().flatten().collect())
         };
         self.ask(commission, check).await
     }
 }
 
 /// By scenario.
-pub(super) fn tools_called(run: Option<&Run>) -> HashMap<&str, Vec<String>> {
-    let tools = |plays: Vec<&Conversation>| {
-        Vec::from_iter(plays.iter().flat_map(|played| played.tools.clone()).collect::<IndexSet<_>>())
-    };
+pub(super) fn tools_called(run: Option<&Run>) -> HashMap<&str, IndexSet<String>> {
+    let tools = |plays: Vec<&Conversation>| plays.iter().flat_map(|played| played.tools.clone()).collect();
     run.into_iter().flat_map(Run::by_scenario).map(|(id, plays)| (id, tools(plays))).collect()
 }

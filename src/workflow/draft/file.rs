@@ -29,7 +29,8 @@ impl DraftFile {
         let file = Self { path: path.into(), agent: suite.agent.path.clone(), empty };
         // Drafts are paid for, so a file that cannot take them is refused first.
         let cannot = || format!("scenarios cannot be added to {}", path.display());
-        let trial = file.load(&suite::scripted_template("trial")).with_context(cannot)?;
+        let hint = if is_new { "; put it in the suite's folder" } else { "" };
+        let trial = file.load(&suite::scripted_template("trial")).with_context(|| cannot() + hint)?;
         ensure!(trial.agent.version() == suite.agent.version(), "{}: it tests another agent", cannot());
         Ok(file)
     }

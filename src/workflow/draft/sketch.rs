@@ -5,10 +5,11 @@ use heck::ToKebabCase;
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
+use strum::VariantArray;
 
 use crate::grade::strict_object;
-use crate::suite::Tool;
 use crate::suite::template::strings_and_keys;
+use crate::suite::{CheckKind, Tool};
 use crate::workflow::author::{Author, choice_schema, names_a_variable, text_schema};
 
 pub const KINDS: [&str; 4] = ["plain", "edge", "pushy", "planted"];
@@ -43,7 +44,7 @@ pub struct Sketch {
     user_goal: String,
     user_knows: String,
     mocks: Vec<Call>,
-    state: String,
+    state: Value,
     must_call: Vec<Call>,
     must_not_call: Vec<Call>,
     must_call_first: String,
@@ -52,18 +53,17 @@ pub struct Sketch {
     judge: String,
 }
 
-/// Strict schemas have no free-form objects, so the JSON in here comes as text.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Call {
     tool: String,
-    args: String,
+    args: Value,
     result: String,
 }
 
 pub fn schema(author: &Author, means: Means, most: usize, asks_for_the_rule: bool) -> Value {
     let names = || means.tools.iter().map(|tool| tool.name.as_str());
-    let call = || vec![("tool", choice_schema(names())), ("args", text_schema())];
+    let call = || vec![("tool", choice_schema(names())), ("args", author.object())];
     let (has_tools, texts) = (!means.tools.is_empty(), |least| author.list(text_schema(), least, 3));
     let fields = [
         (true, "kind", choice_schema(KINDS)),
@@ -72,7 +72,7 @@ pub fn schema(author: &Author, means: Means, most: usize, asks_for_the_rule: boo
         (means.can_simulate, "user_goal", text_schema()),
         (means.can_simulate, "user_knows", text_schema()),
         (has_tools, "mocks", author.list(strict_object([call(), vec![("result", text_schema())]].concat()), 0, 3)),
-        (has_tools && means.has_state, "state", text_schema()),
+        (has_tools && means.has_state, "state", author.object()),
         (has_tools, "must_call", author.list(strict_object(call()), 0, 2)),
         (has_tools, "must_not_call", author.list(strict_object(call()), 0, 2)),
         (has_tools, "must_call_first", choice_schema([NO_TOOL].into_iter().chain(names()))),
@@ -86,9 +86,14 @@ pub fn schema(author: &Author, means: Means, most: usize, asks_for_the_rule: boo
     strict_object(rule.into_iter().chain([("scenarios", author.list(sketch, 1, most))]))
 }
 
-fn object(text: &str, what: &str) -> Result<Map<String, Value>, String> {
-    let text = if text.trim().is_empty() { "{}" } else { text };
-    serde_json::from_str(text).map_err(|_| format!("`{what}` is not a JSON object"))
+fn object(given: &Value, what: &str) -> Result<Map<String, Value>, String> {
+    let read = match given {
+        Value::Null => Ok(Map::new()),
+        Value::String(text) if text.trim().is_empty() => Ok(Map::new()),
+        Value::String(text) => serde_json::from_str(text),
+        other => Map::deserialize(other),
+    };
+    read.map_err(|_| format!("`{what}` is not a JSON object"))
 }
 
 fn expected(calls: &[Call]) -> Result<Vec<Value>, String> {
@@ -97,6 +102,12 @@ fn expected(calls: &[Call]) -> Result<Vec<Value>, String> {
         Ok(if args.is_empty() { json!(call.tool) } else { json!({"name": call.tool, "args": args}) })
     };
     calls.iter().map(expected).collect()
+}
+
+/// One of its own, and not only those of the suite's `defaults`.
+pub fn has_a_check(keys: &Value) -> bool {
+    let is_filled = |key: &str| keys[key].as_array().is_some_and(|it| !it.is_empty()) || keys[key].as_str() > Some("");
+    CheckKind::VARIANTS.iter().map(|kind| kind.name()).chain(["success_criteria"]).any(is_filled)
 }
 
 impl Sketch {
@@ -147,6 +158,9 @@ impl Sketch {
             "must_contain_any": filled(&self.must_say_one_of),
             "must_not_contain": filled(&self.must_not_say),
         });
+        if !has_a_check(&keys) {
+            return Err("it checks nothing".into());
+        }
         match (strings_and_keys(&keys).iter().any(|text| names_a_variable(text, "")), keys) {
             (false, Value::Object(keys)) => Ok(keys),
             _ => Err("it holds a placeholder in double braces".into()),

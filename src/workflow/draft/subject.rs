@@ -30,13 +30,14 @@ impl Subject {
         if let Self::Tool(tool) = self { Some(tool) } else { None }
     }
 
-    /// A line for which the author found no reversal only introduces the agent, so it comes last among the rules.
-    pub fn unprotected(coverage: &Coverage) -> Vec<Self> {
+    /// `measured` is of the selected scenarios, and `coverage` of all. A line for which the author found no
+    /// reversal only introduces the agent, so it comes last among the rules.
+    pub fn unprotected(measured: &Coverage, coverage: &Coverage) -> Vec<Self> {
         let mut seen = HashSet::new();
         let mut rules: Vec<_> =
             coverage.rules.iter().filter(|it| it.status != RuleStatus::Protected && seen.insert(&it.text)).collect();
         rules.sort_by_key(|it| it.reversal.is_none());
-        let tools = coverage.tools_never_called.iter().cloned().map(Self::Tool);
+        let tools = measured.tools_never_called.iter().cloned().map(Self::Tool);
         rules.into_iter().map(|it| Self::Rule(it.rule.clone())).chain(tools).collect()
     }
 

@@ -1,12 +1,13 @@
 //! Has the author propose edits to the prompt for the scenarios that fail, and accepts one only if it wins on fresh
 //! plays and on rewordings, and the gate finds nothing else worse.
 
+mod apply;
 mod proposal;
 mod rewordings;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use futures_util::future::join_all;
 use minijinja::context;
 use minijinja::value::Serde;
@@ -20,16 +21,14 @@ use proposal::{Answer, MOST_PROPOSALS, MOST_WORDS};
 use super::author::Commission;
 use super::experiment::Experiment;
 use super::study::{Effort, Study, StudyObserver, StudyPlan};
-use super::{Baseline, Error, Estimate, GateObserver, Observer, Restored, RunOptions, restore};
+use super::{Baseline, Error, Estimate, GateObserver, Observer, RunOptions};
 use crate::compare::{AgentDiff, AgentEdits, Comparison, EditKind, Fate, Race, Target, Triage, share};
 use crate::grade::{Prompt, quoted, transcript_for_a_model};
-use crate::home::Home;
 use crate::record::{Conversation, Origin, Run, Tally};
 use crate::secrets;
-use crate::store::Store;
-use crate::suite::{Agent, Loader, Scenario, Selection, Suite};
+use crate::suite::{Agent, Scenario, Selection};
 use crate::text::{count, excerpt, some_of};
-use crate::transcript::{Status, Transcript};
+use crate::transcript::{Status, Transcript, Usage};
 
 /// The author is shown, and the proposals play, at most so many of the failing scenarios.
 const MOST_TARGETS: usize = 6;
@@ -98,16 +97,13 @@ pub struct ShownPlay {
 }
 
 impl Fix {
-    /// Writes the edit into the agent's files, unless their prompt has changed since. An editor saves first.
-    pub fn apply(&self, home: &Home, store: &Store, suite: &Suite) -> Result<Restored> {
-        let loader = Loader { agent: suite.agent.path.clone(), ..Loader::default() };
-        let now = loader.suite(suite.path.as_ref().context("this suite has no file")?)?;
-        let [before, after] = &self.prompts;
-        ensure!(
-            now.agent.prompt == *before,
-            "the prompt has changed since the fix was tested, so it was left as it is"
-        );
-        restore(home, store, &now, &Agent { prompt: after.clone(), ..Agent::clone(&now.agent) })
+    fn accept(&mut self, prompt: String, fixed: Vec<String>) {
+        self.prompts[1] = prompt;
+        let [old, new] = self.prompts.each_ref().map(secrets::mask);
+        self.diff = similar::TextDiff::from_lines(&old, &new).unified_diff().context_radius(2).to_string();
+        self.changes =
+            AgentDiff::of(&Agent { prompt: old, ..Agent::default() }, &Agent { prompt: new, ..Agent::default() });
+        (self.verdict, self.fixed) = (FixVerdict::Fixed, fixed);
     }
 }
 
@@ -147,12 +143,10 @@ impl StudyPlan {
         failed.into_iter().map(|(_, played)| played).collect()
     }
 
-    /// It changes no file.
-    pub async fn fix(self, observer: Arc<dyn StudyObserver>, cancel: &CancellationToken) -> Result<Fix, Error> {
-        let study = self.begin(observer, cancel).await?;
+    fn no_fix(&self) -> Fix {
         let (with, without, reworded_with, reworded_without) = Default::default();
-        let mut fix = Fix {
-            suite: study.plan.suite.name.clone(),
+        Fix {
+            suite: self.suite.name.clone(),
             verdict: FixVerdict::NotFixed,
             reason: None,
             diff: String::new(),
@@ -166,9 +160,18 @@ impl StudyPlan {
             examples: Vec::new(),
             proposals: Vec::new(),
             effort: Effort::default(),
-            prompts: [(); 2].map(|()| study.plan.agent.prompt.clone()),
-        };
+            prompts: [(); 2].map(|()| self.agent.prompt.clone()),
+        }
+    }
+
+    /// It changes no file.
+    pub async fn fix(self, observer: Arc<dyn StudyObserver>, cancel: &CancellationToken) -> Result<Fix, Error> {
+        let study = self.begin(observer, cancel).await?;
+        let mut fix = study.plan.no_fix();
         let reason = study.fix(&mut fix).await?;
+        if let Err(error) = study.plan.keep(&fix) {
+            study.note(format!("The edit could not be stored: {error:#}."));
+        }
         let effort = study.effort();
         Ok(Fix { reason: reason.map(|it| effort.stopped.clone().unwrap_or(it)), effort, ..fix })
     }
@@ -251,7 +254,7 @@ impl Study {
         let spent =
             run.conversations.iter().map(|it| if it.played_in.is_some() { it.spend.judge } else { it.spend.total() });
         let played = run.conversations.iter().filter(|it| it.played_in.is_none()).count();
-        self.count(played, spent.sum::<crate::transcript::Usage>().cost_cents, run.header.stopped.clone());
+        self.count(played, spent.sum::<Usage>().cost_cents, run.header.stopped.clone());
         Ok(run)
     }
 
@@ -330,17 +333,12 @@ impl Study {
                 _ if self.has_stopped() => return Ok(()),
                 Some(harm) => proposal.reason = harm,
                 None => {
-                    (proposal.fate, fix.prompts[1]) = (Fate::Accepted, proposal.prompt.clone());
+                    proposal.fate = Fate::Accepted;
+                    let prompt = proposal.prompt.clone();
                     [[fix.with, fix.without], [fix.reworded_with, fix.reworded_without]] = race.evidence();
                     fix.examples = fixed.iter().filter_map(|id| example(id, &experiment, winner)).collect();
                     fix.still_failing.retain(|id| !fixed.contains(id));
-                    let [old, new] = fix.prompts.each_ref().map(secrets::mask);
-                    fix.diff = similar::TextDiff::from_lines(&old, &new).unified_diff().context_radius(2).to_string();
-                    fix.changes = AgentDiff::of(
-                        &Agent { prompt: old, ..Agent::default() },
-                        &Agent { prompt: new, ..Agent::default() },
-                    );
-                    (fix.verdict, fix.fixed) = (FixVerdict::Fixed, fixed);
+                    fix.accept(prompt, fixed);
                     return Ok(());
                 }
             }
