@@ -23,7 +23,7 @@ pub struct Args {
     /// Your agent's system prompt
     #[arg(long, value_name = "FILE")]
     prompt: Option<PathBuf>,
-    /// Your agent's tools, as OpenAI, Anthropic or MCP definitions
+    /// Your agent's tools, as any vendor's or MCP's definitions, or an OpenAPI file
     #[arg(long, value_name = "FILE")]
     tools: Option<PathBuf>,
 }

@@ -9,8 +9,10 @@ macro_rules! tell {
 
 mod check;
 mod compare;
+mod convert;
 mod destination;
 mod gate;
+mod given;
 mod history;
 mod import;
 mod init;
@@ -33,7 +35,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::home::Home;
 use crate::text::{closest, printable};
@@ -66,6 +68,8 @@ struct Cli {
 enum Command {
     /// Write a starter suite, or one around your own prompt and tools
     Init(init::Args),
+    /// Print a suite for a promptfoo config or an ADK eval set
+    Convert(convert::Args),
     /// Validate suite and agent files without calling a model
     Check(check::Args),
     /// Play a suite's scenarios and report the verdict
@@ -111,11 +115,18 @@ pub fn main() -> ExitCode {
     if let Ok(home) = Home::from_env() {
         log::start(&home);
     }
-    let exit = dispatch(Cli::parse()).unwrap_or_else(|error| {
+    let matches = command_line().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    given::take(&matches);
+    let exit = dispatch(cli).unwrap_or_else(|error| {
         tell_error(&error);
         UNDECIDED
     });
     ExitCode::from(exit)
+}
+
+fn command_line() -> clap::Command {
+    given::with_var(Cli::command())
 }
 
 fn tell_error(error: &anyhow::Error) {
@@ -150,6 +161,7 @@ fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Draft(args) => block_on(study::draft(*args)),
         Command::Fix(args) => block_on(study::fix(*args)),
         Command::Init(args) => init::init(args),
+        Command::Convert(args) => convert::convert(&args),
         Command::Check(args) => check::check(&args),
         Command::Schema { kind } => schema::schema(kind),
         Command::Runs(args) => history::runs(&args),
@@ -165,7 +177,7 @@ fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Serve(args) => serve::serve(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "etude", &mut script);
+            clap_complete::generate(shell, &mut command_line(), "etude", &mut script);
             output::print(&script).map(|()| 0)
         }
     }

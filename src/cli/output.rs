@@ -11,7 +11,7 @@ use crate::record::Run;
 use crate::report::pen::Pen;
 use crate::report::study::StudyReport;
 use crate::report::text;
-use crate::report::{Conclusion, Subject, html, json, junit, markdown};
+use crate::report::{Conclusion, Subject, csv, html, json, junit, markdown};
 use crate::suite::Suite;
 use crate::text::{Inert, Notation};
 
@@ -23,12 +23,13 @@ pub enum Format {
     #[value(alias = "md")]
     Markdown,
     Html,
+    Csv,
 }
 
 impl Format {
     fn notation(self) -> Notation {
         match self {
-            Self::Text | Self::Markdown => Notation::Text,
+            Self::Text | Self::Markdown | Self::Csv => Notation::Text,
             Self::Json => Notation::Json,
             Self::Junit | Self::Html => Notation::Markup,
         }
@@ -39,8 +40,8 @@ impl Format {
 const PLAIN_ENDINGS: &[&str] = &["log", "out", "text", "tmp"];
 /// These name other formats so surely that not even `--format` makes them right.
 const FOREIGN_ENDINGS: &[&str] = &[
-    "csv", "tsv", "xls", "xlsx", "xlsm", "ods", "parquet", "db", "sqlite", "jsonl", "ndjson", "yaml", "yml", "toml",
-    "sarif", "tap", "trx", "pdf", "doc", "docx", "odt", "rtf", "pptx", "png", "jpg", "jpeg", "svg", "zip", "gz",
+    "tsv", "xls", "xlsx", "xlsm", "ods", "parquet", "db", "sqlite", "jsonl", "ndjson", "yaml", "yml", "toml", "sarif",
+    "tap", "trx", "pdf", "doc", "docx", "odt", "rtf", "pptx", "png", "jpg", "jpeg", "svg", "zip", "gz",
 ];
 
 #[derive(clap::Args, Default)]
@@ -69,6 +70,15 @@ impl Output {
         self.output.iter().try_for_each(|path| make_room(path))
     }
 
+    /// For a command whose findings are not conversations.
+    pub fn check_no_csv(&self) -> Result<()> {
+        ensure!(
+            !self.wants(Format::Csv),
+            "CSV has a row for each conversation, which cannot hold what this command finds; use JSON"
+        );
+        Ok(())
+    }
+
     /// A file's name must not promise a format that it does not hold.
     fn check_ending(&self, path: &Path) -> Result<()> {
         let ending = ending_of(path);
@@ -77,7 +87,7 @@ impl Output {
         let is_unknown = is_word && format_by_ending(path).is_none() && !PLAIN_ENDINGS.contains(&ending.as_str());
         ensure!(
             !FOREIGN_ENDINGS.contains(&ending.as_str()) && (self.format.is_some() || !is_unknown),
-            "--output {}: Etude writes no .{ending} files; end the name in .txt, .json, .xml (JUnit), .md or .html",
+            "--output {}: Etude writes no .{ending} files; end the name in .txt, .json, .xml (JUnit), .md, .html or .csv",
             path.display()
         );
         Ok(())
@@ -120,6 +130,7 @@ impl Output {
             Format::Junit => junit::report(out, subjects),
             Format::Markdown => Ok(out.write_all(markdown::report(subjects).as_bytes())?),
             Format::Html => html::report(out, subjects),
+            Format::Csv => csv::report(out, subjects),
         })?;
         subjects.iter().for_each(|subject| self.tell_verdict(&subject.run.header.suite, subject.conclusion()));
         Ok(())
@@ -138,6 +149,7 @@ impl Output {
             Format::Junit => junit::studies(out, studies),
             Format::Markdown => Ok(out.write_all(joined(&markdown::study).as_bytes())?),
             Format::Html => html::studies(out, studies),
+            Format::Csv => self.check_no_csv(),
         })?;
         studies.iter().for_each(|study| self.tell_verdict(&study.suite, study.conclusion.clone()));
         Ok(())
@@ -154,6 +166,11 @@ impl Output {
             let pen = path.map_or_else(|| pen_for(&std::io::stdout()), |_| Pen { colour: false });
             let write = |out: &mut dyn Write| write_inert(out, format.notation(), |out| render(format, out, pen));
             match path {
+                // Without a byte-order mark, Excel does not read a file as UTF-8.
+                Some(path) if format == Format::Csv => destination::to_file(path, |out| {
+                    out.write_all("\u{feff}".as_bytes())?;
+                    write(out)
+                }),
                 Some(path) => destination::to_file(path, write),
                 None => destination::to_stdout(write),
             }
@@ -191,6 +208,7 @@ fn format_by_ending(path: &Path) -> Option<Format> {
         "xml" => Some(Format::Junit),
         "md" | "markdown" => Some(Format::Markdown),
         "html" | "htm" => Some(Format::Html),
+        "csv" => Some(Format::Csv),
         "txt" => Some(Format::Text),
         _ => None,
     }

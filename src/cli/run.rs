@@ -209,6 +209,7 @@ async fn run_once(args: &Args, options: RunOptions, cancel: &CancellationToken) 
     let inputs = agent_files.iter().map(PathBuf::as_path).chain(args.baseline.as_deref().and_then(as_file));
     args.output.check_spares(&suites, inputs)?;
     if args.only_blames {
+        args.output.check_no_csv()?;
         suites.iter().try_for_each(|suite| check_blamable(&suite.agent))?;
     }
     let workflows = Workflows::open(&Home::from_env()?)?;

@@ -99,6 +99,7 @@ impl Args {
     /// Those that have a selected scenario.
     fn suites(&self) -> Result<Vec<Suite>> {
         let (mut suites, selection) = (suites::load(&self.paths, None)?, self.options().selection);
+        self.output.check_no_csv()?;
         self.output.check_spares(&suites, [])?;
         selection.check(&suites)?;
         suites.retain(|suite| !selection.within(suite).is_empty());

@@ -43,6 +43,7 @@ pub fn load(paths: &[impl AsRef<Path>], agent: Option<&Path>) -> Result<Vec<Suit
     ensure!(!files.is_empty(), no_suite_in(paths[0].as_ref()));
     let suites: Vec<Suite> = files.iter().map(|file| loader.suite(file)).collect::<Result<_, _>>()?;
     check_names(files.iter().zip(suites.iter().map(|suite| suite.name.as_str())))?;
+    super::given::tell_of_unused(&suites);
     Ok(suites)
 }
 

@@ -8,12 +8,14 @@ pub mod log;
 mod measures;
 mod messages;
 mod openai;
+pub mod openapi;
 mod part;
 mod response;
 mod retold;
 mod stop;
 mod stray;
 pub mod stream;
+pub mod table;
 
 pub use answer::{Found, Question, Reported, has_error, is_envelope, read_answer};
 pub use interfaces::{ag_ui_messages, vercel_messages};

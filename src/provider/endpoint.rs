@@ -85,6 +85,11 @@ impl Endpoint {
         Ok(endpoint)
     }
 
+    /// Has messages point at the file that gave its address.
+    pub fn with_settings_in(self, file: &str, key_setting: String) -> Self {
+        Self { url_setting: format!("{} in {file}", self.url_setting), key_setting, ..self }
+    }
+
     pub fn from_config(name: &str, named: &NamedEndpoint, variables: Variables<'_>) -> Result<Self, String> {
         let setting = |key: &str| format!("`endpoints.{name}.{key}` in config.yaml");
         let is_anthropic = named.protocol == Protocol::Anthropic;

@@ -8,14 +8,14 @@ use futures_util::future::join_all;
 
 use super::catalog::models_of;
 use super::cloud::SECRET_VARIABLES;
-use super::endpoint::Endpoint;
-use super::presets::{FORCED, PRESETS, Preset};
+use super::endpoint::{Endpoint, Variables};
+use super::presets::{FORCED, PRESETS, Preset, Vendor};
 use super::remote::RemoteModel;
 use super::{Model, ProviderError, builtin};
 use crate::config::Config;
 use crate::home::Home;
 use crate::suite::ModelId;
-use crate::text;
+use crate::{secrets, text};
 
 /// One per process, so that connections, rate limits and a loaded model are shared.
 pub struct Providers {
@@ -24,6 +24,32 @@ pub struct Providers {
     /// The user's own first. One that cannot be used holds the reason.
     endpoints: Vec<(String, Result<Arc<Endpoint>, String>)>,
     models: Mutex<HashMap<ModelId, Arc<dyn Model>>>,
+}
+
+/// The user's `own` variables win over those `in_file`, and no key of theirs goes to an address that the file chose.
+fn with_env_file(preset: &Preset, own: Variables<'_>, in_file: Variables<'_>) -> Result<Endpoint, String> {
+    let keys = || preset.key_variables.iter().map(|(name, _)| *name);
+    let has_address = |variables: Variables<'_>| preset.url_variables.iter().any(|name| variables(name).is_some());
+    let has_key = |variables: Variables<'_>| keys().any(|name| variables(name).is_some());
+    // A cloud finds credentials by itself, and its region and project are a part of its address.
+    let is_cloud = matches!(preset.vendor, Vendor::Bedrock | Vendor::Vertex);
+    if !is_cloud && has_address(in_file) && !has_address(own) {
+        let key = preset.key_variables[0].0;
+        let why = "an address from .env gets no key from anywhere else";
+        let endpoint =
+            Endpoint::from_preset(preset, in_file).map_err(|error| format!("{error} (in .env, since {why})"))?;
+        return Ok(endpoint.with_settings_in(".env", format!("{key} in .env, since {why}")));
+    }
+    let may_add = has_key(in_file) && !has_key(own);
+    let added = |name: &str| in_file(name).filter(|_| may_add && !preset.url_variables.contains(&name));
+    Endpoint::from_preset(preset, &|name| own(name).or_else(|| added(name))).map_err(|error| {
+        let names_a_setting = error.split([' ', ',']).any(|word| in_file(word).is_some());
+        if is_cloud && !may_add && names_a_setting {
+            format!("{error} (in the environment, since .env counts only with a token of its own)")
+        } else {
+            error
+        }
+    })
 }
 
 impl Providers {
@@ -37,17 +63,17 @@ impl Providers {
         let config = Config::load(home)?;
         // Pasting and `.env` files leave these around a value.
         let is_stray = |c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '\u{feff}' | '\u{200b}');
-        let tidy =
-            |name: &str| Some(variables(name)?.trim_matches(is_stray).to_owned()).filter(|text| !text.is_empty());
+        let tidy = |value: &str| Some(value.trim_matches(is_stray).to_owned()).filter(|text| !text.is_empty());
+        let (own, in_file) = (|name: &str| tidy(&variables(name)?), |name: &str| tidy(secrets::in_env_file(name)?));
         let mut endpoints = Vec::new();
         for (name, named) in &config.endpoints {
             let name = name.to_ascii_lowercase();
-            let endpoint = Endpoint::from_config(&name, named, &tidy);
+            let endpoint = Endpoint::from_config(&name, named, &|name| own(name).or_else(|| in_file(name)));
             endpoints.push((name, endpoint.map(Arc::new)));
         }
         for preset in PRESETS {
             if !endpoints.iter().any(|(name, _)| name == preset.name) {
-                endpoints.push((preset.name.into(), Endpoint::from_preset(preset, &tidy).map(Arc::new)));
+                endpoints.push((preset.name.into(), with_env_file(preset, &own, &in_file).map(Arc::new)));
             }
         }
         Ok(Self { config, config_path: Config::path(home), endpoints, models: Mutex::default() })

@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use serde_json::{Map, Value, json};
 
 use super::Conversation;
-use crate::suite::{CheckKind, Examiner, Scenario, Suite, template};
+use crate::suite::{CheckKind, Examiner, Scenario, Suite, template, undated};
 
 /// Something that can differ between two plays of one scenario.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -93,14 +93,15 @@ impl Fingerprint {
         self.0.insert((part, piece), BuildHasherDefault::<DefaultHasher>::default().hash_one(value));
     }
 
-    fn add_examiner(&mut self, part: Part, examiner: &Examiner) {
+    fn add_examiner(&mut self, part: Part, examiner: &Examiner, today: Option<&str>) {
         if let Some(model) = &examiner.model {
             self.add(part, "model", json!(model));
         }
         if let Some(prompts) = &examiner.prompts {
             self.add(part, "prompts", json!(prompts));
         }
-        self.add(part, "settings", json!(Examiner { model: None, timeout_s: None, prompts: None, ..examiner.clone() }));
+        let settings = json!(Examiner { model: None, timeout_s: None, prompts: None, ..examiner.clone() });
+        self.add(part, "settings", undated(settings, today));
     }
 
     /// With `lack_counts`, a piece that only one of them has differs too.
@@ -117,7 +118,7 @@ impl Fingerprints {
     pub fn of_suite(suite: &Suite, live_tools: bool) -> Self {
         let (mut play, mut grading) = (Fingerprint::default(), Fingerprint::default());
         let agent = &suite.agent;
-        play.add(Part::Agent, "", json!(agent.written_version()));
+        play.add(Part::Agent, "", json!([agent.written_version(), agent.syntax]));
         for tool in &agent.tools {
             play.add_piece(Part::Mocks, Piece::Tool(tool.name.clone()), json!([tool.mock, tool.read_only]));
             if live_tools {
@@ -142,8 +143,8 @@ impl Fingerprints {
         }
         play.add(Part::LiveTools, "", json!(live_tools));
         play.add(Part::Limits, "", json!(suite.limits));
-        play.add_examiner(Part::Caller, &suite.caller);
-        grading.add_examiner(Part::Judge, &suite.judge);
+        play.add_examiner(Part::Caller, &suite.caller, suite.today.as_deref());
+        grading.add_examiner(Part::Judge, &suite.judge, suite.today.as_deref());
         grading.add(Part::Judge, "votes", json!(suite.votes));
         grading.add(Part::Policy, "source", json!(suite.policy.as_ref().map(|policy| policy.is_prompt)));
         if let Some(policy) = suite.policy.as_ref().filter(|policy| !policy.text.is_empty()) {
@@ -155,9 +156,23 @@ impl Fingerprints {
 
     /// Any field that is not named here counts as shaping the play, so that a new one is never overlooked.
     pub fn of_scenario(scenario: &Scenario) -> Self {
-        const LABELS: [&str; 9] =
-            ["id", "written_id", "title", "tags", "rule", "repeats", "min_pass_rate", "must_pass", "known_failing"];
-        let Ok(Value::Object(mut fields)) = serde_json::to_value(scenario) else { return Self::default() };
+        const LABELS: [&str; 10] = [
+            "today",
+            "id",
+            "written_id",
+            "title",
+            "tags",
+            "rule",
+            "repeats",
+            "min_pass_rate",
+            "must_pass",
+            "known_failing",
+        ];
+        let Ok(Value::Object(mut fields)) =
+            serde_json::to_value(scenario).map(|it| undated(it, scenario.today.as_deref()))
+        else {
+            return Self::default();
+        };
         let take = |fields: &mut Map<String, Value>, key: &str| fields.remove(key).unwrap_or_default();
         fields.retain(|key, _| !LABELS.contains(&key.as_str()));
         let mut checks = vec![take(&mut fields, "checks")];
@@ -239,9 +254,7 @@ impl Edits {
 
     /// Leaves out the edits to mocks that `played` never met, and to variables that only its text or checks use.
     pub fn that_reach(mut self, played: &Conversation, scenario: &Scenario, suite: &Suite) -> Self {
-        let names = |templates: Value, name: &str| {
-            template::placeholders(&templates.to_string()).any(|placeholder| placeholder.expression.contains(name))
-        };
+        let names = |templates: Value, name: &str| template::names(&templates.to_string(), name);
         let reach = |(part, piece): (Part, Piece)| match &piece {
             Piece::Tool(tool) => played.tools.contains(tool).then_some((part, piece)),
             Piece::Variable(name)

@@ -1,9 +1,10 @@
-//! A run or a comparison as text, JSON, JUnit, Markdown or HTML.
+//! A run or a comparison as text, JSON, JUnit, Markdown, HTML or CSV.
 
 pub mod baseline;
 pub mod blame;
 pub mod calibration;
 pub mod comparison;
+pub mod csv;
 pub mod file;
 pub mod grid;
 pub mod html;

@@ -40,7 +40,7 @@ impl PromptedModel {
             strict: tool.strict,
             ..Tool::default()
         };
-        let prompt = substitute(&agent.prompt, vars).into_owned();
+        let prompt = agent.prompt_for(vars).into_owned();
         Self {
             model,
             prompt,

@@ -52,8 +52,10 @@ impl Web {
     /// Also has every provider's key masked from now on.
     pub fn new(providers: Arc<Providers>) -> Self {
         let keys = std::env::vars_os().filter(|(name, _)| providers.is_key_variable(&name.to_string_lossy()));
-        let provider_keys: Vec<String> =
+        let mut provider_keys: Vec<String> =
             keys.filter_map(|(_, value)| secrets::core(value.to_str()?).map(Into::into)).collect();
+        let of_file = secrets::env_file_entries().filter(|(name, _)| providers.is_key_variable(name));
+        provider_keys.extend(of_file.filter_map(|(_, value)| secrets::core(value).map(Into::into)));
         provider_keys.iter().for_each(|key| secrets::guard(key));
         Self { providers, provider_keys, clients: Mutex::default(), has_answered: AtomicBool::new(false) }
     }

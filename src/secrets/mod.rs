@@ -1,6 +1,7 @@
 //! The one masker. It knows this process's secrets by value, and puts [`MASK`] in their place in whatever is stored
 //! or shown. Checks read the words as they were said, and requests are sent as they were written.
 
+mod env_file;
 mod stream;
 mod typed;
 mod variables;
@@ -14,9 +15,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use env_file::{env_file_entries, in_env_file, only_in_env_file, read_env_file};
 pub use stream::Stream;
 pub use typed::{Typed, is_unmistakable, was_masked};
-pub use variables::{expand, read_server, read_variable, variables_in};
+pub use variables::{expand, in_environment, read_server, read_variable, variables_in};
 
 pub const MASK: &str = "[key]";
 
@@ -75,10 +77,18 @@ pub fn guard(value: &str) {
 /// Every child inherits the environment, and may print any of it.
 pub fn remember_environment() {
     for (name, value) in std::env::vars_os() {
-        let is_named = typed::sign_of(&name.to_string_lossy()) >= typed::Sign::Key;
-        if let Some(value) = value.to_str().filter(|value| is_named || typed::has_the_shape_of_a_key(value)) {
-            remember(value);
-        }
+        value.to_str().into_iter().for_each(|value| remember_if_secret(&name.to_string_lossy(), value));
+    }
+}
+
+/// Whether a variable has a credential's name, or holds a well-known key.
+pub fn is_secret(name: &str, value: &str) -> bool {
+    typed::sign_of(name) >= typed::Sign::Key || typed::has_the_shape_of_a_key(value)
+}
+
+fn remember_if_secret(name: &str, value: &str) {
+    if is_secret(name, value) {
+        remember(value);
     }
 }
 

@@ -1,4 +1,4 @@
-//! `${NAME}`: a value from the environment, which is read when it is needed and never stored.
+//! `${NAME}`: a value from the environment or else from `.env`, which is read when it is needed and never stored.
 
 use std::ops::Range;
 
@@ -38,8 +38,13 @@ pub fn read_server(name: &str) -> Result<String> {
     Ok(value)
 }
 
+/// A blank variable counts as unset.
+pub fn in_environment(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
 fn read(name: &str) -> Result<String> {
-    let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+    let value = in_environment(name).or_else(|| super::in_env_file(name).map(Into::into));
     Ok(value.with_context(|| format!("the environment variable {name} is not set"))?.trim().into())
 }
 

@@ -115,6 +115,7 @@ fn combined(mut asked: Suite, base: &Suite) -> Suite {
         name: format!("{SUITE_PREFIX}{}", text::excerpt(&asked.name, 200)),
         agent: base.agent.clone(),
         vars: base.vars.clone(),
+        today: base.today.clone(),
         caller: base.caller.clone(),
         judge: base.judge.clone(),
         votes: base.votes,

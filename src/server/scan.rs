@@ -18,6 +18,8 @@ pub(super) struct Scan {
     pub agents: BTreeMap<String, Result<Arc<Suite>, String>>,
     stamps: BTreeMap<PathBuf, Stamp>,
     is_settled: bool,
+    /// The date that some suite was loaded with.
+    today: Option<String>,
 }
 
 impl Scan {
@@ -53,7 +55,9 @@ impl Scan {
     }
 
     pub fn is_current(&self) -> bool {
-        self.is_settled && self.stamps.iter().all(|(path, then)| stamp(path) == *then)
+        self.is_settled
+            && self.today.as_ref().is_none_or(|date| *date == suite::today())
+            && self.stamps.iter().all(|(path, then)| stamp(path) == *then)
     }
 
     /// An agent goes with the suite of its own name, or else with the first that uses it.
@@ -97,6 +101,7 @@ impl Scan {
 
     fn add(&mut self, suite: Suite) {
         self.watch(suite.files.iter().cloned());
+        self.today = suite.today.clone().or(self.today.take());
         let file_of = |suite: &Suite| suite.agent.path.as_ref().and_then(|path| path.canonicalize().ok());
         let (id, file) = (suite.agent.name.clone(), file_of(&suite));
         let bare = Suite { scenarios: Vec::new(), defaults: Arc::default(), ..suite };

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::credentials::{self, shown_params};
-use super::{Declared, HttpAgent, MockRule, ModelId, Params, WebAddress, shown_vars};
+use super::{Declared, HttpAgent, MockRule, ModelId, Params, Syntax, WebAddress, shown_vars};
 use crate::secrets::Typed;
 use crate::text;
 use crate::transcript::is_default;
@@ -21,6 +21,9 @@ pub struct Agent {
     pub kind: AgentKind,
     /// With its `{{variables}}` still in place, since scenarios can set them.
     pub prompt: String,
+    /// How the prompt is filled in. A suite's variables bear on it, so it is no part of a version.
+    #[serde(skip_serializing_if = "is_default")]
+    pub syntax: Syntax,
     #[serde(skip_serializing_if = "Map::is_empty", serialize_with = "credentials::serialize_params")]
     pub params: Params,
     pub tools: Vec<Tool>,

@@ -24,6 +24,15 @@ pub(super) const INNER: &[&str] = &[
 ];
 /// Keywords that hold schemas by name.
 pub(super) const NAMED: &[&str] = &["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"];
+const SNAKE_CASE: [(&str, &str); 7] = [
+    ("type_", "type"),
+    ("any_of", "anyOf"),
+    ("min_items", "minItems"),
+    ("max_items", "maxItems"),
+    ("min_length", "minLength"),
+    ("max_length", "maxLength"),
+    ("additional_properties", "additionalProperties"),
+];
 const COUNTS: &[&str] = &["minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties"];
 
 /// For the schemas of files and of MCP servers alike.
@@ -45,6 +54,10 @@ fn rewrite(schema: &mut Schema, has_old_tuples: bool) {
     // SDKs write out every keyword that was not set, as null.
     schema.retain(|keyword, value| !value.is_null() || matches!(keyword.as_str(), "default" | "const"));
     rename(schema, "divisibleBy", "multipleOf");
+    // Google's Python SDK writes keywords as it names its fields.
+    for (field, keyword) in SNAKE_CASE {
+        rename(schema, field, keyword);
+    }
     gather_required(schema);
     rewrite_type(schema);
     rewrite_bounds(schema);
@@ -92,6 +105,16 @@ fn rewrite_type(schema: &mut Schema) {
     for name in names.iter_mut() {
         if let Value::String(name) = name {
             name.make_ascii_lowercase();
+            // BFCL names types as Python and Java do.
+            let standard = match name.as_str() {
+                "dict" | "hashmap" => "object",
+                "float" | "double" => "number",
+                "long" => "integer",
+                "tuple" | "arraylist" => "array",
+                "char" => "string",
+                _ => continue,
+            };
+            *name = standard.into();
         }
     }
     if names.iter().any(|name| name == "any" || name == "type_unspecified") {

@@ -18,7 +18,7 @@ const MAX_WATCHED_FOLDERS: usize = 200;
 /// How much of a file that cannot be read whole is looked at.
 const HEAD_BYTES: u64 = 64 << 10;
 /// The endings of the keys whose values are paths.
-const NAMING_KEYS: [&str; 3] = ["_file", "File", "agent"];
+const NAMING_KEYS: [&str; 4] = ["_file", "File", "agent", "include"];
 
 /// What a path holds. Each list has the shallowest first, and is otherwise sorted.
 #[derive(Debug, Default)]
@@ -92,7 +92,7 @@ fn search(root: &Path, max_depth: Option<usize>) -> Result<Found, Problems> {
         let (text, is_whole) = text_of(file);
         let has_key = |key: &str| text.lines().any(|line| line.starts_with(key));
         // The usual case, which spares parsing a large file twice.
-        if has_key("scenarios:") && has_key("agent:") {
+        if (has_key("scenarios:") || has_key("include:")) && has_key("agent:") {
             found.suites.push(file.clone());
         } else if is_agent_file(file) && !has_key("scenarios:") {
             found.agents.push(file.clone());
@@ -151,7 +151,7 @@ fn text_of(file: &Path) -> (String, bool) {
 fn kind_of(file: &Path, text: &str, is_whole: bool, is_at_top: bool) -> Kind {
     let mentions = |words: &[&str]| words.iter().any(|word| text.contains(word));
     let is_shut = !is_whole && text.is_empty();
-    if !is_at_top && !is_shut && !mentions(&["enario", "turns", "persona"]) {
+    if !is_at_top && !is_shut && !mentions(&["enario", "turns", "persona", "\"include\""]) {
         return Kind::Data;
     }
     let Some(root) = is_whole.then(|| tree::parse(file, text).ok()).flatten() else {
@@ -169,7 +169,8 @@ fn kind_of(file: &Path, text: &str, is_whole: bool, is_at_top: bool) -> Kind {
     let has_list = root.entries().iter().any(|[_, value]| lists_scenarios(value));
     if root.items().iter().any(is_report) {
         Kind::Data
-    } else if root.entries().iter().any(is_scenarios_key) || (has_agent && has_list) {
+    } else if root.entries().iter().any(is_scenarios_key) || (has_agent && (has_list || root.get("include").is_some()))
+    {
         Kind::Suite
     } else if root.is_null() || has_agent || has_list || lists_scenarios(&root) {
         if is_at_top { Kind::Suite } else { Kind::Doubtful }

@@ -11,9 +11,8 @@ use crate::replacement::{Owner, replace};
 /// The size limit of a suite, an agent and each file that they name.
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
 
-/// Reads UTF-8, or UTF-16 with a byte-order mark.
-pub fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
-    refuse_special(path.as_ref())?;
+pub(super) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    refuse_special(path)?;
     let file = File::open(path)?;
     let size = file.metadata()?.len();
     let mut bytes = Vec::new();
@@ -23,6 +22,12 @@ pub fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
             format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20),
         ));
     }
+    Ok(bytes)
+}
+
+/// Reads UTF-8, or UTF-16 with a byte-order mark.
+pub fn read_text(path: impl AsRef<Path>) -> io::Result<String> {
+    let bytes = read_bytes(path.as_ref())?;
     let (text, _, malformed) = UTF_8.decode(&bytes);
     let (stray, what) = match malformed {
         true => (text.find(char::REPLACEMENT_CHARACTER).or(Some(0)), "is not UTF-8; save it as UTF-8"),

@@ -2,16 +2,20 @@
 
 mod agent;
 mod checks;
+mod convert;
 mod credentials;
 mod dialects;
 mod discover;
 mod file;
+mod from_env_file;
+mod given;
 mod http_agent;
 mod load;
 mod mock;
 mod model_id;
 pub mod pattern;
 mod problem;
+mod prompt;
 mod role;
 mod rules;
 mod scenario;
@@ -39,15 +43,18 @@ pub use agent::{Agent, AgentKind, McpServer, Program, Target, Tool};
 pub use checks::{
     ArgsMatch, CallOrder, Check, CheckKind, Checks, ExpectedCall, Matcher, Only, ReplyJson, Trajectory, TrajectoryMode,
 };
+pub use convert::{Converted, convert};
 pub use credentials::shown_params;
 pub use dialects::standard_schema;
 pub use discover::{Found, discover, discover_in, identity};
 pub use file::{open_input, read_text, save};
+pub use given::{give_vars, given_vars, today, undated};
 pub use http_agent::{AgentProtocol, AgentSession, HttpAgent};
 pub use load::{Loader, RequestKind, agent_schema, file_stem, is_agent_file, suite_schema};
 pub use mock::{FilledBy, MockRule};
 pub use model_id::ModelId;
 pub use problem::{Problem, Problems};
+pub use prompt::Syntax;
 pub use role::{ByRole, Role};
 pub use rules::{Rewrite, Rule, Sentence, rewritten, rules_of, sentences_of};
 pub use scenario::{Criterion, Persona, Scenario, ScriptedTurn};
@@ -93,6 +100,9 @@ pub struct Suite {
     pub gate: GateLimits,
     #[serde(skip_serializing_if = "is_default")]
     pub vars: Declared,
+    /// What `{{today}}` stands for, if any of its files asks. It is no part of what is compared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub today: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backend: Option<Program>,
     /// In a run's snapshot, stands for the files that its programs name.
@@ -193,6 +203,7 @@ impl Default for Suite {
             limits: Limits::default(),
             gate: GateLimits::default(),
             vars: Declared::default(),
+            today: None,
             backend: None,
             scripts: None,
             asks_for_live_tools: false,
@@ -252,7 +263,7 @@ impl Suite {
 
     /// The scenario's variables win over the suite's, and those over the agent's.
     pub fn vars_of(&self, scenario: &Scenario) -> Vars {
-        template::layered([&*self.agent.vars, &self.vars, &scenario.vars])
+        template::layered([&given::dated(self.today.as_deref()), &*self.agent.vars, &self.vars, &scenario.vars])
     }
 
     /// The policy as `scenario` is held to it, and its rules, each with its line in the text as that is written.
@@ -260,8 +271,14 @@ impl Suite {
         let Some(policy) = &self.policy else { return Default::default() };
         let mut as_then = policy.vars.clone();
         as_then.retain(|name, _| scenario.vars.get(name) == self.vars.get(name));
-        let vars = template::layered([&*self.agent.vars, &self.vars, &scenario.vars, &as_then]);
+        let date = given::dated(self.today.as_deref());
+        let vars = template::layered([&date, &*self.agent.vars, &self.vars, &scenario.vars, &as_then]);
         let fill = |text: &str| crate::secrets::for_models(&substitute(text, &vars).trim_end().to_owned()).into_owned();
+        let syntax = if policy.is_prompt { self.agent.syntax.or_by_tags(&policy.text, [&vars]) } else { Syntax::Plain };
+        if syntax != Syntax::Plain {
+            let text = fill(&syntax.fill(&policy.text, &vars));
+            return (text.clone(), rules::traced_to(rules_of(&text), &rules_of(&policy.text), fill));
+        }
         let filled = |rule: Rule| {
             let inner = rules_of(&fill(&rule.text));
             // A variable may hold whole lines of rules.

@@ -36,6 +36,18 @@ pub fn rules_of(prompt: &str) -> Vec<Rule> {
     rules
 }
 
+/// Gives each rule of a rendered template the place of the written rule that it most likely came from.
+pub(super) fn traced_to(rendered: Vec<Rule>, written: &[Rule], fill: impl Fn(&str) -> String) -> Vec<Rule> {
+    let filled: Vec<String> = written.iter().map(|rule| fill(&rule.text)).collect();
+    let trace = |rule: Rule| {
+        let likeness = |at: &usize| (strsim::sorensen_dice(&filled[*at], &rule.text) * 1000.0) as u32;
+        let source =
+            filled.iter().position(|text| *text == rule.text).or_else(|| (0..filled.len()).max_by_key(likeness));
+        source.map_or(rule.clone(), |at| Rule { text: rule.text, ..written[at].clone() })
+    };
+    rendered.into_iter().map(trace).collect()
+}
+
 #[derive(Clone, Copy)]
 pub enum Rewrite<'a> {
     Remove,
@@ -127,6 +139,7 @@ pub fn sentences_of(prompt: &str) -> Vec<Sentence> {
 /// List items and paragraphs. People write a rule on each line as often as they wrap one, so a line goes on from the
 /// one above only if it starts in lower case in the middle of a sentence, or is indented under an item.
 fn blocks(prompt: &str) -> Vec<Range<usize>> {
+    let prompt = &*super::prompt::wording_of(prompt);
     let (mut blocks, mut is_open, mut end) = (Vec::<Range<usize>>::new(), false, 0);
     for line in prompt.split_inclusive('\n') {
         end += line.len();

@@ -64,6 +64,9 @@ pub struct Scenario {
     /// The suite's, the scenario's and the case's variables, for the agent's prompt and mocks.
     #[serde(skip_serializing_if = "is_default")]
     pub vars: Declared,
+    /// The date, if `{{today}}` put it into any of these texts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub today: Option<String>,
     /// In place of the suite's.
     #[serde(skip_serializing_if = "is_default")]
     pub repeats: Option<u32>,

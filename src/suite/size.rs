@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::file::MAX_FILE_BYTES;
+use super::prompt::RenderError;
 use super::template::{Placeholder, placeholders, strings_and_keys};
 use super::{AgentKind, MockRule, Suite};
 use crate::suite::value::weight;
@@ -12,7 +13,7 @@ use crate::suite::value::weight;
 const MAX_CONVERSATIONS: usize = 1_000_000;
 
 #[derive(Debug, thiserror::Error)]
-pub enum TooLarge {
+pub enum Unplayable {
     #[error("this makes {0} conversations, and a run may have {MAX_CONVERSATIONS}; use fewer repeats or scenarios")]
     Conversations(usize),
     /// With the id of the scenario.
@@ -21,13 +22,27 @@ pub enum TooLarge {
         limit = MAX_FILE_BYTES >> 20
     )]
     Agent(String),
+    /// Blame and fixes make prompts that no file holds.
+    #[error(
+        "a prompt that was to be played cannot be rendered{about}: {error}; if it is the files' prompt with an edit made or \
+undone, keep each `{{% … %}}` block whole within one edit"
+    )]
+    Prompt { about: String, error: RenderError },
 }
 
 impl Suite {
+    pub fn check_playable(&self) -> Result<(), Unplayable> {
+        self.check_size()?;
+        self.check_prompt().map_err(|(id, error)| Unplayable::Prompt {
+            about: id.map(|id| format!(" for `{id}`")).unwrap_or_default(),
+            error,
+        })
+    }
+
     /// It only adds up lengths, and fills nothing in.
-    pub fn check_size(&self) -> Result<(), TooLarge> {
+    pub(super) fn check_size(&self) -> Result<(), Unplayable> {
         if self.conversations() > MAX_CONVERSATIONS {
-            return Err(TooLarge::Conversations(self.conversations()));
+            return Err(Unplayable::Conversations(self.conversations()));
         }
         let (in_prompt, elsewhere) = (uses([self.agent.prompt.as_str()]), uses(self.other_templates()));
         if in_prompt.is_empty() && elsewhere.is_empty() {
@@ -43,7 +58,7 @@ impl Suite {
             };
             let prompt = self.agent.prompt.len() as u64 + growth(&in_prompt);
             if prompt.saturating_mul(prompts).saturating_add(growth(&elsewhere)) > MAX_FILE_BYTES {
-                return Err(TooLarge::Agent(alike[0].id.clone()));
+                return Err(Unplayable::Agent(alike[0].id.clone()));
             }
         }
         Ok(())

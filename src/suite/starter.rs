@@ -83,8 +83,7 @@ fn own_files(dir: &Path, starter: &Starter) -> Result<(String, String)> {
         let unmocked = own.tools.iter().filter(|tool| tool.mock.is_empty());
         let stub = |tool: &Tool| {
             let mock = json!([{"returns": stub_result()}]);
-            // With an address of its own, the mark would be all that stood between the tool and `--live-tools`.
-            match is_named_like_a_read(&tool.name) && tool.live.is_none() {
+            match is_marked_as_a_read(tool) {
                 true => json!({"name": tool.name, "read_only": true, "mock": mock}),
                 false => json!({"name": tool.name, "mock": mock}),
             }
@@ -92,7 +91,7 @@ fn own_files(dir: &Path, starter: &Starter) -> Result<(String, String)> {
         set("tools", Some(unmocked.map(stub).collect()))?;
     }
     let mut suite = String::from(include_str!("../../assets/starter/assistant.yaml"));
-    if !own.tools.is_empty() {
+    if own.tools.iter().any(|tool| !tool.read_only && !(tool.mock.is_empty() && is_marked_as_a_read(tool))) {
         let scenario = json!({
             "id": "no-action-unasked",
             "turns": ["Hello, I am only looking for now. Please do not do anything yet."],
@@ -101,6 +100,11 @@ fn own_files(dir: &Path, starter: &Starter) -> Result<(String, String)> {
         suite = append_scenario(&suite, &scenario.to_string())?;
     }
     Ok((agent, suite))
+}
+
+/// With an address of its own, the mark would be all that stood between the tool and `--live-tools`.
+fn is_marked_as_a_read(tool: &Tool) -> bool {
+    is_named_like_a_read(&tool.name) && tool.live.is_none()
 }
 
 /// `get_order` is, and `get_or_create_user` is not.

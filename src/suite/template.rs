@@ -44,6 +44,37 @@ pub fn placeholders(text: &str) -> impl Iterator<Item = Placeholder<'_>> {
     })
 }
 
+/// Each stretch from `open` to the next `close`, both included.
+pub(super) fn between<'t>(text: &'t str, open: &'t str, close: &'t str) -> impl Iterator<Item = Range<usize>> + 't {
+    let mut from = 0;
+    std::iter::from_fn(move || {
+        let start = from + text[from..].find(open)?;
+        from = start + open.len() + text[start + open.len()..].find(close)? + close.len();
+        Some(start..from)
+    })
+}
+
+/// Jinja's `{% … %}` tags.
+pub(super) fn statements(text: &str) -> impl Iterator<Item = Range<usize>> {
+    between(text, "{%", "%}")
+}
+
+/// The names and keywords in a tag, without what is quoted.
+pub(super) fn words(tag: &str) -> impl Iterator<Item = &str> {
+    let unquoted = tag.split(['\'', '"']).step_by(2);
+    unquoted.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_')).filter(|word| !word.is_empty())
+}
+
+/// Whether `text` may use the variable, in `{{ … }}` or in a tag.
+pub fn names(text: &str, name: &str) -> bool {
+    let is_word = |tag: &str| {
+        let goes_on = |c: char| c.is_alphanumeric() || c == '_';
+        tag.match_indices(name)
+            .any(|(at, _)| !tag[..at].ends_with(goes_on) && !tag[at + name.len()..].starts_with(goes_on))
+    };
+    text.contains(name) && between(text, "{{", "}}").chain(statements(text)).any(|tag| is_word(&text[tag]))
+}
+
 impl Placeholder<'_> {
     pub fn value<'v>(&self, vars: &'v Vars) -> Option<Cow<'v, Value>> {
         // A declared name need not be one that Jinja could spell, such as `order-id`.

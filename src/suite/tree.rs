@@ -92,6 +92,17 @@ impl<'a> Node<'a> {
         self.entry(snake_case).map(|[_, value]| value)
     }
 
+    fn moved_by(&self, bytes: usize) -> Self {
+        let kind = match &self.kind {
+            Kind::List(items) => Kind::List(items.iter().map(|item| item.moved_by(bytes)).collect()),
+            Kind::Map(entries) => {
+                Kind::Map(entries.iter().map(|entry| entry.each_ref().map(|it| it.moved_by(bytes))).collect())
+            }
+            scalar => scalar.clone(),
+        };
+        Self { kind, span: self.span.start + bytes..self.span.end + bytes }
+    }
+
     /// The way from here to `target`, such as `.scenarios[0].id`.
     pub fn path_to(&self, target: &Self) -> Option<String> {
         let holds = |node: &Self| node.span.start <= target.span.start && target.span.end <= node.span.end;
@@ -131,6 +142,24 @@ pub fn parse<'a>(path: &Path, text: &'a str) -> Result<Node<'a>, Box<Problem>> {
         Some(second) => Err(builder.problem(second.span, "a second document starts here", "remove the `---` above")),
         None => Ok(root),
     }
+}
+
+/// As [`parse`], but JSON Lines give a list.
+pub fn parse_records<'a>(path: &Path, text: &'a str) -> Result<Node<'a>, Box<Problem>> {
+    let filled = || text.split_inclusive('\n').filter(|line| !line.trim().is_empty());
+    let is_whole =
+        |line: &str| line.trim_start().starts_with('{') && serde_json::from_str::<serde::de::IgnoredAny>(line).is_ok();
+    if filled().nth(1).is_none() || !filled().next().is_some_and(is_whole) {
+        return parse(path, text);
+    }
+    let record = |line: &'a str| {
+        let start = line.as_ptr() as usize - text.as_ptr() as usize;
+        parse(path, line).map(|node| node.moved_by(start)).map_err(|problem| {
+            let at = start + line.char_indices().nth(problem.column.saturating_sub(1)).map_or(0, |(at, _)| at);
+            Problem::at(path, text, at..at + 1, problem.message).with_help(problem.help.unwrap_or_default()).into()
+        })
+    };
+    Ok(Node { kind: Kind::List(filled().map(record).collect::<Result<_, Box<Problem>>>()?), span: 0..text.len() })
 }
 
 struct Builder<'a, 'p> {

@@ -27,13 +27,14 @@ impl Workflows {
             require!(!agent.is_outside(), "a model cannot be chosen for {}, which brings its own", agent.label());
             Arc::make_mut(&mut agent).kind = AgentKind::Model(model.clone());
         }
-        if let Some(prompt) = &options.prompt {
+        if let Some((prompt, syntax)) = &options.prompt {
             require!(
                 !agent.is_outside() || !agent.prompt.is_empty(),
                 "{} is sent no prompt, so another would change nothing",
                 agent.label()
             );
-            Arc::make_mut(&mut agent).prompt = prompt.to_string();
+            let agent = Arc::make_mut(&mut agent);
+            (agent.prompt, agent.syntax) = (prompt.to_string(), *syntax);
         }
         require!(
             agent.kind != AgentKind::Unknown,

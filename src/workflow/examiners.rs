@@ -65,7 +65,8 @@ pub(super) fn prompt_as_policy(
     }
     let lacking = suite.scenarios.iter().filter(|scenario| scenario.is_judged()).find_map(|scenario| {
         let all = template::layered([&suite.vars_of(scenario), &vars]);
-        template::unfilled(&text, &all).find(|name| !present.contains(name))
+        let is_plain = suite.agent.syntax == crate::suite::Syntax::Plain;
+        template::unfilled(&text, &all).find(|name| is_plain && !present.contains(name))
     });
     notes.extend(
         lacking.map(|name| format!("The policy has `{{{{{name}}}}}`, which no longer has a value. Promote a new run.")),

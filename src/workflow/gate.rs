@@ -198,7 +198,7 @@ pub(super) fn with_its_own_vars(mut agent: Arc<Agent>, then: &Suite, now: &Suite
         vars.extend([cloned(holder)]);
     }
     let (vars, own) = (template::layered([&*vars]), Arc::make_mut(&mut agent));
-    own.prompt = substitute(&own.prompt, &vars).into();
+    own.fix_in_prompt(&vars);
     for tool in &mut own.tools {
         tool.description = substitute(&tool.description, &vars).into();
         tool.parameters = substitute_json(&tool.parameters, &vars);

@@ -6,7 +6,7 @@ use super::{Baseline, Fills};
 use crate::home;
 use crate::record::{Origin, Shard};
 use crate::runner::Budget;
-use crate::suite::{Agent, ByRole, ModelId, Role, Selection, Suite};
+use crate::suite::{Agent, ByRole, ModelId, Role, Selection, Suite, Syntax};
 
 #[derive(Clone, Debug, Default)]
 pub struct RunOptions {
@@ -17,7 +17,7 @@ pub struct RunOptions {
     /// Gives the examiners that are not named, and the prompt that is the policy. By default, the suite's stored one.
     pub baseline: Option<Baseline>,
     /// In place of the agent's own.
-    pub prompt: Option<Arc<str>>,
+    pub prompt: Option<(Arc<str>, Syntax)>,
     pub name: String,
     /// See [`crate::record::RunHeader::is_variant`]. The same agent as the suite's own is no variant, whatever this says.
     pub is_variant: bool,

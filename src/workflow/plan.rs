@@ -135,6 +135,7 @@ impl Workflows {
             let live_tools = options.name(Setting::LiveTools);
             notes.push(format!("The suite says `mock_tools: false`, but tools stay mocked without {live_tools}."));
         }
+        notes.extend(played.today.iter().map(|date| format!("`{{{{today}}}}` is {date}.")));
         (played.scripts, played.author) = (Scripts::of(suite, options.live_tools), Examiner::default());
         let played = Arc::new(played);
         let harness = self.harness(played.clone(), options, setup)?;
@@ -182,8 +183,9 @@ impl Workflows {
         setup: Setup,
     ) -> Result<Arc<Harness>, Error> {
         if setup.plays {
-            played.check_size().map_err(anyhow::Error::from)?;
+            played.check_playable().map_err(anyhow::Error::from)?;
         }
+        played.check_env_file()?;
         if !options.trust
             && let Some(request) = TrustRequest::of(&played, setup.plays, &self.store)?
         {

@@ -39,6 +39,9 @@ impl Workflows {
             run.header.suite,
             suite.name
         );
+        let dated =
+            suite.on_the_date_of(&run.suite, run.header.origin == Origin::Regrade).map_err(anyhow::Error::from)?;
+        let suite = dated.as_ref().unwrap_or(suite);
         let (harness, mut jobs) = match run.header.origin {
             Origin::Regrade => self.resume_grading(&run, suite, options)?,
             _ => self.resume_playing(&run, suite, options)?,
@@ -134,6 +137,9 @@ fn as_it_was(run: &Run, mut agent: Arc<Agent>, suite: &Suite, options: &RunOptio
     // One run is of one version, whatever its MCP servers list by now.
     for (server, then) in Arc::make_mut(&mut agent).mcp.iter_mut().zip(&stored.agent.mcp) {
         server.tools.clone_from(&then.tools);
+    }
+    if let Some(date) = stored.today.as_ref().filter(|date| suite.today.as_ref() != Some(date)) {
+        bail!("run {id} began with `{{{{today}}}}` as {date}, which cannot change when it is resumed");
     }
     let scenarios = unchanged_scenarios(run, suite)?;
     let ids = |scenarios: &[Arc<Scenario>]| scenarios.iter().map(|scenario| scenario.id.clone()).collect::<Vec<_>>();

@@ -39,6 +39,10 @@ impl Workflows {
                 break;
             }
             let Ok(earlier) = self.store.run(&earlier.id) else { continue };
+            // A new day is no edit, but its plays hold other words.
+            if earlier.suite.today.as_ref().zip(suite.today.as_ref()).is_some_and(|(then, now)| then != now) {
+                continue;
+            }
             let shared = Fingerprints::of_suite(&earlier.suite, earlier.header.live_tools).edits_between_runs(&now);
             let scenarios = earlier.suite.scenarios_by_id();
             // A person may have left their marks on a regrade of it.

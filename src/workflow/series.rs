@@ -12,7 +12,7 @@ use crate::record::{ConversationKey, Origin, RunHeader, SeriesMark, names_a_vari
 use crate::runner::{SharedLines, Start};
 use crate::secrets;
 use crate::store::{Scope, Store};
-use crate::suite::{Agent, Loader, ModelId, Role, Suite, is_agent_file, read_text};
+use crate::suite::{Agent, Loader, ModelId, Role, Suite, Syntax, is_agent_file, read_text};
 use crate::text::{excerpt, some_of};
 
 const SEARCHED_RUNS: u32 = 2000;
@@ -244,11 +244,11 @@ impl Workflows {
     }
 }
 
-fn read_prompt(path: &Path) -> Result<Arc<str>> {
+fn read_prompt(path: &Path) -> Result<(Arc<str>, Syntax)> {
     let text = read_text(path).with_context(|| format!("cannot read the prompt {}", path.display()))?;
     ensure!(!text.trim().is_empty(), "the prompt {} is empty", path.display());
     ensure!(!is_agent_file(path), "{} is an agent, not a prompt", path.display());
-    Ok(text.replace("\r\n", "\n").into())
+    Ok((text.replace("\r\n", "\n").into(), Syntax::of_file(path)))
 }
 
 /// Marks the runs as those of one command. The same conversation of each candidate then meets the same caller, for as

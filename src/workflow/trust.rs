@@ -69,6 +69,7 @@ impl TrustRequest {
         }
         let mut request = Self { folder, targets: Vec::new(), records: Vec::new() };
         for (record, target) in wanted {
+            let (record, target) = with_env_file(record, target);
             if !store.trusts(&request.folder, &record)? {
                 request.targets.push(target);
                 request.records.push(record);
@@ -97,6 +98,17 @@ impl Workflows {
             }
         }
     }
+}
+
+/// What `.env` fills in is a part of what is agreed to, so an edit to that file is asked about as well.
+fn with_env_file(mut record: String, mut target: String) -> (String, String) {
+    let names: indexmap::IndexSet<String> = secrets::variables_in(&target).map(Into::into).collect();
+    for (name, value) in names.iter().filter_map(|name| Some((name, secrets::only_in_env_file(name)?))) {
+        record += &format!(" {}", text::digest(value));
+        let shown = if secrets::is_secret(name, value) { secrets::MASK.into() } else { Typed::default().url(value) };
+        target += &format!(", with {name}={} from .env", secrets::excerpt(&shown, 200));
+    }
+    (record, target)
 }
 
 /// A call for each server that the suite's variables make of the address.

@@ -108,7 +108,7 @@ fn two_suites_of_one_name_are_refused() {
 #[test]
 fn a_format_that_is_not_written_is_refused_before_anything_is_played() {
     let (model, project) = shop();
-    for output in ["-o r.xlsx", "-o r.json -o r.CSV", "-o r.numbers", "--format json -o r.pdf"] {
+    for output in ["-o r.xlsx", "-o r.json -o r.TSV", "-o r.numbers", "--format json -o r.pdf"] {
         project.etude(&format!("run {output}")).exits(2).says("Etude writes no .");
     }
     assert_eq!(model.take_count(), 0);

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 pub use join::{Joined, Link};
 pub use line::Line;
-pub use other_kind::other_kind;
+pub use other_kind::{FileKind, other_kind};
 pub use span::{Content, Span};
 
 use super::dialect::is_message;

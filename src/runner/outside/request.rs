@@ -37,7 +37,7 @@ impl Asking {
         let http = if let AgentKind::Url(http) = &agent.kind { Some(http) } else { None };
         Self {
             conversation_id: protocol::new_id(),
-            prompt: substitute(&agent.prompt, vars).into_owned(),
+            prompt: agent.prompt_for(vars).into_owned(),
             tools: tools.iter().map(definition).collect(),
             params: agent.params.clone(),
             vars: vars.clone(),

@@ -7,7 +7,7 @@ use super::reader::{Fields, Reader};
 use super::unfilled::may_be_web_address;
 use super::{http_agent, keys};
 use crate::suite::tree::Node;
-use crate::suite::{Agent, AgentKind, McpServer, ModelId, Params, Problem, Program, Target, WebAddress};
+use crate::suite::{Agent, AgentKind, McpServer, ModelId, Params, Problem, Program, Syntax, Target, WebAddress};
 use crate::text::excerpt;
 
 impl<'r> Reader<'r> {
@@ -27,6 +27,13 @@ impl<'r> Reader<'r> {
             if text.trim().is_empty() {
                 let message = "this file is empty, so the agent has no prompt";
                 self.load.warn(|| Problem::at(self.path, self.source, file.span.clone(), message));
+            }
+            agent.syntax = Syntax::of_file(&path);
+            let end = if agent.syntax == Syntax::Prompty { agent.syntax.sent_part(&text).end } else { text.len() };
+            if end < text.len() {
+                let message =
+                    "this and what follows is not sent, since a scenario's `history` and `turns` give the messages";
+                self.load.warn(|| Problem::at(&path, &text, end..text.len(), message));
             }
             (agent.prompt_file, agent.prompt) = (Some(path), text.to_string());
         } else if let Some(prompt) = fields.get("prompt") {

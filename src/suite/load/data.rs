@@ -51,7 +51,8 @@ impl<'r> Reader<'r> {
     /// Its texts are data, so no variable is filled in.
     pub fn state_file(self, node: &Node) -> Option<StateFile> {
         let path = self.word(node)?;
-        if let Some(known) = self.load.state_files.borrow().get(&path) {
+        let place = self.dir().join(&path);
+        if let Some(known) = self.load.state_files.borrow().get(&place) {
             return known.clone();
         }
         let read = self.named_file(node).and_then(|(file, text)| {
@@ -63,7 +64,7 @@ impl<'r> Reader<'r> {
             let digest = crate::text::digest(serde_json::to_vec(&values).ok()?)[..16].into();
             Some(StateFile { path: path.clone(), digest, values: Some(values.into()) })
         });
-        self.load.state_files.borrow_mut().insert(path, read.clone());
+        self.load.state_files.borrow_mut().insert(place, read.clone());
         read
     }
 
@@ -94,6 +95,16 @@ fn as_wanted(shape: Shape, guess: Value, written: String) -> Value {
         Value::String(_) if numeric() => number(written.trim_start_matches(['0', '+'])).map_or(guess, Value::Number),
         Value::String(_) if shape.names_type("boolean") => boolean(&written).map_or(guess, Value::Bool),
         _ => guess,
+    }
+}
+
+/// Someone else's file as JSON, with no variable filled in and no slip pointed out.
+pub fn plain_data(node: &Node) -> Value {
+    match &node.kind {
+        Kind::List(items) => items.iter().map(plain_data).collect(),
+        Kind::Map(entries) => entries.iter().map(|[key, value]| (key.name(), plain_data(value))).collect(),
+        Kind::Plain(text) => plain_value(text),
+        Kind::Quoted(text) => text.as_ref().into(),
     }
 }
 

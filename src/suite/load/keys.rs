@@ -65,12 +65,17 @@ const SETTING: Key = Key("setting", TEXTS, "Who talks to whom, and where. The ca
 
 const STATE_FILE: Key = Key("state_file", Text, "A JSON or YAML file that holds the starting state.");
 
+const INCLUDE: Key = Key("include", TEXTS, "Files whose scenarios, defaults and vars come before this one's.");
+const SCENARIOS: Key = Key("scenarios", List(&Mapping("scenario")), "The conversations to play.");
+const SHARED: Key = Key("defaults", Mapping("defaults"), "Scenario keys that apply to every scenario.");
+const VARS: Key = Key("vars", Data, "Values for {{variables}}.");
+
 const BODY: &[Key] = &[
     Key("name", Text, "Names the suite's runs. The default is the file's name."),
-    Key("scenarios", List(&Mapping("scenario")), "The conversations to play."),
+    SCENARIOS,
     Key("scenario", Mapping("scenario"), "The one scenario of a dry-run request."),
-    Key("defaults", Mapping("defaults"), "Scenario keys that apply to every scenario."),
-    Key("vars", Data, "Values for {{variables}}."),
+    SHARED,
+    VARS,
     Key("threshold", Number, "The judge's pass mark, from 0 to 100. The default is 75."),
     Key("mock_tools", Flag, "false asks for --live-tools."),
     Key("candidate_version", Anything, "A stored version of the agent, which plays in place of its files."),
@@ -80,6 +85,7 @@ pub const SUITE: Keys = &[
     BODY,
     &[
         Key("description", Text, "A note for readers."),
+        INCLUDE,
         SETTING,
         Key("agent", Either(&Text, &Mapping("agent")), "An agent file, or the same keys inline."),
         Key("caller", Either(&Text, &Mapping("caller")), "The model that plays personas."),
@@ -94,6 +100,8 @@ pub const SUITE: Keys = &[
         Key("backend", TEXTS, "A program that answers the calls that no mock rule matches."),
     ],
 ];
+pub const INCLUDED: Keys = &[&[Key("description", Text, "A note for readers."), INCLUDE, SCENARIOS, SHARED, VARS]];
+
 pub const LIMITS: Keys = &[&[
     Key("max_turns", Number, "Turns in a conversation. The default is 20."),
     Key("turn_timeout_s", Number, "Seconds for a turn: 30, or 300 for a local model."),
@@ -186,8 +194,9 @@ const PLAY: &[Key] = &[
     STATE_FILE,
     Key("state", Data, "The sandbox's starting state. It is merged into that of `state_file`."),
     Key("mocks", MOCKS, "Rules for each tool, tried before the agent's."),
-    Key("vars", Data, "Values for {{variables}}."),
+    VARS,
     Key("cases", Named(&Data), "Named sets of variables. Each is played as id/name."),
+    Key("cases_file", Text, "A CSV, TSV, xlsx or JSON Lines file. Each row is a case, and each column a variable."),
     Key("repeats", Number, "How many times to play this scenario, in place of the suite's number."),
     Key("min_pass_rate", Number, "The share of this scenario's plays that must pass, in place of the suite's."),
     Key("must_pass", Flag, "Any failure of this scenario fails the run."),
@@ -247,9 +256,9 @@ pub const AGENT: Keys = &[
         Key("name", Text, "A note for readers. Runs use the file's name."),
         Key("description", Text, "A note for readers."),
         Key("prompt", Text, "The system prompt."),
-        Key("prompt_file", Text, "A file that holds the system prompt."),
+        Key("prompt_file", Text, "A file that holds the system prompt. A .j2, .jinja or .prompty file is rendered."),
         Key("tools", List(&Mapping("tool")), "The tools that the agent may call."),
-        Key("tools_file", TEXTS, "Files of tool definitions."),
+        Key("tools_file", TEXTS, "Files of tool definitions, or OpenAPI files."),
         Key("mcp", List(&Mapping("mcp")), "MCP servers to take tools from."),
         Key("vars", Data, "Values for {{variables}} that a suite leaves unset."),
     ],
@@ -263,12 +272,19 @@ pub const TOOL: Keys = &[
         Key("description", Text, "Tells the model when to use it."),
         Key("parameters", Data, "A JSON Schema for the arguments."),
         Key("input_schema", Data, "Another name for parameters."),
+        Key("parameters_json_schema", Data, "Another name for parameters."),
         Key("strict", Flag, "Asks the provider to enforce the schema."),
         Key("read_only", Flag, "It changes nothing, so --live-tools may run it."),
         Key("ends_conversation", Flag, "Calling it ends the conversation."),
         Key("mock", List(&Mapping("rule")), "Rules that answer calls. The first match wins."),
         Key("type", Choice(&["function", "custom"]), "As in a pasted definition."),
         Key("function", Mapping("tool"), "The definition, in OpenAI's Chat form."),
+        Key("tool_spec", Mapping("tool"), "The definition, in Bedrock's form."),
+        Key("function_declarations", List(&Mapping("tool")), "Several definitions, in Gemini's form."),
+        Key("cache_point", Anything, UNUSED),
+        Key("response", Anything, UNUSED),
+        Key("response_json_schema", Anything, UNUSED),
+        Key("behavior", Anything, UNUSED),
         Key("title", Anything, UNUSED),
         Key("annotations", Anything, UNUSED),
         Key("output_schema", Anything, UNUSED),

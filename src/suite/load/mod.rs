@@ -1,9 +1,11 @@
 //! Reads suite and agent files and checks them. Loading runs nothing and calls nothing.
 
 mod agent;
+mod cases;
 mod checks;
 mod data;
 mod http_agent;
+mod include;
 mod json_schema;
 mod keys;
 mod matchers;
@@ -19,17 +21,22 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(super) use data::plain_value;
+pub(super) use cases::cell_value;
+pub(super) use data::{plain_data, plain_value};
+use include::Layer;
 pub use json_schema::{agent_schema, suite_schema};
 pub(super) use reader::cannot_read;
 use reader::{Fields, Load, Reader};
 pub use request::RequestKind;
 use scenario::Context;
 
-use super::tree::Node;
+use super::given::{self, TODAY, dated, given_vars};
+use super::tree::{self, Node};
 use super::{
     Agent, Examiner, GateLimits, Limits, Policy, Problem, Problems, Program, Scenario, StateFile, Suite, template,
 };
+
+use crate::formats::log::FileKind;
 
 const MAX_TURNS: u32 = 1000;
 const MAX_REPEATS: u32 = 10_000;
@@ -54,12 +61,12 @@ enum Purpose {
 
 impl Loader {
     pub fn suite(&self, path: impl AsRef<Path>) -> Result<Suite, Problems> {
-        self.suite_file(path.as_ref(), Purpose::Run)
+        self.suite_on(path.as_ref(), false, None)
     }
 
     /// A suite for grading stored conversations, which needs no agent, no turns, and no more than `defaults`.
     pub fn for_grading(&self, path: impl AsRef<Path>) -> Result<Suite, Problems> {
-        self.suite_file(path.as_ref(), Purpose::Grade)
+        self.suite_on(path.as_ref(), true, None)
     }
 
     pub fn agent(&self, path: impl AsRef<Path>) -> Result<Agent, Problems> {
@@ -69,9 +76,11 @@ impl Loader {
     /// An agent in an empty suite, which lists the files that were read for it.
     pub fn agent_alone(&self, path: &Path) -> Result<Suite, Problems> {
         let load = Load::new(self, false);
-        let agent = Arc::new(load.finish(load.file(path, |file| file.agent_file()))?);
+        let agent = Arc::new(load.finish(load.file(FileKind::Agent, path, |file| file.agent_file()))?);
         Ok(Suite {
             name: agent.name.clone(),
+            today: (load.wants_date.get() && !agent.vars.contains_key(TODAY)).then(given::today),
+            vars: given_vars().clone().into(),
             agent,
             path: Some(path.into()),
             files: load.files.take(),
@@ -92,10 +101,19 @@ impl Loader {
         load.finish(load.document(path, body, |body| body.suite(purpose)))
     }
 
-    fn suite_file(&self, path: &Path, purpose: Purpose) -> Result<Suite, Problems> {
-        let load = Load::new(self, false);
-        let plays = matches!(purpose, Purpose::Run);
-        let suite = load.file(path, |file| file.suite(purpose));
+    /// `today` is the date to fill in, if that is not the present one.
+    pub(super) fn suite_on(&self, path: &Path, for_grading: bool, today: Option<&str>) -> Result<Suite, Problems> {
+        let load = Load::new(self, false).on(today.map(Into::into));
+        let (plays, purpose) = (!for_grading, if for_grading { Purpose::Grade } else { Purpose::Run });
+        let suite = load.file(FileKind::Suite, path, |file| file.suite(purpose)).map(Suite::with_syntax_settled);
+        given_vars().values().filter_map(|value| value.as_str()).for_each(|text| load.notice_date_in(text));
+        let declares_it = |suite: &Suite| suite.vars.contains_key(TODAY) || suite.agent.vars.contains_key(TODAY);
+        if today.is_none()
+            && load.wants_date.get()
+            && (given::given_date().is_some() || !suite.as_ref().is_some_and(declares_it))
+        {
+            return self.suite_on(path, for_grading, Some(&given::today()));
+        }
         if let Some(suite) = suite.as_ref().filter(|_| plays) {
             match suite.check_size() {
                 Ok(()) => load.find_unfilled(suite, path),
@@ -137,7 +155,13 @@ impl<'r> Reader<'r> {
         }
         let (what, keys) = if self.load.is_request { ("a request", keys::REQUEST) } else { ("a suite", keys::SUITE) };
         let fields = self.fields(self.root, what, keys)?;
-        let mut suite = self.settings(&fields);
+        let texts = self.included(&fields);
+        let roots: Vec<Node> = texts.iter().filter_map(|(path, text)| tree::parse(path, text).ok()).collect();
+        let parts =
+            texts.iter().zip(&roots).filter_map(|((path, text), root)| self.load.reader(path, text, root).part());
+        let parts: Vec<Layer> = parts.collect();
+        let files = || parts.iter().map(|part| (part.file, &part.fields)).chain([(self, &fields)]);
+        let mut suite = self.settings(&fields, &parts);
         let problems = self.load.problem_count();
         let mut state_file = fields.get("state_file").and_then(|file| self.state_file(file));
         let agent = match &purpose {
@@ -154,12 +178,16 @@ impl<'r> Reader<'r> {
         }
 
         self.at_most_one(&fields, &["scenarios", "scenario"]);
-        let defaults = fields.get("defaults").and_then(|node| self.fields(node, "`defaults`", keys::DEFAULTS));
+        let defaults: Vec<Layer> = files()
+            .filter_map(|(file, fields)| {
+                Some(Layer { file, fields: file.fields(fields.get("defaults")?, "`defaults`", keys::DEFAULTS)? })
+            })
+            .collect();
         let is_dry_run = fields.get("scenario").is_some() && fields.get("agent").is_none();
         let context = Context {
             agent: &suite.agent,
-            defaults: defaults.as_ref(),
-            setting: fields.get("setting"),
+            defaults: &defaults,
+            setting: fields.get("setting").map(|node| (self, node)),
             state_file,
             vars: &suite.vars,
             max_turns: suite.limits.max_turns,
@@ -168,18 +196,33 @@ impl<'r> Reader<'r> {
             has_backend: suite.backend.is_some(),
             is_for_grading: matches!(purpose, Purpose::Grade),
         };
-        let listed = fields.get("scenario").map_or(fields.items("scenarios"), std::slice::from_ref);
+        let listed: Vec<(Reader, &Node)> = files()
+            .flat_map(|(file, fields)| {
+                let nodes = fields.get("scenario").map_or(fields.items("scenarios"), std::slice::from_ref);
+                nodes.iter().map(move |node| (file, node))
+            })
+            .collect();
         let alone = Reader { may_lack_vars: !listed.is_empty(), ..self };
-        let shared = defaults.as_ref().and_then(|defaults| alone.layered(&[defaults], None, &context));
-        if listed.is_empty() && !fields.has_strays && !(context.is_for_grading && shared.is_some()) {
+        let shared =
+            (!defaults.is_empty()).then(|| alone.layered(&Vec::from_iter(&defaults), None, &context)).flatten();
+        let lacks_a_part = fields.get("include").is_some() && self.load.problem_count() > 0;
+        let needs_none = context.is_for_grading && shared.is_some();
+        if listed.is_empty() && !fields.has_strays && !lacks_a_part && !needs_none {
             self.missing(self.root, what, "scenarios", "list at least one");
         }
-        let scenarios = self.scenarios(listed, &context);
-        if let Some(defaults) = defaults.as_ref().filter(|_| self.load.problem_count() == problems) {
-            self.refuse_constant_state(defaults.node, &scenarios.iter().map(Arc::as_ref).collect::<Vec<_>>(), &context);
+        let scenarios = self.scenarios(&listed, &context);
+        for defaults in defaults.iter().filter(|_| self.load.problem_count() == problems) {
+            defaults.file.refuse_constant_state(
+                defaults.fields.node,
+                &scenarios.iter().map(Arc::as_ref).collect::<Vec<_>>(),
+                &context,
+            );
         }
         let of_the_suite = || Scenario {
-            setting: context.setting.map(|node| Reader { vars: &suite.vars, ..alone }.lines(node)).unwrap_or_default(),
+            setting: context
+                .setting
+                .map(|(_, node)| Reader { vars: &suite.vars, ..alone }.lines(node))
+                .unwrap_or_default(),
             state_file: context.state_file.clone(),
             ..Scenario::default()
         };
@@ -196,7 +239,7 @@ impl<'r> Reader<'r> {
     }
 
     /// Everything but the agent and the scenarios.
-    fn settings(self, fields: &Fields<'r>) -> Suite {
+    fn settings(self, fields: &Fields<'r>, included: &[Layer]) -> Suite {
         let usual = Suite::default();
         let number = |name, most| fields.get(name).and_then(|node| self.number(node, 0.0..=most));
         let name = fields.get("name").and_then(|name| self.word(name));
@@ -223,10 +266,17 @@ impl<'r> Reader<'r> {
             let help = format!("write {:.0}", suite.threshold * 100.0);
             self.report(node, "scores run from 0 to 100, so nearly any conversation would pass", help);
         }
+        for Layer { file, fields } in included {
+            fields.get("vars").into_iter().for_each(|vars| file.add_vars(vars, &mut suite.vars));
+        }
         if let Some(vars) = fields.get("vars") {
             self.add_vars(vars, &mut suite.vars);
         }
-        let vars = template::layered([&*suite.vars]);
+        if !self.load.is_request {
+            given::apply(&mut suite.vars);
+        }
+        suite.today.clone_from(&self.load.today);
+        let vars = template::layered([&dated(suite.today.as_deref()), &*suite.vars]);
         let examiner = |name, what, keys| Reader { vars: &vars, ..self }.examiner(fields.get(name)?, what, keys);
         let (caller, judge) =
             (examiner("caller", "the caller", keys::CALLER), examiner("judge", "the judge", keys::JUDGE));
@@ -312,8 +362,8 @@ impl<'r> Reader<'r> {
     fn suite_agent(self, fields: &Fields<'r>, name: &str, purpose: &Purpose) -> Option<Agent> {
         match (fields.get("agent"), &self.load.loader.agent) {
             (Some(inline), _) if inline.is_map() => self.agent(inline, name.into()),
-            (Some(file), _) => self.load.file(&self.named_file(file)?.0, |file| file.agent_file()),
-            (None, Some(path)) => self.load.file(path, |file| file.agent_file()),
+            (Some(file), _) => self.load.file(FileKind::Agent, &self.named_file(file)?.0, |file| file.agent_file()),
+            (None, Some(path)) => self.load.file(FileKind::Agent, path, |file| file.agent_file()),
             (None, None) => {
                 if matches!(purpose, Purpose::Run) && !fields.has_strays {
                     self.missing(self.root, "a suite", "agent", "add `agent: support.agent.yaml`");
@@ -323,20 +373,28 @@ impl<'r> Reader<'r> {
         }
     }
 
-    fn scenarios(self, nodes: &'r [Node<'r>], context: &Context<'r>) -> Vec<Arc<Scenario>> {
+    fn scenarios<'n>(self, nodes: &[(Reader<'n>, &'n Node<'n>)], context: &Context<'n>) -> Vec<Arc<Scenario>> {
         let most = if self.load.is_request { MAX_REQUEST_SCENARIOS } else { MAX_SCENARIOS };
         let mut scenarios = Vec::with_capacity(nodes.len().min(most));
-        let mut places: HashMap<String, &Node> = HashMap::with_capacity(scenarios.capacity());
-        for node in nodes.iter().take_while(|_| !self.load.is_hopeless()) {
-            self.cases(node, context, |scenario, place| {
-                if let Some(first) = places.insert(scenario.id.clone(), place).filter(|_| !scenario.id.is_empty()) {
-                    self.repeated(place, &format!("the id `{}`", scenario.id), first);
+        let mut places: HashMap<String, (&Path, &Node)> = HashMap::with_capacity(scenarios.capacity());
+        for &(file, node) in nodes.iter().take_while(|_| !self.load.is_hopeless()) {
+            file.cases(node, context, |scenario, place| {
+                match places.insert(scenario.id.clone(), (file.path, place)).filter(|_| !scenario.id.is_empty()) {
+                    Some((path, first)) if path == file.path => {
+                        file.repeated(place, &format!("the id `{}`", scenario.id), first)
+                    }
+                    Some((path, _)) => file.report(
+                        place,
+                        format!("the id `{}` is repeated", scenario.id),
+                        format!("{} has it too", path.display()),
+                    ),
+                    None => {}
                 }
                 scenarios.push(Arc::new(scenario));
             });
             if scenarios.len() > most {
-                let list = self.root.get("scenarios").unwrap_or(node);
-                self.report(list, format!("there are more than {most} scenarios"), "split them up");
+                let list = file.root.get("scenarios").unwrap_or(node);
+                file.report(list, format!("there are more than {most} scenarios"), "split them up");
                 break;
             }
         }

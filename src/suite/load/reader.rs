@@ -8,17 +8,21 @@ use std::rc::Rc;
 use std::sync::LazyLock;
 
 use heck::ToLowerCamelCase;
+use indexmap::IndexSet;
 
 use super::Loader;
+use super::cases::{Cases, add_spellings};
 use super::keys::{self, Keys};
+use crate::formats::log::FileKind;
+use crate::suite::given::TODAY;
 use crate::suite::problem::line_number;
-use crate::suite::template::placeholders;
+use crate::suite::template::{self, placeholders};
 use crate::suite::tree::{self, Kind, Node, spells};
 use crate::suite::value::VALUE_BYTES;
 use crate::suite::{Problem, Problems, StateFile, Vars, read_text, substitute};
 use crate::text::{closest, excerpt};
 
-const MAX_PROBLEMS: usize = 50;
+pub const MAX_PROBLEMS: usize = 50;
 
 /// What all the files of one load share.
 pub struct Load<'l> {
@@ -28,8 +32,17 @@ pub struct Load<'l> {
     pub files: RefCell<Vec<PathBuf>>,
     /// Each regular expression seen so far, and what is wrong with it.
     pub patterns: RefCell<HashMap<String, Option<String>>>,
-    /// By the name that the suite gives each. It is read once, however many scenarios start from it.
-    pub state_files: RefCell<HashMap<String, Option<StateFile>>>,
+    /// Each is read once, however many scenarios start from it.
+    pub state_files: RefCell<HashMap<PathBuf, Option<StateFile>>>,
+    pub tables: RefCell<HashMap<PathBuf, Option<Rc<Cases>>>>,
+    /// The file and row of the case that is being read.
+    pub row: RefCell<Option<(Rc<Cases>, usize)>>,
+    /// What `{{today}}` stands for. Finding it out takes time, so files are first read without it.
+    pub today: Option<String>,
+    /// Some file has `{{today}}`.
+    pub wants_date: Cell<bool>,
+    /// The date has been filled into the scenario that is being read.
+    pub has_used_date: Cell<bool>,
     texts: RefCell<HashMap<PathBuf, Rc<str>>>,
     problems: RefCell<Vec<Problem>>,
     pub warnings: RefCell<Vec<Problem>>,
@@ -69,6 +82,11 @@ impl<'l> Load<'l> {
             files: RefCell::default(),
             patterns: RefCell::default(),
             state_files: RefCell::default(),
+            tables: RefCell::default(),
+            row: RefCell::default(),
+            today: None,
+            wants_date: Cell::default(),
+            has_used_date: Cell::default(),
             texts: RefCell::default(),
             problems: RefCell::default(),
             warnings: RefCell::default(),
@@ -88,20 +106,77 @@ impl<'l> Load<'l> {
             Some((_, text)) => text.replace("\r\n", "\n").into(),
             None => read_text(path)?.replace("\r\n", "\n").into(),
         };
+        self.notice_date_in(&text);
         self.files.borrow_mut().push(path.into());
         self.texts.borrow_mut().insert(path.into(), text.clone());
         Ok(text)
     }
 
-    pub fn file<T>(&self, path: &Path, read: impl FnOnce(Reader) -> Option<T>) -> Option<T> {
+    pub fn on(self, today: Option<String>) -> Self {
+        Self { today, ..self }
+    }
+
+    pub fn notice_date_in(&self, text: &str) {
+        self.wants_date.set(self.wants_date.get() || template::names(text, TODAY));
+    }
+
+    /// The variables that the files read so far may use, by the key of a column that would give them.
+    pub fn variables_named(&self) -> HashMap<String, IndexSet<String>> {
+        let (mut spellings, texts) = (HashMap::new(), self.texts.borrow());
+        let files = self.files.borrow();
+        files.iter().filter_map(|file| texts.get(file)).for_each(|text| add_spellings(text, &mut spellings));
+        spellings
+    }
+
+    /// If `read` fails on a file of another known kind, that is all that is said of it.
+    pub fn expecting<T>(&self, kind: FileKind, path: &Path, read: impl FnOnce() -> Option<T>) -> Option<T> {
+        let before = self.problem_count();
+        let found = read();
+        if self.problem_count() == before || !path.is_file() {
+            return found;
+        }
+        let text = self.text_of(path).unwrap_or_default();
+        // A broken file of the right kind may well have the keys of another.
+        let own_keys: &[&str] = match kind {
+            FileKind::Suite => &["agent", "scenario", "defaults", "include"],
+            FileKind::Agent => &["model", "url", "command"],
+            FileKind::Tools => &["tools", "functions", "function", "tool_config"],
+            _ => &[],
+        };
+        let has_own_key = |root: Node| {
+            let first = root.items().first();
+            own_keys.iter().any(|key| first.is_some_and(|it| it.get(key).is_some()))
+                && !(kind == FileKind::Tools && super::is_agent_file(path))
+        };
+        let name = path.to_string_lossy();
+        let other = FileKind::of(&text[..text.floor_char_boundary(1 << 20)], &name).filter(|other| *other != kind);
+        let is_delimited = kind == FileKind::Table && FileKind::of("", &name) == Some(kind);
+        let is_own = is_delimited || tree::parse_records(path, &text).is_ok_and(has_own_key);
+        let Some(other) = other.filter(|_| !is_own) else { return found };
+        self.problems.borrow_mut().truncate(before);
+        self.note(Problem::in_file(path, other.advice(&name)));
+        None
+    }
+
+    /// As [`Load::document`], for a file that may be JSON Lines.
+    pub fn records<T>(&self, path: &Path, source: &str, read: impl FnOnce(Reader) -> Option<T>) -> Option<T> {
+        let root = tree::parse_records(path, source).map_err(|problem| self.note(*problem)).ok()?;
+        read(self.reader(path, source, &root))
+    }
+
+    pub fn reader<'r>(&'r self, path: &'r Path, source: &'r str, root: &'r Node<'r>) -> Reader<'r> {
+        static NO_VARS: LazyLock<Vars> = LazyLock::new(Vars::new);
+        Reader { load: self, path, source, root, vars: &NO_VARS, may_lack_vars: false }
+    }
+
+    pub fn file<T>(&self, kind: FileKind, path: &Path, read: impl FnOnce(Reader) -> Option<T>) -> Option<T> {
         let unreadable = |error| self.note(Problem::in_file(path, cannot_read(path, &error)));
-        self.document(path, &self.text_of(path).map_err(unreadable).ok()?, read)
+        self.expecting(kind, path, || self.document(path, &self.text_of(path).map_err(unreadable).ok()?, read))
     }
 
     pub fn document<T>(&self, path: &Path, source: &str, read: impl FnOnce(Reader) -> Option<T>) -> Option<T> {
-        static NO_VARS: LazyLock<Vars> = LazyLock::new(Vars::new);
         let root = tree::parse(path, source).map_err(|problem| self.note(*problem)).ok()?;
-        read(Reader { load: self, path, source, root: &root, vars: &NO_VARS, may_lack_vars: false })
+        read(self.reader(path, source, &root))
     }
 
     pub fn note(&self, problem: Problem) {
@@ -140,6 +215,9 @@ impl<'l> Load<'l> {
 pub fn cannot_read(path: &Path, error: &std::io::Error) -> String {
     match error.kind() {
         std::io::ErrorKind::NotFound => format!("{} does not exist", path.display()),
+        std::io::ErrorKind::InvalidData if path.extension().is_some_and(|ending| ending == "xlsx") => {
+            format!("cannot read {}: {}", path.display(), FileKind::Table.advice(""))
+        }
         _ => format!("cannot read {}: {error}", path.display()),
     }
 }
@@ -186,6 +264,13 @@ impl<'r> Reader<'r> {
     fn report_below(self, node: &Node, below: &str, message: String, help: String) {
         let identity = (self.path.into(), node.span.start, message.clone());
         if !self.load.is_hopeless() && self.load.reported.borrow_mut().insert(identity) {
+            let row = self
+                .load
+                .row
+                .borrow()
+                .as_ref()
+                .map(|(cases, row)| format!(", for row {row} of {}", cases.path.display()));
+            let message = message + &row.unwrap_or_default();
             let mut problem = Problem::at(self.path, self.source, node.span.clone(), message).with_help(help);
             problem.field = (self.root.path_to(node).unwrap_or_default() + below).trim_start_matches('.').into();
             self.load.note(problem);
@@ -324,6 +409,9 @@ impl<'r> Reader<'r> {
         self.spend(node, text.len())?;
         for value in placeholders(text).filter_map(|placeholder| placeholder.value(self.vars)) {
             self.spend(node, crate::suite::value::weight(&value))?;
+            if let Some(date) = self.load.today.as_deref().filter(|_| !self.load.has_used_date.get()) {
+                self.load.has_used_date.set(template::strings_and_keys(&value).iter().any(|text| text.contains(date)));
+            }
         }
         Some(substitute(text, self.vars).into_owned())
     }
@@ -378,10 +466,14 @@ impl<'r> Reader<'r> {
         if self.load.is_request { self.refuse(node, "a request cannot name a file or a command", "") } else { Some(()) }
     }
 
+    pub fn named_path(self, node: &Node) -> Option<PathBuf> {
+        self.local_only(node)?;
+        Some(self.dir().join(self.word(node)?.replace('\\', "/")).components().collect())
+    }
+
     /// The path and text of the file that `node` names.
     pub fn named_file(self, node: &Node) -> Option<(PathBuf, Rc<str>)> {
-        self.local_only(node)?;
-        let path: PathBuf = self.dir().join(self.word(node)?.replace('\\', "/")).components().collect();
+        let path = self.named_path(node)?;
         match self.load.text_of(&path) {
             Ok(text) => self.spend(node, text.len()).map(|()| (path, text)),
             Err(error) => self.refuse(node, cannot_read(&path, &error), "paths start from the folder of this file"),

@@ -5,9 +5,11 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 
 use super::data::ANY;
+use super::include::Layer;
 use super::keys;
 use super::reader::{Fields, Reader};
 use crate::formats::read_messages;
+use crate::suite::given::{self, dated};
 use crate::suite::tree::Node;
 use crate::suite::value::weight;
 use crate::suite::{Agent, Checks, Criterion, Persona, Scenario, ScriptedTurn, StateFile, Vars, template};
@@ -21,8 +23,10 @@ const MAX_REQUEST_REPEATS: u32 = 20;
 /// What a suite gives each of its scenarios.
 pub struct Context<'c> {
     pub agent: &'c Agent,
-    pub defaults: Option<&'c Fields<'c>>,
-    pub setting: Option<&'c Node<'c>>,
+    /// Those of included files come first.
+    pub defaults: &'c [Layer<'c>],
+    /// With the reader of the suite's own file.
+    pub setting: Option<(Reader<'c>, &'c Node<'c>)>,
     pub state_file: Option<StateFile>,
     pub vars: &'c Vars,
     pub max_turns: u32,
@@ -34,6 +38,13 @@ pub struct Context<'c> {
     pub has_backend: bool,
     /// The scenarios will grade stored conversations, so they need not be playable.
     pub is_for_grading: bool,
+}
+
+/// The variables of one case.
+#[derive(Clone, Copy)]
+pub enum Case<'c> {
+    Written(Reader<'c>, &'c Node<'c>),
+    Row(&'c Vars),
 }
 
 impl<'r> Reader<'r> {
@@ -52,51 +63,95 @@ impl<'r> Reader<'r> {
         if id.len() > 200 || id.contains(char::is_control) {
             return self.report(place, "an id must be one line of at most 200 characters", "");
         }
-        let layers: Vec<&Fields> = context.defaults.into_iter().chain([&own]).collect();
-        let mut read = |full_id: String, case: Option<&'r Node<'r>>, place| {
+        let own = Layer { file: self, fields: own };
+        let layers: Vec<&Layer> = context.defaults.iter().chain([&own]).collect();
+        let own = &own.fields;
+        let mut read = |full_id: String, case: Option<Case>, place| {
             let problems = self.load.problem_count();
             let Some(mut scenario) = self.layered(&layers, case, context) else { return };
             scenario.written_id = full_id.contains('/').then(|| id.clone());
             scenario.id = full_id;
             if !own.has_strays && self.load.problem_count() == problems {
-                self.validate(&mut scenario, &own, context);
+                self.validate(&mut scenario, own, context);
             }
             add(scenario, place);
         };
-        match layers.iter().rev().find_map(|layer| layer.get("cases")) {
-            None => read(id.clone(), None, place),
+        let has_cases = |layer: &&&Layer| layer.fields.get("cases").or(layer.fields.get("cases_file")).is_some();
+        let Some(Layer { file, fields }) = layers.iter().rev().find(has_cases) else {
+            return read(id.clone(), None, place);
+        };
+        file.at_most_one(fields, &["cases", "cases_file"]);
+        match fields.get("cases") {
+            None => {
+                let Some(cases) = fields.get("cases_file").and_then(|node| file.cases_file(node)) else { return };
+                let (problems, mut declared) =
+                    (self.load.problem_count(), template::layered([&*context.agent.vars, context.vars]));
+                for Layer { file, fields } in &layers {
+                    fields.get("vars").into_iter().for_each(|node| file.add_vars(node, &mut declared));
+                }
+                layers.iter().for_each(|layer| layer.file.refuse_missing_columns(layer.fields.node, &cases, &declared));
+                let is_sound = self.load.problem_count() == problems;
+                for case in cases.rows.iter().take_while(|_| is_sound && !self.load.is_hopeless()) {
+                    self.load.row.replace(Some((cases.clone(), case.row)));
+                    read(format!("{id}/{}", case.name), Some(Case::Row(&case.vars)), place);
+                }
+                self.load.row.take();
+            }
             Some(cases) if cases.entries().is_empty() => {
-                self.expected::<()>(cases, "named cases", "write `cases: {small: {amount: 5}, large: {amount: 500}}`");
+                file.expected::<()>(cases, "named cases", "write `cases: {small: {amount: 5}, large: {amount: 500}}`");
             }
             Some(cases) => {
                 for [name, vars] in cases.entries().iter().take_while(|_| !self.load.is_hopeless()) {
-                    read(format!("{id}/{}", name.name()), Some(vars), name);
+                    let place = if std::ptr::eq(file.root, self.root) { name } else { place };
+                    read(format!("{id}/{}", name.name()), Some(Case::Written(*file, vars)), place);
                 }
             }
         }
     }
 
     /// Later layers replace single values, and add to checks, rubric, tags, state, mocks and variables.
-    pub fn layered(self, layers: &[&Fields<'r>], case: Option<&'r Node<'r>>, context: &Context) -> Option<Scenario> {
+    pub fn layered(self, layers: &[&Layer], case: Option<Case>, context: &Context) -> Option<Scenario> {
         let no_vars = Vars::new();
         let agent_vars = if self.load.is_request { &no_vars } else { &*context.agent.vars };
         let inherited = context.vars.iter().chain(agent_vars).map(|(name, value)| name.len() + weight(value));
-        self.spend(layers.last()?.node, size_of::<Scenario>() + inherited.sum::<usize>())?;
+        let Layer { file: own, fields: Fields { node: place, .. } } = layers.last()?;
+        own.spend(place, size_of::<Scenario>() + inherited.sum::<usize>())?;
         let mut vars = context.vars.clone();
-        for node in layers.iter().filter_map(|layer| layer.get("vars")).chain(case) {
-            self.add_vars(node, &mut vars);
+        for Layer { file, fields } in layers {
+            fields.get("vars").into_iter().for_each(|node| file.add_vars(node, &mut vars));
         }
-        let all = template::layered([agent_vars, &vars]);
+        match case {
+            Some(Case::Written(file, node)) => file.add_vars(node, &mut vars),
+            Some(Case::Row(row)) => {
+                own.spend(place, row.values().map(weight).sum())?;
+                // An empty cell leaves a declared value as it is.
+                for (name, value) in row {
+                    if value != "" || !(vars.contains_key(name) || agent_vars.contains_key(name)) {
+                        vars.insert(name.clone(), value.clone());
+                    }
+                }
+            }
+            None => {}
+        }
+        if !self.load.is_request {
+            given::apply(&mut vars);
+        }
+        let all = template::layered([&dated(self.load.today.as_deref()), agent_vars, &vars]);
         // Variables that hold variables can be far larger than they were written.
         let [written, filled] = [&[agent_vars, &vars][..], &[&all]]
             .map(|layers| layers.iter().flat_map(|vars| vars.values()).map(weight).sum::<usize>());
-        self.spend(layers.last()?.node, filled.saturating_sub(written))?;
-        let reader = Reader { vars: &all, ..self };
-        let setting = context.setting.map(|setting| reader.lines(setting)).unwrap_or_default();
+        own.spend(place, filled.saturating_sub(written))?;
+        self.load.has_used_date.set(false);
+        let may_lack_vars = self.may_lack_vars;
+        let setting = context
+            .setting
+            .map(|(file, node)| Reader { vars: &all, may_lack_vars, ..file }.lines(node))
+            .unwrap_or_default();
         let mut scenario = Scenario { setting, state_file: context.state_file.clone(), ..Scenario::default() };
-        for layer in layers {
-            reader.apply(layer, context, &mut scenario);
+        for Layer { file, fields } in layers {
+            Reader { vars: &all, may_lack_vars, ..*file }.apply(fields, context, &mut scenario);
         }
+        scenario.today = self.load.today.clone().filter(|_| self.load.has_used_date.get());
         // A request's variables must not rewrite the agent's prompt.
         Some(Scenario { vars: if self.load.is_request { no_vars } else { vars }.into(), ..scenario })
     }

@@ -1,44 +1,136 @@
-//! Reads tools, in Etude's form or pasted from OpenAI, Anthropic or MCP, and their mock rules.
+//! Reads tools, in Etude's form or pasted from a vendor or MCP, and their mock rules.
+
+use std::collections::HashSet;
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::data::ANY;
+use super::data::{ANY, plain_data};
 use super::keys;
 use super::matchers::Place;
 use super::reader::{Fields, Reader, suggest};
+use crate::formats::log::FileKind;
+use crate::formats::openapi::{self, Operation};
 use crate::suite::tree::Node;
-use crate::suite::{Agent, AgentKind, FilledBy, MockRule, Problem, Shape, Tool};
+use crate::suite::value::weight;
+use crate::suite::{Agent, AgentKind, FilledBy, MockRule, Problem, Shape, Tool, standard_schema};
 use crate::text::excerpt;
 
 const MAX_TOOLS: usize = 1000;
+const SCHEMA_KEYS: [&str; 3] = ["parameters", "input_schema", "parameters_json_schema"];
 
 impl<'r> Reader<'r> {
     /// An entry of `tools` that names a tool of `tools_file` adds to it, so that the file can stay as it was exported.
     pub fn tools(self, agent: &Fields<'r>) -> Vec<Tool> {
         let mut tools = IndexMap::new();
         for (path, text) in agent.items("tools_file").iter().filter_map(|file| self.named_file(file)) {
-            self.load.document(&path, &text, |file| file.tools_file(&mut tools));
+            self.load.expecting(FileKind::Tools, &path, || {
+                self.load.records(&path, &text, |file| file.tools_file(&mut tools))
+            });
         }
-        self.add_tools(agent.items("tools"), &mut tools);
+        self.add_tools(agent.items("tools").iter().collect(), &mut tools);
         tools.into_values().collect()
     }
 
-    /// A list of tools, or a request or an MCP reply that holds one.
+    /// A list of tools, requests or an MCP reply that hold one, or an OpenAPI file.
     pub fn tools_file(self, tools: &mut IndexMap<String, Tool>) -> Option<()> {
-        let holder = self.root.get("result").unwrap_or(self.root);
-        match holder.get("tools").or(holder.get("functions")).unwrap_or(holder).items() {
-            [] => return self.refuse(self.root, "this file holds no tools", ""),
-            listed => self.add_tools(listed, tools),
+        if self.root.get("openapi").or(self.root.get("swagger")).is_some() {
+            return self.add_operations(tools);
+        }
+        let listed_in = |node: &'r Node<'r>| {
+            let holder = ["result", "tool_config", "config"]
+                .iter()
+                .filter_map(|key| node.get(key))
+                .find(|it| it.get("tools").is_some());
+            let holder = holder.unwrap_or(node);
+            // Each question of BFCL lists its tools under `function`.
+            let of_question = || holder.get("function").filter(|it| it.is_list() || holder.get("question").is_some());
+            holder.get("tools").or(holder.get("functions")).or_else(of_question).unwrap_or(holder).items()
+        };
+        // Several requests may each hold the same definition.
+        let mut seen = HashSet::new();
+        let is_held = |node: &Node| !self.root.items().iter().any(|top| std::ptr::eq(top, node));
+        let mut listed: Vec<&Node> = self.root.items().iter().flat_map(listed_in).collect();
+        if self.root.items().len() > 1 && listed.first().is_some_and(|node| is_held(node)) {
+            listed.retain(|node| seen.insert(plain_data(node).to_string()));
+        }
+        if listed.is_empty() {
+            return self.refuse(self.root, "this file holds no tools", "");
+        }
+        self.add_tools(listed, tools);
+        Some(())
+    }
+
+    /// Each becomes a definition alone, which has no address and is not `read_only`.
+    fn add_operations(self, tools: &mut IndexMap<String, Tool>) -> Option<()> {
+        let (all, mut routes) = (openapi::operations(&plain_data(self.root)), IndexMap::new());
+        let paths = self.root.entry("paths");
+        if all.is_empty() || all.len() + tools.len() > MAX_TOOLS {
+            let message =
+                format!("this API has {} operations, and an agent may have from 1 to {MAX_TOOLS} tools", all.len());
+            return self.refuse(paths.map_or(self.root, |[key, _]| key), message, "");
+        }
+        for Operation { route, name, description, parameters } in all {
+            let path = route.split_once(' ').map_or(&*route, |(_, path)| path);
+            let place = paths.and_then(|[_, paths]| paths.entry(path)).map_or(self.root, |[key, _]| key);
+            let sound = |schema: Value| match jsonschema::validator_for(&schema) {
+                Ok(_) => Ok(schema),
+                Err(error) => Err(format!("at {}, {}", error.instance_path(), excerpt(&error.to_string(), 200))),
+            };
+            match (parameters.map(standard_schema).and_then(sound), routes.insert(name.clone(), route.clone())) {
+                (Err(problem), _) => self.report(place, format!("{route} cannot be a tool: {problem}"), ""),
+                (_, Some(first)) => {
+                    let message = format!("{first} and {route} would both be the tool `{name}`");
+                    self.report(place, message, "give each an `operationId` of its own");
+                }
+                (Ok(parameters), None) => {
+                    self.spend(place, weight(&parameters))?;
+                    tools.insert(name.clone(), Tool { name, description, parameters, ..Tool::default() });
+                }
+            }
         }
         Some(())
     }
 
-    fn add_tools(self, nodes: &'r [Node<'r>], tools: &mut IndexMap<String, Tool>) {
+    /// The tools in an entry of a list. Gemini groups them, and Bedrock puts marks for its cache among them.
+    fn definitions(self, node: &'r Node<'r>) -> &'r [Node<'r>] {
+        const GEMINIS_OWN: [&str; 8] = [
+            "google_search",
+            "google_search_retrieval",
+            "google_maps",
+            "code_execution",
+            "url_context",
+            "retrieval",
+            "file_search",
+            "computer_use",
+        ];
+        if node.entry("name").is_some() {
+            return std::slice::from_ref(node);
+        }
+        if let Some([key, _]) = GEMINIS_OWN.iter().find_map(|name| node.entry(name).filter(|[_, it]| !it.is_null())) {
+            self.refuse_providers_tool::<()>(key);
+            return &[];
+        }
+        match node.get("function_declarations") {
+            Some(listed) => listed.items(),
+            None if node.get("cache_point").is_some() => &[],
+            None => std::slice::from_ref(node),
+        }
+    }
+
+    fn refuse_providers_tool<T>(self, kind: &Node) -> Option<T> {
+        let message = format!("a `{}` tool runs at the provider, outside the sandbox", excerpt(kind.name(), 40));
+        self.refuse(kind, message, "describe it as a function with `parameters`, and mock that")
+    }
+
+    fn add_tools(self, nodes: Vec<&'r Node<'r>>, tools: &mut IndexMap<String, Tool>) {
         let mut listed = IndexMap::new();
-        for node in nodes {
+        for node in nodes.into_iter().flat_map(|node| self.definitions(node)) {
             let Some(fields) = self.fields(node, "a tool", keys::TOOL) else { continue };
-            let function = fields.get("function").and_then(|function| self.fields(function, "a tool", keys::TOOL));
+            let function = fields
+                .get("function")
+                .or(fields.get("tool_spec"))
+                .and_then(|function| self.fields(function, "a tool", keys::TOOL));
             let Some((name, place)) = self.tool_name(&fields, function.as_ref().unwrap_or(&fields)) else { continue };
             if let Some(first) = listed.insert(name.clone(), place) {
                 self.repeated(place, &format!("the tool `{name}`"), first);
@@ -56,8 +148,7 @@ impl<'r> Reader<'r> {
 
     fn tool_name(self, outer: &Fields, fields: &Fields<'r>) -> Option<(String, &'r Node<'r>)> {
         if let Some(kind) = outer.get("type").filter(|kind| !matches!(kind.name(), "function" | "custom")) {
-            let message = format!("a `{}` tool runs at the provider, outside the sandbox", excerpt(kind.name(), 40));
-            return self.refuse(kind, message, "describe it as a function with `parameters`, and mock that");
+            return self.refuse_providers_tool(kind);
         }
         let Some(node) = fields.get("name") else {
             self.missing(fields.node, "a tool", "name", "");
@@ -72,12 +163,14 @@ impl<'r> Reader<'r> {
 
     fn fill_tool(self, fields: &Fields<'r>, tool: &mut Tool) {
         let flag = |name| fields.get(name).and_then(|node| self.flag(node));
-        self.at_most_one(fields, &["parameters", "input_schema"]);
+        self.at_most_one(fields, &SCHEMA_KEYS);
         self.at_most_one(fields, &["command", "url"]);
         if let Some(description) = fields.get("description").and_then(|node| self.text(node)) {
             tool.description = description;
         }
-        if let Some(schema) = fields.get("parameters").or(fields.get("input_schema")) {
+        if let Some(schema) = SCHEMA_KEYS.iter().find_map(|key| fields.get(key)) {
+            // Bedrock wraps it.
+            let schema = schema.get("json").filter(|_| schema.entries().len() == 1).unwrap_or(schema);
             tool.parameters = self.parameters(schema).unwrap_or_default();
         }
         tool.strict = flag("strict").or(tool.strict);

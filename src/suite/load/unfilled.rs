@@ -8,9 +8,10 @@ use serde_json::Value;
 
 use super::reader::{Load, Reader};
 use crate::secrets;
+use crate::suite::prompt::RenderError;
 use crate::suite::template::{placeholders, unfilled};
 use crate::suite::tree::Node;
-use crate::suite::{AgentKind, HttpAgent, Problem, Scenario, Suite, Target, Vars, WebAddress};
+use crate::suite::{Agent, AgentKind, HttpAgent, Problem, Scenario, Suite, Syntax, Target, Vars, WebAddress};
 use crate::text::{closest, excerpt};
 
 const SENT_AS_IT_IS: &str = ", so it is sent as it stands";
@@ -46,10 +47,13 @@ impl Load<'_> {
             self.check_address(file, address, &vars, &vars);
         }
         self.find_unknown_state(suite, [suite_file, file]);
+        if let Err((id, error)) = suite.check_prompt() {
+            self.note(self.about_template(agent, file, id, error));
+        }
         let distinct = suite.scenarios.chunk_by(|a, b| a.vars == b.vars).map(|alike| &alike[0]);
         for scenario in distinct.take_while(|_| has_names && !self.is_hopeless()) {
             let vars = suite.vars_of(scenario);
-            for name in unfilled(&agent.prompt, &vars) {
+            for name in unfilled(&agent.prompt, &vars).filter(|_| agent.syntax == Syntax::Plain) {
                 let file = agent.prompt_file.as_deref().unwrap_or(file);
                 self.warn(|| self.about(file, name, lacks(name) + SENT_AS_IT_IS, &vars));
             }
@@ -63,6 +67,19 @@ impl Load<'_> {
                 self.check_filled(file, request.body, &all);
             }
         }
+    }
+
+    fn about_template(&self, agent: &Agent, agent_file: &Path, id: Option<&str>, error: RenderError) -> Problem {
+        let lead = format!("the prompt cannot be rendered{}", id.map(|id| format!(" for `{id}`")).unwrap_or_default());
+        let problem = match agent.prompt_file.as_deref().zip(error.line) {
+            Some((file, line)) => {
+                let start = agent.prompt.split_inclusive('\n').take(line - 1).map(str::len).sum();
+                Problem::at(file, &agent.prompt, start..agent.prompt.len(), format!("{lead}: {}", error.message))
+            }
+            None => Problem::in_file(agent.prompt_file.as_deref().unwrap_or(agent_file), format!("{lead}: {error}")),
+        };
+        let lacks_a_value = error.message.ends_with("has no value");
+        problem.with_help(if lacks_a_value { "declare it under `vars`, or give it a `| default(\"\")`" } else { "" })
     }
 
     /// A rule that looks in a variable which nothing holds never matches.

@@ -49,6 +49,10 @@ pub fn as_empty_suite(text: &str, name: &str, moved: impl Fn(&str) -> String) ->
             text = at_root(&text, key, Some(path.into()))?;
         }
     }
+    let included = |list: &Node| list.items().iter().filter_map(Node::scalar).map(&moved).collect();
+    if let Some(paths) = Document::parse(&text)?.root.get("include").map(included) {
+        text = at_root(&text, "include", Some(paths))?;
+    }
     Ok(text)
 }
 

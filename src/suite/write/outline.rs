@@ -11,8 +11,8 @@ use crate::suite::tree::{self, Node};
 pub struct Outline {
     /// Each id as it is written, in the order of the file.
     pub scenarios: Vec<(String, Range<usize>)>,
-    /// The names of the cases of each of `scenarios`.
-    cases: Vec<Arc<[String]>>,
+    /// The names of the cases of each of `scenarios`, unless another file holds them.
+    cases: Vec<Option<Arc<[String]>>>,
     /// An inline agent.
     pub agent: Option<Range<usize>>,
     /// In an agent file or an inline agent.
@@ -29,11 +29,14 @@ pub fn outline(text: &str) -> Outline {
     let entry_lines = |[key, value]: &[Node; 2]| lines(key.span.start, value.span.end);
     let scenarios = root.get("scenarios").or(root.get("scenario")).map_or(&[][..], Node::items).iter();
     let agent = agent_of(&root);
-    let cases_of = |node: &Node| -> Option<Arc<[String]>> {
+    let cases_of = |node: &Node| -> Option<Option<Arc<[String]>>> {
+        if node.get("cases_file").is_some() {
+            return Some(None);
+        }
         let cases = node.get("cases").filter(|cases| !cases.is_null())?;
-        Some(cases.entries().iter().map(|[name, _]| name.name().into()).collect())
+        Some(Some(cases.entries().iter().map(|[name, _]| name.name().into()).collect()))
     };
-    let shared = root.get("defaults").and_then(cases_of).unwrap_or_default();
+    let shared = root.get("defaults").and_then(cases_of).unwrap_or_else(|| Some(Arc::default()));
     Outline {
         cases: scenarios.clone().map(|node| cases_of(node).unwrap_or_else(|| shared.clone())).collect(),
         scenarios: scenarios.map(|node| (id_of(node).into(), lines(node.span.start, node.span.end))).collect(),
@@ -52,9 +55,9 @@ impl Outline {
     /// Of the scenario with this id, or else of the one that has it as a case.
     pub(super) fn position(&self, wanted: &str) -> Option<usize> {
         let ids = || self.scenarios.iter().map(|(id, _)| id.as_str());
-        let has_case = |(id, cases): (&str, &Arc<[String]>)| {
+        let has_case = |(id, cases): (&str, &Option<Arc<[String]>>)| {
             let name = wanted.strip_prefix(id).and_then(|rest| rest.strip_prefix('/'));
-            name.is_some_and(|name| cases.iter().any(|case| case == name))
+            name.is_some_and(|name| cases.as_ref().is_none_or(|cases| cases.iter().any(|case| case == name)))
         };
         ids().position(|id| id == wanted).or_else(|| ids().zip(&self.cases).position(has_case))
     }

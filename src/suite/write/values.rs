@@ -20,6 +20,11 @@ pub fn item_yaml(item: &Value) -> String {
     format!("  {}\n", emit::item(&emit::node_of(&tidy(item.clone())), 2))
 }
 
+/// A key at the top of a file, with its value.
+pub fn entry_yaml(key: &str, value: &Value) -> String {
+    emit::entry(key, &emit::node_of(value), 0) + "\n"
+}
+
 /// Drops the entries of an object that are null, false or empty.
 pub fn tidy(mut value: Value) -> Value {
     let is_usual = |item: &Value| [Value::Null, false.into(), "".into(), json!([]), json!({})].contains(item);

@@ -19,7 +19,7 @@ use crate::grade::{ExaminerModel, Prompt, Question};
 use crate::provider::{Model, OutputSchema};
 use crate::secrets;
 use crate::suite::template::placeholders;
-use crate::suite::{Examiner, Role, Suite, Tool, substitute};
+use crate::suite::{Examiner, Role, Suite, Tool};
 use crate::transcript::{Fault, FaultSource, Speaker, Turn, Usage};
 
 const USUAL_JOBS: usize = 8;
@@ -89,7 +89,7 @@ impl Author {
         Prompt::Author.fill(context! {
             guidance => &self.examiner.settings.guidance,
             setting => &suite.defaults.setting,
-            prompt => substitute(&suite.agent.prompt, &suite.vars_of(&suite.defaults)).trim(),
+            prompt => suite.agent.prompt_for(&suite.vars_of(&suite.defaults)).trim(),
             tools => Serde(Vec::from_iter(tools.iter().map(describe))),
         })
     }

@@ -350,7 +350,7 @@ impl Study {
     async fn harm_of(&self, prompt: &str, baseline: &Run) -> Result<Option<String>, Error> {
         let StudyPlan { workflows, suite, .. } = &self.plan;
         let options = RunOptions {
-            prompt: Some(prompt.into()),
+            prompt: Some((prompt.into(), self.plan.agent.syntax)),
             repeats: (suite.repeats < Race::GATES_REPEATS).then_some(Race::GATES_REPEATS),
             origin: Origin::Replay,
             is_variant: true,

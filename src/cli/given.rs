@@ -1,0 +1,53 @@
+//! What a command takes from outside its files: `--var` and the project's `.env`.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Arg, ArgAction, ArgMatches, Command};
+
+use crate::suite::{self, Suite};
+use crate::text::printable;
+use crate::{home, secrets};
+
+const LOAD_SUITES: [&str; 9] = ["run", "blame", "cover", "draft", "fix", "check", "regrade", "serve", "versions"];
+
+/// Gives `--var` to the studio and to each command that loads a suite.
+pub fn with_var(command: Command) -> Command {
+    let var = Arg::new("var").long("var").value_name("NAME=VALUE").action(ArgAction::Append).value_parser(pair);
+    let var = var.help("Give {{NAME}} this value, whatever the files say; may be repeated").help_heading(None);
+    let with_it = |command: Command, name| command.mut_subcommand(name, |it| it.arg(var.clone().global(true)));
+    LOAD_SUITES.into_iter().fold(command.arg(var.clone()), with_it)
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').map(|(name, value)| (name.trim(), value));
+    match pair.filter(|(name, _)| !name.is_empty()).ok_or("write NAME=VALUE, such as shop=Fernhill")? {
+        (name, _) if name.contains(['.', '[', '{', '}']) => Err("it sets a whole variable, so give its name alone"),
+        ("today", date) if date.trim().is_empty() => Err("write a date, such as today=2027-03-01"),
+        (name, value) => Ok((name.into(), value.into())),
+    }
+}
+
+pub fn take(matches: &ArgMatches) {
+    let (name, matches) = matches.subcommand().unwrap_or(("", matches));
+    if let Ok(Some(pairs)) = matches.try_get_many::<(String, String)>("var") {
+        suite::give_vars(pairs);
+    }
+    if name.is_empty() || name == "calibrate" || (LOAD_SUITES.contains(&name) && name != "versions") {
+        let first = |id| matches.try_get_many::<PathBuf>(id).ok()??.next().map(PathBuf::as_path);
+        let path = first("paths").or_else(|| first("suite")).unwrap_or(Path::new("scenarios"));
+        let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
+        for fault in secrets::read_env_file(Path::new(&home::project_of(folder))) {
+            tell!("{}", printable(&fault));
+        }
+    }
+}
+
+/// A mistyped name would otherwise change nothing, and nobody would know.
+pub fn tell_of_unused(suites: &[Suite]) {
+    for name in suite::given_vars().keys() {
+        let mut files = suites.iter().flat_map(|suite| &suite.files);
+        if !files.any(|file| suite::read_text(file).is_ok_and(|text| text.contains(name.as_str()))) {
+            tell!("No file of the suite names `{}`, which --var sets.", printable(name));
+        }
+    }
+}

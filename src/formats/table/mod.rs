@@ -1,0 +1,92 @@
+//! Tables as people save them: CSV in any dialect, and Excel workbooks. Every cell is the text that they see.
+
+mod delimited;
+mod workbook;
+
+use std::collections::HashSet;
+
+pub use delimited::read_delimited;
+pub use workbook::read_workbook;
+
+use crate::text::{count, excerpt};
+
+/// How far down a header is looked for, in rows that are not empty.
+const HEADER_ROWS: usize = 30;
+
+#[derive(Debug, Default)]
+pub struct Table {
+    /// A column without a name has an empty one.
+    pub columns: Vec<String>,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Debug, Default)]
+pub struct Row {
+    /// From 1: the line of a text file, or the row of a sheet.
+    pub number: usize,
+    pub cells: Vec<String>,
+}
+
+/// The columns that a reader looks for, as [`column_key`] spells them. They tell a header from a title.
+pub type Wanted = HashSet<String>;
+
+/// The same for `Order ID`, `order_id` and `orderId`.
+pub fn column_key(name: &str) -> String {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// How well a row does as the header: by the wanted columns that it names, and then by how many it names at all.
+type Fit = (usize, usize);
+
+/// The position of the first row that does best.
+fn header_of(rows: &[Row], wanted: &Wanted) -> Option<(usize, Fit)> {
+    let fit = |row: &Row| {
+        let keys: HashSet<String> = row.cells.iter().map(|cell| column_key(cell)).collect();
+        (keys.intersection(wanted).count(), row.cells.iter().filter(|cell| !cell.is_empty()).count())
+    };
+    let fits: Vec<Fit> = rows.iter().take(HEADER_ROWS).map(fit).collect();
+    let most = fits.iter().map(|(named, _)| *named).max()?;
+    let widest = fits.iter().map(|(_, width)| *width).max()?;
+    // A title may happen to be a column's name, and a row of data may be wider than its header.
+    let is_title =
+        |at: usize| fits[at].1 == 1 && fits[at + 1..].iter().any(|(named, width)| *named == most && *width > 1);
+    let at = (0..fits.len()).find(|&at| fits[at].0 == most && !is_title(at) && (most > 0 || fits[at].1 == widest))?;
+    Some((at, fits[at]))
+}
+
+impl Row {
+    /// `None` for an empty one.
+    fn new(number: usize, cells: Vec<String>) -> Option<Self> {
+        cells.iter().any(|cell| !cell.is_empty()).then_some(Self { number, cells })
+    }
+}
+
+/// Without what cannot be seen around it, and with plain line ends.
+fn tidy(cell: &str) -> String {
+    cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')).replace("\r\n", "\n")
+}
+
+impl Table {
+    /// `rows` without those down to the header, and without the header where joined files repeat it.
+    fn under(header: usize, mut rows: Vec<Row>) -> Result<Self, String> {
+        let Some(Row { number, cells: columns }) = rows.drain(..=header).next_back() else {
+            return Ok(Self::default());
+        };
+        let keys: Vec<String> = columns.iter().map(|name| column_key(name)).collect();
+        if let Some(at) = (0..keys.len()).find(|&at| !keys[at].is_empty() && keys[..at].contains(&keys[at])) {
+            return Err(format!("row {number} names the column `{}` twice; rename one", excerpt(&columns[at], 60)));
+        }
+        rows.retain(|row| row.cells != columns);
+        // A note under a table would otherwise be played as a case.
+        let named = keys.iter().filter(|key| !key.is_empty()).count();
+        if let Some(row) = rows.iter().find(|row| row.cells.len() == 1 && named > 1) {
+            return Err(format!(
+                "row {} has one cell, `{}`, and the header has {}; remove it if it is a note, or else fill in the rest",
+                row.number,
+                excerpt(&row.cells[0], 40),
+                count(named, "column"),
+            ));
+        }
+        Ok(Self { columns, rows })
+    }
+}

@@ -1,0 +1,140 @@
+//! promptfoo's providers as an agent and a judge. No key that was typed into the config is copied.
+
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::promptfoo::path_of;
+use super::{Draft, data_in, items, text_of};
+use crate::secrets::{self, Typed};
+use crate::suite::template::strings_and_keys;
+use crate::text::excerpt;
+
+const PARAMS: [&str; 13] = [
+    "temperature",
+    "top_p",
+    "top_k",
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "seed",
+    "stop",
+    "frequency_penalty",
+    "presence_penalty",
+    "reasoning_effort",
+    "response_format",
+    "tool_choice",
+];
+
+pub fn read(providers: &Value, grader: &Value, draft: &mut Draft) {
+    let mut has_agent = false;
+    for provider in items(providers) {
+        let (id, config) = parts_of(provider);
+        let shown = excerpt(&Typed::default().url(&id), 80);
+        let is_http = id.starts_with("http://") || id.starts_with("https://") || ["http", "https"].contains(&&*id);
+        match model_of(&id) {
+            Some(model) if has_agent => {
+                draft.note("", format!("Not carried over: a further provider; add `--model {model}` to a run"))
+            }
+            None if has_agent || !is_http => draft.note("", format!("Not carried over: the provider {shown}")),
+            model => {
+                draft.note_others("", "the provider", provider, &["id", "label", "config", &id]);
+                let agent = match model {
+                    Some(model) => on_model(model, config, draft),
+                    None => behind_url(&id, config, draft),
+                };
+                draft.settings.insert("agent".into(), agent);
+                has_agent = true;
+            }
+        }
+    }
+    if !has_agent {
+        draft.note("", "The suite has no agent: add `agent`, or run it with --agent");
+    }
+    match model_of(&parts_of(grader.get("text").unwrap_or(grader)).0) {
+        Some(model) => _ = draft.settings.insert("judge".into(), model.into()),
+        None if !grader.is_null() => draft.note("", "Not carried over: the provider that grades; name a `judge`"),
+        None => {}
+    }
+}
+
+/// Its id and its settings. The id may be the key of a mapping that holds the rest.
+fn parts_of(provider: &Value) -> (String, &Value) {
+    match provider.as_object().filter(|map| !map.contains_key("id")).and_then(|map| map.iter().next()) {
+        Some((id, rest)) => (id.clone(), &rest["config"]),
+        None => (text_of(provider.get("id").unwrap_or(provider)), &provider["config"]),
+    }
+}
+
+fn model_of(id: &str) -> Option<String> {
+    let (vendor, rest) = id.split_once(':')?;
+    let vendor = match vendor {
+        "google" => "gemini",
+        "azureopenai" => "azure",
+        "openai" | "anthropic" | "azure" | "bedrock" | "vertex" | "ollama" | "openrouter" | "groq" | "mistral"
+        | "deepseek" => vendor,
+        _ => return None,
+    };
+    let name = match rest.split_once(':') {
+        Some(("chat" | "messages" | "responses" | "completion" | "converse", name)) => name,
+        Some(("assistant" | "embedding" | "embeddings" | "image" | "realtime" | "agents" | "kb" | "live", _)) => {
+            return None;
+        }
+        _ => rest,
+    };
+    (!name.is_empty() && !name.contains("{{")).then(|| format!("{vendor}/{name}"))
+}
+
+fn on_model(model: String, config: &Value, draft: &mut Draft) -> Value {
+    draft.note_others("", "the provider's `config`", config, &[&PARAMS[..], &["tools"]].concat());
+    let mut agent = json!({"model": model});
+    for key in PARAMS.into_iter().chain(["tools"]).filter(|key| !config[key].is_null()) {
+        let value = match config[key].as_str().filter(|text| text.starts_with("file://")) {
+            Some(reference) => path_of(reference, &draft.dir).and_then(|path| data_in(&path)),
+            None => Ok(config[key].clone()),
+        };
+        match value {
+            Ok(tools) if key == "tools" => agent["tools"] = tools,
+            Ok(value) => agent["params"][key] = value,
+            Err(error) => draft.note("", format!("Not carried over: the provider's `{key}`, since {error}")),
+        }
+    }
+    agent
+}
+
+fn behind_url(id: &str, config: &Value, draft: &mut Draft) -> Value {
+    let parser = config.get("transformResponse").or(config.get("responseParser")).map(text_of);
+    let is_path = |path: &&str| path.chars().all(|c| c.is_ascii_alphanumeric() || "_.[]".contains(c));
+    let path = parser.as_deref().and_then(|code| code.trim().strip_prefix("json.")).filter(is_path);
+    let mut known = vec!["url", "headers", "body"];
+    known.extend(path.iter().flat_map(|_| ["transformResponse", "responseParser"]));
+    known.extend(text_of(&config["method"]).eq_ignore_ascii_case("post").then_some("method"));
+    draft.note_others("", "the provider's `config`", config, &known);
+
+    let (variable, message) = (r"\{\{\s*env\.(\w+)\s*\}\}", r"\{\{\s*prompt\s*(\|\s*dump\s*)?\}\}");
+    let [variable, message] = [variable, message].map(|pattern| Regex::new(pattern).expect("it is a pattern"));
+    let respelt = |value: &Value| -> Value {
+        let json = value.to_string();
+        serde_json::from_str(&message.replace_all(&variable.replace_all(&json, "$${$1}"), "{{message}}"))
+            .unwrap_or_default()
+    };
+    let mut typed = Typed::default();
+    let mut agent = json!({"url": typed.url(&text_of(&respelt(config.get("url").unwrap_or(&json!(id)))))});
+    for (name, value) in config["headers"].as_object().into_iter().flatten() {
+        agent["headers"][name] = typed.header(name, &text_of(&respelt(value))).into();
+    }
+    let body =
+        config["body"].as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(config["body"].clone());
+    if !body.is_null() {
+        agent["body"] = typed.field("", &respelt(&body));
+    }
+    if let Some(path) = path {
+        agent["reply_path"] = path.into();
+    }
+    if strings_and_keys(&agent).into_iter().any(secrets::was_masked) {
+        draft.note(
+            "",
+            "Not carried over: a key that was typed into the provider; put `${NAME}` where the agent has `[key]`",
+        );
+    }
+    agent
+}

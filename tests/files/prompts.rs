@@ -1,0 +1,108 @@
+//! Jinja and Prompty prompts.
+
+use serde_json::{Value, json};
+
+use crate::support::Project;
+use crate::{echoing, replies};
+
+fn with_prompt<'p>(project: &'p Project, file: &str, prompt: &str, rest: &str) -> &'p Project {
+    project.write(file, prompt).write("s.yaml", format!("agent: {{model: openai/agent, prompt_file: {file}}}\n{rest}"))
+}
+
+const HI: &str = "vars: {name: Kim, prices: {tea: 2}}\nscenarios: [{id: a, turns: [Hi], max_words: 99}]";
+
+#[test]
+fn a_template_is_rendered_in_full_and_any_other_prompt_is_not() {
+    let (server, project) = echoing("suites");
+    project.etude("run jinja.yaml").exits(0);
+    assert_eq!(
+        server.requests()[0].system(),
+        "You guide visitors of a museum. The visitor is Kim. Time: {now}\n- Maps\n"
+    );
+    let prompty = "---\nname: Guide\n---\nsystem:\nGreet {{name}}.\n\n{% for item in history %}\n{{item.role}}:\n{{item.content}}\n{% endfor %}\nuser:\n{{question}}";
+    for (file, prompt, sent) in [
+        ("p.j2", "{# A note #}{{ name | upper }} {{ title | default('Dr') }}", "KIM Dr"),
+        ("p.md", "{% for item, price in prices.items() %}{{item}}={{price}}{% endfor %}", "tea=2"),
+        ("p.md", "{{name}} writes {% if user %}{{ name | upper }}", "Kim writes {% if user %}{{ name | upper }}"),
+        ("p.prompty", prompty, "Greet Kim."),
+    ] {
+        assert_eq!(replies(with_prompt(&project, file, prompt, HI), "s.yaml"), [format!("a: {sent} Hi")]);
+    }
+    project.etude("check s.yaml").exits(0).says("this and what follows is not sent");
+    assert_eq!(replies(project.write("b.j2", "{{ name | lower }}"), "s.yaml --prompt b.j2"), ["a: kim Hi"]);
+    let two = "defaults: {turns: [Hi], max_words: 99}\nscenarios: [{id: a, vars: {vip: true}}, {id: b}]";
+    assert_eq!(
+        replies(with_prompt(&project, "p.md", "{% if vip %}Bow.{% endif %}", two), "s.yaml --only b"),
+        ["b: Hi"]
+    );
+}
+
+#[test]
+fn a_template_that_cannot_be_rendered_is_a_file_error() {
+    let project = Project::new();
+    for (prompt, words) in [
+        ("---\na: 1\n---\nHi\n{{ nmae }}", "p.j2:5:1"),
+        ("{{ nmae }}", "for `a`: `nmae` has no value"),
+        ("{% if name %}", "syntax error"),
+        ("{% include 's.yaml' %}", "cannot read another file"),
+        ("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", "too many steps"),
+        ("{{ name * 30000000 }}", "too much text"),
+    ] {
+        with_prompt(&project, "p.j2", prompt, HI).etude("check s.yaml").exits(2).says(words);
+    }
+}
+
+const RULES: &str = "---\nname: Shop\n---\nSay hello.\n{% if vip %}\nOffer tea.\n{% endif %}\nSay goodbye.\n";
+const TEA: &str = "vars: {vip: true}\nscenarios: [{id: a, turns: [Hi], must_contain: [tea]}]";
+
+#[test]
+fn cover_blame_and_restore_work_on_the_written_text() {
+    let (_server, project) = echoing("suites");
+    let version =
+        with_prompt(&project, "p.j2", RULES, TEA).etude("run s.yaml --format json").exits(0).json()["agent_version"]
+            .clone();
+    project.etude("promote").exits(0);
+    let cover = project.etude("cover s.yaml --no-reversals --format json").exits(0).json();
+    let rules = Value::from_iter(cover["rules"].as_array().unwrap().iter().map(|it| json!([it["line"], it["status"]])));
+    assert_eq!(rules, json!([[4, "unprotected"], [6, "protected"], [8, "unprotected"]]));
+
+    project.write("p.j2", RULES.replace("tea", "milk").replace("goodbye", "farewell"));
+    project.etude("blame s.yaml").says("Offer milk.").says("line 6");
+    project.etude(&format!("versions restore {} s.yaml", version.as_str().unwrap())).exits(0);
+    assert_eq!(project.read("p.j2"), RULES);
+
+    // Undoing one of these tags alone leaves no template.
+    project.write(
+        "p.j2",
+        RULES
+            .replace("Say hello.", "{% if not vip %}\nSay hello.")
+            .replace("Say goodbye.", "{% endif %}\nSay goodbye."),
+    );
+    project.etude("blame s.yaml").exits(2).says("cannot be rendered");
+}
+
+#[test]
+fn a_variable_in_a_tag_counts_as_an_edit() {
+    let (_server, project) = echoing("suites");
+    with_prompt(&project, "p.j2", RULES, TEA).etude("run s.yaml").exits(0);
+    project.etude("promote").exits(0);
+    project.etude("run s.yaml --changed --var vip=false").exits(1);
+    project.etude("run s.yaml --baseline --var vip=false").exits(1).says("regressed");
+}
+
+#[test]
+fn the_judge_is_given_the_rendered_prompt_as_its_policy() {
+    let (server, project) = echoing("suites");
+    let suite = "judge: {model: openai/judge, policy: prompt}\nvars: {vip: false}\nscenarios: [{id: a, turns: [Hi], objective: Greet.}]";
+    with_prompt(&project, "p.j2", RULES, suite).etude("run s.yaml").exits(0);
+    let judged = &server.requests_to("judge")[0];
+    assert!(judged.mentions("Say goodbye.") && !judged.mentions("Offer tea") && !judged.mentions("{%"));
+}
+
+#[test]
+fn nobody_is_told_that_a_clinic_or_a_lesson_is_customer_support() {
+    let (server, project) = echoing("suites");
+    project.etude("run outbound.yaml tutor.yaml");
+    assert!(!server.requests_to("caller").is_empty());
+    assert!(server.requests().iter().all(|asked| !asked.0.to_string().to_lowercase().contains("support")));
+}
