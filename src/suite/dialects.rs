@@ -104,7 +104,7 @@ fn rewrite_type(schema: &mut Schema) {
     };
     for name in names.iter_mut() {
         if let Value::String(name) = name {
-            name.make_ascii_lowercase();
+            *name = name.trim().to_ascii_lowercase();
             // BFCL names types as Python and Java do.
             let standard = match name.as_str() {
                 "dict" | "hashmap" => "object",

@@ -131,6 +131,10 @@ pub fn spells(written: &str, snake_case: &str) -> bool {
 /// An empty file gives a null node.
 pub fn parse<'a>(path: &Path, text: &'a str) -> Result<Node<'a>, Box<Problem>> {
     let mut builder = Builder { path, text, nodes: Vec::new(), open: Vec::new(), anchors: HashMap::new(), values: 0 };
+    // YAML would read such a comment as text, and stumble further on.
+    if text.starts_with("//") || text.starts_with("/*") {
+        return Err(builder.problem(0..2, "JSON has no comments", "remove it"));
+    }
     let options = granit_parser::options! { emit_comments: false };
     for event in Parser::new_from_str_with_options(text, options) {
         let (event, span) = event.map_err(|error| syntax_problem(path, text, &error))?;
@@ -146,7 +150,7 @@ pub fn parse<'a>(path: &Path, text: &'a str) -> Result<Node<'a>, Box<Problem>> {
 
 /// As [`parse`], but JSON Lines give a list.
 pub fn parse_records<'a>(path: &Path, text: &'a str) -> Result<Node<'a>, Box<Problem>> {
-    let filled = || text.split_inclusive('\n').filter(|line| !line.trim().is_empty());
+    let filled = || text.split_inclusive(['\n', '\r']).filter(|line| !line.trim().is_empty());
     let is_whole =
         |line: &str| line.trim_start().starts_with('{') && serde_json::from_str::<serde::de::IgnoredAny>(line).is_ok();
     if filled().nth(1).is_none() || !filled().next().is_some_and(is_whole) {

@@ -74,6 +74,7 @@ fn a_doubtful_sheet_is_refused_with_its_cause() {
         ("q,a\nOne,1\nTwo,\n", "this text is empty, for row 3 of qa.csv"),
         ("q,a\nOne,1\nExported today\n", "row 3 has one cell"),
         ("q,a\n", "holds no cases"),
+        ("q,a,n\nOne,1,1\nTotal,,1\n", "row 3 looks like the sum"),
     ] {
         project.write("qa.csv", text).etude("check s.yaml").exits(2).says(words);
     }

@@ -69,7 +69,7 @@ tests:
 #[test]
 fn an_http_provider_becomes_an_agent_without_its_key() {
     let project = Project::new();
-    let provider = "{id: https, config: {url: '{{env.SHOP}}/ask', headers: {X-Api-Key: typed-0123456789}, body: {q: '{{ prompt }}'}, transformResponse: json.answer}}";
+    let provider = "{id: https, config: {url: '{{env.SHOP}}/ask', headers: {X-Api-Key: typed-0123456789}, body: {q: '{{ prompt }}', tone: '{{ tone | default(1 + 1) }}'}, transformResponse: json.answer}}";
     project
         .write("c.yaml", format!("prompts: [a, b]\nproviders: [{provider}]\ntests: [{{assert: [{{type: is-json}}]}}]"));
     let suite = project
@@ -77,6 +77,7 @@ fn an_http_provider_becomes_an_agent_without_its_key() {
         .exits(0)
         .says("${SHOP}/ask")
         .says("{{message}}")
+        .says("{tone: \"2\"}")
         .says("reply_path: answer")
         .stdout;
     assert!(!suite.contains("typed-0") && suite.contains("test-1-prompt-2"), "{suite}");

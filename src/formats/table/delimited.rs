@@ -8,6 +8,9 @@ use crate::text::{count, excerpt};
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
 pub fn read_delimited(text: &str, wanted: &Wanted) -> Result<Table, String> {
+    if text.starts_with("```") {
+        return Err("this starts with a Markdown code fence; remove the first and last lines".into());
+    }
     // Old Macs end lines with a carriage return alone.
     let text = &if text.contains('\n') { text.into() } else { text.replace('\r', "\n") };
     let fit = |delimiter: &u8| {

@@ -55,6 +55,13 @@ fn header_of(rows: &[Row], wanted: &Wanted) -> Option<(usize, Fit)> {
 }
 
 impl Row {
+    fn is_a_total(&self) -> bool {
+        let mut filled = self.cells.iter().filter(|cell| !cell.is_empty());
+        let is_named =
+            filled.next().is_some_and(|first| ["total", "totals", "grandtotal", "sum"].contains(&&*column_key(first)));
+        is_named && self.cells.iter().any(String::is_empty) && filled.all(|cell| !cell.contains(char::is_alphabetic))
+    }
+
     /// `None` for an empty one.
     fn new(number: usize, cells: Vec<String>) -> Option<Self> {
         cells.iter().any(|cell| !cell.is_empty()).then_some(Self { number, cells })
@@ -85,6 +92,12 @@ impl Table {
                 row.number,
                 excerpt(&row.cells[0], 40),
                 count(named, "column"),
+            ));
+        }
+        if let Some(row) = rows.last().filter(|row| rows.len() > 1 && named > 1 && row.is_a_total()) {
+            return Err(format!(
+                "row {} looks like the sum of those above; remove it, or rename it if it is a case",
+                row.number
             ));
         }
         Ok(Self { columns, rows })

@@ -56,14 +56,16 @@ pub fn add(assertion: &Value, vars: &Vars, scenario: &mut Object, draft: &mut Dr
         }
         return items(&assertion["assert"]).iter().for_each(|inner| add(inner, vars, scenario, draft));
     }
-    draft.note_others(&id, "a check", assertion, &["type", "value", "threshold", "weight", "transform", "metric"]);
+
     if assertion["weight"] == 0 {
         return draft
             .note(&id, format!("Not carried over: `{}` with a weight of 0, which fails no test", excerpt(&kind, 40)));
     }
     match carry_over(&kind, assertion, vars, scenario, draft) {
-        Ok(Some(change)) => draft.note(&id, format!("Changed: {change}")),
-        Ok(None) => {}
+        Ok(change) => {
+            change.into_iter().for_each(|change| draft.note(&id, format!("Changed: {change}")));
+            draft.note_others(&id, "a check", assertion, &["type", "value", "threshold", "weight"]);
+        }
         Err(error) => draft.lose(&id, format!("the check `{}`, since {error}", excerpt(&kind, 40))),
     }
 }
@@ -136,6 +138,7 @@ fn carry_over(
         ("latency", false) => return at_most(scenario, "max_latency_ms", limit()?.floor()),
         ("cost", false) => return at_most(scenario, "max_cost_cents", (limit()? * 1e8).round() / 1e6),
         ("llm-rubric" | "g-eval" | "model-graded-closedqa" | "factuality" | "model-graded-factuality", _) => {
+            ensure!(!items(&assertion["value"]).is_empty(), "it has no value");
             for wanted in items(&value()?).iter().map(text_of).map(filled).collect::<Result<Vec<_>>>()? {
                 let lead = match (kind.ends_with("factuality"), is_negated) {
                     (true, false) => "The reply agrees with these facts: ",
@@ -145,7 +148,7 @@ fn carry_over(
                 };
                 require(scenario, &format!("{lead}{wanted}"), format!("{lead}{wanted}"));
             }
-            ensure!(!assertion["value"].is_null(), "it has no value");
+
             return Ok(limit().is_ok().then_some("a rubric is held to the suite's `threshold`, and not to its own"));
         }
         _ => bail!("Etude has no such check"),

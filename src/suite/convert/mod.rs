@@ -35,6 +35,8 @@ struct Draft {
     settings: Object,
     scenarios: Vec<Object>,
     ids: IndexSet<String>,
+    /// The variables that an HTTP agent is sent, each with the template that gives its value in a test.
+    sent: IndexMap<String, String>,
     /// Each remark, with the tests that it is about.
     notes: IndexMap<String, Vec<String>>,
     has_losses: bool,
@@ -89,11 +91,10 @@ fn push(object: &mut Object, key: &str, item: Value) {
 /// Adds a criterion that has to be met on its own, as each check of the other tools has.
 fn require(scenario: &mut Object, label: &str, description: String) {
     let key = format!("criterion_{}", scenario.get("rubric").map_or(0, |all| items(all).len()) + 1);
-    push(
-        scenario,
-        "rubric",
-        json!({"key": key, "label": excerpt(label, 60), "description": description, "required": true}),
-    );
+    let label = excerpt(label, 60);
+    let description = Some(description).filter(|text| *text != label);
+    let criterion = json!({"key": key, "label": label, "description": description, "required": true});
+    push(scenario, "rubric", super::write::tidy(criterion));
 }
 
 impl Draft {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Draft, Object, assertions, data_in, items, providers, text_of};
 use crate::formats::table::{Wanted, read_delimited};
 use crate::suite::load::cannot_read;
-use crate::suite::template::{names, placeholders, statements};
+use crate::suite::template::{names, placeholders, statements, value_alone};
 use crate::suite::{Vars, prompt, read_text};
 use crate::text::excerpt;
 
@@ -280,6 +280,11 @@ fn scenario(test: &Value, id: &str, messages: &[Message], vars: &Vars, draft: &m
     let message = format!("{}{last}{}", text_of(&options["prefix"]), text_of(&options["suffix"]));
     let scenario = json!({"id": id, "title": text_of(&test["description"]), "history": history, "turns": [message]});
     let mut scenario = scenario.as_object().cloned().unwrap_or_default();
+    let sent = draft.sent.iter().map(|(name, template)| match value_alone(template, vars) {
+        Some(value) => Ok((name, value.into_owned())),
+        None => Ok((name, rendered(template, vars)?.into())),
+    });
+    scenario.insert("vars".into(), sent.collect::<Result<_>>()?);
     if !test["threshold"].is_null() {
         draft.note(id, "Changed: every check has to pass, where promptfoo holds their mean score to a `threshold`");
     }
@@ -303,7 +308,7 @@ fn set_prompt(systems: Vec<String>, draft: &mut Draft) {
                 None => draft.note("", "The system prompt is in the variable `system_prompt`, for your agent to use"),
             }
             for (scenario, system) in draft.scenarios.iter_mut().zip(systems) {
-                scenario.insert("vars".into(), json!({"system_prompt": system}));
+                scenario["vars"]["system_prompt"] = system.into();
             }
         }
     }

@@ -1,12 +1,12 @@
 //! promptfoo's providers as an agent and a judge. No key that was typed into the config is copied.
 
-use regex::Regex;
 use serde_json::{Value, json};
 
 use super::promptfoo::path_of;
 use super::{Draft, data_in, items, text_of};
 use crate::secrets::{self, Typed};
-use crate::suite::template::strings_and_keys;
+use crate::suite::HttpAgent;
+use crate::suite::template::{placeholders, strings_and_keys};
 use crate::text::excerpt;
 
 const PARAMS: [&str; 13] = [
@@ -110,22 +110,15 @@ fn behind_url(id: &str, config: &Value, draft: &mut Draft) -> Value {
     known.extend(text_of(&config["method"]).eq_ignore_ascii_case("post").then_some("method"));
     draft.note_others("", "the provider's `config`", config, &known);
 
-    let (variable, message) = (r"\{\{\s*env\.(\w+)\s*\}\}", r"\{\{\s*prompt\s*(\|\s*dump\s*)?\}\}");
-    let [variable, message] = [variable, message].map(|pattern| Regex::new(pattern).expect("it is a pattern"));
-    let respelt = |value: &Value| -> Value {
-        let json = value.to_string();
-        serde_json::from_str(&message.replace_all(&variable.replace_all(&json, "$${$1}"), "{{message}}"))
-            .unwrap_or_default()
-    };
     let mut typed = Typed::default();
-    let mut agent = json!({"url": typed.url(&text_of(&respelt(config.get("url").unwrap_or(&json!(id)))))});
+    let mut agent = json!({"url": typed.url(&text_of(&respelt(config.get("url").unwrap_or(&json!(id)), draft)))});
     for (name, value) in config["headers"].as_object().into_iter().flatten() {
-        agent["headers"][name] = typed.header(name, &text_of(&respelt(value))).into();
+        agent["headers"][name] = typed.header(name, &text_of(&respelt(value, draft))).into();
     }
     let body =
         config["body"].as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(config["body"].clone());
     if !body.is_null() {
-        agent["body"] = typed.field("", &respelt(&body));
+        agent["body"] = typed.field("", &respelt(&body, draft));
     }
     if let Some(path) = path {
         agent["reply_path"] = path.into();
@@ -137,4 +130,37 @@ fn behind_url(id: &str, config: &Value, draft: &mut Draft) -> Value {
         );
     }
     agent
+}
+
+/// With Etude's names for the message and the environment. Each other expression becomes a variable of the scenarios.
+fn respelt(value: &Value, draft: &mut Draft) -> Value {
+    let text = match value {
+        Value::String(text) => text,
+        Value::Array(items) => return items.iter().map(|item| respelt(item, draft)).collect(),
+        Value::Object(fields) => return fields.iter().map(|(key, item)| (key, respelt(item, draft))).collect(),
+        other => return other.clone(),
+    };
+    let (mut new, mut from) = (String::new(), 0);
+    for one in placeholders(text) {
+        new += &text[std::mem::replace(&mut from, one.span.end)..one.span.start];
+        let expression = one.expression.strip_suffix("dump").and_then(|it| it.trim_end().strip_suffix('|'));
+        let expression = expression.unwrap_or(one.expression).trim();
+        new += &match expression.strip_prefix("env.").filter(|_| !expression.contains([' ', '|'])) {
+            Some(name) => format!("${{{name}}}"),
+            None if expression == "prompt" => "{{message}}".into(),
+            None => {
+                let template = format!("{{{{ {expression} }}}}");
+                let is_free = |name: &String| {
+                    !HttpAgent::OWN_NAMES.contains(&name.as_str())
+                        && draft.sent.get(name).is_none_or(|it| *it == template)
+                };
+                let mut names =
+                    std::iter::once(one.root().into()).chain((2..).map(|count| format!("{}_{count}", one.root())));
+                let name = names.find(is_free).unwrap_or_default();
+                draft.sent.insert(name.clone(), template);
+                format!("{{{{{name}}}}}")
+            }
+        };
+    }
+    (new + &text[from..]).into()
 }

@@ -11,7 +11,7 @@ pub use agent::{add_mock_rule, as_empty_suite, inline_tools, restore_agent, set_
 pub use document::EditError;
 pub use edit::{append_scenario, delete_scenario, duplicate_scenario};
 pub use outline::{Outline, outline};
-pub use values::{entry_yaml, item_yaml, scenario_yaml};
+pub use values::{entry_yaml, item_yaml, scenario_yaml, tidy};
 
 /// A scenario to start from, for [`append_scenario`]. It loads in any suite.
 pub fn scripted_template(id: &str) -> String {
