@@ -99,6 +99,15 @@ fn an_agents_address_from_it_gets_no_other_key_and_is_asked_about() {
 }
 
 #[test]
+fn a_session_at_an_address_from_it_gets_no_other_key() {
+    let site = site();
+    let agent = format!("{{url: '{}', session: {{url: '${{LOGIN}}', body: {{token: '${{SHOP_TOKEN}}'}}}}}}", site.url);
+    let project = with_agent(Project::new().with_env("SHOP_TOKEN", OWN_KEY), &agent, &format!("LOGIN={}", site.url));
+    project.etude("run --trust").exits(2).says("LOGIN comes from .env");
+    assert!(site.requests().is_empty());
+}
+
+#[test]
 fn it_reaches_neither_this_process_nor_a_child() {
     let (model, proxy) = (site(), site());
     let file = format!(

@@ -107,11 +107,7 @@ impl Loader {
         let (plays, purpose) = (!for_grading, if for_grading { Purpose::Grade } else { Purpose::Run });
         let suite = load.file(FileKind::Suite, path, |file| file.suite(purpose)).map(Suite::with_syntax_settled);
         given_vars().values().filter_map(|value| value.as_str()).for_each(|text| load.notice_date_in(text));
-        let declares_it = |suite: &Suite| suite.vars.contains_key(TODAY) || suite.agent.vars.contains_key(TODAY);
-        if today.is_none()
-            && load.wants_date.get()
-            && (given::given_date().is_some() || !suite.as_ref().is_some_and(declares_it))
-        {
+        if load.lacks_date(suite.as_ref()) {
             return self.suite_on(path, for_grading, Some(&given::today()));
         }
         if let Some(suite) = suite.as_ref().filter(|_| plays) {
@@ -126,6 +122,15 @@ impl Loader {
             warnings: load.warnings.take(),
             ..load.finish(suite)?.with_credentials_marked()
         })
+    }
+}
+
+impl Load<'_> {
+    fn lacks_date(&self, suite: Option<&Suite>) -> bool {
+        let declares_it = |suite: &Suite| suite.vars.contains_key(TODAY) || suite.agent.vars.contains_key(TODAY);
+        self.today.is_none()
+            && self.wants_date.get()
+            && (given::given_date().is_some() || !suite.is_some_and(declares_it))
     }
 }
 
@@ -177,6 +182,10 @@ impl<'r> Reader<'r> {
             suite.name.clone_from(&suite.agent.name);
         }
 
+        // It is going to be read again, with the date.
+        if self.load.lacks_date(Some(&suite)) {
+            return None;
+        }
         self.at_most_one(&fields, &["scenarios", "scenario"]);
         let defaults: Vec<Layer> = files()
             .filter_map(|(file, fields)| {
