@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::Project;
+use crate::support::obedient::{shop, wants};
 use crate::{echoing, replies};
 
 fn with_prompt<'p>(project: &'p Project, file: &str, prompt: &str, rest: &str) -> &'p Project {
@@ -105,4 +106,22 @@ fn nobody_is_told_that_a_clinic_or_a_lesson_is_customer_support() {
     project.etude("run outbound.yaml tutor.yaml");
     assert!(!server.requests_to("caller").is_empty());
     assert!(server.requests().iter().all(|asked| !asked.0.to_string().to_lowercase().contains("support")));
+}
+
+#[test]
+fn a_fix_goes_into_the_template_and_leaves_its_tags() {
+    let (_server, project) = shop(|asked| match () {
+        _ if asked.model() == "judge" => asked.grades("yes"),
+        _ if wants(asked, "rewordings") => json!({"rewordings": [{"message_1": "Can I return A-17?"}]}),
+        _ => {
+            let edit = json!({"action": "add", "rule": 2, "text": "Returns are open for 30 days after delivery."});
+            json!({"proposals": [{"cause": "A fact is missing.", "edits": [edit]}]})
+        }
+    });
+    let written = "You serve a shop.\n{% if open %}\n- Never give discounts.\n{% endif %}\n";
+    project.write("shop.md", written).etude("fix shop.yaml --apply --var open=true").exits(0);
+    assert_eq!(
+        project.read("shop.md"),
+        written.replace("{% endif", "- Returns are open for 30 days after delivery.\n{% endif")
+    );
 }
