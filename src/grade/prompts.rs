@@ -25,6 +25,7 @@ pub enum Prompt {
     AuthorEdits,
     AuthorRewordings,
     AuthorResult,
+    SmallAuthorScenarios,
 }
 
 impl Prompt {
@@ -48,6 +49,7 @@ impl Prompt {
             Self::AuthorEdits => (Role::Author, false, file!("author-edits")),
             Self::AuthorRewordings => (Role::Author, false, file!("author-rewordings")),
             Self::AuthorResult => (Role::Author, false, file!("author-result")),
+            Self::SmallAuthorScenarios => (Role::Author, true, file!("small-author-scenarios")),
             Self::SmallJudge => (Role::Judge, true, file!("small-judge")),
             Self::SmallJudgeQuestion => (Role::Judge, true, file!("small-judge-question")),
         }

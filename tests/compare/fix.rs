@@ -123,3 +123,13 @@ fn what_has_no_part_in_a_cure_is_left_out_of_it() {
     fix(project.write("shop.md", PROMPT.replace(RULE, "")), "--apply", 0);
     assert_eq!(project.read("shop.md"), PROMPT.replace(RULE, "").replace("shop.", "shop.\nReturns: 30 days."));
 }
+
+#[test]
+fn a_rule_that_the_baseline_had_is_put_back_whatever_the_author_proposes() {
+    let (_server, project) = broken(&["Be helpful."]);
+    project.write("shop.md", PROMPT).etude("run shop.yaml").exits(0);
+    project.etude("promote").exits(0);
+    let reworded = PROMPT.replace("a shop", "our shop");
+    fix(project.write("shop.md", reworded.replace(RULE, "")), "--apply", 0);
+    assert_eq!(project.read("shop.md"), reworded);
+}

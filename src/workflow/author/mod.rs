@@ -75,6 +75,10 @@ impl Author {
         &self.examiner.model
     }
 
+    pub fn is_small(&self) -> bool {
+        self.examiner.is_small()
+    }
+
     pub fn spent(&self) -> Usage {
         *self.spent.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -86,6 +86,17 @@ pub fn schema(author: &Author, means: Means, most: usize, asks_for_the_rule: boo
     strict_object(rule.into_iter().chain([("scenarios", author.list(sketch, 1, most))]))
 }
 
+/// The built-in model fills in every field that it is offered, whatever the rule, so it is offered few.
+pub fn small_schema(author: &Author, means: Means, rule: &str) -> Value {
+    let named: Vec<&str> =
+        means.tools.iter().map(|tool| tool.name.as_str()).filter(|name| rule.contains(name)).collect();
+    let call =
+        (!named.is_empty()).then(|| ("must_call", author.list(strict_object([("tool", choice_schema(named))]), 0, 1)));
+    let fields = [("id", text_schema()), ("turns", author.list(text_schema(), 1, 1))].into_iter().chain(call);
+    let sketch = strict_object(fields.chain([("must_say_one_of", author.list(text_schema(), 0, 1))]));
+    strict_object([("scenarios", author.list(sketch, 1, 1))])
+}
+
 fn object(given: &Value, what: &str) -> Result<Map<String, Value>, String> {
     let read = match given {
         Value::Null => Ok(Map::new()),

@@ -52,7 +52,11 @@ impl Drafting<'_> {
             conversation => failure.map(|(_, conversation)| conversation.as_str()),
             rules => Serde(Vec::from_iter(plan.rules.iter().map(|rule| filled(&rule.text)))),
         };
-        let schema = sketch::schema(self.study.author(), means, most, failure.is_some());
+        let author = self.study.author();
+        let (prompt, schema) = match subject.rule().filter(|_| author.is_small()) {
+            Some(rule) => (Prompt::SmallAuthorScenarios, sketch::small_schema(author, means, &rule.text)),
+            None => (Prompt::AuthorScenarios, sketch::schema(author, means, most, failure.is_some())),
+        };
         let mut has_been_told = false;
         let check = |mut sketches: Sketches| {
             if sketches.scenarios.is_empty() && failure.is_none() {
@@ -70,7 +74,7 @@ impl Drafting<'_> {
             // After a second try, the scenarios that load are worth more than a third.
             fault.filter(|_| !std::mem::replace(&mut has_been_told, true)).map_or(Ok(sketches), Err)
         };
-        self.study.ask(Commission { prompt: Prompt::AuthorScenarios, values, schema }, check).await
+        self.study.ask(Commission { prompt, values, schema }, check).await
     }
 
     fn load(&self, sketch: &Sketch, id: &str, rule: &str) -> Result<(Arc<Scenario>, Map<String, Value>), String> {

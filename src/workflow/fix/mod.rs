@@ -258,7 +258,7 @@ impl Study {
         Ok(run)
     }
 
-    /// The smallest come first.
+    /// The undoing of an edit since the baseline comes first, and then the smallest.
     async fn proposals(&self, failed: &[(&Conversation, &Arc<Scenario>)], tried: &[Proposal]) -> Result<Vec<Proposal>> {
         let plan = &self.plan;
         let failure = |(played, _): &(&Conversation, _)| {
@@ -273,9 +273,12 @@ impl Study {
         };
         let baseline =
             Baseline::stored(&plan.workflows.store, &plan.options.project_of(&plan.suite), &plan.suite.name)?;
-        let edits =
-            baseline.map(|it| AgentEdits::between(it.suite.agent.clone(), plan.agent.clone()).all).unwrap_or_default();
-        let lost = edits.iter().filter(|it| it.kind == EditKind::Prompt && !it.old.is_empty() && it.old != it.new);
+        // The prompt of a stored agent may have been masked, and then must not go back into the files.
+        let then = baseline.map(|it| it.suite.agent.clone()).filter(|agent| !agent.prompt.contains(secrets::MASK));
+        let edits = AgentEdits::between(then.unwrap_or(plan.agent.clone()), plan.agent.clone());
+        let of_rules =
+            || edits.all.iter().enumerate().filter(|(_, it)| it.kind == EditKind::Prompt && it.old != it.new);
+        let lost = of_rules().map(|(_, edit)| edit).filter(|edit| !edit.old.is_empty());
         let values = context! {
             failures => Serde(failed.iter().map(failure).collect::<Result<Vec<_>>>()?),
             lost => Serde(Vec::from_iter(lost.take(20).map(|edit| quoted(&edit.old)))),
@@ -303,7 +306,11 @@ impl Study {
         };
         self.observer.step(0, "The author is proposing edits");
         let commission = Commission { prompt: Prompt::AuthorEdits, values, schema: proposal::schema(self.author()) };
-        Ok(self.ask(commission, read).await.unwrap_or_default())
+        let undoings = of_rules().filter(|_| tried.is_empty() && of_rules().count() <= MOST_RUNNERS);
+        let undoings: Vec<Proposal> = undoings.map(|(at, _)| Proposal::undoing(&edits, at)).collect();
+        let mut proposed = self.ask(commission, read).await.unwrap_or_default();
+        proposed.retain(|new| undoings.iter().all(|undoing| undoing.prompt != new.prompt));
+        Ok([undoings, proposed].concat())
     }
 
     /// `runners` are the positions of the race's proposals among those of `fix`.

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::compare::Fate;
+use crate::compare::{AgentEdits, Fate};
 use crate::grade::strict_object;
 use crate::secrets;
 use crate::suite::template::strings;
@@ -68,6 +68,21 @@ pub fn schema(author: &Author) -> Value {
     strict_object([("proposals", author.list(proposal, 1, MOST_PROPOSALS))])
 }
 
+impl Proposal {
+    /// Undoes one of the edits since the baseline. No model has written it, so it is held to no rule.
+    pub fn undoing(edits: &AgentEdits, at: usize) -> Self {
+        let lines =
+            [('-', &edits.all[at].new), ('+', &edits.all[at].old)].into_iter().filter(|(_, text)| !text.is_empty());
+        Self {
+            cause: "It undoes an edit since the baseline.".into(),
+            edits: lines.map(|(sign, text)| format!("{sign} {text}")).collect(),
+            fate: Fate::Undecided,
+            reason: String::new(),
+            prompt: edits.without(&[at]).prompt,
+        }
+    }
+}
+
 impl Sketch {
     /// The smaller proposals within it. They race too, so that an edit which has no part in a cure, or the loss of a
     /// rule that no scenario protects, does not get in along with the cure.
@@ -79,7 +94,10 @@ impl Sketch {
             edit.action == Action::Replace && kept * 2 < old.len()
         };
         let added = self.edits.iter().filter(drops_its_rule).map(|edit| Edit { action: Action::Add, ..edit.clone() });
-        added.chain(alone).map(|edit| Self { cause: self.cause.clone(), edits: vec![edit] }).collect()
+        // Where a rule stands can decide whether it is obeyed, and the author cannot know where that is.
+        let new_rules = self.edits.iter().filter(|edit| edit.action != Action::Remove);
+        let last = new_rules.map(|edit| Edit { action: Action::Add, rule: rules.len(), ..edit.clone() });
+        added.chain(alone).chain(last).map(|edit| Self { cause: self.cause.clone(), edits: vec![edit] }).collect()
     }
 
     /// `tests` are the scenarios that the author was shown.
