@@ -18,7 +18,7 @@ type Receipt = oneshot::Sender<Result<()>>;
 type Queue = mpsc::Sender<(Change, Receipt)>;
 
 /// While many conversations write, commits are this far apart, so that each carries many turns.
-const BUSY_PAUSE: Duration = Duration::from_millis(20);
+const BUSY_PAUSE: Duration = Duration::from_millis(10);
 /// Fewer writes than this in one commit may come from a few conversations, which would only sit out the pause.
 const BUSY_WRITES: usize = 6;
 
