@@ -210,8 +210,9 @@ pub fn of_fix(fix: &Fix, applied: Result<Vec<String>, String>) -> StudyReport {
         });
     }
     for proposal in fix.proposals.iter().filter(|it| it.fate != Fate::Accepted && fix.verdict != FixVerdict::Fixed) {
+        let status = if proposal.fate == Fate::Undecided { Status::Incomplete } else { Status::Fail };
         let rows = proposal.edits.iter().map(|line| ("", excerpt(line, LONGEST_LINE))).collect();
-        accounts.push(Account { status: Status::Fail, headline: sentence(&proposal.outcome()), rows });
+        accounts.push(Account { status, headline: sentence(&proposal.outcome()), rows });
     }
     accounts.extend(
         (!fix.still_failing.is_empty()).then(|| remark(format!("Still failing: {}.", some_of(&fix.still_failing)))),

@@ -133,3 +133,21 @@ fn a_rule_that_the_baseline_had_is_put_back_whatever_the_author_proposes() {
     fix(project.write("shop.md", reworded.replace(RULE, "")), "--apply", 0);
     assert_eq!(project.read("shop.md"), reworded);
 }
+
+#[test]
+fn the_loop_of_the_guide_leads_from_a_draft_to_a_break_its_blame_and_its_fix() {
+    let (_server, project) = shop(|asked| match () {
+        _ if wants(asked, "rewordings") => json!({"rewordings": [{"message_1": "Do I pay for shipping?"}]}),
+        _ if wants(asked, "proposals") => json!({"proposals": []}),
+        _ => json!({"scenarios": [{"id": "free", "turns": ["Is shipping free?"], "must_say_one_of": ["is free"]}]}),
+    });
+    for step in ["cover shop.yaml", "draft shop.yaml --count 1", "run shop.yaml", "promote"] {
+        project.etude(step).exits(0);
+    }
+    project.write("shop.md", PROMPT.replace("- Shipping is free.\n", "").replace("a shop", "our shop"));
+    project.etude("run shop.yaml --baseline").exits(1);
+    project.etude("blame shop.yaml").exits(1).says("Shipping is free.");
+    project.etude("fix shop.yaml").exits(0).says("The edit fixes free.");
+    project.etude("fix shop.yaml --apply").exits(0);
+    project.etude("run shop.yaml --baseline").exits(0).says("3/3 passed");
+}

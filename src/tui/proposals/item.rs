@@ -16,6 +16,9 @@ use crate::workflow::{Draft, Fix, FixVerdict};
 pub(super) struct Item {
     /// The suite that it is about.
     pub suite_file: Option<PathBuf>,
+    /// The prompt that was played, and whether the suite has another now.
+    pub prompt: Arc<str>,
+    pub is_outdated: bool,
     pub status: Status,
     pub title: String,
     pub diff: AgentDiff,
@@ -43,7 +46,17 @@ pub(super) fn remark(headline: String) -> Account {
 
 impl Item {
     pub fn new(status: Status, title: String, accounts: Vec<Account>) -> Self {
-        Self { suite_file: None, status, title, diff: AgentDiff::default(), accounts, change: None, answer: None }
+        Self {
+            suite_file: None,
+            prompt: "".into(),
+            is_outdated: false,
+            status,
+            title,
+            diff: AgentDiff::default(),
+            accounts,
+            change: None,
+            answer: None,
+        }
     }
 
     /// The last of them sums up the rest.
@@ -93,13 +106,15 @@ impl Item {
         Some(edited.map_or_else(|| draft.id.clone(), |(id, _)| id))
     }
 
-    /// Words a draft for its text as it stands, since its plays were of the text that the author wrote.
+    /// Words a draft for its text as it stands, since its plays were of the text that the author wrote and of that prompt.
     pub fn follow_edit(&mut self) {
         let (Some(Change::Draft(draft, text)), Some(id)) = (&self.change, self.draft_id()) else { return };
         let mut account = study::of_draft(draft);
         if text.text().trim_end() != draft.yaml.trim_end() {
             account.rows.retain(|(label, _)| *label == "Rule");
             (account.status, account.headline) = (Status::Ungraded, format!("{id} is edited, and untested"));
+        } else if self.is_outdated {
+            (account.status, account.headline) = (Status::Ungraded, format!("{id} was played with an earlier prompt"));
         }
         (self.status, self.title, self.accounts) = (account.status, account.headline.clone(), vec![account]);
     }

@@ -58,6 +58,13 @@ impl Proposals {
     pub fn recall(&mut self, shell: &mut Shell) {
         self.ticket += 1;
         if let Some(suite) = shell.workspace.suite.clone() {
+            let is_open = |item: &&mut Item| {
+                item.suite_file == shell.workspace.suite_file && item.answer != Some(Answer::Accepted)
+            };
+            for item in self.items.iter_mut().filter(is_open) {
+                item.is_outdated = *item.prompt != suite.agent.prompt;
+                item.follow_edit();
+            }
             shell.perform(Effect::Proposals(Job::Recall(self.ticket, suite, shell.workspace.options().into())));
         }
     }
@@ -88,8 +95,8 @@ impl Proposals {
                 Task::Draft(_) => "Drafting tests…",
                 Task::Fix(_) => "Looking for a fix…",
             };
-            let suite_file = shell.workspace.suite_file.clone();
-            self.items.push(Item { suite_file, ..Item::new(Status::Incomplete, title.into(), Vec::new()) });
+            let (suite_file, prompt) = (shell.workspace.suite_file.clone(), suite.agent.prompt.as_str().into());
+            self.items.push(Item { suite_file, prompt, ..Item::new(Status::Incomplete, title.into(), Vec::new()) });
             self.select(self.items.len() - 1);
             // The coverage is watched in the gutter.
             if task == Task::Cover {
@@ -141,8 +148,8 @@ impl Proposals {
 
     fn end(&mut self, found: Option<Found>, is_typing: bool, shell: &mut Shell) {
         let Some((progress, begun)) = self.running.take().zip(self.items.pop()) else { return };
-        self.recall(shell);
         let Some(found) = found else {
+            self.recall(shell);
             if progress.cancel.is_cancelled() {
                 shell.warn("Stopped before anything was played.");
             }
@@ -165,7 +172,12 @@ impl Proposals {
             _ => String::new(),
         };
         let items = Item::all_of(found).into_iter();
-        self.items.extend(items.map(|item| Item { suite_file: begun.suite_file.clone(), ..item }));
+        self.items.extend(items.map(|item| Item {
+            suite_file: begun.suite_file.clone(),
+            prompt: begun.prompt.clone(),
+            ..item
+        }));
+        self.recall(shell);
         if let Some(last) = self.items.last() {
             let status = if stopped.is_some() { Status::Error } else { last.status };
             shell.tell(status, format!("{}{}.{next}", stopped.unwrap_or_default(), last.title.trim_end_matches('.')));

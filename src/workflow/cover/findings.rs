@@ -142,13 +142,6 @@ impl Findings {
         );
     }
 
-    /// Without the scenarios that have not been played with the present prompt, which may fail it.
-    pub fn played_with(&self, present: &Present) -> Self {
-        let mut current = self.clone();
-        current.scenarios.retain(|_, known| known.prompt == present.prompt);
-        current
-    }
-
     /// Forgets the scenarios that `suite` no longer has.
     pub fn tidy(&mut self, suite: &Suite) {
         let present = suite.scenarios_by_id();
@@ -163,7 +156,9 @@ impl Findings {
         tools: impl Iterator<Item = &'a String>,
         present: &Present,
     ) -> Coverage {
-        let known: Vec<(&String, Option<&OfScenario>)> = scenarios.map(|it| (&it.id, self.of(it, present))).collect();
+        // A scenario that has not been played with the present prompt may fail it.
+        let current = |scenario| self.of(scenario, present).filter(|known| known.prompt == present.prompt);
+        let known: Vec<(&String, Option<&OfScenario>)> = scenarios.map(|it| (&it.id, current(it))).collect();
         let measured = || known.iter().filter_map(|(id, known)| Some((*id, (*known)?)));
         let is_complete = measured().count() == known.len();
         let mut rules = Vec::new();
@@ -172,9 +167,8 @@ impl Findings {
                 Some(Evidence { scenario_id: id.clone(), protection: self.protection(known, key)?.clone() })
             });
             let evidence: Vec<Evidence> = evidence.collect();
-            let is_open = |known: &OfScenario| match known.passes {
-                true => [Way::Removal, Way::Reversal].into_iter().any(|way| self.lacks(known, key, way)),
-                false => known.prompt != present.prompt,
+            let is_open = |known: &OfScenario| {
+                known.passes && [Way::Removal, Way::Reversal].into_iter().any(|way| self.lacks(known, key, way))
             };
             let status = match () {
                 _ if !evidence.is_empty() => RuleStatus::Protected,

@@ -81,7 +81,7 @@ fn counted(scenarios: &[Arc<Scenario>]) -> impl Iterator<Item = &Scenario> {
 }
 
 impl Workflows {
-    /// What was last measured, if anything was, also where other rules have been edited since. It calls no model.
+    /// What is known of the suite as it is now, if anything was ever measured. It calls no model.
     pub fn coverage(&self, suite: &Suite, options: &RunOptions) -> Result<Option<Coverage>, Error> {
         let Some(findings) = self.store.findings::<Findings>([&options.project_of(suite), &suite.name, KIND])? else {
             return Ok(None);
@@ -177,8 +177,8 @@ impl Study {
                 let met = met.lock().unwrap_or_else(PoisonError::into_inner).get(id).cloned().unwrap_or_default();
                 findings.record(scenarios[id], found, [called.remove(id).unwrap_or_default(), met], &present);
             }
-            let (tools, current) = (self.tools.iter().map(|tool| &tool.name), findings.played_with(&present));
-            (current.coverage(&plan.suite, counted(plan.selected()), tools, &present), findings)
+            let tools = self.tools.iter().map(|tool| &tool.name);
+            (findings.coverage(&plan.suite, counted(plan.selected()), tools, &present), findings)
         };
         let told = Mutex::new(None);
         let doing = |search: &CoverSearch, experiment: &Experiment<Weakened>| {
@@ -230,16 +230,16 @@ impl Study {
                     _ if words_of(&reversal) == words_of(rule) => Err(format!("`{name}` is the rule itself")),
                     _ if reversal.len() > 2 * rule.len() + 200 => Err(format!("`{name}` is too long")),
                     _ if names_a_variable(&reversal, rule) => Err(format!("`{name}` has a placeholder of its own")),
-                    _ => Ok((key_of(rule), reversal)),
+                    _ => Ok(reversal),
                 }
             };
             let read: Vec<Result<_, String>> = names.iter().zip(rules).map(read).collect();
-            match read.iter().find_map(|it| it.as_ref().err()) {
-                Some(fault) if !std::mem::replace(&mut has_been_told, true) => return Err(fault.clone()),
-                Some(_) => self.note("The author could not reverse every rule.".into()),
-                None => {}
+            let fault = read.iter().find_map(|it| it.as_ref().err());
+            if let Some(fault) = fault.filter(|_| !std::mem::replace(&mut has_been_told, true)) {
+                return Err(fault.clone());
             }
-            Ok(read.into_iter().flatten().collect())
+            // A rule with no reversal is only removed, and the report says so.
+            Ok(rules.iter().zip(read).map(|(rule, reversal)| (key_of(rule), reversal.unwrap_or_default())).collect())
         };
         self.ask(commission, check).await
     }

@@ -32,7 +32,7 @@ impl Fix {
         let [before, after] = &self.prompts;
         ensure!(
             now.agent.prompt == *before,
-            "the prompt has changed since the fix was tested, so it was left as it is"
+            "the prompt has changed since the fix was tested, so it was left as it is; undo that change, or look for a fix again"
         );
         restore(home, store, &now, &Agent { prompt: after.clone(), ..Agent::clone(&now.agent) })
     }

@@ -258,7 +258,8 @@ impl Study {
         Ok(run)
     }
 
-    /// The undoing of an edit since the baseline comes first, and then the smallest.
+    /// What puts back a sentence of the baseline comes first, and then the author's, from the smallest. What takes out a
+    /// new rule comes last, since no scenario may protect that yet.
     async fn proposals(&self, failed: &[(&Conversation, &Arc<Scenario>)], tried: &[Proposal]) -> Result<Vec<Proposal>> {
         let plan = &self.plan;
         let failure = |(played, _): &(&Conversation, _)| {
@@ -273,12 +274,11 @@ impl Study {
         };
         let baseline =
             Baseline::stored(&plan.workflows.store, &plan.options.project_of(&plan.suite), &plan.suite.name)?;
-        // The prompt of a stored agent may have been masked, and then must not go back into the files.
-        let then = baseline.map(|it| it.suite.agent.clone()).filter(|agent| !agent.prompt.contains(secrets::MASK));
-        let edits = AgentEdits::between(then.unwrap_or(plan.agent.clone()), plan.agent.clone());
+        let edits =
+            AgentEdits::between(baseline.map_or(plan.agent.clone(), |it| it.suite.agent.clone()), plan.agent.clone());
         let of_rules =
-            || edits.all.iter().enumerate().filter(|(_, it)| it.kind == EditKind::Prompt && it.old != it.new);
-        let lost = of_rules().map(|(_, edit)| edit).filter(|edit| !edit.old.is_empty());
+            || edits.all.iter().enumerate().filter(|(_, it)| it.kind == EditKind::Prompt && it.line.is_some());
+        let lost = of_rules().map(|(_, edit)| edit).filter(|edit| !edit.old.is_empty() && edit.old != edit.new);
         let values = context! {
             failures => Serde(failed.iter().map(failure).collect::<Result<Vec<_>>>()?),
             lost => Serde(Vec::from_iter(lost.take(20).map(|edit| quoted(&edit.old)))),
@@ -307,10 +307,14 @@ impl Study {
         self.observer.step(0, "The author is proposing edits");
         let commission = Commission { prompt: Prompt::AuthorEdits, values, schema: proposal::schema(self.author()) };
         let undoings = of_rules().filter(|_| tried.is_empty() && of_rules().count() <= MOST_RUNNERS);
-        let undoings: Vec<Proposal> = undoings.map(|(at, _)| Proposal::undoing(&edits, at)).collect();
+        let undoings = undoings.map(|(at, edit)| (edit.old.is_empty(), Proposal::undoing(&edits, at)));
+        // A mask in a stored prompt must not go back into the files.
+        let undoings: Vec<_> = undoings.filter(|(_, undoing)| !undoing.prompt.contains(secrets::MASK)).collect();
         let mut proposed = self.ask(commission, read).await.unwrap_or_default();
-        proposed.retain(|new| undoings.iter().all(|undoing| undoing.prompt != new.prompt));
-        Ok([undoings, proposed].concat())
+        proposed.retain(|new| undoings.iter().all(|(_, undoing)| undoing.prompt != new.prompt));
+        let [returns, losses] =
+            [false, true].map(|loses| undoings.iter().filter(move |it| it.0 == loses).map(|it| it.1.clone()));
+        Ok(returns.chain(proposed).chain(losses).collect())
     }
 
     /// `runners` are the positions of the race's proposals among those of `fix`.

@@ -95,7 +95,7 @@ impl Sketch {
         };
         let added = self.edits.iter().filter(drops_its_rule).map(|edit| Edit { action: Action::Add, ..edit.clone() });
         // Where a rule stands can decide whether it is obeyed, and the author cannot know where that is.
-        let new_rules = self.edits.iter().filter(|edit| edit.action != Action::Remove);
+        let new_rules = self.edits.iter().filter(|edit| edit.action == Action::Add || drops_its_rule(edit));
         let last = new_rules.map(|edit| Edit { action: Action::Add, rule: rules.len(), ..edit.clone() });
         added.chain(alone).chain(last).map(|edit| Self { cause: self.cause.clone(), edits: vec![edit] }).collect()
     }
