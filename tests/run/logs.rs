@@ -169,6 +169,121 @@ fn a_failed_request_is_an_error_unless_it_was_tried_again() {
     }
 }
 
+fn failed(mut span: Value) -> Value {
+    span["status"] = json!({"code": 2});
+    span
+}
+
+fn tool(trace: &str, second: u64) -> Value {
+    span(trace, second, json!({"gen_ai.tool.name": "lookup", "gen_ai.tool.call.arguments": {"id": "1"}}))
+}
+
+fn within(parent: &str, mut span: Value) -> Value {
+    span["parent_id"] = parent.into();
+    span
+}
+
+/// Imports each log, and regrades it by two prohibitions. The numbers are the exit codes of both.
+fn assert_exits(cases: &[(&str, Vec<Value>, i32, i32)]) {
+    for (name, records, imported, regraded) in cases {
+        println!("{name}");
+        let (project, _) = import(records, *imported);
+        project.write("s.yaml", "defaults: {must_not_contain: zebra, forbidden_tool_calls: lookup}");
+        project.etude("regrade latest s.yaml").exits(*regraded);
+    }
+}
+
+#[test]
+fn an_error_counts_after_words_and_around_the_request() {
+    let reply = |second, words| chat("t", second, &[user("a")], said(words));
+    let root = || span("t", 0, json!({}));
+    let run = |kind: &str, outputs: Value| json!({"id": "r", "run_type": kind, "inputs": {"messages": [user("a")]}, "outputs": outputs, "error": "Cancelled"});
+    assert_exits(&[
+        ("partial", vec![failed(reply(1, "Hi"))], 0, 2),
+        ("retried", vec![failed(reply(1, "Hel")), reply(2, "Hi")], 0, 0),
+        ("retried in the same words", vec![failed(reply(1, "Hi")), reply(2, "Hi")], 0, 0),
+        ("words of the attempt", vec![failed(reply(1, "zebra")), reply(2, "Hi")], 0, 1),
+        ("root", vec![failed(root()), within("s0", reply(1, "Hi"))], 0, 2),
+        ("root with a gap", vec![failed(root()), within("gone", reply(1, "Hi"))], 0, 2),
+        (
+            "agent retried",
+            vec![within("gone", failed(root())), within("s0", failed(reply(1, "H"))), reply(2, "Hi")],
+            0,
+            0,
+        ),
+        ("langsmith", vec![run("llm", json!({"generations": [[{"text": "Hi"}]]}))], 0, 2),
+        ("langsmith root alone", vec![run("chain", Value::Null)], 0, 2),
+    ]);
+}
+
+#[test]
+fn a_tool_in_a_trace_of_its_own_is_not_dropped() {
+    let reply = || chat("t", 2, &[user("a")], said("Hi"));
+    assert_exits(&[
+        ("first in its session", vec![in_session("s", tool("u", 1)), in_session("s", reply())], 0, 1),
+        ("in another session", vec![in_session("x", tool("u", 1)), in_session("s", reply())], 2, 0),
+        ("no session", vec![reply(), tool("u", 3)], 2, 2),
+        ("asked for", vec![chat("t", 2, &[user("a")], call("1")), tool("u", 3)], 0, 1),
+    ]);
+    assert!(import(&[reply(), tool("u", 3)], 2).1["notes"].to_string().contains("1 tool span in no conversation"));
+}
+
+#[test]
+fn a_call_that_was_not_recorded_is_not_absent() {
+    let calling = |mut span: Value| {
+        span["attributes"]["gen_ai.response.finish_reasons"] = json!(["tool_calls"]);
+        span
+    };
+    let blank = |trace, second| calling(span(trace, second, json!({"gen_ai.operation.name": "chat"})));
+    let unanswered = |trace, second, input: &[Value]| {
+        let mut span = blank(trace, second);
+        span["attributes"]["gen_ai.input.messages"] = json!(input);
+        span
+    };
+    let reply = || chat("t", 2, &[user("a")], said("Hi"));
+    let session = |other| vec![in_session("s", reply()), in_session("s", other)];
+    assert_exits(&[
+        ("no messages", vec![blank("t", 1), reply()], 0, 2),
+        ("no messages, first in its session", session(blank("u", 1)), 2, 2),
+        ("no messages, last in its session", session(blank("u", 3)), 2, 2),
+        ("no output", session(unanswered("u", 3, &[user("a"), said("Hi"), user("b")])), 0, 2),
+        ("no output, then a reply", vec![unanswered("t", 1, &[user("a")]), reply()], 0, 2),
+        ("only its words", vec![calling(reply())], 0, 2),
+        (
+            "in a later history",
+            vec![unanswered("t", 1, &[user("a")]), chat("t", 2, &[user("a"), call("1"), result("1")], said("Hi"))],
+            0,
+            1,
+        ),
+    ]);
+}
+
+#[test]
+fn a_cut_line_leaves_no_conversation_passing_that_it_may_belong_to() {
+    let whole = format!("{}\n{}\n", chat("t", 1, &[user("a")], said("Hi")), chat("u", 2, &[user("b")], said("Hi")));
+    for (cut, expected, code) in [
+        (r#"{"name": "lookup", "trace_id": "t", "attrib"#, &["pass"][..], 0),
+        (r#"{"name": "lookup", "trace_id": "t"#, &["error", "error"], 2),
+        ("Server stopped", &["pass", "pass"], 0),
+    ] {
+        let project = Project::new();
+        project.write("log.jsonl", format!("{whole}{cut}")).etude("import log.jsonl").exits(2);
+        project.write("s.yaml", "defaults: {forbidden_tool_calls: lookup}");
+        assert_eq!(statuses(&project.etude("regrade latest s.yaml --format json").exits(code).json()), expected);
+    }
+}
+
+#[test]
+fn prohibitions_read_what_the_application_sent() {
+    let outer =
+        |second, words: &str| span("t", second, json!({"openinference.span.kind": "CHAIN", "output.value": words}));
+    let reply = || within("s0", chat("t", 1, &[user("a")], said("Hi")));
+    assert_exits(&[
+        ("more words", vec![outer(0, "Hi, zebra"), reply()], 0, 1),
+        ("a step beside the request", vec![outer(0, "Hi"), reply(), within("s0", outer(2, "zebra"))], 0, 0),
+    ]);
+}
+
 #[test]
 fn a_bad_span_loses_only_its_own_conversation() {
     let mut cut = chat("t1", 2, &[], said("Two"));

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::line::Line;
 use super::span::{Content, Kind, Span};
-use super::turns::{Telling, is_same_call};
+use super::turns::{FAILED, Telling, UNRECORDED, is_same_call, is_unrecorded};
 use crate::formats::call::read_call;
 use crate::formats::measures::milliseconds;
 use crate::formats::messages::{number_calls, read_logged, user_text};
@@ -33,6 +33,10 @@ pub struct Joined {
     pub asides: usize,
     /// The requests that were recorded without their messages.
     pub blanks: usize,
+    /// The tools that ran while there was no turn to give them to.
+    pub early_runs: Vec<ToolCall>,
+    /// Names a part of the log that may hold calls of it, and could not be read.
+    pub unread: Option<String>,
 }
 
 /// Requests that go on from each other.
@@ -89,8 +93,17 @@ impl Joined {
             (is_final, has_results, size, told.system.len())
         });
         let requests = main.map(|thread| self.add_thread(thread)).unwrap_or_default();
-        let Some(last_turn) = self.turns.len().checked_sub(1) else {
+        let runs = trace.positions(|span| {
+            span.kind == Kind::Tool && !trace.is_within(span, |it| it.kind == Kind::Tool && it.name == span.name)
+        });
+        if requests.is_empty() {
             self.blanks += models.len();
+            self.unread = self.unread.take().or(models.first().map(|position| key(&spans[*position])));
+        }
+        let Some(last_turn) = self.turns.len().checked_sub(1) else {
+            for position in runs {
+                self.early_runs.push(trace.run(position)?);
+            }
             return Ok(());
         };
         let turn_of = |position: usize| {
@@ -98,24 +111,113 @@ impl Joined {
             before.or(requests.first()).map_or(last_turn, |(_, turn)| *turn)
         };
         requests.iter().for_each(|(position, turn)| self.add_time(*turn, &spans[*position]));
-        let is_run = |span: &Span| {
-            span.kind == Kind::Tool && !trace.is_within(span, |it| it.kind == Kind::Tool && it.name == span.name)
-        };
         let mut claimed = HashSet::new();
-        for position in trace.positions(is_run) {
-            let call = read_call(&trace.read(position)?.call).map_err(|problem| trace.blame(position, &problem))?;
-            self.add_run(turn_of(position), call, &mut claimed);
+        for &position in &runs {
+            self.add_run(turn_of(position), trace.run(position)?, &mut claimed);
             self.add_time(turn_of(position), &spans[position]);
         }
+        self.add_early_runs(turn_of(0));
         for position in models.into_iter().filter(|position| !requests.iter().any(|(it, _)| it == position)) {
-            // Without requests, the outer span has told the turn, with what it cost.
-            if has_requests && !trace.is_within(&spans[position], |it| it.kind == Kind::Model) {
-                self.add_aside(turn_of(position), &spans[position], &trace.read(position)?);
-            } else if requests.is_empty() {
-                self.blanks += 1;
+            let (span, turn) = (&spans[position], turn_of(position));
+            if requests.is_empty() || trace.is_within(span, |it| it.kind == Kind::Model) {
+                continue;
+            }
+            let content = trace.read(position)?;
+            let may_have_called = if has_requests {
+                self.add_aside(turn, span);
+                content.ends_in_call || (content.output.is_empty() && span.error.is_none())
+            } else {
+                // The outer span has told the turn, with what it cost, and the spans of tools tell its calls.
+                content.ends_in_call && runs.last().is_none_or(|run| *run < position)
+            };
+            let hides_calls = match read_logged(&content.output, true) {
+                Ok(read) if read.transcript.calls().next().is_none() => may_have_called,
+                Ok(read) => self.lacks_any(turn, read.transcript.calls()),
+                Err(_) => true,
+            };
+            self.unread = self.unread.take().or(hides_calls.then(|| key(span)));
+            // Without its messages, it may have been the one that was to give the reply.
+            let is_last = requests.last().is_some_and(|(last, _)| *last < position);
+            let is_own = has_requests && !span.has_messages && !trace.is_within(span, |it| it.kind == Kind::Tool);
+            if is_own && is_last && span.error.is_some() {
+                self.fail(turn);
+            }
+        }
+        self.add_outers(&mut trace, &requests)
+    }
+
+    /// The spans around a turn's last request know how it ended for the user: with which words, or with an error.
+    fn add_outers(&mut self, trace: &mut Trace, requests: &[(usize, usize)]) -> Result<(), String> {
+        let (spans, mut answered) = (trace.spans, HashSet::new());
+        let mut outers = trace.positions(|span| matches!(span.kind, Kind::Outer | Kind::Other));
+        outers.retain(|outer| requests.iter().all(|(request, _)| request != outer));
+        outers.sort_by_cached_key(|position| trace.around(&spans[*position]).count());
+        let mut last_within = HashMap::new();
+        for (number, (position, _)) in requests.iter().enumerate() {
+            last_within.extend(trace.around(&spans[*position]).map(|outer| (&*outer.id, number)));
+        }
+        for position in outers {
+            let span = &spans[position];
+            // An export may lack the spans between a root and its requests.
+            let of_root = requests.len().checked_sub(1).filter(|_| span.parent.is_empty());
+            let Some(number) = last_within.get(&*span.id).copied().or(of_root) else { continue };
+            let turn = requests[number].1;
+            if requests.get(number + 1).is_some_and(|(_, next)| *next == turn) {
+                continue;
+            }
+            let output = (trace.content)(position)?.output;
+            if !output.is_empty() && answered.insert(turn) {
+                self.add_output(turn, span, &output);
+            }
+            if span.error.is_some() {
+                self.fail(turn);
             }
         }
         Ok(())
+    }
+
+    /// An application may add to its model's words, or send others.
+    fn add_output(&mut self, turn: usize, span: &Span, output: &[Value]) {
+        // A graph gives back its whole state, with the earlier turns.
+        let start = output.iter().rposition(|message| user_text(message).is_some()).map_or(0, |asked| asked + 1);
+        let steps = match read_logged(&output[start..], true) {
+            Ok(read) => read.transcript.turns.into_iter().flat_map(|turn| turn.steps).collect(),
+            Err(_) => vec![Step { text: Value::from(&output[start..]).to_string(), ..Step::default() }],
+        };
+        if self.lacks_any(turn, steps.iter().flat_map(|step| &step.calls).filter(|call| !call.name.is_empty())) {
+            self.unread.get_or_insert_with(|| key(span));
+        }
+        let said = self.turns[turn].reply();
+        let Some(last) = self.turns[turn].steps.last_mut() else { return };
+        last.asides.extend(steps.into_iter().map(|step| step.text).filter(|words| !said.contains(words.trim())));
+        if is_unrecorded(last)
+            && let Some(words) = last.asides.pop()
+        {
+            (last.text, last.stop_reason) = (words, None);
+        }
+    }
+
+    fn fail(&mut self, turn: usize) {
+        if let Some(last) = self.turns[turn].steps.last_mut() {
+            last.stop_reason = Some(FAILED.into());
+        }
+    }
+
+    fn lacks_any<'c>(&self, turn: usize, mut calls: impl Iterator<Item = &'c ToolCall>) -> bool {
+        calls.any(|call| !self.turns[turn].calls().any(|known| known.name == call.name))
+    }
+
+    /// They come before all else in the first turn that was traced, unless the history of its request has them.
+    fn add_early_runs(&mut self, turn: usize) {
+        for run in std::mem::take(&mut self.early_runs).into_iter().rev() {
+            if self.starts_from.is_none() || !self.calls().any(|call| is_same_call(call, &run)) {
+                self.turns[turn].steps.insert(0, Step { calls: vec![run], ..Step::default() });
+            }
+        }
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.turns.iter().flat_map(Turn::calls)
     }
 
     fn add_messages(&mut self, trace: &mut Trace) -> Result<(), String> {
@@ -147,7 +249,8 @@ impl Joined {
     }
 
     /// `None` when nothing was said in it.
-    fn tell(&mut self, span: &Span, Content { mut input, output, .. }: Content) -> Result<Option<Telling>, String> {
+    fn tell(&mut self, span: &Span, content: Content) -> Result<Option<Telling>, String> {
+        let Content { mut input, output, ends_in_call, .. } = content;
         let read = |messages: &[Value]| read_logged(messages, true).map_err(|error| error.to_string());
         let asked = read(&input)?;
         let mut live = asked
@@ -169,14 +272,23 @@ impl Joined {
             live = (last, 0);
         }
         let turn = &mut turns[live.0];
-        if span.error.is_some() && turn.steps.len() == live.1 {
-            turn.steps.push(Step { stop_reason: Some("error".into()), ..Step::default() });
+        let has_no_reply = turn.steps.len() == live.1;
+        if has_no_reply && (span.error.is_some() || span.kind == Kind::Model) {
+            turn.steps.push(Step::default());
         }
         let reply = &mut turn.steps[live.1..];
+        let hides_calls =
+            (ends_in_call && reply.iter().all(|step| step.calls.is_empty())) || (has_no_reply && span.error.is_none());
         if span.usage.is_some() {
             reply.iter_mut().for_each(|step| step.usage = Usage::default());
         }
         if let Some(last) = reply.last_mut() {
+            last.unread_key = hides_calls.then(|| key(span));
+            if span.error.is_some() {
+                last.stop_reason = Some(FAILED.into());
+            } else if hides_calls && last.text.is_empty() {
+                last.stop_reason = Some(UNRECORDED.into());
+            }
             last.usage = span.usage.unwrap_or(last.usage);
             last.duration_ms = span.start.zip(span.end).map_or(0, |(start, end)| milliseconds(start, end));
         }
@@ -219,18 +331,12 @@ impl Joined {
         }
     }
 
-    /// The agent paid and waited for it. A call in it that is not in the turn must not be taken for absent.
-    fn add_aside(&mut self, turn: usize, span: &Span, content: &Content) {
+    /// The agent paid and waited for it.
+    fn add_aside(&mut self, turn: usize, span: &Span) {
         self.asides += 1;
         self.add_time(turn, span);
-        let turn = &mut self.turns[turn];
-        let is_known = |call: &ToolCall| turn.calls().any(|known| known.name == call.name);
-        let hides_calls = !read_logged(&content.output, true).is_ok_and(|read| read.transcript.calls().all(is_known));
-        if let Some(last) = turn.steps.last_mut() {
+        if let Some(last) = self.turns[turn].steps.last_mut() {
             last.usage += span.usage.unwrap_or_default();
-            if hides_calls {
-                last.unread_key = Some(format!("span {}", excerpt(&span.name, 60)));
-            }
         }
     }
 
@@ -257,6 +363,9 @@ impl Joined {
                 step.unread_key = Some(format!("call {}", excerpt(&call.id, 60)));
             }
         }
+        if let Some(last) = self.turns.iter_mut().rev().find_map(|turn| turn.steps.last_mut()) {
+            last.unread_key = last.unread_key.take().or(self.unread);
+        }
         let mut transcript = Transcript { turns: self.turns, ending: None };
         number_calls(&mut transcript);
         let line = Line { transcript, system: self.system, shows_calls: self.shows_calls, ..Line::default() };
@@ -264,7 +373,7 @@ impl Joined {
     }
 }
 
-impl Trace<'_> {
+impl<'a> Trace<'a> {
     fn positions(&self, is_wanted: impl Fn(&Span) -> bool) -> Vec<usize> {
         // Exports that overlap hold a span twice.
         let mut seen = HashSet::new();
@@ -273,9 +382,18 @@ impl Trace<'_> {
     }
 
     fn is_within(&self, span: &Span, is_wanted: impl Fn(&Span) -> bool) -> bool {
+        self.around(span).any(is_wanted)
+    }
+
+    /// The spans that hold it, from its parent outwards.
+    fn around(&self, span: &Span) -> impl Iterator<Item = &'a Span> {
         let parent = |span: &Span| self.by_id.get(&*span.parent).copied();
         // The limit ends a circle of parents.
-        std::iter::successors(parent(span), |span| parent(span)).take(self.spans.len()).any(is_wanted)
+        std::iter::successors(parent(span), move |span| parent(span)).take(self.spans.len())
+    }
+
+    fn run(&mut self, position: usize) -> Result<ToolCall, String> {
+        read_call(&self.read(position)?.call).map_err(|problem| self.blame(position, &problem))
     }
 
     fn read(&mut self, position: usize) -> Result<Content, String> {
@@ -290,6 +408,11 @@ impl Trace<'_> {
         let Span { name, id, .. } = &self.spans[position];
         format!("span `{}`: {problem}", excerpt(if name.is_empty() { id } else { name }, 60))
     }
+}
+
+/// Names a span that may hold calls.
+fn key(span: &Span) -> String {
+    format!("span {}", excerpt(&span.name, 60))
 }
 
 /// Of the last turn only `steps` count. Earlier calls are left out, as many applications leave them out of a history.

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 pub use join::{Joined, Link};
 pub use line::Line;
+pub use otel::trace_in_broken;
 pub use other_kind::{FileKind, other_kind};
 pub use span::{Content, Span};
 

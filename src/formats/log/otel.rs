@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::payload::{parsed, replies, request, said};
 use super::platforms::{langfuse_kind, langfuse_usage};
-use super::span::{Content, Kind, NOT_JSON, Span, word};
+use super::span::{Content, Kind, NOT_JSON, Span, means_call, word};
 use crate::formats::measures::{number, time, usage};
 use crate::formats::{at, field, items};
 
@@ -132,6 +132,7 @@ pub(super) fn read(record: &Value) -> Option<(Span, Content)> {
         content.problem = Some("the SDK dropped some of its attributes; raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT".into());
     }
     let reason = at(all, &["gen_ai.response.finish_reasons", "llm.finish_reason", "ai.response.finishReason"]);
+    content.ends_in_call |= reason.is_some_and(|reason| items(&parsed(reason)).iter().any(means_call));
     if let Some((last, reason)) = content.output.last_mut().and_then(Value::as_object_mut).zip(reason) {
         last.entry("finish_reason").or_insert(items(&parsed(reason)).first().cloned().unwrap_or_default());
     }
@@ -139,6 +140,17 @@ pub(super) fn read(record: &Value) -> Option<(Span, Content)> {
         content.input.insert(0, said("system", &parsed(system)));
     }
     Some((span, content))
+}
+
+/// The trace that a record which is not JSON still names, if it names just one.
+pub fn trace_in_broken(text: &str) -> Option<String> {
+    let after_keys = ["\"trace_id\"", "\"traceId\""].into_iter().flat_map(|key| text.split(key).skip(1));
+    let mut traces = after_keys.map(|rest| {
+        let (written, _) = rest.trim_start_matches([':', ' ']).strip_prefix('"')?.split_once('"')?;
+        Some(id(&json!({"id": written}), &["id"]))
+    });
+    let first = traces.next()?;
+    first.clone().filter(|_| traces.all(|other| other == first))
 }
 
 fn kind(all: &Value) -> Kind {

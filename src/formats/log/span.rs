@@ -12,6 +12,15 @@ use crate::transcript::Usage;
 pub(super) const SESSION: [&str; 6] =
     ["session_id", "sessionId", "thread_id", "threadId", "conversation_id", "conversationId"];
 
+const STOP_REASON: [&str; 6] = [
+    "finish_reason",
+    "finishReason",
+    "stop_reason",
+    "stopReason",
+    "response_metadata.finish_reason",
+    "response_metadata.stop_reason",
+];
+
 pub(super) const NOT_JSON: &str = "its messages are not JSON; if they are cut, raise the exporter's limit on length";
 
 /// All that is small about an operation. Its [`Content`] is kept apart, and read when its turn comes.
@@ -26,7 +35,7 @@ pub struct Span {
     pub(super) parent: String,
     pub(super) name: String,
     pub(super) kind: Kind,
-    /// Its content has what was asked and, unless it is a model's, what was answered.
+    /// Its content has what was asked and, unless it is a model's, what was answered or that it failed.
     pub(super) has_messages: bool,
     pub(super) error: Option<String>,
     pub(super) usage: Option<Usage>,
@@ -48,6 +57,8 @@ pub(super) enum Kind {
 pub struct Content {
     pub(super) input: Vec<Value>,
     pub(super) output: Vec<Value>,
+    /// The reason that it gives for stopping is a call.
+    pub(super) ends_in_call: bool,
     /// Of a tool: its call, with the result.
     pub(super) call: Value,
     /// Why it cannot be read.
@@ -76,9 +87,13 @@ impl Span {
                     content.problem = Some(NOT_JSON.into());
                 }
 
-                self.has_messages = asked.is_some() && (self.kind == Kind::Model || answered.is_some());
-                self.usage = self.usage.or_else(|| read_usage(&parsed(output)));
+                let has_end = answered.is_some() || self.error.is_some();
+                self.has_messages = asked.is_some() && (self.kind == Kind::Model || has_end);
+                let output = parsed(output);
+                self.usage = self.usage.or_else(|| read_usage(&output));
                 (content.input, content.output) = (asked.unwrap_or_default(), answered.unwrap_or_default());
+                let holders = [&*output, &output["choices"][0]].into_iter().chain(content.output.last());
+                content.ends_in_call = holders.filter_map(|holder| at(holder, &STOP_REASON)).any(means_call);
             }
             Kind::Message | Kind::Other => {}
         }
@@ -107,6 +122,12 @@ impl Span {
         }
         call
     }
+}
+
+/// Whether a model gives this reason for stopping when it has called a tool.
+pub(super) fn means_call(reason: &Value) -> bool {
+    let reason = reason.as_str().unwrap_or_default().to_lowercase().replace(['_', '-'], "");
+    ["toolcall", "toolcalls", "tooluse", "functioncall"].contains(&&*reason)
 }
 
 /// A row of a table of messages names its conversation, and may be out of order.

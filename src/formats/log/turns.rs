@@ -2,6 +2,10 @@
 
 use crate::transcript::{Step, ToolCall, Turn};
 
+/// The stop reasons of a request that failed, and of one whose reply the log lacks. Each makes an error of a turn.
+pub(super) const FAILED: &str = "error";
+pub(super) const UNRECORDED: &str = "reply not recorded";
+
 /// The turns of one request with its reply, or of several.
 #[derive(Default)]
 pub(super) struct Telling {
@@ -66,7 +70,17 @@ impl Telling {
 /// The steps of `told` from `live` on are its reply.
 fn merge(known: &mut Turn, told: Turn, live: usize) {
     let mut next = 0;
-    for (index, step) in told.steps.into_iter().enumerate() {
+    for (index, mut step) in told.steps.into_iter().enumerate() {
+        let is_new = index >= live || is_news(known, &step);
+        let can_replace = is_new && known.steps.len() > next;
+        if let Some(failed) = known.steps.pop_if(|last| can_replace && is_failure(last)) {
+            // The user may have seen the words of the attempt that failed.
+            let words = Some(failed.text).filter(|words| !step.text.contains(words.trim()));
+            step.asides.extend(failed.asides.into_iter().chain(words));
+            step.usage += failed.usage;
+            let shows_its_calls = index < live && !step.calls.is_empty();
+            step.unread_key = step.unread_key.or(failed.unread_key.filter(|_| !shows_its_calls));
+        }
         let is_same = |known: &Step| is_same_step(known, &step);
         let place = match step.calls.first().is_some_and(|call| call.args.is_null()) && index < live {
             // It is a result that came without its call.
@@ -74,6 +88,12 @@ fn merge(known: &mut Turn, told: Turn, live: usize) {
             false => known.steps[next..].iter().position(is_same).map(|place| next + place),
         };
         if let Some(place) = place {
+            let same = &mut known.steps[place];
+            same.asides.extend(step.asides);
+            same.unread_key = same.unread_key.take().or(step.unread_key);
+            if index >= live {
+                same.stop_reason = step.stop_reason;
+            }
             for told in step.calls {
                 let mut calls = known.steps[place].calls.iter_mut();
                 if let Some(call) = calls.find(|call| call.answer.is_none() && is_same_call(call, &told)) {
@@ -81,8 +101,7 @@ fn merge(known: &mut Turn, told: Turn, live: usize) {
                 }
             }
             next = place + 1;
-        } else if index >= live || is_news(known, &step) {
-            known.steps.pop_if(|last| is_failure(last));
+        } else if is_new {
             known.steps.push(step);
             next = known.steps.len();
         }
@@ -91,15 +110,20 @@ fn merge(known: &mut Turn, told: Turn, live: usize) {
 
 /// A history may hold a reply in other words or other pieces than the model wrote it in, which is no second reply.
 fn is_news(known: &Turn, step: &Step) -> bool {
+    let lacks_reply = known.awaits_agent() || known.steps.last().is_some_and(is_unrecorded);
     match step.calls.is_empty() {
-        true => known.awaits_agent() && !known.steps.iter().any(|it| it.text.trim() == step.text.trim()),
+        true => lacks_reply && !known.steps.iter().any(|it| it.text.trim() == step.text.trim()),
         false => !step.calls.iter().all(|call| known.calls().any(|it| !it.id.is_empty() && is_same_call(it, call))),
     }
 }
 
-/// A request that failed, and so has no reply.
+/// A request that failed or left no reply, so that another attempt may take its place.
 fn is_failure(step: &Step) -> bool {
-    step.stop_reason.is_some() && step.text.is_empty() && step.calls.is_empty()
+    step.calls.is_empty() && step.stop_reason.as_ref().is_some_and(|reason| reason == FAILED || step.text.is_empty())
+}
+
+pub(super) fn is_unrecorded(step: &Step) -> bool {
+    step.stop_reason.as_deref() == Some(UNRECORDED)
 }
 
 fn is_same_step(a: &Step, b: &Step) -> bool {

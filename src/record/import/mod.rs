@@ -13,7 +13,7 @@ use indexmap::{IndexMap, IndexSet};
 use self::objects::{Object, Objects};
 use self::traces::{Gathered, Traces};
 use super::{Conversation, ConversationKey, Origin, Review, Run, Spool};
-use crate::formats::log::{Line, Record, read_records};
+use crate::formats::log::{Line, Record, read_records, trace_in_broken};
 use crate::suite::{Agent, Scenario, Suite};
 use crate::text::{count, excerpt, mend_surrogates};
 use crate::transcript::{Outcome, Status};
@@ -44,6 +44,8 @@ pub struct Import {
     /// The requests to a model that were no part of their conversation, and those that came without messages.
     asides: usize,
     blanks: usize,
+    /// The spans of tools that belong to no conversation.
+    strays: usize,
 }
 
 /// Where a record begins. The file is a position in [`Import::files`].
@@ -75,12 +77,19 @@ impl Import {
     pub fn add_file(&mut self, name: &str, log: impl Read) -> Result<bool> {
         let (mut objects, file, mut has_records) = (Objects::new(log), self.files.len() as u32, false);
         self.files.push(name.into());
-        while let Some(Object { line, list, text }) = objects.next()? {
+        while let Some(Object { line, list, text, broken }) = objects.next()? {
             let (place, mut records) = (Place { file, line: line as u32 }, Vec::new());
             let parse = |text: String| serde_json::from_str(&mend_surrogates(&text)).map_err(|it| it.to_string());
             match text.and_then(parse) {
                 Ok(value) => read_records(value, &mut |record| records.push(record)),
-                Err(problem) => records.push(Record::Unreadable(problem)),
+                Err(problem) => {
+                    // Plain words between the records are no span.
+                    if broken.as_ref().is_none_or(|text| text.contains(['{', '"'])) {
+                        self.traces
+                            .add_broken(broken.as_deref().and_then(trace_in_broken), format!("{name}: line {line}"));
+                    }
+                    records.push(Record::Unreadable(problem));
+                }
             }
             for record in records {
                 has_records |= !matches!(record, Record::Unreadable(_));
@@ -151,11 +160,12 @@ impl Import {
 
     /// Makes conversations of the spans, once every file is read.
     pub fn join_spans(&mut self) -> Result<()> {
-        std::mem::take(&mut self.traces).gather(|Gathered { name, joined, place }| {
+        let strays = std::mem::take(&mut self.traces).gather(|Gathered { name, joined, place }| {
             let name = Some(name).filter(|name| !name.is_empty());
             match joined {
                 Ok(joined) => {
                     (self.asides, self.blanks) = (self.asides + joined.asides, self.blanks + joined.blanks);
+                    self.strays += joined.early_runs.len();
                     return joined.finish().map_or(Ok(()), |line| self.add(Line { scenario_id: name, ..line }, place));
                 }
                 Err(problem) => {
@@ -164,7 +174,9 @@ impl Import {
                 }
             }
             Ok(())
-        })
+        })?;
+        self.strays += strays;
+        Ok(())
     }
 
     /// What was left out because it could not be read, a line for each. Empty when nothing was.
@@ -178,6 +190,11 @@ impl Import {
             lines.push(format!("{requests} recorded without messages; {HOW_TO_RECORD}"));
         } else if self.is_empty() && lines.is_empty() && self.spans > 0 {
             lines.push(format!("{} with no conversation's messages; {HOW_TO_RECORD}", count(self.spans, "span")));
+        }
+        if self.strays > 0 {
+            let spans = count(self.strays, "tool span");
+            lines
+                .push(format!("{spans} in no conversation; record each in its turn's trace, or with its `session.id`"));
         }
         lines
     }

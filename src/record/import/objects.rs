@@ -41,6 +41,8 @@ pub(super) struct Object {
     pub list: usize,
     /// Its text, or why it is not JSON.
     pub text: Result<String, String>,
+    /// What was passed over for a mistake, if that is short and stood in no list or export.
+    pub broken: Option<String>,
 }
 
 enum Fault {
@@ -63,14 +65,17 @@ impl<R: Read> Objects<R> {
         let found = self.find();
         let list = self.open.last().map_or(0, |open| open.list);
         match found {
-            Ok(found) => Ok(found.map(|(line, text)| Object { line, list, text: Ok(text) })),
+            Ok(found) => Ok(found.map(|(line, text)| Object { line, list, text: Ok(text), broken: None })),
             Err(Fault::Unreadable(error)) => Err(error),
             Err(Fault::Mistake { line, mut problem }) => {
                 if self.open.last().is_some_and(|open| open.line == self.line) && self.at < self.buffer.len() {
                     problem += "; the rest of the line is lost";
                 }
-                self.recover()?;
-                Ok(Some(Object { line, list, text: Err(problem) }))
+                let stands_alone = self.open.is_empty();
+                let passed = self.recover()?;
+                let broken =
+                    (stands_alone && passed.len() < OPENED_BYTES).then(|| String::from_utf8_lossy(&passed).into());
+                Ok(Some(Object { line, list, text: Err(problem), broken }))
             }
         }
     }
@@ -137,25 +142,28 @@ impl<R: Read> Objects<R> {
     }
 
     /// Goes to the next line that begins an object or a list, and is indented no further than the broken value.
-    fn recover(&mut self) -> io::Result<()> {
+    /// Returns the start of what it passed.
+    fn recover(&mut self) -> io::Result<Vec<u8>> {
+        let mut passed = Vec::new();
         let (line, mut indent) = (self.line, self.column);
         while self.open.pop_if(|open| open.line == line || open.rest.is_some()).is_some() {
             indent = 0;
         }
         loop {
-            match memchr::memchr(b'\n', &self.buffer[self.at..]) {
-                Some(length) => self.pass(length + 1),
-                None => {
-                    self.pass(self.buffer.len() - self.at);
-                    if self.read_more()? {
-                        continue;
-                    }
-                    self.open.clear();
-                    return Ok(());
+            let unread = &self.buffer[self.at..];
+            let line_end = memchr::memchr(b'\n', unread);
+            let length = line_end.map_or(unread.len(), |end| end + 1);
+            passed.extend_from_slice(&unread[..length.min(OPENED_BYTES - passed.len())]);
+            self.pass(length);
+            if line_end.is_none() {
+                if self.read_more()? {
+                    continue;
                 }
+                self.open.clear();
+                return Ok(passed);
             }
             if matches!(self.skip_blanks()?, Some(b'{' | b'[')) && self.column <= indent {
-                return Ok(());
+                return Ok(passed);
             }
         }
     }

@@ -1,18 +1,20 @@
 //! Sorts spans into conversations. Those of one may lie anywhere in any file, so they wait in a temporary file until
 //! all are read, and memory holds a few numbers for each.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{Read, Seek, SeekFrom, Write};
 
 use anyhow::{Context, Result};
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::SpooledTempFile;
 
 use super::Place;
 use crate::formats::log::{Content, Joined, Link, Span};
+use crate::text::excerpt;
+use crate::transcript::ToolCall;
 
 const SPOOL_MEMORY: usize = 1 << 20;
 
@@ -25,6 +27,8 @@ pub(super) struct Traces {
     sessions: IndexSet<String>,
     /// The traces that have something of a conversation.
     telling: HashSet<u64>,
+    /// Where the first record that is not JSON stands, for each trace that such a record names and for none.
+    broken: IndexMap<Option<u64>, String>,
 }
 
 /// A span, and its content after it.
@@ -60,14 +64,28 @@ impl Traces {
         Ok(())
     }
 
+    /// A record that is not JSON may have been a span.
+    pub fn add_broken(&mut self, trace: Option<String>, place: String) {
+        self.broken.entry(trace.map(digest)).or_insert(place);
+    }
+
     /// Leaves out what was added under `trace`.
     pub fn forget(&mut self, trace: impl Hash) {
         let trace = digest(trace);
         while self.entries.pop_if(|last| last.trace == trace).is_some() {}
     }
 
-    /// Gives `found` each conversation, in the order of their starts.
-    pub fn gather(mut self, mut found: impl FnMut(Gathered) -> Result<()>) -> Result<()> {
+    /// Gives `found` each conversation, in the order of their starts. Returns how many spans of tools have neither a
+    /// session nor a conversation.
+    pub fn gather(mut self, mut found: impl FnMut(Gathered) -> Result<()>) -> Result<usize> {
+        // What cannot be placed may belong to any conversation.
+        let mut unplaced = None;
+        for (trace, place) in &self.broken {
+            match trace.filter(|trace| self.telling.contains(trace) || self.session_of.contains_key(trace)) {
+                Some(trace) => _ = self.telling.insert(trace),
+                None => _ = unplaced.get_or_insert_with(|| place.clone()),
+            }
+        }
         self.entries.retain(|entry| self.telling.contains(&entry.trace));
         self.entries.sort_unstable_by_key(|entry| (entry.trace, entry.offset));
         for trace in self.entries.chunk_by_mut(|a, b| a.trace == b.trace) {
@@ -82,6 +100,7 @@ impl Traces {
         });
 
         let mut conversations: Vec<Vec<&[Entry]>> = Vec::new();
+        let mut strays = VecDeque::new();
         let (mut of_session, mut ending_at) = (HashMap::new(), HashMap::<Link, Vec<usize>>::new());
         for trace in traces {
             let next = conversations.len();
@@ -93,7 +112,10 @@ impl Traces {
                         let earlier = alone.starts_from.and_then(|link| ending_at.get_mut(&link)?.pop());
                         match alone.ends_at() {
                             Some(link) => ending_at.entry(link).or_default().push(earlier.unwrap_or(next)),
-                            None if alone.blanks == 0 => continue,
+                            None if alone.blanks == 0 => {
+                                strays.extend(alone.early_runs);
+                                continue;
+                            }
                             None => {}
                         }
                         earlier.unwrap_or(next)
@@ -104,15 +126,39 @@ impl Traces {
             conversations.resize_with(next.max(number + 1), Vec::new);
             conversations[number].push(trace);
         }
+        for traces in &conversations {
+            if !strays.is_empty()
+                && let Ok(joined) = self.file.join(traces)?.joined
+            {
+                for call in joined.calls() {
+                    strays.iter().position(|run| is_run_of(run, call)).and_then(|place| strays.remove(place));
+                }
+            }
+        }
+        let unplaced = unplaced.or_else(|| Some(format!("span {}", excerpt(&strays.front()?.name, 60))));
         for traces in conversations {
             let mut gathered = self.file.join(&traces)?;
             if let Some(session) = self.session_of.get(&traces[0][0].trace) {
                 gathered.name.clone_from(&self.sessions[*session]);
             }
+            if let Some(place) = traces.iter().find_map(|trace| self.broken.get(&Some(trace[0].trace))) {
+                gathered.joined = Err(format!("one of its spans cannot be read ({place})"));
+            }
+            // A list of messages has no name, and is whole in itself.
+            if let Ok(joined) = &mut gathered.joined
+                && !gathered.name.is_empty()
+            {
+                joined.unread = joined.unread.take().or_else(|| unplaced.clone());
+            }
             found(gathered)?;
         }
-        Ok(())
+        Ok(strays.len())
     }
+}
+
+/// A framework may fill in arguments, or give the run an id of its own.
+fn is_run_of(run: &ToolCall, call: &ToolCall) -> bool {
+    run.name == call.name && (run.args == call.args || run.args.is_null() || (!run.id.is_empty() && run.id == call.id))
 }
 
 fn digest(value: impl Hash) -> u64 {
