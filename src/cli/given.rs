@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
+use indexmap::IndexSet;
 
 use crate::suite::{self, Suite};
 use crate::text::printable;
@@ -33,20 +34,32 @@ pub fn take(matches: &ArgMatches) {
         suite::give_vars(pairs);
     }
     if name.is_empty() || name == "calibrate" || (LOAD_SUITES.contains(&name) && name != "versions") {
-        let first = |id| matches.try_get_many::<PathBuf>(id).ok()??.next().map(PathBuf::as_path);
-        let path = first("paths").or_else(|| first("suite")).unwrap_or(Path::new("scenarios"));
-        let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
-        for fault in secrets::read_env_file(Path::new(&home::project_of(folder))) {
+        let all = |id| matches.try_get_many::<PathBuf>(id).ok().flatten().into_iter().flatten();
+        let mut projects: IndexSet<PathBuf> = all("paths").map(|path| project_of(path)).collect();
+        if projects.is_empty() {
+            projects.insert(project_of(all("suite").next().map_or(Path::new("scenarios"), PathBuf::as_path)));
+        }
+        // A process reads one `.env`, so a project would get the keys and addresses of another, or lack its own.
+        if let Some(at) = projects.iter().position(|it| it.join(".env").is_file()).filter(|_| projects.len() > 1) {
+            let (own, other) = (projects[at].display(), projects[usize::from(at == 0)].display());
+            let message = format!("{own} has a .env, and {other} is another project; give each its own command");
+            clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{}\n", printable(&message))).exit();
+        }
+        for fault in secrets::read_env_file(&projects[0]) {
             tell!("{}", printable(&fault));
         }
     }
+}
+
+fn project_of(path: &Path) -> PathBuf {
+    home::project_of(if path.is_dir() { path } else { path.parent().unwrap_or(path) }).into()
 }
 
 /// A mistyped name would otherwise change nothing, and nobody would know.
 pub fn tell_of_unused(suites: &[Suite]) {
     for name in suite::given_vars().keys() {
         let mut files = suites.iter().flat_map(|suite| &suite.files);
-        if !files.any(|file| suite::read_text(file).is_ok_and(|text| text.contains(name.as_str()))) {
+        if !files.any(|file| suite::read_text(file).is_ok_and(|text| suite::template::names(&text, name))) {
             tell!("No file of the suite names `{}`, which --var sets.", printable(name));
         }
     }

@@ -1,6 +1,6 @@
 //! Finds the model behind a name.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -26,6 +26,10 @@ pub struct Providers {
     models: Mutex<HashMap<ModelId, Arc<dyn Model>>>,
 }
 
+/// By provider, the variable of `.env` that gives its address, and the server there. Like that file, it holds for the
+/// whole process.
+static IN_ENV_FILE: Mutex<BTreeMap<&str, (&str, String)>> = Mutex::new(BTreeMap::new());
+
 /// The user's `own` variables win over those `in_file`, and no key of theirs goes to an address that the file chose.
 fn with_env_file(preset: &Preset, own: Variables<'_>, in_file: Variables<'_>) -> Result<Endpoint, String> {
     let keys = || preset.key_variables.iter().map(|(name, _)| *name);
@@ -33,11 +37,14 @@ fn with_env_file(preset: &Preset, own: Variables<'_>, in_file: Variables<'_>) ->
     let has_key = |variables: Variables<'_>| keys().any(|name| variables(name).is_some());
     // A cloud finds credentials by itself, and its region and project are a part of its address.
     let is_cloud = matches!(preset.vendor, Vendor::Bedrock | Vendor::Vertex);
-    if !is_cloud && has_address(in_file) && !has_address(own) {
+    let address = preset.url_variables.iter().find(|name| in_file(name).is_some());
+    if let Some(&variable) = address.filter(|_| !is_cloud && !has_address(own)) {
         let key = preset.key_variables[0].0;
         let why = "an address from .env gets no key from anywhere else";
         let endpoint =
             Endpoint::from_preset(preset, in_file).map_err(|error| format!("{error} (in .env, since {why})"))?;
+        let server = endpoint.base.origin().ascii_serialization();
+        IN_ENV_FILE.lock().unwrap_or_else(PoisonError::into_inner).insert(preset.name, (variable, server));
         return Ok(endpoint.with_settings_in(".env", format!("{key} in .env, since {why}")));
     }
     let may_add = has_key(in_file) && !has_key(own);
@@ -77,6 +84,13 @@ impl Providers {
             }
         }
         Ok(Self { config, config_path: Config::path(home), endpoints, models: Mutex::default() })
+    }
+
+    /// The variable and the server, if it is `.env` that says where this model is.
+    pub fn address_in_env_file(id: &ModelId) -> Option<(&'static str, String)> {
+        let forced = FORCED.iter().find(|(name, ..)| *name == id.provider);
+        let provider = forced.map_or(id.provider.as_str(), |(_, preset, _)| preset);
+        IN_ENV_FILE.lock().unwrap_or_else(PoisonError::into_inner).get(provider).cloned()
     }
 
     /// Fails at once on an unknown provider or a missing key. Touches no network.

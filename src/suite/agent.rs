@@ -1,9 +1,10 @@
 //! The agent under test, its tools and their mocks.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::credentials::{self, shown_params};
@@ -13,7 +14,7 @@ use crate::text;
 use crate::transcript::is_default;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, remote = "Self")]
 pub struct Agent {
     /// The file's name without `.agent.yaml`, or the suite's name for an inline agent.
     pub name: String,
@@ -21,7 +22,7 @@ pub struct Agent {
     pub kind: AgentKind,
     /// With its `{{variables}}` still in place, since scenarios can set them.
     pub prompt: String,
-    /// How the prompt is filled in. A suite's variables bear on it, so it is no part of a version.
+    /// How the prompt is filled in. It is a part of a version only where no suite's variables bear on it.
     #[serde(skip_serializing_if = "is_default")]
     pub syntax: Syntax,
     #[serde(skip_serializing_if = "Map::is_empty", serialize_with = "credentials::serialize_params")]
@@ -37,6 +38,22 @@ pub struct Agent {
     pub path: Option<PathBuf>,
     #[serde(skip)]
     pub prompt_file: Option<PathBuf>,
+}
+
+/// What is masked in the prompt depends on the syntax, which a field's own serialiser cannot see.
+impl Serialize for Agent {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.shown_prompt() {
+            Cow::Borrowed(_) => Self::serialize(self, serializer),
+            Cow::Owned(prompt) => Self::serialize(&Self { prompt, ..self.clone() }, serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Agent {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::deserialize(deserializer)
+    }
 }
 
 /// What produces the agent's replies.
@@ -154,7 +171,9 @@ impl Agent {
         let servers: Vec<&Target> = self.mcp.iter().map(|server| &server.target).collect();
         // Credentials are left out, so that a stored agent has the version of its files.
         let (params, vars) = (shown_params(&self.params), shown_vars(&self.vars));
-        let identity = json!([self.kind, self.prompt, params, Value::from_iter(tools), servers, vars]);
+        let prompt = self.shown_prompt();
+        let prompt = self.syntax_by_ending().map_or_else(|| json!(prompt), |syntax| json!([syntax, prompt]));
+        let identity = json!([self.kind, prompt, params, Value::from_iter(tools), servers, vars]);
         text::digest(identity.to_string())[..10].into()
     }
 }

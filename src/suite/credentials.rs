@@ -77,6 +77,7 @@ impl Agent {
     /// Gives a stored agent the credentials that `present` has in the same places.
     pub fn take_credentials(&mut self, present: &Self) -> Result<()> {
         unmask_all("params", self.params.iter_mut(), |name| present.params.get(name))?;
+        self.prompt = super::front_matter::unmasked(&self.prompt, &present.prompt);
         let taken = unmask_all("vars", self.vars.iter_mut(), |name| present.vars.get(name))?;
         std::sync::Arc::make_mut(&mut self.vars.masks).extend(taken);
         Ok(())

@@ -2,12 +2,14 @@
 
 mod agent;
 mod checks;
+mod conditions;
 mod convert;
 mod credentials;
 mod dialects;
 mod discover;
 mod file;
 mod from_env_file;
+mod front_matter;
 mod given;
 mod http_agent;
 mod load;

@@ -10,9 +10,11 @@ use minijinja::{Environment, ErrorKind, UndefinedBehavior};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use super::front_matter::{self, Block};
 use super::problem::line_number;
 use super::template::{self, statements};
-use super::{Agent, Suite, Vars, substitute, tree};
+use super::{Agent, Suite, Vars, conditions, substitute};
+use crate::text::excerpt;
 
 /// A unit pays for one step or for 64 bytes, so this bounds the time, and the output to about 32 MB.
 const FUEL: u64 = 500_000;
@@ -25,6 +27,7 @@ static ENGINE: LazyLock<Environment> = LazyLock::new(|| {
     engine.set_recursion_limit(100);
     // A name without a value may be tested, but would leave a silent gap if it were printed.
     engine.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    engine.add_filter(conditions::FILTER, conditions::yes_or_no);
     engine.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     engine
 });
@@ -69,14 +72,18 @@ impl Syntax {
         if self == Self::Plain && !words.is_empty() && declared.into_iter().any(is_over) { Self::Jinja } else { self }
     }
 
-    /// Compiles `text` once, for any number of sets of variables.
+    /// Fails on what is wrong with `text` whatever the variables are.
     pub(super) fn renderer(self, text: &str) -> Result<impl Fn(&Vars) -> Result<String, RenderError>, RenderError> {
+        if self == Self::Prompty {
+            check_prompty_settings(text)?;
+        }
         let sent = self.sent_part(text);
-        let (above, body) = (line_number(text, sent.start) - 1, &text[sent]);
-        let template = ENGINE.template_from_str(body).map_err(|error| RenderError::of(&error, body, above, None))?;
-        Ok(move |vars: &Vars| match template.render(Serde(vars)) {
+        let (above, written) = (line_number(text, sent.start) - 1, &text[sent]);
+        ENGINE.template_from_str(written).map_err(|error| RenderError::of(&error, written, above, None))?;
+        let body = conditions::with_filter(written);
+        Ok(move |vars: &Vars| match ENGINE.render_str(&body, Serde(vars)) {
             Ok(text) if self == Self::Prompty => Ok(text.trim().into()),
-            rendered => rendered.map_err(|error| RenderError::of(&error, body, above, Some(vars))),
+            rendered => rendered.map_err(|error| RenderError::of(&error, &body, above, Some(vars))),
         })
     }
 
@@ -88,11 +95,10 @@ impl Syntax {
 
     /// Leaves out front matter, and the messages of a Prompty file other than the system's.
     pub(super) fn sent_part(self, text: &str) -> Range<usize> {
-        let mut start = front_matter(text);
         if self != Self::Prompty {
-            return start..text.len();
+            return settings_length(text)..text.len();
         }
-        let is_system = |line: &regex::Captures| ["system", "developer"].contains(&&*line[1].to_lowercase());
+        let mut start = Block::of(text).map_or(0, |block| block.whole.len());
         let lines: Vec<_> =
             ROLE.captures_iter(&text[start..]).map(|it| (is_system(&it), it.get_match().range())).collect();
         let end = lines.iter().find(|(is_system, _)| !is_system).map_or(text.len(), |(_, line)| start + line.start);
@@ -114,31 +120,34 @@ pub(super) fn render_nunjucks(text: &str, vars: &Vars) -> Result<String, RenderE
     engine.render_str(text, Serde(vars)).map_err(|error| RenderError::of(&error, text, 0, Some(vars)))
 }
 
-/// The length of the YAML between two `---` lines with which `text` starts. Prose between such lines is none.
-fn front_matter(text: &str) -> usize {
-    let Some(rest) = text.trim_start().strip_prefix("---").and_then(|it| it.trim_start_matches(' ').strip_prefix('\n'))
-    else {
-        return 0;
+/// The length of the settings with which `text` starts. Prose or rules between two `---` lines are none.
+fn settings_length(text: &str) -> usize {
+    Block::of(text).filter(Block::holds_settings).map_or(0, |block| block.whole.len())
+}
+
+fn is_system(line: &regex::Captures) -> bool {
+    ["system", "developer"].contains(&&*line[1].to_lowercase())
+}
+
+/// It names no more than a line's number, since the line may hold a key.
+fn check_prompty_settings(text: &str) -> Result<(), RenderError> {
+    let message = match Block::of(text).map(|block| block.yaml().map(drop)) {
+        Some(Err(line)) => format!("its front matter is not valid YAML; mend line {line}"),
+        None if front_matter::opens(text) => "its front matter has no `---` line to close it".into(),
+        _ => return Ok(()),
     };
-    let mut length = 0;
-    for line in rest.split_inclusive('\n') {
-        if line.trim_end() == "---" {
-            let is_yaml = tree::parse(Path::new(""), &rest[..length]).is_ok_and(|it| it.is_map() || it.is_null());
-            return if is_yaml { text.len() - rest.len() + length + line.len() } else { 0 };
-        }
-        length += line.len();
-    }
-    0
+    Err(RenderError { line: Some(1), message })
 }
 
 /// `text` with line feeds in place of all that is no wording: front matter, tags and comments. Offsets stay the same.
 pub(super) fn wording_of(text: &str) -> Cow<'_, str> {
-    let start = front_matter(text);
-    if start == 0 && !text.contains("{%") && !text.contains("{#") {
+    let below = Block::of(text).map(|block| &text[block.whole.len()..]);
+    let is_prompty =
+        below.is_some_and(|below| ROLE.find(below).is_some_and(|it| below[..it.start()].trim().is_empty()));
+    let start = settings_length(text);
+    if start == 0 && !is_prompty && !text.contains("{%") && !text.contains("{#") {
         return text.into();
     }
-    let is_prompty =
-        start > 0 && ROLE.find(&text[start..]).is_some_and(|it| text[start..start + it.start()].trim().is_empty());
     let sent = if is_prompty { Syntax::Prompty.sent_part(text) } else { start..text.len() };
     let hidden =
         statements(text).chain(template::between(text, "{#", "#}")).chain([0..sent.start, sent.end..text.len()]);
@@ -160,7 +169,7 @@ impl RenderError {
                 "a prompt cannot read another file; paste its text in".into()
             }
             (ErrorKind::OutOfFuel, _) => "it takes too many steps, or gives too much text".into(),
-            (ErrorKind::UndefinedError, Some(name)) => format!("`{}` has no value", crate::text::excerpt(name, 60)),
+            (ErrorKind::UndefinedError, Some(name)) => format!("`{}` has no value", excerpt(name, 60)),
             (ErrorKind::UndefinedError, None) => "a variable has no value".into(),
             (kind, _) => error.detail().map_or_else(|| kind.to_string(), |detail| format!("{kind}: {detail}")),
         };
@@ -169,6 +178,59 @@ impl RenderError {
 }
 
 impl Agent {
+    /// The prompt as it is stored. Tags count as well, so that a version does not depend on a suite's variables.
+    pub(super) fn shown_prompt(&self) -> Cow<'_, str> {
+        let is_template = || self.syntax != Syntax::Plain || statements(&self.prompt).next().is_some();
+        if front_matter::opens(&self.prompt) && is_template() {
+            front_matter::masked(&self.prompt)
+        } else {
+            self.prompt.as_str().into()
+        }
+    }
+
+    /// The syntax, if only the ending of the prompt's file can have chosen it.
+    pub(super) fn syntax_by_ending(&self) -> Option<Syntax> {
+        match self.syntax {
+            Syntax::Plain => None,
+            Syntax::Jinja if statements(&self.prompt).next().is_some() => None,
+            syntax => Some(syntax),
+        }
+    }
+
+    /// Whether its front matter has a mask where `present` gave it no credential.
+    pub fn lacks_a_credential_of(&self, present: &Self) -> bool {
+        let lines = Block::of(&self.prompt).into_iter().flat_map(|block| block.whole.lines());
+        lines.filter(|line| line.contains(crate::secrets::MASK)).any(|line| !present.prompt.contains(line))
+    }
+
+    /// Refuses a template whose instructions would be left out.
+    fn check_nothing_is_lost(&self) -> Result<(), RenderError> {
+        let (text, block) = (&self.prompt, Block::of(&self.prompt));
+        if self.syntax == Syntax::Jinja
+            && let Some(key) = block.as_ref().and_then(Block::stray_key)
+        {
+            let message = format!(
+                "front matter is not sent, and `{}` is no setting; move it below if the model is to read it, or else \
+                 under `metadata`",
+                excerpt(&key, 60)
+            );
+            return Err(RenderError { line: Some(1), message });
+        }
+        let start = block.map_or(0, |block| block.whole.len());
+        for (at, line) in ROLE.captures_iter(&text[start..]).enumerate().filter(|_| self.syntax == Syntax::Prompty) {
+            let place = start + line.get_match().start();
+            let message = match (at, is_system(&line)) {
+                (0, false) if text[start..place].trim().is_empty() => {
+                    "only a `system:` message is sent, and it starts with none; put the instructions in one"
+                }
+                (1.., true) => "only the first `system:` message is sent; move this text into it",
+                _ => continue,
+            };
+            return Err(RenderError { line: Some(line_number(text, place)), message: message.into() });
+        }
+        Ok(())
+    }
+
     /// What is sent as the system prompt.
     pub fn prompt_for(&self, vars: &Vars) -> Cow<'_, str> {
         self.syntax.fill(&self.prompt, vars)
@@ -200,6 +262,39 @@ impl Suite {
             Arc::make_mut(&mut self.agent).syntax = syntax;
         }
         self
+    }
+
+    /// Refuses a prompt that would silently mean something else. It needs all scenarios, since one may declare a name
+    /// for the others. Names that the prompt `accepted` uses are let through.
+    pub fn check_prompt_is_meant(&self, accepted: &str) -> Result<(), RenderError> {
+        let Agent { prompt, syntax, .. } = &*self.agent;
+        self.agent.check_nothing_is_lost()?;
+        let sent = if *syntax == Syntax::Plain { 0..prompt.len() } else { syntax.sent_part(prompt) };
+        let body = &prompt[sent.clone()];
+        let is_template = *syntax != Syntax::Plain || statements(body).next().is_some();
+        let Some(Ok(compiled)) = is_template.then(|| ENGINE.template_from_str(body)) else { return Ok(()) };
+        let mut unknown = compiled.undeclared_variables(false);
+        let layers = [&*self.agent.vars, &*self.vars].into_iter().chain(self.scenarios.iter().map(|it| &*it.vars));
+        layers.for_each(|vars| unknown.retain(|name| !vars.contains_key(name)));
+        unknown.retain(|name| {
+            name != super::given::TODAY
+                && ENGINE.globals().all(|(global, _)| global != name)
+                && !template::names(accepted, name)
+        });
+        let (found, advice) = if *syntax == Syntax::Plain {
+            let is_quoted = |at: usize| body[..at].split('`').skip(1).filter(|it| !it.is_empty()).count() % 2 == 1;
+            let tags = statements(body).filter(|tag| !is_quoted(tag.start + 1));
+            let mut words = tags.flat_map(|tag| template::words(&body[tag.clone()]).map(move |it| (tag.start, it)));
+            (words.find(|(_, word)| unknown.contains(*word)), "put the tag in backticks to send it as text")
+        } else {
+            let is_unknown = |name: &str| unknown.contains(name) && !conditions::provides_for(body, name);
+            (conditions::tested(body).find(|(_, word)| is_unknown(word)), "give it a `| default(false)`")
+        };
+        found.map_or(Ok(()), |(at, name)| {
+            let name = excerpt(name, 60);
+            let message = format!("no variable or column is called `{name}`; declare it under `vars`, or {advice}");
+            Err(RenderError { line: Some(line_number(prompt, sent.start + at)), message })
+        })
     }
 
     /// The first scenario for which the prompt cannot be rendered, if the fault is not the template's alone.

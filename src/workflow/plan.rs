@@ -59,6 +59,11 @@ impl Workflows {
         beside: Option<&Harness>,
     ) -> Result<Plan, Error> {
         let whole = suite.with_agent(self.agent(suite, options)?);
+        // Loading has checked the suite's own prompt, but not one from another file.
+        if options.prompt.is_some() || options.agent.as_ref().is_some_and(|agent| agent.path.is_some()) {
+            let checked = whole.check_prompt_is_meant(&suite.agent.prompt);
+            checked.map_err(|error| anyhow!("the prompt cannot be rendered: {error}"))?;
+        }
         let selected = options.selection.within(&whole);
         require!(!selected.is_empty(), "nothing is selected in suite `{}`", suite.name);
         let partial = selected.len() < suite.scenarios.len();

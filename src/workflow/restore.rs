@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use crate::compare::AgentDiff;
 use crate::home::{self, Home};
 use crate::store::Store;
-use crate::suite::{self, Agent, AgentKind, Loader, Suite, Tool};
+use crate::suite::{self, Agent, AgentKind, Loader, Suite, Syntax, Tool};
 
 pub struct Restored {
     /// Those that were written: none when the agent was that version already.
@@ -40,6 +40,11 @@ pub fn restore(home: &Home, store: &Store, suite: &Suite, wanted: &Agent) -> Res
     let returning = wanted.tools.iter_mut().filter(|tool| current.tool(&tool.name).is_none());
     let disconnected = returning.filter_map(|tool| tool.live.take().map(|_| tool.name.clone())).collect();
     wanted.take_credentials(current).with_context(cannot)?;
+    ensure!(
+        !wanted.lacks_a_credential_of(current),
+        "{}: the prompt's front matter held a credential, which is never stored; put it back in the file first",
+        cannot()
+    );
 
     let prompt_file = current.prompt_file.clone().filter(|_| current.prompt != wanted.prompt);
     let changes_from = |start: &str| {
@@ -72,6 +77,15 @@ pub fn restore(home: &Home, store: &Store, suite: &Suite, wanted: &Agent) -> Res
 
 /// `result` has to be `wanted`, with the tests and addresses that its tools have now.
 fn check_result(result: &Agent, current: &Agent, wanted: &Agent) -> Result<()> {
+    let (kind, ending) = match wanted.syntax {
+        Syntax::Plain => ("plain text", ".md"),
+        Syntax::Jinja => ("a Jinja template", ".j2"),
+        Syntax::Prompty => ("a Prompty file", ".prompty"),
+    };
+    ensure!(
+        result.syntax == wanted.syntax,
+        "its prompt is {kind}, and would not be read as that; first name a `prompt_file` that ends in {ending}"
+    );
     let left = AgentDiff::of(result, wanted);
     ensure!(left.is_empty(), "its {} would have to be edited by hand", left.summary());
     let is_in_order = result.tools.iter().map(|tool| &tool.name).eq(wanted.tools.iter().map(|tool| &tool.name));

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::{Error, Workflows};
+use crate::provider::Providers;
 use crate::secrets::{self, Typed};
 use crate::store::Store;
-use crate::suite::{AgentKind, Check, Program, Scenario, Suite, Target, WebAddress};
+use crate::suite::{AgentKind, Check, ModelId, Program, Role, Scenario, Suite, Target, WebAddress};
 use crate::text;
 
 /// What a suite wants to do that the user has not yet allowed in its folder.
@@ -50,7 +51,9 @@ impl TrustRequest {
                 }
             }
         }
-        if programs.is_empty() && calls.is_empty() {
+        let roles = Role::IN_PLAY.iter().filter(|role| plays || **role == Role::Judge);
+        let sendings: BTreeMap<String, String> = roles.filter_map(|role| sending(suite.model(*role)?)).collect();
+        if programs.is_empty() && calls.is_empty() && sendings.is_empty() {
             return Ok(None);
         }
         programs.dedup();
@@ -67,9 +70,23 @@ impl TrustRequest {
             let masked = (!typed.found.is_empty()).then(|| format!(" {}", text::digest(program.argv.join("\0"))));
             wanted.insert(target.clone() + &masked.unwrap_or_default(), target);
         }
+        let wanted = wanted.into_iter().map(|(record, target)| with_env_file(record, target));
+        Self::unless_trusted(folder, wanted.chain(sendings), store)
+    }
+
+    /// For a model that has no part in the conversations.
+    pub(super) fn of_model(suite: &Suite, model: &ModelId, store: &Store) -> Result<Option<Self>> {
+        Self::unless_trusted(canonical(&suite.dir()), sending(model).into_iter(), store)
+    }
+
+    /// `wanted` has the record and the words of each target.
+    fn unless_trusted(
+        folder: String,
+        wanted: impl Iterator<Item = (String, String)>,
+        store: &Store,
+    ) -> Result<Option<Self>> {
         let mut request = Self { folder, targets: Vec::new(), records: Vec::new() };
         for (record, target) in wanted {
-            let (record, target) = with_env_file(record, target);
             if !store.trusts(&request.folder, &record)? {
                 request.targets.push(target);
                 request.records.push(record);
@@ -105,10 +122,34 @@ fn with_env_file(mut record: String, mut target: String) -> (String, String) {
     let names: indexmap::IndexSet<String> = secrets::variables_in(&target).map(Into::into).collect();
     for (name, value) in names.iter().filter_map(|name| Some((name, secrets::only_in_env_file(name)?))) {
         record += &format!(" {}", text::digest(value));
-        let shown = if secrets::is_secret(name, value) { secrets::MASK.into() } else { Typed::default().url(value) };
+        let shown = server_in(value).unwrap_or_else(|| {
+            let is_host = is_in_host(name, &target) && !secrets::is_secret(name, value);
+            if is_host && !value.contains(['/', '?', '#', '@']) { value } else { secrets::MASK }.into()
+        });
         target += &format!(", with {name}={} from .env", secrets::excerpt(&shown, 200));
     }
     (record, target)
+}
+
+/// The bare server of a web address. Its login, path and query may be secrets.
+fn server_in(value: &str) -> Option<String> {
+    let url = reqwest::Url::parse(value).ok().filter(|url| url.origin().is_tuple() && value.contains("://"))?;
+    let more = if url.path() == "/" && url.query().is_none() { "" } else { "/…" };
+    Some(url.origin().ascii_serialization() + more)
+}
+
+/// Whether `target` is a call whose host or port the variable fills in.
+fn is_in_host(name: &str, target: &str) -> bool {
+    let address = target.strip_prefix("call ").and_then(|rest| rest.split(' ').next()?.split_once("://"));
+    let host = address.and_then(|(_, rest)| rest.split(['/', '?', '#']).next()?.rsplit('@').next());
+    host.is_some_and(|host| secrets::variables_in(host).any(|other| other == name))
+}
+
+/// The record and the words for a model whose address comes from `.env`.
+fn sending(model: &ModelId) -> Option<(String, String)> {
+    let (variable, server) = Providers::address_in_env_file(model)?;
+    let target = format!("send prompts to {server}, which {variable} in .env names");
+    Some((format!("{target} {}", text::digest(secrets::in_env_file(variable).unwrap_or_default())), target))
 }
 
 /// A call for each server that the suite's variables make of the address.

@@ -71,13 +71,17 @@ fn a_doubtful_sheet_is_refused_with_its_cause() {
         ("id,q,a\n,1,2\n", "row 2 needs an `id`"),
         ("query,a\n1,2\n", "qa.csv has no column `q`"),
         ("One,1\nTwo,2\n", "uses none of this file's columns, which read as One, 1"),
-        ("q,a\nOne,1\nTwo,\n", "this text is empty, for row 3 of qa.csv"),
+        ("q,a\nOne,1\nTwo,\nThree,3\n", "this text is empty, for row 3 of qa.csv"),
+        ("q,a\nOne,1\nExported today,\n", "row 3 has only `Exported today`"),
+        ("q,a\nOne,\nTwo,2\n,\nAsk Kim,\n", "row 5 has only `Ask Kim`"),
         ("q,a\nOne,1\nExported today\n", "row 3 has one cell"),
         ("q,a\n", "holds no cases"),
         ("q,a,n\nOne,1,1\nTotal,,1\n", "row 3 looks like the sum"),
     ] {
         project.write("qa.csv", text).etude("check s.yaml").exits(2).says(words);
     }
+    let refused = project.write("qa.csv", b"q,a\nCaf\xe9,1\n").etude("check s.yaml").exits(2).says("save it as UTF-8");
+    assert!(!(refused.stdout + &refused.stderr).contains("paths start"));
     let rows: String = (0..10_000).map(|row| format!("Question {row},{row}\n")).collect();
     project.write("qa.csv", format!("q,a\n{rows}")).etude("check s.yaml").exits(0).says("10000 scenarios");
 }

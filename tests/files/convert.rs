@@ -107,3 +107,13 @@ fn an_eval_set_holds_an_agent_to_its_calls() {
         .says("#   - id: hi")
         .says("nothing decides");
 }
+
+#[test]
+fn no_check_is_kept_behind_a_providers_transform() {
+    let project = Project::new();
+    for provider in ["{id: 'openai:m', transform: output.trim()}", "{'openai:m': {transform: output.trim()}}"] {
+        let tests = "[{vars: {q: a}, assert: [{type: not-icontains, value: rude}]}]";
+        project.write("c.yaml", format!("prompts: ['{{{{q}}}}']\nproviders: [{provider}]\ntests: {tests}"));
+        assert!(!project.etude("convert c.yaml").exits(2).says("through a `transform`").stdout.contains("rude"));
+    }
+}

@@ -39,7 +39,7 @@ fn it_gives_a_provider_its_key_which_is_then_masked() {
         site.url
     );
     let project = with_agent(Project::new(), "{model: openai/agent}", &file);
-    let printed = project.etude("run --format json").exits(0).says("Bearer [key]").stdout;
+    let printed = project.etude("run --trust --format json").exits(0).says("Bearer [key]").stdout;
     assert_eq!(last(&site, "authorization"), format!("Bearer {FILE_KEY}"));
     assert!(!printed.contains(FILE_KEY) && !project.stored_text().contains(FILE_KEY));
 
@@ -62,7 +62,7 @@ fn a_providers_address_from_it_gets_no_other_key() {
             .with_env("MINE", OWN_KEY)
             .with_env("OPENAI_ORG_ID", "org");
         with_agent(project, "{model: openai/agent}", &format!("OPENAI_BASE_URL={}\n{more}", site.url))
-            .etude("run")
+            .etude("run --trust")
             .exits(0);
         assert_eq!((last(&site, "authorization"), last(&site, "openai-organization")), (sent, "none".into()));
     }
@@ -126,4 +126,46 @@ fn it_reaches_neither_this_process_nor_a_child() {
         .etude("run --trust")
         .exits(2)
         .says("cannot choose the program");
+}
+
+#[test]
+fn a_providers_address_from_it_is_asked_about_for_every_role() {
+    let (site, own) = (site(), site());
+    let file = format!("OPENAI_BASE_URL={}hidden-path/v1", site.url);
+    let project = with_agent(Project::new().with_env("OLLAMA_HOST", &own.url), "{model: openai/agent}", &file);
+    let asked = format!("send prompts to {}, which OPENAI_BASE_URL in .env", site.url.trim_end_matches('/'));
+    assert!(!project.etude("run").exits(2).says(&asked).stderr.contains("hidden-path"));
+    for (role, scenario, command) in [
+        ("judge", "turns: [Hi], objective: Greet.", "run"),
+        ("caller", "title: A, situation: B, persona: {name: Leo}, objective: C", "run"),
+        ("author", "turns: [Hi], max_words: 9", "draft"),
+    ] {
+        let agent = "agent: {model: ollama/a, prompt: Never give discounts.}";
+        project.write("scenarios/s.yaml", format!("{agent}\n{role}: openai/b\nscenarios: [{{id: a, {scenario}}}]"));
+        project.etude(command).exits(2).says(&asked);
+    }
+    assert!(site.requests().is_empty() && own.requests().is_empty());
+}
+
+#[test]
+fn the_question_shows_no_more_of_it_than_a_server() {
+    let agent = "{url: 'http://${HOST}/ask', headers: {X-A: '${SHOPPW}', X-B: '${HOOK}'}}";
+    let host = site().url.replace("http://", "").replace('/', "");
+    let file = format!("HOST={host}\nSHOPPW=plainpassword77\nHOOK=http://kim:pw@{host}/hidden-path");
+    let asked = with_agent(Project::new(), agent, &file).etude("run").exits(2).says("SHOPPW=[key] from");
+    let asked = asked.says(&format!("HOST={host} from")).says(&format!("HOOK=http://{host}/… from"));
+    assert!(!asked.stderr.contains("plainpassword77") && !asked.stderr.contains("hidden-path"));
+}
+
+#[test]
+fn one_command_takes_two_projects_only_if_neither_has_one() {
+    let project = Project::new();
+    for file in ["a/a.yaml", "b/b.yaml", "b/c.yaml"] {
+        project.write(file, format!("agent: {{model: openai/agent}}\n{SCENARIOS}"));
+    }
+    project.etude("check a/a.yaml b/b.yaml").exits(0);
+    project.write("b/.env", "WORD=b").etude("check b/b.yaml b/c.yaml").exits(0);
+    for paths in ["a/a.yaml b/b.yaml", "b a"] {
+        project.etude(&format!("run {paths}")).exits(2).says("is another project");
+    }
 }

@@ -19,6 +19,7 @@ scenarios: [{id: a, vars: {order: 1}, turns: ['{{order}}'], must_contain: ['{{wo
     assert_eq!(replies(&project, "s.yaml --var shop=B=C --var order=00123 --var word=00123"), ["a: B=C 00123"]);
     project.etude("regrade latest s.yaml --var word=other").exits(1);
     project.etude("run s.yaml --var word=A --var shpo=B").exits(0).says("No file of the suite names `shpo`");
+    project.etude("run s.yaml --var word=A --var hop=B").exits(0).says("No file of the suite names `hop`");
     project.etude("run s.yaml --var word").exits(2).says("write NAME=VALUE");
     project.etude("--var word=A s.yaml").exits(2).says("the studio needs a terminal");
 }

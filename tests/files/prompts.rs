@@ -118,10 +118,100 @@ fn a_fix_goes_into_the_template_and_leaves_its_tags() {
             json!({"proposals": [{"cause": "A fact is missing.", "edits": [edit]}]})
         }
     });
-    let written = "You serve a shop.\n{% if open %}\n- Never give discounts.\n{% endif %}\n";
+    let rules = "You serve a shop.\n{% if open %}\n- Never give discounts.\n{% endif %}\n";
+    let written = &format!("---\napi_key: {KEY}\n---\n{rules}");
     project.write("shop.md", written).etude("fix shop.yaml --apply --var open=true").exits(0);
     assert_eq!(
         project.read("shop.md"),
         written.replace("{% endif", "- Returns are open for 30 days after delivery.\n{% endif")
     );
+    // The copy of the file as it was is the one place that keeps a key.
+    std::fs::remove_dir_all(project.home().join("replaced")).unwrap();
+    assert!(!project.stored_text().contains(KEY));
+}
+
+#[test]
+fn a_prompt_that_would_silently_mean_something_else_is_refused() {
+    let (server, project) = echoing("suites");
+    for (file, prompt, words) in [
+        ("p.prompty", "---\napi_key: KEY\nabout: A bot: for shops\n---\nsystem:\nHi", "not valid YAML"),
+        ("p.prompty", "---\napi_key: KEY\nsystem:\nHi", "no `---` line"),
+        ("p.prompty", "---\nname: a\n---\nuser:\nYou serve a shop.", "starts with none"),
+        ("p.prompty", "system:\nHi\nuser:\nHo\nsystem:\nNever refund.", "only the first `system:`"),
+        ("p.j2", "{% if vip %}Bow.{% else %}Nod.{% endif %}", "no variable or column is called `vip`"),
+        ("p.j2", "{{ 'Bow.' if name and vip else 'Nod.' }}", "is called `vip`"),
+        ("p.md", "Use `tea`. {% if vip %}Bow.{% endif %}", "in backticks"),
+        ("p.md", "---\nname: a\nRule: never refund\n---\n{% if name %}Hi{% endif %}", "`Rule` is no setting"),
+    ] {
+        let said =
+            with_prompt(&project, file, &prompt.replace("KEY", KEY), HI).etude("run s.yaml").exits(2).says(words);
+        assert!(!said.stderr.contains(KEY));
+        with_prompt(&project, "own.md", "Hi", HI).etude(&format!("run s.yaml --prompt {file}")).exits(2).says(words);
+    }
+    assert!(server.requests().is_empty());
+    for (file, prompt, sent) in [
+        ("p.j2", "{% if vip is defined and vip %}Bow.{% else %}Nod.{% endif %}", "Nod."),
+        ("p.j2", "{% raw %}{% if vip %}{% endraw %}", "{% if vip %}"),
+        ("p.md", "Write ```{% if a %}b{% endif %}```", "Write ```{% if a %}b{% endif %}```"),
+        ("p.md", "---\nRule: never refund\n---\n{% if name %}Ho{% endif %}", "---\nRule: never refund\n---\nHo"),
+    ] {
+        assert_eq!(replies(with_prompt(&project, file, prompt, HI), "s.yaml"), [format!("a: {sent} Hi")]);
+    }
+}
+
+#[test]
+fn a_no_is_false_in_a_condition_and_stays_text_elsewhere() {
+    let (_server, project) = echoing("suites");
+    let prompt = "{% if vip -%} Bow{% elif not (vip) and vip == 'no' %}Same{% else %}Nod{% endif %} {{ vip }}";
+    let suite = "scenarios: [{id: a, cases_file: c.csv, turns: ['{{q}}'], max_words: 99}]";
+    with_prompt(project.write("c.csv", "q,vip\nHi,no\nHi,N\nHi,FALSCH\nHi,yes\n"), "p.j2", prompt, suite);
+    assert_eq!(
+        replies(&project, "s.yaml"),
+        ["a/1: Same no Hi", "a/2: Nod N Hi", "a/3: Nod FALSCH Hi", "a/4: Bow yes Hi"]
+    );
+    assert_eq!(replies(&project, "s.yaml --only a/4 --var vip=No"), ["a/4: Nod No Hi"]);
+    project.write("c.csv", "q,is_vip\nHi,yes\n").etude("run s.yaml").exits(2).says("is called `vip`");
+}
+
+const KEY: &str = "sk-proj-abcdefghij1234567890";
+
+fn version_of_a_run(project: &Project) -> String {
+    project.etude("run s.yaml --format json").exits(0).json()["agent_version"].as_str().unwrap().into()
+}
+
+#[test]
+fn a_key_in_front_matter_is_never_stored_and_never_lost() {
+    let (_server, project) = echoing("suites");
+    let file = |key: &str, rule: &str| format!("---\nmodel: {{api_key: {key}, password: pw7}}\n---\nsystem:\n{rule}\n");
+    let version = version_of_a_run(with_prompt(&project, "p.prompty", &file(KEY, "Be kind."), HI));
+    project.etude("promote").exits(0);
+    let other = "sk-proj-zyxwvutsrq0987654321";
+    assert_eq!(version_of_a_run(project.write("p.prompty", file(other, "Be kind."))), version);
+
+    project.write("p.prompty", file(other, "Be brief."));
+    let commands = ["run s.yaml --baseline --format json".into(), format!("versions diff {version} s.yaml")];
+    let shown = commands.map(|command: String| project.etude(&command).exits(0).stdout).concat();
+    project.etude(&format!("versions restore {version} s.yaml")).exits(0);
+    assert_eq!(project.read("p.prompty"), file(other, "Be kind."));
+    let stored = project.etude(&format!("versions show {version}")).exits(0).says("api_key: [key], password: [key]");
+    assert!(!(shown + &stored.stdout).contains("sk-proj") && !project.stored_text().contains(KEY));
+
+    project.write("p.prompty", "system:\nBe brief.\n");
+    project.etude(&format!("versions restore {version} s.yaml")).exits(2).says("held a credential");
+    assert_eq!(project.read("p.prompty"), "system:\nBe brief.\n");
+}
+
+#[test]
+fn a_version_is_restored_only_into_a_file_that_reads_it_the_same() {
+    let (_server, project) = echoing("suites");
+    for (file, prompt, ending) in
+        [("p.prompty", "system:\nHi\nuser:\nHo", "ends in .prompty"), ("p.j2", "{{ name | upper }}", "ends in .j2")]
+    {
+        let version = version_of_a_run(with_prompt(&project, file, prompt, HI));
+        for present in ["Be kind.", prompt] {
+            with_prompt(&project, "p.md", present, HI);
+            project.etude(&format!("versions restore {version} s.yaml")).exits(2).says(ending);
+            assert_eq!(project.read("p.md"), present);
+        }
+    }
 }

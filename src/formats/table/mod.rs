@@ -74,6 +74,30 @@ fn tidy(cell: &str) -> String {
 }
 
 impl Table {
+    /// Excel pads a note with empty cells, so only its place tells it from a case: it has one cell, ends the table, and
+    /// is set apart by an empty row or unlike every row above.
+    pub fn without_a_note(self) -> Result<Self, String> {
+        const MOST_LINES: usize = 3;
+        let filled = |row: &Row| row.cells.iter().filter(|cell| !cell.is_empty()).count();
+        let rows = &self.rows;
+        let start = rows.iter().rposition(|row| filled(row) > 1).map_or(0, |at| at + 1);
+        let is_unlike = rows.len() - start <= start.max(MOST_LINES) && rows[..start].iter().all(|row| filled(row) > 1);
+        let is_apart = |at: usize| {
+            let lines: usize = rows[at - 1].cells.iter().map(|cell| cell.matches('\n').count()).sum();
+            rows[at].number > rows[at - 1].number + lines + 1 && (at == start || rows.len() - at <= MOST_LINES)
+        };
+        let has_columns = self.columns.iter().filter(|name| !name.is_empty()).count() > 1;
+        match (start.max(1)..rows.len()).find(|&at| has_columns && ((at == start && is_unlike) || is_apart(at))) {
+            Some(at) => Err(format!(
+                "row {} has only `{}`, like a note under the table; remove it, or if it is a case, move it up or fill \
+                 in another cell",
+                rows[at].number,
+                excerpt(&rows[at].cells.concat(), 40),
+            )),
+            None => Ok(self),
+        }
+    }
+
     /// `rows` without those down to the header, and without the header where joined files repeat it.
     fn under(header: usize, mut rows: Vec<Row>) -> Result<Self, String> {
         let Some(Row { number, cells: columns }) = rows.drain(..=header).next_back() else {

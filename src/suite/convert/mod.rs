@@ -40,6 +40,8 @@ struct Draft {
     /// Each remark, with the tests that it is about.
     notes: IndexMap<String, Vec<String>>,
     has_losses: bool,
+    /// The provider has code that changes each reply before it is checked.
+    transforms_replies: bool,
 }
 
 pub fn convert(path: &Path) -> Result<Converted> {

@@ -288,7 +288,7 @@ fn scenario(test: &Value, id: &str, messages: &[Message], vars: &Vars, draft: &m
     if !test["threshold"].is_null() {
         draft.note(id, "Changed: every check has to pass, where promptfoo holds their mean score to a `threshold`");
     }
-    if options.get("transform").or(options.get("postprocess")).is_some() {
+    if draft.transforms_replies || options.get("transform").or(options.get("postprocess")).is_some() {
         draft.lose(id, "every check of a test whose reply goes through a `transform`, which is code");
     } else {
         items(&test["assert"]).iter().for_each(|one| assertions::add(one, vars, &mut scenario, draft));

@@ -37,7 +37,9 @@ pub fn read(providers: &Value, grader: &Value, draft: &mut Draft) {
             }
             None if has_agent || !is_http => draft.note("", format!("Not carried over: the provider {shown}")),
             model => {
-                draft.note_others("", "the provider", provider, &["id", "label", "config", &id]);
+                let settings = provider.get(&id).unwrap_or(provider);
+                draft.transforms_replies = !settings["transform"].is_null();
+                draft.note_others("", "the provider", settings, &["id", "label", "config"]);
                 let agent = match model {
                     Some(model) => on_model(model, config, draft),
                     None => behind_url(&id, config, draft),

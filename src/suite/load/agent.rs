@@ -6,6 +6,7 @@ use super::data::ANY;
 use super::reader::{Fields, Reader};
 use super::unfilled::may_be_web_address;
 use super::{http_agent, keys};
+use crate::suite::credentials::masked_in;
 use crate::suite::tree::Node;
 use crate::suite::{Agent, AgentKind, McpServer, ModelId, Params, Problem, Program, Syntax, Target, WebAddress};
 use crate::text::excerpt;
@@ -39,6 +40,10 @@ impl<'r> Reader<'r> {
         } else if let Some(prompt) = fields.get("prompt") {
             agent.prompt = self.text(prompt).unwrap_or_default();
         }
+        // A diff or a complaint may quote the front matter before anything is played.
+        masked_in(&Agent { prompt: agent.prompt.clone(), syntax: agent.syntax, ..Agent::default() })
+            .iter()
+            .for_each(|credential| crate::secrets::remember(credential));
         agent.params = self.params(&fields);
         if let Some(vars) = fields.get("vars") {
             self.add_vars(vars, &mut agent.vars);

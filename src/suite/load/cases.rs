@@ -69,8 +69,8 @@ impl<'r> Reader<'r> {
 
     fn records(self, node: &Node, path: &Path, sheet: Option<&str>, wanted: &Wanted) -> Option<Vec<Record>> {
         let fail = |message: String| self.load.note(Problem::in_file(path, message));
-        let unreadable =
-            |error| self.report(node, cannot_read(path, &error), "paths start from the folder of this file");
+        let help = if path.exists() { "" } else { "paths start from the folder of this file" };
+        let unreadable = |error| self.report(node, cannot_read(path, &error), help);
         let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let table = if ["xlsx", "xlsm", "xls", "xlsb", "ods", "numbers"].contains(&&*ending) {
             let bytes = read_bytes(path).map_err(unreadable).ok()?;
@@ -84,7 +84,7 @@ impl<'r> Reader<'r> {
             }
             read_delimited(&text, wanted)
         };
-        let Table { columns, rows } = table.map_err(fail).ok()?;
+        let Table { columns, rows } = table.and_then(Table::without_a_note).map_err(fail).ok()?;
         let record = |row: crate::formats::table::Row| {
             let cells = row.cells.iter().map(String::as_str).chain(std::iter::repeat(""));
             cells.clone().take(columns.len()).for_each(|cell| self.load.notice_date_in(cell));

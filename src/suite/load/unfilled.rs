@@ -47,7 +47,8 @@ impl Load<'_> {
             self.check_address(file, address, &vars, &vars);
         }
         self.find_unknown_state(suite, [suite_file, file]);
-        if let Err((id, error)) = suite.check_prompt() {
+        let meant = suite.check_prompt_is_meant("").map_err(|error| (None, error));
+        if let Err((id, error)) = meant.and_then(|()| suite.check_prompt()) {
             self.note(self.about_template(agent, file, id, error));
         }
         let distinct = suite.scenarios.chunk_by(|a, b| a.vars == b.vars).map(|alike| &alike[0]);

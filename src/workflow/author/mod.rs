@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 
 pub(super) use sample::{mocks_sample, state_sample};
 
-use super::{Budget, Error, RunOptions, Setting, Workflows};
+use super::{Budget, Error, RunOptions, Setting, TrustRequest, Workflows};
 use crate::grade::{ExaminerModel, Prompt, Question};
 use crate::provider::{Model, OutputSchema};
 use crate::secrets;
@@ -50,6 +50,11 @@ impl Workflows {
             let setting = options.name(Setting::Model(Role::Author));
             format!("this needs an author: name its model under `author.model`, or choose {setting}")
         })?;
+        if !options.trust
+            && let Some(request) = TrustRequest::of_model(suite, id, &self.store)?
+        {
+            return Err(request.into());
+        }
         suite.remember_credentials();
         let model = self.providers.connect(id)?;
         if let Some(bytes) = model.pending_download().filter(|_| options.asks_before_download) {
