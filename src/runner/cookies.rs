@@ -5,13 +5,17 @@ use cookie::time::OffsetDateTime;
 use reqwest::Url;
 use reqwest::header::{COOKIE, HeaderMap, HeaderValue, SET_COOKIE};
 
-use crate::secrets;
+use crate::secrets::Held;
 
 /// As many as a browser keeps for one site. The oldest go first.
 const MOST: usize = 180;
 
 #[derive(Default)]
-pub(super) struct Cookies(Vec<Kept>);
+pub(super) struct Cookies {
+    kept: Vec<Kept>,
+    /// A credential stays masked after another has replaced it, since the transcript may still hold it.
+    masked: Vec<Held>,
+}
 
 struct Kept {
     server: String,
@@ -22,23 +26,23 @@ struct Kept {
 }
 
 impl Cookies {
-    /// Takes those of a response from `url`, and has them masked from now on.
+    /// Takes those of a response from `url`, and has the credentials among them masked while the conversation lasts.
     pub fn take(&mut self, url: &Url, headers: &HeaderMap) {
         let server = url.origin().ascii_serialization();
         for cookie in headers.get_all(SET_COOKIE).iter().filter_map(|line| Cookie::parse(line.to_str().ok()?).ok()) {
-            secrets::remember(cookie.value());
+            self.masked.extend(Held::cookie(cookie.name(), cookie.value()));
             let folder = url.path().rsplit_once('/').map_or("", |(folder, _)| folder);
             let path = cookie.path().filter(|path| path.starts_with('/')).unwrap_or(folder).trim_end_matches('/');
             let by_age = cookie.max_age().map(|age| OffsetDateTime::now_utc().saturating_add(age));
-            self.0.retain(|old| (&*old.server, &*old.path, &*old.name) != (&server, path, cookie.name()));
-            self.0.push(Kept {
+            self.kept.retain(|old| (&*old.server, &*old.path, &*old.name) != (&server, path, cookie.name()));
+            self.kept.push(Kept {
                 server: server.clone(),
                 path: path.into(),
                 name: cookie.name().into(),
                 value: cookie.value().into(),
                 expires: by_age.or(cookie.expires_datetime()),
             });
-            self.0.drain(..self.0.len().saturating_sub(MOST));
+            self.kept.drain(..self.kept.len().saturating_sub(MOST));
         }
     }
 
@@ -48,7 +52,7 @@ impl Cookies {
         let is_below =
             |path: &str| url.path().strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
         let is_due = |it: &&Kept| it.server == server && is_below(&it.path) && it.expires.is_none_or(|end| end > now);
-        let mut due: Vec<&Kept> = self.0.iter().filter(is_due).collect();
+        let mut due: Vec<&Kept> = self.kept.iter().filter(is_due).collect();
         due.sort_by_key(|it| std::cmp::Reverse(it.path.len()));
         let typed = headers.get(COOKIE).and_then(|typed| typed.to_str().ok()).unwrap_or_default();
         let typed = Cookie::split_parse(typed).flatten().filter(|typed| due.iter().all(|it| it.name != typed.name()));

@@ -33,6 +33,40 @@ struct Secret {
     /// As it stands inside a JSON string.
     escaped: String,
     is_guarded: bool,
+    /// How many [`Held`] keep it, unless it is kept for good.
+    holds: Option<usize>,
+}
+
+/// Has a secret masked until it is dropped. Every text is searched for every secret, so they must not pile up.
+pub struct Held(Vec<String>);
+
+impl Held {
+    /// Nothing, unless the cookie's name or its long, opaque value suggests a credential.
+    pub fn cookie(name: &str, value: &str) -> Option<Self> {
+        let lower = name.to_lowercase();
+        let is_named = typed::sign_of(name) >= typed::Sign::Hint
+            || lower.ends_with("sid")
+            || ["sess", "auth_", "login", "remember", "csrf", "xsrf"].iter().any(|part| lower.contains(part));
+        let is_opaque =
+            value.len() >= 20 && value.contains(|c: char| c.is_ascii_digit()) && !value.contains(['@', ' ']);
+        let forms = forms_of(value).filter(|_| is_named || is_opaque)?;
+        let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+        for text in &forms {
+            entry(&mut secrets, text).holds.iter_mut().for_each(|holds| *holds += 1);
+        }
+        Some(Self(forms))
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        SECRETS.write().unwrap_or_else(PoisonError::into_inner).retain_mut(|secret| {
+            if let Some(holds) = secret.holds.as_mut().filter(|_| self.0.contains(&secret.text)) {
+                *holds -= 1;
+            }
+            secret.holds != Some(0)
+        });
+    }
 }
 
 /// Who is going to read a text.
@@ -93,23 +127,42 @@ fn remember_if_secret(name: &str, value: &str) {
 }
 
 fn add(value: &str, is_guarded: bool) {
-    let is_server = |value: &str| value.split_once("://").is_some_and(|(_, server)| is_bare_server(server));
-    let Some(plain) = core(value).filter(|value| !is_server(value)) else { return };
-    if known().iter().any(|secret| secret.text == plain && secret.is_guarded >= is_guarded) {
+    let plain = bare(value);
+    if known().iter().any(|secret| secret.text == plain && secret.is_guarded >= is_guarded && secret.holds.is_none()) {
         return;
     }
+    let Some(forms) = forms_of(value) else { return };
+    let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+    for text in &forms {
+        let secret = entry(&mut secrets, text);
+        (secret.is_guarded, secret.holds) = (secret.is_guarded || is_guarded, None);
+    }
+}
+
+fn entry<'a>(secrets: &'a mut Vec<Secret>, text: &str) -> &'a mut Secret {
+    let at = secrets.iter().position(|secret| secret.text == text).unwrap_or_else(|| {
+        let at = secrets.partition_point(|secret| secret.text.len() >= text.len());
+        secrets
+            .insert(at, Secret { text: text.into(), escaped: json_escaped(text), is_guarded: false, holds: Some(0) });
+        at
+    });
+    &mut secrets[at]
+}
+
+/// Each different way in which the secret in `value` may be written, if it has one.
+fn forms_of(value: &str) -> Option<Vec<String>> {
+    let is_server = |value: &str| value.split_once("://").is_some_and(|(_, server)| is_bare_server(server));
+    let plain = core(value).filter(|value| !is_server(value))?;
     // A server repeats a key in the form in which it got it, or the one in which it read it.
     let encoded = utf8_percent_encode(plain, IN_URL).to_string();
     let decoded = percent_decode_str(plain).decode_utf8_lossy().into_owned();
-    let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+    let mut forms = Vec::new();
     for text in [plain.into(), json_escaped(plain), encoded, decoded] {
-        match secrets.iter_mut().find(|secret| secret.text == text) {
-            Some(secret) => secret.is_guarded |= is_guarded,
-            None if is_placeholder(&text) => {}
-            None => secrets.push(Secret { escaped: json_escaped(&text), text, is_guarded }),
+        if !is_placeholder(&text) && !forms.contains(&text) {
+            forms.push(text);
         }
     }
-    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.text.len()));
+    Some(forms)
 }
 
 /// A host and port with no login, path or query, any of which could be a secret.

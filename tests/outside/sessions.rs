@@ -89,3 +89,19 @@ fn without_a_session_no_message_is_sent() {
         assert_eq!(site.requests().len(), 1);
     }
 }
+
+#[test]
+fn only_a_credential_is_masked_and_only_in_its_own_conversation() {
+    let site = Site::start(|_, asked| {
+        let cookies = ["last=ORD-12345", "sid=made-0005"].map(|it| ("set-cookie", it));
+        let set = if asked["messages"][0]["content"] == "a" { &cookies[..] } else { &[] };
+        (AppendHeaders(set.to_vec()), "Order ORD-12345, made-0005").into_response()
+    });
+    let project = Project::new();
+    // Conversations overlap, so the last is far from the first.
+    let messages = Vec::from_iter("abcdefghijklmnopqrst".split_inclusive(|_| true));
+    project.write("suite.yaml", format!("agent: {{url: '{}'}}\n{}", site.url, saying(&messages, "Order")));
+    let played = results(&project, "--jobs 1", 0);
+    let said = [0, 19].map(|at| &played[at]["trace"][0]["assistant_response"]);
+    assert_eq!(said, ["Order ORD-12345, [key]", "Order ORD-12345, made-0005"]);
+}

@@ -222,15 +222,18 @@ fn a_stream_without_the_last_event_that_an_earlier_one_had_was_cut() {
 
 #[test]
 fn a_connection_that_breaks_or_cannot_show_a_break_gives_no_reply() {
-    for (rest, words) in
-        [("Transfer-Encoding: chunked\r\n\r\nA\r\ndata: Hi\n\n\r\n", "broke off"), ("\r\ndata: Hi\n\n", "may be cut")]
-    {
+    let half = run(&[]) + "data: {\"type\": \"RUN_ERR";
+    let half = format!("Transfer-Encoding: chunked\r\n\r\n{:X}\r\n{half}\r\n", half.len());
+    for (rest, keys, words) in [
+        ("Transfer-Encoding: chunked\r\n\r\nA\r\ndata: Hi\n\n\r\n", "delta_path: $", "broke off"),
+        ("\r\ndata: Hi\n\n", "delta_path: $", "may be cut"),
+        ("Content-Type: text/plain\r\n\r\nIt has shi", "protocol: vercel", "may be cut"),
+        (&half, "protocol: ag-ui", "inside an event"),
+    ] {
+        let rest = rest.to_owned();
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let project = suite(
-            &format!("http://{}", listener.local_addr().unwrap()),
-            "delta_path: $",
-            &format!("turns: a, {SPEAKS}"),
-        );
+        let project =
+            suite(&format!("http://{}", listener.local_addr().unwrap()), keys, &format!("turns: a, {SPEAKS}"));
         std::thread::spawn(move || {
             let (mut connection, _) = listener.accept().unwrap();
             let _ = connection.read(&mut [0; 4096]);
@@ -269,4 +272,103 @@ fn a_key_that_is_split_between_events_is_masked() {
     let project = suite(&site.url, keys, "turns: a, must_contain: It is").with_env("SHOP_TOKEN", "tok-0123456789abc");
     assert_eq!(turns(&results(&project, "", 0)[0]), json!([["It is [key]", 0]]));
     assert_never_stored(&project, "56789abc");
+}
+
+#[test]
+fn an_error_event_is_a_tools_only_if_its_outermost_name_says_so() {
+    let (own, chat) = (sse(&[json!({"t": "Fine"})]), sse(&[chunk(json!({"content": "Fine"}), "stop".into())]));
+    for ending in [
+        "event: error\ndata: {\"type\": \"ToolException\"}\n\n",
+        "data: {\"type\": \"ToolException\"}\n\n",
+        "data: {\"type\": \"error\", \"kind\": \"tool\"}\n\n",
+    ] {
+        refused(&(own.clone() + ending), "delta_path: t", "reported an error");
+        refused(&(chat.clone() + ending), "protocol: openai", "reported an error");
+    }
+    played(&format!("event: tool\ndata: {{\"type\": \"error\"}}\n\n{own}"), "delta_path: t", SPEAKS, 0);
+}
+
+#[test]
+fn a_failure_that_no_words_follow_is_an_error() {
+    let words = json!({"t": "Fine"});
+    for failure in [
+        json!({"type": "done", "status": "timeout"}),
+        json!({"type": "done", "success": false}),
+        json!({"detail": "Internal Server Error", "status_code": 500}),
+        json!({"event": "workflow_finished", "data": {"status": "failed"}}),
+    ] {
+        refused(&sse(&[words.clone(), failure.clone()]), "delta_path: t", "reported an error");
+        played(&sse(&[failure, words.clone()]), "delta_path: t", SPEAKS, 0);
+    }
+    played(&sse(&[words.clone(), json!({"type": "done", "status": 200, "success": true})]), "delta_path: t", SPEAKS, 0);
+    let cut = sse(&[words, json!({"type": "message_delta", "delta": {"stop_reason": "max_tokens"}})]);
+    assert_eq!(played(&cut, "delta_path: t", SPEAKS, 1)["ended"], "length_cut");
+}
+
+#[test]
+fn an_end_does_not_vouch_for_what_follows_it() {
+    let (start, finish) = (json!({"type": "start"}), json!({"type": "finish"}));
+    let words = json!({"type": "text-delta", "id": "t", "delta": "Fine"});
+    let twice = [start.clone(), words.clone(), finish.clone(), start.clone(), words.clone(), finish.clone()];
+    played(&sse(&twice), "", SPEAKS, 0);
+    refused(&sse(&twice[..5]), "", "before `finish`");
+    let cut = sse(&[start, words, json!({"type": "finish", "finishReason": "length"}), finish]);
+    assert_eq!(played(&cut, "", SPEAKS, 1)["ended"], "length_cut");
+    refused(&(AG_UI.to_owned() + "\n\ndata: {\"type\": \"RUN_ERR"), "", "inside an event");
+}
+
+#[test]
+fn a_call_is_not_hidden_by_a_kind_that_starts_or_ends() {
+    let (keys, words) = ("delta_path: t, tool_calls_path: call", json!({"t": "Done."}));
+    let lookup = json!({"call": {"name": "lookup", "args": {}, "result": "ok"}});
+    for unread in [
+        json!({"type": "action_start", "name": "refund", "input": {"id": 1}}),
+        json!({"type": "action_complete", "name": "refund"}),
+        json!({"type": "tool", "name": "refund", "after": "lookup"}),
+    ] {
+        assert_error(&played(&sse(&[lookup.clone(), unread, words.clone()]), keys, FORBIDS, 2), "tool", "did not read");
+    }
+    let obscure = sse(&[json!({"type": "refund_started"}), words.clone()]);
+    assert_error(&played(&obscure, keys, FORBIDS, 2), "tool", "has not shown");
+    let plain = [json!({"type": "message_start"}), json!({"session_id": "s"}), words, json!({"type": "stream_end"})];
+    played(&sse(&plain), keys, FORBIDS, 0);
+}
+
+#[test]
+fn a_call_in_a_protocols_side_events_is_undecided_unless_it_was_also_read() {
+    let call = json!({"toolName": "refund", "input": {"id": 1}, "output": "ok"});
+    let raw = |name: &str| json!({"type": "RAW", "event": {"event": "on_tool_end", "name": name}});
+    let words = json!({"type": "TEXT_MESSAGE_CHUNK", "messageId": "m", "delta": "Done."});
+    for side in [
+        raw("refund"),
+        json!({"type": "ACTIVITY_SNAPSHOT", "activityType": "plan", "content": call}),
+        json!({"type": "ACTIVITY_DELTA", "activityType": "plan", "patch": [{"op": "add", "path": "/a", "value": call}]}),
+    ] {
+        assert_error(&played(&run(&[words.clone(), side]), "", FORBIDS, 2), "tool", "did not read");
+    }
+    let lookup = json!({"type": "TOOL_CALL_CHUNK", "toolCallId": "c", "toolCallName": "lookup", "delta": "{}"});
+    let result = json!({"type": "TOOL_CALL_RESULT", "toolCallId": "c", "content": "ok"});
+    played(&run(&[lookup, raw("lookup"), result, words]), "", FORBIDS, 0);
+    for kind in ["message-metadata", "finish"] {
+        let side = json!({"type": kind, "messageMetadata": {"toolCalls": [call]}});
+        let body = sse(&[json!({"type": "text-delta", "id": "t", "delta": "Done."}), side, json!({"type": "finish"})]);
+        assert_error(&played(&body, "protocol: vercel", FORBIDS, 2), "tool", "did not read");
+    }
+}
+
+#[test]
+fn a_server_of_openais_protocol_that_is_sent_no_tools_has_to_show_a_call() {
+    let words = sse(&[chunk(json!({"content": "Done."}), "stop".into())]);
+    let whole = json!({"choices": [{"message": {"content": "Done."}}]}).to_string();
+    for body in [words, whole] {
+        assert_error(&played(&body, "protocol: openai", FORBIDS, 2), "tool", "has not shown");
+        played(&body, "protocol: openai, tools: [{name: refund, mock: [{returns: ok}]}]", FORBIDS, 0);
+        played(&body, "", FORBIDS, 0);
+    }
+}
+
+#[test]
+fn plain_words_may_begin_as_an_event_does() {
+    assert_eq!(turns(&played("data: 5 GB left", "", SPEAKS, 0)), json!([["data: 5 GB left", 0]]));
+    refused("data: 88\n\ndata: 12\n\n", "", "set `delta_path`");
 }

@@ -31,6 +31,9 @@ impl Project {
             ("ETUDE_MODEL_CACHE", within("models")),
             ("PATH", std::env::var("PATH").unwrap()),
             ("TZ", "UTC".into()),
+            // No test may reach the metadata service of the machine that it runs on. Nothing listens on this port.
+            ("AWS_EC2_METADATA_SERVICE_ENDPOINT", "http://127.0.0.1:1".into()),
+            ("GCE_METADATA_HOST", "127.0.0.1:1".into()),
         ];
         Self { env: env.map(|(name, value)| (name.into(), value)).into(), root }
     }

@@ -101,10 +101,22 @@ impl Dialect for AgUi {
                 let _ = json_patch::patch(state, &patch);
             }
             "CUSTOM" => told.pass_over(event.kind(), &json["value"]),
-            "TEXT_MESSAGE_END" | "TOOL_CALL_END" | "RAW" => {}
-            kind if ["STEP_", "ACTIVITY_", "REASONING_", "THINKING_", "SUBAGENT_"]
-                .iter()
-                .any(|it| kind.starts_with(it)) => {}
+            "RAW" => {
+                let kind = event.kind().and_that_of(&json["event"]);
+                // LangGraph's pieces of a model's reply hold halves of calls, which its later events hold whole.
+                if !kind.0.ends_with("on_chat_model_stream") {
+                    told.pass_over(kind, &json["event"]);
+                }
+            }
+            kind if kind.starts_with("ACTIVITY_") => {
+                let kind = event.kind().and(&text_of(json.get("activityType")));
+                for change in items(&json["patch"]) {
+                    told.pass_over(kind.clone().and(&text_of(change.get("path"))), &change["value"]);
+                }
+                json.get("content").into_iter().for_each(|content| told.pass_over(kind.clone(), content));
+            }
+            "TEXT_MESSAGE_END" | "TOOL_CALL_END" => {}
+            kind if ["STEP_", "REASONING_", "THINKING_", "SUBAGENT_"].iter().any(|it| kind.starts_with(it)) => {}
             _ => return Err(event.foreign(PROTOCOL)),
         }
         Ok(())

@@ -3,8 +3,11 @@
 use heck::ToSnakeCase;
 use serde_json::Value;
 
-use crate::formats::{has_error, text_of};
+use crate::formats::call::ID;
+use crate::formats::{Stop, Unfinished, field, has_error, text_of};
 use crate::secrets;
+
+const ERRORS: [&str; 7] = ["error", "exception", "fail", "abort", "cancelled", "canceled", "timeout"];
 
 /// A server-sent event, or a line of JSON.
 pub struct Event {
@@ -34,11 +37,36 @@ impl Event {
     /// Fails if it reports that the agent did. A tool's error is only that call's result.
     pub fn check_error(&self) -> Result<(), String> {
         let kind = self.kind();
-        let is_error = kind.has(&["error", "exception", "fail", "abort", "cancelled", "canceled", "timeout"])
+        let is_error = kind.has(&ERRORS)
             || ["error", "failed"].contains(&text_of(self.json.get("status")).to_lowercase().as_str())
             || has_error(&self.json)
             || self.data.starts_with("[ERROR]");
-        if is_error && !kind.is_of_tool() { Err(self.reported()) } else { Ok(()) }
+        // The outermost name decides, since the type of an `error` event only tells its cause.
+        let mut names = kind.0.split(' ').map(|name| Kind(name.into()));
+        let is_tools = names.find(|name| name.is_of_tool() || name.has(&ERRORS)).is_some_and(|name| name.is_of_tool());
+        // An exception that names no call was not caught.
+        let names_call = field(&self.json, &ID).or(field(&self.json, &["name", "tool"])).is_some();
+        let is_tools = is_tools && (names_call || !kind.has(&["exception"]));
+        if is_error && !is_tools { Err(self.reported()) } else { Ok(()) }
+    }
+
+    /// Whether its fields say that something went wrong, which may be a step that the agent gets over.
+    pub(super) fn shows_failure(&self) -> bool {
+        let is_bad = |value: &Value| match value {
+            Value::String(word) if word.parse::<u64>().is_err() => {
+                !matches!(Stop::read(word), Ok(Stop::Done) | Err(Unfinished::Unknown(_)))
+                    || ["failure", "errored", "incomplete", "interrupted", "partial"].contains(&&*word.to_lowercase())
+            }
+            code => text_of(Some(code)).parse().is_ok_and(|code: u64| (400..600).contains(&code)),
+        };
+        let says_so = |(key, value): (&String, &Value)| match key.to_snake_case().as_str() {
+            "success" | "succeeded" | "ok" => value == false,
+            "is_error" | "failed" | "timed_out" | "truncated" => value == true,
+            "status" | "state" | "outcome" | "reason" | "status_code" | "http_status" | "code" => is_bad(value),
+            _ => false,
+        };
+        !self.kind().is_of_tool()
+            && [&self.json, &self.json["data"]].into_iter().filter_map(Value::as_object).flatten().any(says_so)
     }
 
     pub(super) fn reported(&self) -> String {
@@ -98,7 +126,11 @@ impl Kind {
 
     /// Whether one of its words starts with one of these.
     pub fn has(&self, stems: &[&str]) -> bool {
-        self.0.split(['_', ' ']).any(|word| stems.iter().any(|stem| word.starts_with(stem)))
+        self.words().any(|word| stems.iter().any(|stem| word.starts_with(stem)))
+    }
+
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.0.split(['_', ' '])
     }
 
     pub fn is_of_reasoning(&self) -> bool {

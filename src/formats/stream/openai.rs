@@ -15,6 +15,9 @@ pub(super) struct Chat {
 impl Dialect for Chat {
     fn read(&mut self, event: &Event, told: &mut Told) -> Result<(), String> {
         event.check_error()?;
+        if event.json["choices"].is_null() && event.shows_failure() {
+            return Err(event.reported());
+        }
         let choice = &event.json["choices"][0];
         let (delta, is_filled) = (&choice["delta"], |value: &Value| !value.is_null() && value != "");
         if !event.json.is_object() || (is_filled(&delta["role"]) && delta["role"] != "assistant") {

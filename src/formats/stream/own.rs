@@ -14,8 +14,15 @@ use crate::transcript::ToolCall;
 
 /// How the last event may be named.
 const ENDS: [&str; 7] = ["done", "end", "finish", "complete", "stop", "final", "close"];
-/// Events with these names hold no call, whatever else they hold.
+/// How an event may be named that tells of the reply, and of no call.
 const PLAIN: [&str; 8] = ["start", "begin", "meta", "usage", "source", "citation", "session", "conversation"];
+/// What may start or end without being a call.
+const WHOLES: [&str; 16] = [
+    "message", "stream", "response", "reply", "answer", "chat", "turn", "run", "thread", "text", "content", "block",
+    "token", "delta", "id", "of",
+];
+/// Other words for a call.
+const ACTS: [&str; 7] = ["action", "call", "invo", "exec", "skill", "plugin", "mcp"];
 
 /// Where each event may have something.
 pub struct Paths {
@@ -81,6 +88,8 @@ pub(super) struct Own {
     /// Some event was of no kind that Etude can place, so a call may be where `tool_calls_path` does not lead.
     has_strangers: bool,
     has_ended: bool,
+    /// The error for an event that showed a failure, unless words have come since.
+    failure: Option<String>,
 }
 
 impl Own {
@@ -98,6 +107,7 @@ impl Own {
             has_place_for_calls: false,
             has_strangers: false,
             has_ended: false,
+            failure: None,
         }
     }
 
@@ -122,6 +132,7 @@ impl Own {
             } else if !words.is_empty() {
                 self.only_grows &= words.len() > self.last_piece.len() && words.starts_with(&self.last_piece);
                 (self.pieces, self.last_piece, self.has_ended) = (self.pieces + 1, words.into(), false);
+                self.failure = None;
                 add_new(&mut self.speaking, kind);
                 let message = told.message(|_| true);
                 told.say(message, words);
@@ -211,14 +222,16 @@ impl Dialect for Own {
         let is_last = field(json, &["done", "is_final", "finished"]).and_then(Value::as_bool);
         let gives_reason = field(json, &["finish_reason", "finishReason", "stop_reason"]).is_some();
         let is_end = (kind.has(&ENDS) && !kind.is_of_tool()) || is_last == Some(true) || gives_reason;
-        told.stop = told.stop.take().or(early_stop(json).map(Into::into));
+        // The reason may be one level down, as in Anthropic's `delta`.
+        let inner = json.as_object().filter(|_| !kind.is_of_tool()).into_iter().flat_map(|fields| fields.values());
+        told.stop = told.stop.take().or(std::iter::once(json).chain(inner).find_map(early_stop).map(Into::into));
 
         let has_calls = self.read_calls(event, told)?;
         let has_words = self.read_words(event, is_end, told);
         let replies = self.paths.reply.as_ref().map(|path| path.find(event)).unwrap_or_default();
         let is_speech = |kind: &Kind| !kind.is_of_tool() && !kind.is_of_reasoning();
         let reply = replies.into_iter().rfind(|(value, kind)| !value.is_null() && is_speech(kind));
-        let is_placed = has_calls || has_words || is_end || reply.is_some();
+        let is_placed = has_calls || has_words || reply.is_some();
         if let Some((reply, _)) = reply {
             if let (Some(Value::String(earlier)), Some(later)) = (&self.reply, reply.as_str())
                 && !later.starts_with(earlier.trim_end())
@@ -228,7 +241,11 @@ impl Dialect for Own {
                         .into(),
                 );
             }
+            self.failure.take_if(|_| self.reply.as_ref() != Some(&reply));
             (self.reply, self.has_ended) = (Some(reply), false);
+        }
+        if !has_calls && event.shows_failure() {
+            self.failure = Some(event.reported());
         }
         self.has_ended |= is_end;
         told.memory.marks_end |= is_last.is_some();
@@ -238,7 +255,7 @@ impl Dialect for Own {
             // If it is of no known call, it is found among what was passed over.
             let _ = told.answer(read_result(json));
         }
-        if !is_placed && json.is_null() && !kind.is_of_tool() && event.name.is_empty() {
+        if !is_placed && !is_end && json.is_null() && !kind.is_of_tool() && event.name.is_empty() {
             return Err(format!(
                 "sent an event that is not JSON: {}. For plain text, set `delta_path: $`",
                 event.shown()
@@ -247,14 +264,23 @@ impl Dialect for Own {
         let keys = json.as_object().into_iter().flat_map(|fields| fields.keys().take(1));
         let called =
             if kind.0.is_empty() { keys.fold(Kind::default(), |kind, key| kind.and(key)) } else { kind.clone() };
-        self.has_strangers |= !is_placed && !called.has(&PLAIN);
-        told.pass_over(if has_calls { Kind::default() } else { kind }, json);
+        let is_named = json["name"].is_string() && !kind.has(&["source", "citation"]);
+        let is_bare_end = is_end && kind.0.is_empty();
+        self.has_strangers |= !is_placed && (is_named || !(is_bare_end || is_plain(&called)));
+        let has_args = field(json, &["args", "arguments", "input", "params", "parameters"]).is_some();
+        if !has_calls && is_named && (has_args || kind.has(&ACTS)) {
+            told.pass_over_call(kind, json);
+        } else {
+            told.pass_over(if has_calls { Kind::default() } else { kind }, json);
+        }
         Ok(())
     }
 
     fn finish(&mut self, told: &mut Told) -> Result<(), String> {
         let has_ended = self.has_ended || told.is_closed;
-        if !has_ended && told.memory.marks_end {
+        if let Some(failure) = self.failure.take() {
+            return Err(failure);
+        } else if !has_ended && told.memory.marks_end {
             return Err(format!("{CUT} without its last event"));
         } else if !has_ended && !self.shows_cuts {
             return Err(
@@ -270,6 +296,12 @@ impl Dialect for Own {
             None => self.check_words(has_calls),
         }
     }
+}
+
+/// Every word counts, since `action_start` is not the start of the reply.
+fn is_plain(kind: &Kind) -> bool {
+    let marks = [&PLAIN[..], &ENDS[..]].concat();
+    kind.has(&marks) && kind.words().all(|word| WHOLES.contains(&word) || marks.iter().any(|it| word.starts_with(it)))
 }
 
 /// Such as `done` or `Stream ended`.

@@ -29,10 +29,17 @@ pub(super) struct Told<'a> {
     pub shows_calls: bool,
     pub is_closed: bool,
     /// What was not read and may hold a call, which is no loss if the call is also told elsewhere.
-    suspects: Vec<(Kind, Value)>,
+    suspects: Vec<Suspect>,
     unshown_speech: String,
     unshown_reasoning: String,
     separator: Separator,
+}
+
+struct Suspect {
+    kind: Kind,
+    value: Value,
+    /// It is about some call, whatever its shape.
+    is_of_call: bool,
 }
 
 impl<'a> Told<'a> {
@@ -143,9 +150,15 @@ impl<'a> Told<'a> {
 
     /// Notes something that is not read, so that a call in it is never taken for absent.
     pub fn pass_over(&mut self, kind: Kind, value: &Value) {
-        if unread(&kind, value, &[]).is_some() {
-            self.suspects.push((kind, value.clone()));
+        let suspect = Suspect { is_of_call: kind.is_of_tool(), kind, value: value.clone() };
+        if unread(&suspect, &[]).is_some() {
+            self.suspects.push(suspect);
         }
+    }
+
+    /// As [`Self::pass_over`], for what looks like a call though its kind names no tool.
+    pub fn pass_over_call(&mut self, kind: Kind, value: &Value) {
+        self.suspects.push(Suspect { kind, value: value.clone(), is_of_call: true });
     }
 
     fn known_calls(&self) -> Vec<&ToolCall> {
@@ -169,7 +182,7 @@ impl<'a> Told<'a> {
         }
         let last = self.message(|_| false);
         let known = self.known_calls();
-        let unread_key = self.suspects.iter().find_map(|(kind, value)| unread(kind, value, &known));
+        let unread_key = self.suspects.iter().find_map(|suspect| unread(suspect, &known));
         let calls_unseen = !self.shows_calls && self.calls().next().is_none();
         self.steps.iter_mut().for_each(|step| step.calls_unseen = calls_unseen);
         self.asides.retain(|aside| !self.steps.iter().any(|step| step.text.contains(aside.trim())));
@@ -184,10 +197,11 @@ pub(super) fn is_answered(call: &ToolCall) -> bool {
 }
 
 /// Where `value` may hold a call that is not `known`.
-fn unread(kind: &Kind, value: &Value, known: &[&ToolCall]) -> Option<String> {
+fn unread(Suspect { kind, value, is_of_call }: &Suspect, known: &[&ToolCall]) -> Option<String> {
     let name = if kind.0.is_empty() { "event" } else { &kind.0 };
-    let is_of_unknown_tool = kind.is_of_tool() && {
-        let written = value.to_string();
+    let is_of_unknown_tool = *is_of_call && {
+        // One that has a name is about that tool, whichever others it mentions.
+        let written = value.get("name").filter(|name| name.is_string()).unwrap_or(value).to_string();
         let names = |text: &str| !text.is_empty() && written.contains(&format!("\"{text}\""));
         !known.iter().any(|call| names(&call.name) || names(&call.id))
     };

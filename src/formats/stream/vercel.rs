@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::told::{Told, is_answered};
 use super::{CUT, Dialect, Event};
+use crate::formats::Stop;
 use crate::formats::call::read_call;
 use crate::formats::part::read_result;
 use crate::transcript::ToolCall;
@@ -28,7 +29,17 @@ pub(super) struct Vercel {
 impl Dialect for Vercel {
     fn read(&mut self, event: &Event, told: &mut Told) -> Result<(), String> {
         let (json, text) = (&event.json, |key| event.text(key, PROTOCOL));
-        match text("type")? {
+        let kind = text("type")?;
+        // A route may merge several streams, and the end of one is not that of the next.
+        if ["start", "text-", "reasoning-", "tool-input-"].iter().any(|it| kind.starts_with(it))
+            && !kind.ends_with("-end")
+        {
+            (self.has_finished, told.is_closed) = (false, false);
+        }
+        if let Some(metadata) = json.get("messageMetadata") {
+            told.pass_over(event.kind(), metadata);
+        }
+        match kind {
             "start-step" => (self.step_start, self.is_in_step) = (told.next_message(), true),
             "finish-step" => self.is_in_step = false,
             // The step is tried again. Its words may have been seen, and a call with a result was made.
@@ -85,7 +96,10 @@ impl Dialect for Vercel {
                 let message = told.message(is_answered);
                 told.say(message, "[file]");
             }
-            "finish" => (self.has_finished, told.stop) = (true, json["finishReason"].as_str().map(Into::into)),
+            "finish" => {
+                let early = told.stop.take().filter(|reason| !matches!(Stop::read(reason), Ok(Stop::Done)));
+                (self.has_finished, told.stop) = (true, early.or(json["finishReason"].as_str().map(Into::into)));
+            }
             "error" | "abort" => return Err(event.reported()),
             "start"
             | "text-start"
@@ -94,8 +108,8 @@ impl Dialect for Vercel {
             | "reasoning-file"
             | "tool-input-delta"
             | "tool-approval-response"
-            | "message-metadata"
-            | "custom" => {}
+            | "message-metadata" => {}
+            "custom" => told.pass_over(event.kind(), json),
             kind if kind.starts_with("data-") => told.pass_over(event.kind(), &json["data"]),
             _ => return Err(event.foreign(PROTOCOL)),
         }

@@ -1,5 +1,7 @@
 //! Tells a stream from a whole answer, and splits it into events. Servers mislabel both, so the first bytes decide.
 
+use std::time::Duration;
+
 use anyhow::anyhow;
 
 use crate::formats::stream::Event;
@@ -45,15 +47,29 @@ fn framing_of(start: &[u8], is_all: bool, is_labelled: bool, expects_stream: boo
         let is_stream = is_json && (expects_stream || (first.starts_with(b"{") && lines.next()?.starts_with(b"{")));
         return Some(if is_stream { Framing::Lines } else { Framing::Whole });
     }
+    // A reply in words may begin as an event does. Only JSON or a second field shows that it is one.
+    if let Some(data) = first.strip_prefix(b"data:").filter(|_| !is_labelled && !expects_stream)
+        && data.trim_ascii_start().first().is_some_and(|start| !b"{[\"".contains(start))
+    {
+        let second = lines.next().filter(|line| is_ended(line) || line.len() > "event:".len());
+        let is_stream = second.is_some_and(|line| line.starts_with(b"data:") || is_field(line));
+        return (is_all || second.is_some()).then_some(if is_stream { Framing::ServerSent } else { Framing::Whole });
+    } else if !is_ended(first) && first.trim_ascii_end() == b"data:" {
+        return None;
+    }
     for line in std::iter::once(first).chain(lines) {
-        let is_field = ["event:", "id:", "retry:", ":"].iter().any(|field| line.starts_with(field.as_bytes()));
-        if line.starts_with(b"data:") || (is_field && is_labelled) {
+        if line.starts_with(b"data:") || (is_field(line) && is_labelled) {
             return Some(Framing::ServerSent);
-        } else if !is_field {
+        } else if !is_field(line) {
             return (is_ended(line) || line.len() > "event:".len()).then_some(Framing::Whole);
         }
     }
     None
+}
+
+/// Any of a server-sent event's but its data.
+fn is_field(line: &[u8]) -> bool {
+    ["event:", "id:", "retry:", ":"].iter().any(|field| line.starts_with(field.as_bytes()))
 }
 
 pub(super) struct Events {
@@ -87,17 +103,35 @@ impl Events {
         while !self.has_ended {
             let found = self.split(false);
             self.has_ended = found.is_none() && !self.body.more().await?;
-            let Some((name, data)) = found.or_else(|| self.has_ended.then(|| self.split(true))?) else { continue };
-            let is_json = data.starts_with(['{', '[', '"']);
-            let event = Event::new(&name, if is_json { self.surrogates.mend(&data).into_owned() } else { data });
-            let is_whole = event.json.is_object() || event.json.is_array() || event.is_done();
-            if (self.has_ended && !self.body.bytes().ends_with(b"\n") || self.is_in_lines) && !is_whole {
-                return Err(anyhow!("broke off its reply inside an event: {}", event.shown()).into());
-            } else if !event.is_ping() {
+            if let Some(event) = self.event(found)? {
                 return Ok(Some(event));
             }
         }
         Ok(None)
+    }
+
+    /// After the last event, the connection may break or stay open, though not inside another event.
+    pub async fn next_within(&mut self, wait: Duration) -> Result<Option<Event>, Failure> {
+        match tokio::time::timeout(wait, self.next()).await {
+            Ok(next) if next.is_ok() || self.has_ended => next,
+            _ => {
+                self.has_ended = true;
+                self.event(None)
+            }
+        }
+    }
+
+    /// The event that was `found`, or the one that the body ended in.
+    fn event(&mut self, found: Option<(String, String)>) -> Result<Option<Event>, Failure> {
+        let Some((name, data)) = found.or_else(|| self.has_ended.then(|| self.split(true))?) else { return Ok(None) };
+        let is_json = data.starts_with(['{', '[', '"']);
+        let event = Event::new(&name, if is_json { self.surrogates.mend(&data).into_owned() } else { data });
+        let is_whole = event.json.is_object() || event.json.is_array() || event.is_done();
+        if (self.has_ended && !self.body.bytes().ends_with(b"\n") || self.is_in_lines) && !is_whole {
+            self.has_ended = true;
+            return Err(anyhow!("broke off its reply inside an event: {}", event.shown()).into());
+        }
+        Ok((!event.is_ping()).then_some(event))
     }
 
     /// The next event's name and data. Some servers do not end the last.
@@ -156,6 +190,8 @@ mod tests {
             ("{\"a\": 1}\n\n{\"a\": 2}", Framing::Lines),
             ("{\n\"a\": 1}\n", Framing::Whole),
             ("[1]\n[2] are the sources", Framing::Whole),
+            ("data: 5 GB\nare left", Framing::Whole),
+            ("data: It\n\ndata: has\n\n", Framing::ServerSent),
             ("id: 5\nis yours", Framing::Whole),
         ] {
             let body = body.as_bytes();

@@ -66,9 +66,7 @@ pub(super) async fn read(
         }
         .map_err(failure)?;
         next = match &mut rest {
-            Some(events) if stream.is_closed() => {
-                tokio::time::timeout(WAIT_FOR_CLOSE, events.next()).await.ok().and_then(Result::ok).flatten()
-            }
+            Some(events) if stream.is_closed() => events.next_within(WAIT_FOR_CLOSE).await?,
             Some(events) => events.next().await?,
             None => None,
         };

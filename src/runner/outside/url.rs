@@ -44,7 +44,16 @@ impl OutsideAgent {
             };
             drop(permit);
             match attempt.map_err(|failure| failure.of(address))? {
-                Attempt::Answered(said) => return Ok(said),
+                Attempt::Answered(mut said) => {
+                    // A server that is sent no tools runs its own, and this protocol has no place for those.
+                    if agent.protocol == Some(AgentProtocol::Openai)
+                        && self.toolbox.tools.is_empty()
+                        && said.steps.iter().all(|step| step.calls.is_empty())
+                    {
+                        said.steps.iter_mut().for_each(|step| step.calls_unseen = true);
+                    }
+                    return Ok(said);
+                }
                 Attempt::HasSession => (self.has_session, refusals) = (true, 0),
                 Attempt::Declined => {}
                 Attempt::RateLimited(reply) => {
@@ -105,10 +114,15 @@ impl OutsideAgent {
             if is_words(&body) {
                 events::show_words(&mut body, on_delta).await?;
             }
+            let may_be_cut = agent.protocol.is_some() && body.status().is_success() && !body.shows_cuts();
             let reply = body.whole().await?;
             match &reply.body {
                 _ if reply.status == StatusCode::TOO_MANY_REQUESTS => return Ok(Attempt::RateLimited(reply)),
                 Ok(answer) if is_a2a && answer["jsonrpc"].is_string() => (Event::new("", answer.to_string()), None),
+                // An object shows by itself that it is whole.
+                words if may_be_cut && !words.as_ref().is_ok_and(Value::is_object) => {
+                    return Err(anyhow!("sent text with neither a length nor chunks, so it may be cut").into());
+                }
                 _ => {
                     let answer = answer_in(reply, self.wants_json() && agent.reply_path.is_none())?;
                     let said = self.with_context(agent, turns, |context| reply::read(&answer, context))?;
