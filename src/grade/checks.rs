@@ -23,7 +23,7 @@ use crate::{process, secrets};
 pub(super) const REPLY: &str = "reply";
 
 const UNSEEN: &str = "the agent has not shown that it reports its tool calls. Have it answer with `tool_calls`, as an \
-    empty list when it makes none, or point `tool_calls_path` at them";
+    empty list when it makes none, or with no `protocol` point `tool_calls_path` at them";
 
 pub(super) async fn check(suite: &Suite, scenario: &Scenario, transcript: &Transcript) -> Vec<CheckResult> {
     let mut results: Vec<CheckResult> = broken_reply(suite, transcript).into_iter().collect();
@@ -106,8 +106,11 @@ pub(super) fn why_calls_are_unknown(transcript: &Transcript) -> Option<String> {
     let is_import = transcript.ending.is_none();
     match transcript.live_steps().find_map(|(_, step)| step.unread_key.as_ref()) {
         Some(key) => {
-            let way =
-                if is_import { "in its `messages`" } else { "in `tool_calls`, or point `tool_calls_path` at them" };
+            let way = if is_import {
+                "in its `messages`"
+            } else {
+                "in `tool_calls`, or with no `protocol` point `tool_calls_path` at them"
+            };
             Some(format!("`{key}` may hold tool calls that Etude did not read. Put them {way}"))
         }
         None if !transcript.hides_calls() => None,

@@ -11,7 +11,7 @@ use crate::grade::Prompt;
 use crate::record::{ConversationKey, Origin, Run, RunHeader, Shard};
 use crate::runner::{Batch, Budget, Harness, Job, Observer, Regrade, Setup, Start};
 use crate::store::Lease;
-use crate::suite::{Examiner, Role, Scenario, Scripts, Suite};
+use crate::suite::{Examiner, Role, Scenario, Scripts, Suite, Syntax};
 use crate::text::count;
 
 pub struct Plan {
@@ -60,7 +60,8 @@ impl Workflows {
     ) -> Result<Plan, Error> {
         let whole = suite.with_agent(self.agent(suite, options)?);
         // Loading has checked the suite's own prompt, but not one from another file.
-        if options.prompt.is_some() || options.agent.as_ref().is_some_and(|agent| agent.path.is_some()) {
+        let is_from_elsewhere = options.prompt.is_some() || options.agent.as_ref().is_some_and(|it| it.path.is_some());
+        if is_from_elsewhere && whole.agent.syntax != Syntax::Plain {
             let checked = whole.check_prompt_is_meant(&suite.agent.prompt);
             checked.map_err(|error| anyhow!("the prompt cannot be rendered: {error}"))?;
         }

@@ -140,7 +140,6 @@ fn a_prompt_that_would_silently_mean_something_else_is_refused() {
         ("p.prompty", "system:\nHi\nuser:\nHo\nsystem:\nNever refund.", "only the first `system:`"),
         ("p.j2", "{% if vip %}Bow.{% else %}Nod.{% endif %}", "no variable or column is called `vip`"),
         ("p.j2", "{{ 'Bow.' if name and vip else 'Nod.' }}", "is called `vip`"),
-        ("p.md", "Use `tea`. {% if vip %}Bow.{% endif %}", "in backticks"),
         ("p.md", "---\nname: a\nRule: never refund\n---\n{% if name %}Hi{% endif %}", "`Rule` is no setting"),
     ] {
         let said =
@@ -149,7 +148,12 @@ fn a_prompt_that_would_silently_mean_something_else_is_refused() {
         with_prompt(&project, "own.md", "Hi", HI).etude(&format!("run s.yaml --prompt {file}")).exits(2).says(words);
     }
     assert!(server.requests().is_empty());
+    with_prompt(&project, "p.md", "{% if vip %}Bow.{% endif %}", HI)
+        .etude("check s.yaml")
+        .exits(0)
+        .says("called `vip`");
     for (file, prompt, sent) in [
+        ("p.md", "{% if vip %}Bow.{% endif %}", "{% if vip %}Bow.{% endif %}"),
         ("p.j2", "{% if vip is defined and vip %}Bow.{% else %}Nod.{% endif %}", "Nod."),
         ("p.j2", "{% raw %}{% if vip %}{% endraw %}", "{% if vip %}"),
         ("p.md", "Write ```{% if a %}b{% endif %}```", "Write ```{% if a %}b{% endif %}```"),

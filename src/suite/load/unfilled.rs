@@ -47,7 +47,13 @@ impl Load<'_> {
             self.check_address(file, address, &vars, &vars);
         }
         self.find_unknown_state(suite, [suite_file, file]);
-        let meant = suite.check_prompt_is_meant("").map_err(|error| (None, error));
+        let mut meant = suite.check_prompt_is_meant("").map_err(|error| (None, error));
+        // A plain prompt is sent with its tags, which may be meant for the model or for an outside agent.
+        if agent.syntax == Syntax::Plain
+            && let Err((id, error)) = std::mem::replace(&mut meant, Ok(()))
+        {
+            self.warn(|| self.about_template(agent, file, id, error));
+        }
         if let Err((id, error)) = meant.and_then(|()| suite.check_prompt()) {
             self.note(self.about_template(agent, file, id, error));
         }
