@@ -3,6 +3,10 @@
 use crate::text::excerpt;
 use crate::transcript::Ending;
 
+/// The reasons given to a logged request that failed, and to one whose reply the log lacks.
+pub(super) const FAILED: &str = "error";
+pub(super) const UNRECORDED: &str = "reply not recorded";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stop {
     Done,
@@ -18,6 +22,8 @@ pub enum Stop {
 pub enum Unfinished {
     #[error("broke off its reply (`{0}`)")]
     BrokenOff(String),
+    #[error("gave a reply that the log does not have")]
+    Unrecorded,
     #[error("ran out of context; shorten the conversation or use a larger model")]
     OutOfContext,
     #[error("stopped for a reason that Etude does not know (`{0}`), so its reply may not be whole")]
@@ -89,6 +95,7 @@ impl Stop {
             reason if BROKEN_OFF.contains(&reason) || reason.ends_with("_error") => {
                 Err(Unfinished::BrokenOff(excerpt(written, 200)))
             }
+            UNRECORDED => Err(Unfinished::Unrecorded),
             "model_context_window_exceeded" => Err(Unfinished::OutOfContext),
             _ => Err(Unfinished::Unknown(excerpt(written, 200))),
         }

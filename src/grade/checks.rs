@@ -16,7 +16,9 @@ use super::words::{Replies, is_json};
 use crate::formats::write_messages;
 use crate::suite::{Check, Checks, ExpectedCall, LayeredState, Program, Scenario, Suite};
 use crate::text::{self, count, excerpt};
-use crate::transcript::{AnswerSource, CheckResult, Ending, State, Status, ToolCall, Transcript, Turn, Usage, trace};
+use crate::transcript::{
+    AnswerSource, CheckResult, Ending, State, Status, Step, ToolCall, Transcript, Turn, Usage, trace,
+};
 use crate::{process, secrets};
 
 /// The name of the check that every conversation gets.
@@ -107,11 +109,11 @@ pub(super) fn why_calls_are_unknown(transcript: &Transcript) -> Option<String> {
     match transcript.live_steps().find_map(|(_, step)| step.unread_key.as_ref()) {
         Some(key) => {
             let way = if is_import {
-                "in its `messages`"
+                "Record each call among the messages, or in the trace of its turn"
             } else {
-                "in `tool_calls`, or with no `protocol` point `tool_calls_path` at them"
+                "Put them in `tool_calls`, or with no `protocol` point `tool_calls_path` at them"
             };
-            Some(format!("`{key}` may hold tool calls that Etude did not read. Put them {way}"))
+            Some(format!("`{key}` may hold tool calls that Etude did not read. {way}"))
         }
         None if !transcript.hides_calls() => None,
         None if is_import => {
@@ -119,6 +121,10 @@ pub(super) fn why_calls_are_unknown(transcript: &Transcript) -> Option<String> {
         }
         None => Some(UNSEEN.into()),
     }
+}
+
+fn unrecorded() -> Finding {
+    Finding::new(Status::Ungraded, "skipped: this conversation does not record it")
 }
 
 /// The turns that one set of checks reads: a single turn, or all.
@@ -137,6 +143,10 @@ impl Span<'_> {
 
     fn numbered_turns(&self) -> impl Iterator<Item = (usize, &Turn)> {
         (self.only_turn.unwrap_or(0)..).zip(self.turns())
+    }
+
+    fn is_import(&self) -> bool {
+        self.transcript.ending.is_none()
     }
 
     fn calls(&self) -> Vec<PlacedCall<'_>> {
@@ -218,11 +228,7 @@ impl Span<'_> {
                     None => Finding::fail("expected a reply in JSON; the agent said nothing"),
                 }
             }
-            Check::ExpectedState(_) | Check::MaxLatencyMs(_) | Check::MaxCostCents(_)
-                if self.transcript.ending.is_none() =>
-            {
-                Finding::new(Status::Ungraded, "skipped: this conversation does not record it")
-            }
+            Check::ExpectedState(_) if self.is_import() => unrecorded(),
             Check::ExpectedState(expected) => self.has_state(expected),
             Check::MaxLatencyMs(limit) => self.keeps_to_time(*limit),
             Check::MaxCostCents(limit) => self.keeps_to_cost(*limit),
@@ -277,12 +283,20 @@ impl Span<'_> {
     fn keeps_to_time(&self, limit: u64) -> Finding {
         let slowest = self.numbered_turns().map(|(index, turn)| (turn.latency_ms, index)).max();
         let (took, index) = slowest.unwrap_or_default();
+        let is_untimed = |turn: &Turn| turn.latency_ms == 0 && turn.live_steps().next().is_some();
+        if self.is_import() && took <= limit && self.turns().iter().any(is_untimed) {
+            return unrecorded();
+        }
         let reason = format!("allowed {limit} ms a turn; the slowest, turn {}, took {took} ms", index + 1);
         Finding::of(took <= limit, reason).at(index)
     }
 
     fn keeps_to_cost(&self, limit: f64) -> Finding {
+        let is_priced = |step: &Step| step.usage != Usage::default() && step.usage.cost_cents.is_some();
+        let lacks_prices = self.is_import() && !self.transcript.live_steps().all(|(_, step)| is_priced(step));
         match self.turns().iter().map(Turn::usage).sum::<Usage>().cost_cents {
+            // A log may give one reply the cost of the whole conversation, or give only that reply's.
+            cents if lacks_prices && (self.only_turn.is_some() || cents.is_none_or(|it| it <= limit)) => unrecorded(),
             Some(cents) => {
                 Finding::of(cents <= limit, format!("allowed {limit}¢; the agent cost {}", text::cost(Some(cents))))
             }

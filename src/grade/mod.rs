@@ -164,7 +164,7 @@ fn until_missing_mock(transcript: &Transcript) -> Transcript {
             break;
         }
     }
-    // Only an import has no ending, and its state, time and cost are not checked.
+    // Only an import has no ending.
     Transcript { turns, ending: transcript.ending.map(|_| Ending::Error) }
 }
 

@@ -4,7 +4,12 @@
 //! and not in Markdown code, so that a mention of a tag hides nothing from the checks.
 
 /// Each opening tag with its closing one. They match in any case.
-const TAGS: [Tags; 3] = [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("<thought>", "</thought>")];
+const TAGS: [Tags; 4] = [
+    ("<think>", "</think>"),
+    ("<thinking>", "</thinking>"),
+    ("<thought>", "</thought>"),
+    ("<reasoning>", "</reasoning>"),
+];
 
 type Tags = (&'static str, &'static str);
 
@@ -153,7 +158,8 @@ fn may_start_with(text: &str, tag: &str) -> bool {
 mod tests {
     use super::*;
 
-    const CASES: [(&str, &str, &str); 11] = [
+    const CASES: [(&str, &str, &str); 12] = [
+        ("<reasoning>We</reasoning><reasoning>greet</reasoning>Hi.", "Hi.", "We\n\ngreet"),
         ("\n<think>a < b </thin> c</think>\n\nNo <think> here.", "No <think> here.", "a < b </thin> c"),
         ("<thinking>Refund?</thinking>Sí.", "Sí.", "Refund?"),
         ("<Thought>One</THOUGHT> <think>two</think> Yes.", "Yes.", "One\n\ntwo"),

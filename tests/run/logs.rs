@@ -223,6 +223,7 @@ fn a_tool_in_a_trace_of_its_own_is_not_dropped() {
         ("first in its session", vec![in_session("s", tool("u", 1)), in_session("s", reply())], 0, 1),
         ("in another session", vec![in_session("x", tool("u", 1)), in_session("s", reply())], 2, 0),
         ("no session", vec![reply(), tool("u", 3)], 2, 2),
+        ("no session, an hour later", vec![reply(), tool("u", 3600)], 2, 0),
         ("asked for", vec![chat("t", 2, &[user("a")], call("1")), tool("u", 3)], 0, 1),
     ]);
     assert!(import(&[reply(), tool("u", 3)], 2).1["notes"].to_string().contains("1 tool span in no conversation"));
@@ -282,6 +283,68 @@ fn prohibitions_read_what_the_application_sent() {
         ("more words", vec![outer(0, "Hi, zebra"), reply()], 0, 1),
         ("a step beside the request", vec![outer(0, "Hi"), reply(), within("s0", outer(2, "zebra"))], 0, 0),
     ]);
+}
+
+#[test]
+fn the_reply_is_what_the_application_sent_its_user() {
+    let root = |words: &str| {
+        span("t", 0, json!({"openinference.span.kind": "CHAIN", "input.value": "a", "output.value": words}))
+    };
+    let reply = || within("s0", chat("t", 1, &[user("a")], said("Refunded. Bye")));
+    for (sent, checks, code) in [
+        ("I cannot help", "must_contain: Refunded", 1),
+        ("I cannot help", "must_contain: cannot", 0),
+        ("I cannot help", "must_not_contain: Refunded", 1),
+        ("Bye", "must_contain: Refunded", 1),
+        ("Refunded. Bye for now", "must_contain: now, max_words: 4", 0),
+    ] {
+        let (project, report) = import(&[root(sent), reply()], 0);
+        assert_eq!(told(&report), [format!("t: a > {sent}")]);
+        project.write("s.yaml", format!("defaults: {{{checks}}}")).etude("regrade latest s.yaml").exits(code);
+    }
+    // The next request has the model's own words in its history.
+    let next = chat("u", 2, &[user("a"), said("Refunded. Bye"), user("b")], said("Hi"));
+    assert_eq!(told(&import(&[root("Bye"), reply(), next], 0).1), ["t: a > Bye | b > Hi"]);
+    let status = span("t", 0, json!({"openinference.span.kind": "CHAIN", "output.value": "ok"}));
+    assert_eq!(told(&import(&[status, reply()], 0).1), ["t: a > Refunded. Bye"]);
+}
+
+#[test]
+fn a_line_that_reports_a_failure_is_an_error() {
+    let (whole, open) = (json!([user("a"), said("Hi")]), json!([user("a"), said("Hi"), user("b")]));
+    let calls = json!([]);
+    let case = |name, mut line: Value, code| {
+        line["messages"][1]["tool_calls"] = calls.clone();
+        (name, vec![line], 0, code)
+    };
+    assert_exits(&[
+        case("error", json!({"messages": whole, "error": "timeout", "status": "failed"}), 2),
+        case("status", json!({"messages": whole, "status": "ERROR"}), 2),
+        case("no error", json!({"messages": whole, "error": null, "errors": [], "status": "ok"}), 0),
+        case("a ticket", json!({"messages": whole, "status": "cancelled"}), 0),
+        case("no reply", json!({"messages": open, "error": {"code": 500}}), 2),
+        case("a request", json!({"messages": open, "response": "Hel", "status": "failed"}), 2),
+        case("a code", json!({"messages": open, "status_code": 503}), 2),
+        case("a complaint", json!({"messages": open, "response": {"error": {"message": "busy"}}}), 2),
+    ]);
+}
+
+#[test]
+fn time_and_cost_are_checked_as_far_as_a_log_has_them() {
+    let (one, two) = (json!([user("a"), said("Hi")]), json!([user("a"), said("Hi"), user("b")]));
+    let lines = [
+        json!({"messages": one, "latency_ms": 40, "cost": 0.01}),
+        json!({"messages": one, "latency_ms": 400, "cost": 0.1}),
+        json!({"messages": one}),
+        json!({"messages": two, "response": "Hi", "latency_ms": 40, "cost": 0.01}),
+        json!({"messages": two, "response": "Hi", "latency_ms": 400, "cost": 0.1}),
+    ];
+    for check in ["max_latency_ms: 100", "max_cost_cents: 5"] {
+        let (project, _) = import(&lines, 0);
+        project.write("s.yaml", format!("defaults: {{{check}}}"));
+        let report = project.etude("regrade latest s.yaml --format json").exits(1).json();
+        assert_eq!(statuses(&report), ["pass", "fail", "ungraded", "ungraded", "fail"], "{check}");
+    }
 }
 
 #[test]

@@ -10,10 +10,11 @@ use serde_json::Value;
 
 use super::line::Line;
 use super::span::{Content, Kind, Span};
-use super::turns::{FAILED, Telling, UNRECORDED, is_same_call, is_unrecorded};
+use super::turns::{Telling, deliver, is_same_call, is_unrecorded};
 use crate::formats::call::read_call;
 use crate::formats::measures::milliseconds;
 use crate::formats::messages::{number_calls, read_logged, user_text};
+use crate::formats::stop::{FAILED, UNRECORDED};
 use crate::text::excerpt;
 use crate::transcript::{Step, ToolCall, Transcript, Turn, Usage};
 
@@ -26,6 +27,9 @@ pub struct Joined {
     turns: Vec<Turn>,
     /// When the work on each turn began and ended.
     times: HashMap<usize, (i64, i64)>,
+    /// What the application sent its user in each turn. Later histories may hold the model's words, so those stay
+    /// until all is joined.
+    sent: HashMap<usize, String>,
     shows_calls: bool,
     /// The history that its first request was sent, if that had a reply in it.
     pub starts_from: Option<Link>,
@@ -181,7 +185,13 @@ impl Joined {
         // A graph gives back its whole state, with the earlier turns.
         let start = output.iter().rposition(|message| user_text(message).is_some()).map_or(0, |asked| asked + 1);
         let steps = match read_logged(&output[start..], true) {
-            Ok(read) => read.transcript.turns.into_iter().flat_map(|turn| turn.steps).collect(),
+            Ok(read) => {
+                let steps: Vec<Step> = read.transcript.turns.into_iter().flat_map(|turn| turn.steps).collect();
+                // A span that was not given the user's message may give back something else, such as a status.
+                let words = steps.last().filter(|last| span.has_messages && last.calls.is_empty());
+                self.sent.extend(words.map(|last| (turn, last.text.clone())));
+                steps
+            }
             Err(_) => vec![Step { text: Value::from(&output[start..]).to_string(), ..Step::default() }],
         };
         if self.lacks_any(turn, steps.iter().flat_map(|step| &step.calls).filter(|call| !call.name.is_empty())) {
@@ -356,6 +366,7 @@ impl Joined {
         for (turn, (start, end)) in self.times {
             self.turns[turn].latency_ms = milliseconds(start, end);
         }
+        self.sent.into_iter().for_each(|(turn, words)| deliver(&mut self.turns[turn], words));
         for step in self.turns.iter_mut().flat_map(|turn| &mut turn.steps) {
             for call in step.calls.iter_mut().filter(|call| call.name.is_empty()) {
                 // Only its result was recorded.

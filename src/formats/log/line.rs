@@ -6,8 +6,11 @@ use super::payload::{MESSAGES, SYSTEM, parsed, said};
 use crate::formats::dialect::is_message;
 use crate::formats::measures::{COST, USAGE, number, read_usage};
 use crate::formats::messages::{number_calls, read_logged};
-use crate::formats::{early_stop, field, is_vendors, items, messages_of, read_messages, stray_calls};
-use crate::transcript::{Transcript, Turn, Usage};
+use crate::formats::stop::FAILED;
+use crate::formats::{
+    Stop, Unfinished, early_stop, field, has_error, is_vendors, items, messages_of, read_messages, stray_calls, text_of,
+};
+use crate::transcript::{Step, Transcript, Turn, Usage};
 
 /// Where a log of requests has what was sent, and the reply that it got.
 const REQUEST: [&str; 4] = ["request", "body", "inputs", "input"];
@@ -60,6 +63,7 @@ pub(super) fn read(record: Value) -> Result<Line, String> {
     let mut read_keys = Vec::new();
     // A log of requests keeps the last reply apart from the messages that were sent.
     let mut response = None;
+    let had_begun = read.transcript.turns.last().is_some_and(|turn| !turn.steps.is_empty());
     if read.transcript.turns.last().is_some_and(Turn::awaits_agent)
         && let Some((key, replies)) = RESPONSE.iter().find_map(|key| Some((key, replies_in(line.get(key)?)?)))
     {
@@ -76,14 +80,22 @@ pub(super) fn read(record: Value) -> Result<Line, String> {
     let unread_key = stray_calls(&line, &[], &transcript.calls().collect::<Vec<_>>());
     let is_counted = transcript.turns.iter().any(|turn| turn.usage() != Usage::default());
     let is_of_last_turn = response.is_some() || transcript.turns.len() == 1;
+    let is_request = response.is_some() || transcript.turns.last().is_some_and(Turn::awaits_agent);
+    let failure = failure_key(&line, is_request);
+    if let Some(turn) = transcript.turns.last_mut().filter(|turn| failure.is_some() && turn.steps.is_empty()) {
+        turn.steps.push(Step::default());
+    }
+    read_keys.extend(failure);
     if let Some(turn) = transcript.turns.iter_mut().rfind(|turn| !turn.steps.is_empty()) {
-        if let Some(latency) = number(&line, &LATENCY).filter(|_| is_of_last_turn) {
+        // The time of one request is not that of a turn which took several.
+        let is_of_whole_turn = is_of_last_turn && !(response.is_some() && had_begun);
+        if let Some(latency) = number(&line, &LATENCY).filter(|_| is_of_whole_turn) {
             turn.latency_ms = latency.round() as u64;
             read_keys.extend(LATENCY);
         }
         let last = turn.steps.last_mut().expect("the turn has steps");
         last.unread_key = unread_key;
-        let beside = response.and_then(early_stop).or(early_stop(&line));
+        let beside = response.and_then(early_stop).or(early_stop(&line)).or(failure.and(Some(FAILED)));
         last.stop_reason = last.stop_reason.take().or(beside.map(Into::into));
         let (own, told) = (response.and_then(read_usage), read_usage(&line));
         if let Some(usage) = own.or(told.filter(|_| !is_counted)) {
@@ -103,6 +115,20 @@ pub(super) fn read(record: Value) -> Result<Line, String> {
         has_response: response.is_some(),
         unread_keys: keys.filter(|key| !read_keys.contains(&key.as_str())).cloned().collect(),
     })
+}
+
+/// The key which says that the last reply failed. Beside a whole conversation, a `status` such as `failed` or
+/// `cancelled` may be a verdict or the state of a ticket.
+fn failure_key(line: &Value, is_request: bool) -> Option<&'static str> {
+    let is_bad = |status: String| match status.parse::<u16>() {
+        Ok(code) => is_request && (400..600).contains(&code),
+        Err(_) if is_request => matches!(Stop::read(&status), Err(Unfinished::BrokenOff(_))),
+        Err(_) => status.eq_ignore_ascii_case(FAILED),
+    };
+    let holds_error = |key: &&str| is_request && has_error(&parsed(&line[*key]));
+    (["error", "errors"].into_iter().find(|key| has_error(line) && !line[*key].is_null()))
+        .or(["status", "status_code"].into_iter().find(|key| is_bad(text_of(line.get(*key)))))
+        .or(RESPONSE.into_iter().take(1).find(holds_error))
 }
 
 /// A table has a column for each key, and leaves the others null.

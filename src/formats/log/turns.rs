@@ -1,10 +1,9 @@
 //! Each request to a model tells the conversation again: whole, shortened, or only what is new. This adds what is new.
 
-use crate::transcript::{Step, ToolCall, Turn};
+use std::mem::{replace, take};
 
-/// The stop reasons of a request that failed, and of one whose reply the log lacks. Each makes an error of a turn.
-pub(super) const FAILED: &str = "error";
-pub(super) const UNRECORDED: &str = "reply not recorded";
+use crate::formats::stop::{FAILED, UNRECORDED};
+use crate::transcript::{Step, ToolCall, Turn};
 
 /// The turns of one request with its reply, or of several.
 #[derive(Default)]
@@ -105,6 +104,26 @@ fn merge(known: &mut Turn, told: Turn, live: usize) {
             known.steps.push(step);
             next = known.steps.len();
         }
+    }
+}
+
+/// Makes the words that the user was sent the turn's reply. What they replace becomes an aside.
+pub(super) fn deliver(turn: &mut Turn, words: String) {
+    let squeezed = |text: &str| text.split_whitespace().collect::<String>();
+    let sent = squeezed(&words);
+    if sent.is_empty() || sent == squeezed(&turn.reply()) || turn.steps.iter().any(|it| sent == squeezed(&it.text)) {
+        return;
+    }
+    if turn.awaits_agent() {
+        let stop_reason = turn.steps.last_mut().and_then(|last| last.stop_reason.take());
+        turn.steps.push(Step { stop_reason, ..Step::default() });
+    }
+    for step in &mut turn.steps {
+        step.asides.retain(|aside| *aside != words);
+        step.text = Some(take(&mut step.text)).filter(|text| !sent.contains(&squeezed(text))).unwrap_or_default();
+    }
+    if let Some(last) = turn.steps.last_mut() {
+        last.asides.extend(Some(replace(&mut last.text, words)).filter(|draft| !draft.is_empty()));
     }
 }
 

@@ -17,10 +17,12 @@ use crate::text::excerpt;
 use crate::transcript::ToolCall;
 
 const SPOOL_MEMORY: usize = 1 << 20;
+/// In microseconds, how long before or after a conversation's spans a tool may still have run for it.
+const REACH: i64 = 15 * 60 * 1_000_000;
 
 #[derive(Default)]
 pub(super) struct Traces {
-    file: Shelf,
+    file: SpanFile,
     entries: Vec<Entry>,
     /// The session that any span of a trace names, by its place in `sessions`.
     session_of: HashMap<u64, usize>,
@@ -113,7 +115,7 @@ impl Traces {
                         match alone.ends_at() {
                             Some(link) => ending_at.entry(link).or_default().push(earlier.unwrap_or(next)),
                             None if alone.blanks == 0 => {
-                                strays.extend(alone.early_runs);
+                                strays.extend(alone.early_runs.into_iter().map(|run| (run, time_of(&[trace]))));
                                 continue;
                             }
                             None => {}
@@ -131,11 +133,10 @@ impl Traces {
                 && let Ok(joined) = self.file.join(traces)?.joined
             {
                 for call in joined.calls() {
-                    strays.iter().position(|run| is_run_of(run, call)).and_then(|place| strays.remove(place));
+                    strays.iter().position(|(run, _)| is_run_of(run, call)).and_then(|place| strays.remove(place));
                 }
             }
         }
-        let unplaced = unplaced.or_else(|| Some(format!("span {}", excerpt(&strays.front()?.name, 60))));
         for traces in conversations {
             let mut gathered = self.file.join(&traces)?;
             if let Some(session) = self.session_of.get(&traces[0][0].trace) {
@@ -148,11 +149,24 @@ impl Traces {
             if let Ok(joined) = &mut gathered.joined
                 && !gathered.name.is_empty()
             {
-                joined.unread = joined.unread.take().or_else(|| unplaced.clone());
+                let (from, to) = time_of(&traces);
+                let is_near =
+                    |(start, end): (i64, i64)| start <= to.saturating_add(REACH) && end >= from.saturating_sub(REACH);
+                let stray = || Some(format!("span {}", excerpt(&strays.iter().find(|it| is_near(it.1))?.0.name, 60)));
+                joined.unread = joined.unread.take().or_else(|| unplaced.clone()).or_else(stray);
             }
             found(gathered)?;
         }
         Ok(strays.len())
+    }
+}
+
+/// When the first and the last of the spans began. Without a time for each, it is all time.
+fn time_of(traces: &[&[Entry]]) -> (i64, i64) {
+    let starts = traces.iter().flat_map(|trace| trace.iter().map(|entry| entry.start));
+    match starts.clone().min().zip(starts.max()) {
+        Some((first, last)) if first != i64::MIN => (first, last),
+        _ => (i64::MIN, i64::MAX),
     }
 }
 
@@ -168,18 +182,18 @@ fn digest(value: impl Hash) -> u64 {
 }
 
 /// Values as JSON, one after the other. All are put before any is read.
-struct Shelf {
+struct SpanFile {
     file: SpooledTempFile,
     length: u64,
 }
 
-impl Default for Shelf {
+impl Default for SpanFile {
     fn default() -> Self {
         Self { file: tempfile::spooled_tempfile(SPOOL_MEMORY), length: 0 }
     }
 }
 
-impl Shelf {
+impl SpanFile {
     /// Returns its length.
     fn put(&mut self, value: &impl Serialize) -> Result<u32> {
         let json = serde_json::to_vec(value)?;
