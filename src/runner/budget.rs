@@ -1,7 +1,8 @@
 //! A limit on what may be spent.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use crate::suite::ModelId;
 use crate::text;
 use crate::transcript::Usage;
 
@@ -13,35 +14,48 @@ pub struct Budget(Option<Arc<Limit>>);
 struct Limit {
     cents: f64,
     name: &'static str,
-    spent: Mutex<Usage>,
+    spent_cents: Mutex<f64>,
+    /// Why some cost is unknown, and what to do about it.
+    unknown: OnceLock<String>,
 }
 
 impl Budget {
     /// `name` is what the user knows the limit by.
     pub fn new(cents: f64, name: &'static str) -> Self {
-        Self(Some(Arc::new(Limit { cents, name, spent: Mutex::default() })))
+        Self(Some(Arc::new(Limit { cents, name, spent_cents: Mutex::default(), unknown: OnceLock::new() })))
     }
 
     pub fn is_limited(&self) -> bool {
         self.0.is_some()
     }
 
-    pub fn spend(&self, usage: Usage) {
-        if let Some(limit) = &self.0 {
-            *limit.spent.lock().unwrap_or_else(PoisonError::into_inner) += usage;
+    /// An outside agent has no `model`.
+    pub fn spend(&self, usage: Usage, model: Option<&ModelId>) {
+        let Some(limit) = &self.0 else { return };
+        match usage.cost_cents {
+            Some(cents) => *limit.spent_cents.lock().unwrap_or_else(PoisonError::into_inner) += cents,
+            None => _ = limit.unknown.get_or_init(|| why_unknown(usage, model)),
         }
     }
 
     /// Why nothing more may be spent, if that is so.
     pub fn refusal(&self) -> Option<String> {
-        let Limit { cents, name, spent } = self.0.as_deref()?;
-        match spent.lock().unwrap_or_else(PoisonError::into_inner).cost_cents {
-            Some(spent) if spent < *cents => None,
-            Some(spent) => Some(format!("it had spent {}, which reaches {name}", text::cost(Some(spent)))),
-            None => Some(format!(
-                "{name} cannot be kept to, since a model's cost is unknown; add this line to config.yaml, with its \
-                 dollars per million tokens: `prices: {{PROVIDER/MODEL: {{input: 2, output: 10}}}}`"
-            )),
+        let Limit { cents, name, spent_cents, unknown } = self.0.as_deref()?;
+        if let Some(why) = unknown.get() {
+            return Some(format!("{name} cannot be kept to, since {why}"));
         }
+        let spent = *spent_cents.lock().unwrap_or_else(PoisonError::into_inner);
+        (spent >= *cents).then(|| format!("it had spent {}, which reaches {name}", text::cost(Some(spent))))
+    }
+}
+
+fn why_unknown(usage: Usage, model: Option<&ModelId>) -> String {
+    match model {
+        None => "the agent's cost is unknown; have it answer with `usage.cost_cents`".into(),
+        Some(model) if usage.tokens() == 0 => format!("the cost of {model} is unknown: its server counts no tokens"),
+        Some(model) => format!(
+            "the cost of {model} is unknown; add this line to config.yaml, with its dollars per million tokens: \
+             `prices: {{\"{model}\": {{input: 2, output: 10}}}}`"
+        ),
     }
 }

@@ -14,7 +14,7 @@ use super::session::{Listener, Session};
 use crate::provider::Preparing;
 use crate::record::{Conversation, ConversationKey, Run, RunHeader, TranscriptRef, tool_errors};
 use crate::store::{Kept, Recorder, Store};
-use crate::suite::Scenario;
+use crate::suite::{Role, Scenario};
 use crate::transcript::{CheckResult, Ending, Event, Outcome, Status, Transcript, Usage};
 
 /// Conversations to add to a run.
@@ -172,11 +172,15 @@ impl Shared {
         self.fatal.get().cloned().or_else(|| self.budget.refusal())
     }
 
+    fn spend(&self, role: Role, usage: Usage) {
+        self.budget.spend(usage, self.harness.suite.model(role));
+    }
+
     fn hear(&self, key: &ConversationKey, event: &Event) {
         match event {
-            Event::UserSaid(turn) => self.budget.spend(turn.caller_usage),
-            Event::CallerSpent(usage) => self.budget.spend(*usage),
-            Event::StepFinished(step) => self.budget.spend(step.usage),
+            Event::UserSaid(turn) => self.spend(Role::Caller, turn.caller_usage),
+            Event::CallerSpent(usage) => self.spend(Role::Caller, *usage),
+            Event::StepFinished(step) => self.spend(Role::Agent, step.usage),
             _ => {}
         }
         self.observer.event(key, event);
@@ -199,7 +203,7 @@ async fn play(shared: Arc<Shared>, job: Job) -> Result<Option<Conversation>> {
     {
         tracing::info!("scenario {} is played again: {stray}", key.scenario_id);
         let wasted = played.spend.total();
-        shared.budget.spend(played.outcome.judge_usage);
+        shared.spend(Role::Judge, played.outcome.judge_usage);
         shared.recorder.forget_turns(&key).await?;
         let Some(again) = play_once(&shared, &key, &scenario, Transcript::default(), None).await? else {
             return Ok(None);
@@ -301,7 +305,7 @@ async fn finish(shared: &Shared, conversation: Conversation) -> Result<Option<Co
     if let Some(fault) = &conversation.outcome.error {
         tracing::warn!("scenario {}: {} error: {fault}", conversation.key.scenario_id, fault.origin.name());
     }
-    shared.budget.spend(conversation.outcome.judge_usage);
+    shared.spend(Role::Judge, conversation.outcome.judge_usage);
     shared.recorder.conversation(&conversation).await?;
     Ok(Some(conversation))
 }

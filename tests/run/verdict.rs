@@ -112,7 +112,7 @@ fn jobs_bounds_the_requests_in_flight() {
 fn max_cost_stops_a_run_and_keeps_what_it_has() {
     let server = agreeable();
     let project = project(&server, &suite("repeats: 10", &["[yes]"]));
-    project.etude("run s.yaml --max-cost 1 --jobs 1").exits(2).says("cost is unknown");
+    project.etude("run s.yaml --max-cost 1 --jobs 1").exits(2).says("`prices: {\"openai/agent\": {input");
 
     price_every_request_at_ten_cents(&project);
     let stopped = report(&project, "--max-cost 0.25 --jobs 1", 2);

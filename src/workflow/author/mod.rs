@@ -127,7 +127,7 @@ impl Author {
         };
         let mut usage = Usage::default();
         let answer = self.examiner.ask(&question, read, &mut usage, &|_| {}).await;
-        self.budget.spend(usage);
+        self.budget.spend(usage, Some(self.examiner.model.id()));
         *self.spent.lock().unwrap_or_else(PoisonError::into_inner) += usage;
         answer
     }
