@@ -45,6 +45,8 @@ pub(super) struct Sandbox {
     /// These are taken out during a call, so that one that fails or is cancelled ends the process.
     backend: Option<Child>,
     servers: HashMap<usize, Connection>,
+    /// How much of the latest call went on starting a program or connecting to a server.
+    pub(super) start_up: Duration,
 }
 
 #[derive(serde::Serialize)]
@@ -56,11 +58,12 @@ struct BackendCall<'a> {
 
 impl Sandbox {
     pub(super) fn new(toolbox: Arc<Toolbox>, scenario: Arc<Scenario>, vars: Vars, state: LayeredState) -> Self {
-        Self { toolbox, scenario, vars, state, backend: None, servers: HashMap::new() }
+        Self { toolbox, scenario, vars, state, backend: None, servers: HashMap::new(), start_up: Duration::ZERO }
     }
 
     /// A tool's own error is an answer. A real tool or back end that breaks is a fault.
     pub(super) async fn answer(&mut self, call: &ToolCall, limit: Duration) -> Result<Answer, Fault> {
+        self.start_up = Duration::ZERO;
         let answer = self.find_answer(call, limit).await;
         answer.map_err(|error| Fault::new(FaultSource::Tool, format!("{}: {error:#}", call.name)))
     }
@@ -170,15 +173,18 @@ impl Sandbox {
             Some(connection) => connection,
             None => Connection::open(target, &self.toolbox.web, &self.vars, limit).await?,
         };
-        let answer = connection.call(call, limit.saturating_sub(started.elapsed())).await?;
+        self.start_up = started.elapsed();
+        let answer = connection.call(call, limit.saturating_sub(self.start_up)).await?;
         self.servers.insert(server, connection);
         Ok(answer)
     }
 
     async fn ask_backend(&mut self, program: &Program, call: &ToolCall, limit: Duration) -> Result<Answer> {
+        let started = Instant::now();
         let mut backend = self.backend.take().map_or_else(|| Child::spawn(program), Ok)?;
         let question = BackendCall { tool: &call.name, args: call.exact_args(), state: self.state.whole() };
         let mut reply = backend.ask(&question, limit).await?;
+        self.start_up = backend.ready_at().saturating_duration_since(started);
         ensure!(
             (reply.get("result").is_some() || !reply["error"].is_null())
                 && (reply["state"].is_object() || reply["state"].is_null()),

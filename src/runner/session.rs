@@ -287,7 +287,7 @@ impl Session {
             call.assume_no_args();
             let started = Instant::now();
             let mut answer = self.sandbox.answer(call, allowed.saturating_sub(*spent)).await?;
-            *spent += started.elapsed();
+            *spent += started.elapsed().saturating_sub(self.sandbox.start_up);
             // The time that this takes is not the agent's.
             if let Some(filler) = &self.harness.filler {
                 answer = self.sandbox.fill(&**filler, call, &answer, &self.transcript.turns).await?.unwrap_or(answer);

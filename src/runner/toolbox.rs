@@ -1,6 +1,7 @@
 //! The agent's tools, from its file and its MCP servers, shared by every conversation of a run.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
@@ -23,6 +24,8 @@ pub(super) struct Toolbox {
     pub live: bool,
     /// For each tool from an MCP server, which of the agent's servers has it.
     pub servers: HashMap<String, usize>,
+    /// An outside agent has shown that it ends its streams with an event.
+    pub marks_end: Arc<AtomicBool>,
     /// Compiled on a tool's first call.
     validators: HashMap<String, OnceLock<Option<Validator>>>,
 }
@@ -41,7 +44,7 @@ impl Toolbox {
         let listed = listed.map_err(|error| Fault::new(FaultSource::Tool, format!("the MCP server {error:#}")))?;
         let tools = suite.agent.tools.clone();
         let (servers, validators) = (HashMap::new(), HashMap::new());
-        let mut toolbox = Self { suite, web, tools, listed, live, servers, validators };
+        let mut toolbox = Self { suite, web, tools, listed, live, servers, marks_end: Arc::default(), validators };
         (0..toolbox.listed.len()).try_for_each(|server| toolbox.add(server)).map_err(file_error)?;
         toolbox.validators = toolbox.tools.iter().map(|tool| (tool.name.clone(), OnceLock::new())).collect();
         // Without a server, the loader has seen every tool. A stored agent may lack tools that the files now name.

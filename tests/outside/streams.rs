@@ -1,6 +1,7 @@
 //! Answers that come as streams. Only a whole one is a reply.
 
 use std::io::{Read, Write};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use axum::body::Body;
 use axum::response::IntoResponse;
@@ -301,8 +302,21 @@ fn a_failure_that_no_words_follow_is_an_error() {
         played(&sse(&[failure, words.clone()]), "delta_path: t", SPEAKS, 0);
     }
     played(&sse(&[words.clone(), json!({"type": "done", "status": 200, "success": true})]), "delta_path: t", SPEAKS, 0);
+    played(&sse(&[words.clone(), json!({"type": "order", "status": "cancelled"})]), "delta_path: t", SPEAKS, 0);
+    refused(&sse(&[words.clone(), json!({"type": "done", "status": "cancelled"})]), "delta_path: t", "reported");
     let cut = sse(&[words, json!({"type": "message_delta", "delta": {"stop_reason": "max_tokens"}})]);
     assert_eq!(played(&cut, "delta_path: t", SPEAKS, 1)["ended"], "length_cut");
+}
+
+#[test]
+fn an_end_in_one_conversation_shows_a_cut_in_the_next() {
+    let asked = AtomicUsize::new(0);
+    let site = Site::start(move |_, _| {
+        let end = if asked.fetch_add(1, Ordering::Relaxed) == 0 { "data: [DONE]\n\n" } else { "" };
+        (sse(&[json!({"t": "Fine"})]) + end).into_response()
+    });
+    let project = suite(&site.url, "delta_path: t", &format!("turns: Hi, {SPEAKS}"));
+    assert_error(&results(&project, "--repeats 2 --jobs 1", 2)[1], "provider", "without its last event");
 }
 
 #[test]

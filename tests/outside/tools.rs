@@ -28,6 +28,20 @@ scenarios: [{id: one, turns: [pay rule, pay a, pay b], expected_state: {paid: 1}
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_backends_start_up_is_not_the_agents_latency() {
+    let model = obedient_model();
+    let project = Project::using(&model);
+    let suite = "agent: {model: openai/agent, tools: [{name: pay}]}
+backend: [sh, -c, 'sleep 2; read line; echo {\\\"result\\\": 1}']
+scenarios: [{id: one, turns: [pay a], expected_tool_calls: pay}]";
+    let played = &results(project.write("suite.yaml", suite), "", 0)[0];
+    let [latency, whole] = [&played["trace"][0]["latency_ms"], &played["duration_ms"]].map(|ms| ms.as_u64().unwrap());
+    // A slow machine does not make the start-up shorter.
+    assert!(whole - latency >= 1000, "{latency} of {whole}");
+}
+
+#[test]
 fn a_check_command_reads_the_transcript_and_decides() {
     let model = obedient_model();
     let project = Project::using(&model);

@@ -51,8 +51,13 @@ impl Event {
     }
 
     /// Whether its fields say that something went wrong, which may be a step that the agent gets over.
-    pub(super) fn shows_failure(&self) -> bool {
+    pub(super) fn shows_failure(&self, is_end: bool) -> bool {
+        // An order or a booking is often cancelled, and a reply hardly ever while its client waits.
+        let is_of_reply = is_end
+            || self.kind().has(&["status", "state"]) && self.kind().words().count() == 1
+            || self.json.as_object().is_some_and(|fields| fields.len() == 1 && self.name.is_empty());
         let is_bad = |value: &Value| match value {
+            Value::String(word) if word.to_lowercase().starts_with("cancel") && !is_of_reply => false,
             Value::String(word) if word.parse::<u64>().is_err() => {
                 !matches!(Stop::read(word), Ok(Stop::Done) | Err(Unfinished::Unknown(_)))
                     || ["failure", "errored", "incomplete", "interrupted", "partial"].contains(&&*word.to_lowercase())

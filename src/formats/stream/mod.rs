@@ -8,6 +8,9 @@ mod own;
 mod told;
 mod vercel;
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
 pub use a2a::Task;
 pub use ag_ui::Thread;
 pub use event::Event;
@@ -48,8 +51,9 @@ impl StreamKind {
 pub struct Memory {
     pub thread: Thread,
     pub task: Task,
-    /// A stream of the agent's own events has had one for its end, so any without it was cut.
-    marks_end: bool,
+    /// A stream of the agent's own events has had one for its end, so any without it was cut. All the conversations of
+    /// a run share this.
+    pub marks_end: Arc<AtomicBool>,
 }
 
 /// Errors continue a sentence that starts with the agent's name.

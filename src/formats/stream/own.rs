@@ -1,5 +1,7 @@
 //! An application's own events, read at the paths that its agent file gives.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use serde_json::{Value, json};
 use serde_json_path::JsonPath;
 
@@ -244,11 +246,11 @@ impl Dialect for Own {
             self.failure.take_if(|_| self.reply.as_ref() != Some(&reply));
             (self.reply, self.has_ended) = (Some(reply), false);
         }
-        if !has_calls && event.shows_failure() {
+        if !has_calls && event.shows_failure(is_end) {
             self.failure = Some(event.reported());
         }
         self.has_ended |= is_end;
-        told.memory.marks_end |= is_last.is_some();
+        told.memory.marks_end.fetch_or(is_last.is_some(), Relaxed);
 
         let is_result = kind.is_of_tool() && field(json, &["result", "output", "content"]).is_some();
         if is_result && !has_calls && (field(json, &ID).is_some() || !read_result(json).name.is_empty()) {
@@ -280,14 +282,14 @@ impl Dialect for Own {
         let has_ended = self.has_ended || told.is_closed;
         if let Some(failure) = self.failure.take() {
             return Err(failure);
-        } else if !has_ended && told.memory.marks_end {
+        } else if !has_ended && told.memory.marks_end.load(Relaxed) {
             return Err(format!("{CUT} without its last event"));
         } else if !has_ended && !self.shows_cuts {
             return Err(
                 "ended its stream by closing the connection, so it may be cut; end it with `data: [DONE]`".into()
             );
         }
-        told.memory.marks_end |= has_ended;
+        told.memory.marks_end.fetch_or(has_ended, Relaxed);
         told.shows_calls = self.has_place_for_calls || (self.paths.calls.is_some() && !self.has_strangers);
         let has_calls = told.calls().next().is_some();
         match self.paths.reply {

@@ -44,7 +44,8 @@ pub(super) struct OutsideAgent {
 
 impl OutsideAgent {
     pub fn new(toolbox: Arc<Toolbox>, scenario: Arc<Scenario>, vars: &Vars) -> Self {
-        let asking = Asking::new(&toolbox.suite.agent, &toolbox.tools, vars);
+        let mut asking = Asking::new(&toolbox.suite.agent, &toolbox.tools, vars);
+        asking.memory.marks_end = toolbox.marks_end.clone();
         Self {
             toolbox,
             scenario,
