@@ -117,3 +117,14 @@ fn no_check_is_kept_behind_a_providers_transform() {
         assert!(!project.etude("convert c.yaml").exits(2).says("through a `transform`").stdout.contains("rude"));
     }
 }
+
+#[test]
+fn a_reply_that_code_picks_has_to_be_given_a_path() {
+    let project = Project::new();
+    for (code, exit, path) in [("json?.data?.[0]?.text", 0, "data[0].text"), ("pick(json)", 2, "where_the_reply_is")] {
+        let provider = format!("{{id: 'http://127.0.0.1:1', config: {{transformResponse: '{code}'}}}}");
+        let tests = "[{assert: [{type: not-icontains, value: rude}]}]";
+        project.write("c.yaml", format!("prompts: [a]\nproviders: [{provider}]\ntests: {tests}"));
+        project.etude("convert c.yaml").exits(exit).says(path).says("rude");
+    }
+}

@@ -104,11 +104,13 @@ fn on_model(model: String, config: &Value, draft: &mut Draft) -> Value {
 }
 
 fn behind_url(id: &str, config: &Value, draft: &mut Draft) -> Value {
-    let parser = config.get("transformResponse").or(config.get("responseParser")).map(text_of);
+    let parser = config
+        .get("transformResponse")
+        .or(config.get("responseParser"))
+        .map(|code| text_of(code).replace("?.[", "[").replace("?.", "."));
     let is_path = |path: &&str| path.chars().all(|c| c.is_ascii_alphanumeric() || "_.[]".contains(c));
     let path = parser.as_deref().and_then(|code| code.trim().strip_prefix("json.")).filter(is_path);
-    let mut known = vec!["url", "headers", "body"];
-    known.extend(path.iter().flat_map(|_| ["transformResponse", "responseParser"]));
+    let mut known = vec!["url", "headers", "body", "transformResponse", "responseParser"];
     known.extend(text_of(&config["method"]).eq_ignore_ascii_case("post").then_some("method"));
     draft.note_others("", "the provider's `config`", config, &known);
 
@@ -124,6 +126,11 @@ fn behind_url(id: &str, config: &Value, draft: &mut Draft) -> Value {
     }
     if let Some(path) = path {
         agent["reply_path"] = path.into();
+    } else if parser.is_some_and(|code| !["", "null", "text"].contains(&code.trim())) {
+        // Without a path, the checks could be held to other words than the code picked.
+        agent["reply_path"] = "$.where_the_reply_is".into();
+        draft
+            .lose("", "the provider's `transformResponse`, which is code; set `reply_path` to the words that it picks");
     }
     if strings_and_keys(&agent).into_iter().any(secrets::was_masked) {
         draft.note(
