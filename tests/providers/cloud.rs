@@ -1,6 +1,6 @@
 //! Bedrock and Vertex, through the real binary. Every metadata and token service is the test's own server.
 //!
-//! No test may give a profile a `role_arn`: the chain takes that to AWS's own STS, whatever `AWS_ENDPOINT_URL` says.
+//! A profile's `role_arn` is not tested: the chain takes that to AWS's own STS, whatever `AWS_ENDPOINT_URL` says.
 
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rsa::KeySize;

@@ -34,6 +34,8 @@ impl Project {
             // No test may reach the metadata service of the machine that it runs on. Nothing listens on this port.
             ("AWS_EC2_METADATA_SERVICE_ENDPOINT", "http://127.0.0.1:1".into()),
             ("GCE_METADATA_HOST", "127.0.0.1:1".into()),
+            // Nor may one reach a cloud or a vendor, whatever address a library has built in.
+            ("HTTPS_PROXY", "http://127.0.0.1:1".into()),
         ];
         Self { env: env.map(|(name, value)| (name.into(), value)).into(), root }
     }
