@@ -62,6 +62,7 @@ fn settings(agent: &Agent, other: &Agent) -> IndexMap<String, String> {
         AgentKind::Url(http) => add("url", serde_json::to_value(http).unwrap_or_default()),
         AgentKind::Unknown => {}
     }
+    add("prompt_syntax", serde_json::to_value(agent.syntax_by_ending()).unwrap_or_default());
     shown_params(&agent.params).iter().for_each(|(name, value)| add(&format!("params.{name}"), value.clone()));
     shown_vars(&agent.vars).iter().for_each(|(name, value)| add(&format!("vars.{name}"), value.clone()));
     for tool in &agent.tools {

@@ -189,7 +189,7 @@ impl Agent {
     }
 
     /// The syntax, if only the ending of the prompt's file can have chosen it.
-    pub(super) fn syntax_by_ending(&self) -> Option<Syntax> {
+    pub fn syntax_by_ending(&self) -> Option<Syntax> {
         match self.syntax {
             Syntax::Plain => None,
             Syntax::Jinja if statements(&self.prompt).next().is_some() => None,
