@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Exit, output};
-use crate::suite::{ModelId, Role};
+use crate::suite::{ModelId, Role, Selection};
 use crate::workflow::{Budget, Names, Plan, RunOptions, Setting, Workflows};
 
 /// The options of every command that may call a judge.
@@ -26,12 +26,40 @@ pub struct GradingArgs {
     pub estimate: bool,
 }
 
+/// The options of every command that plays scenarios.
+#[derive(clap::Args, Default)]
+pub struct PlayingArgs {
+    /// Only this scenario; may be repeated
+    #[arg(long, value_name = "ID")]
+    only: Vec<String>,
+    /// Only the scenarios with this tag; may be repeated
+    #[arg(long)]
+    tag: Vec<String>,
+    /// The model that plays personas
+    #[arg(long, value_name = "PROVIDER/NAME")]
+    caller_model: Option<ModelId>,
+    /// Run the tools marked read_only for real
+    #[arg(long)]
+    live_tools: bool,
+    #[command(flatten)]
+    pub grading: GradingArgs,
+}
+
+impl PlayingArgs {
+    pub fn options(&self) -> RunOptions {
+        let selection = Selection { ids: self.only.clone(), tags: self.tag.clone() };
+        RunOptions { selection, live_tools: self.live_tools, ..self.grading.options() }
+            .with_model(Role::Caller, self.caller_model.clone())
+    }
+}
+
 impl GradingArgs {
     pub fn options(&self) -> RunOptions {
         let budget = self.max_cost.map(|dollars| Budget::new(dollars * 100.0, "--max-cost")).unwrap_or_default();
         RunOptions {
             jobs: self.jobs.map(Into::into),
-            budget, // An estimate starts nothing that would need trust.
+            budget,
+            // An estimate starts nothing that would need trust.
             trust: self.trust || self.estimate,
             names: FLAGS,
             ..RunOptions::default()

@@ -7,7 +7,7 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::lookup::{as_file, runs_in_file};
-use super::options::{GradingArgs, print_estimate};
+use super::options::{PlayingArgs, print_estimate};
 use super::output::Output;
 use super::played::Played;
 use super::saves::Saves;
@@ -16,7 +16,7 @@ use crate::home::Home;
 use crate::record::{Run, Shard, run_name};
 use crate::report::{Purpose, Subject};
 use crate::store::Store;
-use crate::suite::{Loader, ModelId, Role, Scripts, Selection, Suite};
+use crate::suite::{Loader, ModelId, Role, Scripts, Suite};
 use crate::text::{cost, count, printable, some_of};
 use crate::transcript::Status;
 use crate::workflow::{
@@ -38,21 +38,9 @@ pub struct Args {
     /// Put the agent on this model; repeat it to compare several
     #[arg(long, value_name = "PROVIDER/NAME")]
     model: Vec<ModelId>,
-    /// The model that plays personas
-    #[arg(long, value_name = "PROVIDER/NAME")]
-    caller_model: Option<ModelId>,
-    /// Only this scenario; may be repeated
-    #[arg(long, value_name = "ID")]
-    only: Vec<String>,
-    /// Only the scenarios with this tag; may be repeated
-    #[arg(long)]
-    tag: Vec<String>,
     /// Play each scenario N times
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     repeats: Option<u32>,
-    /// Run the tools marked read_only for real
-    #[arg(long)]
-    live_tools: bool,
     /// Answer the calls that no mock answers, from imports or by the author, and save the answers in the agent's file
     #[arg(long)]
     fill_mocks: bool,
@@ -86,7 +74,7 @@ pub struct Args {
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     #[command(flatten)]
-    grading: GradingArgs,
+    playing: PlayingArgs,
     #[command(flatten)]
     output: Output,
 }
@@ -99,55 +87,28 @@ pub struct BlameArgs {
     /// The run in which the scenarios were whole
     #[arg(long, value_name = "RUN", num_args = 0..=1, default_value = "baseline", default_missing_value = "baseline")]
     baseline: String,
-    /// Only this scenario; may be repeated
-    #[arg(long, value_name = "ID")]
-    only: Vec<String>,
-    /// Only the scenarios with this tag; may be repeated
-    #[arg(long)]
-    tag: Vec<String>,
-    /// The model that plays personas
-    #[arg(long, value_name = "PROVIDER/NAME")]
-    caller_model: Option<ModelId>,
-    /// Run the tools marked read_only for real
-    #[arg(long)]
-    live_tools: bool,
     #[command(flatten)]
-    grading: GradingArgs,
+    playing: PlayingArgs,
     #[command(flatten)]
     output: Output,
 }
 
 impl From<BlameArgs> for Args {
-    fn from(BlameArgs { paths, baseline, only, tag, caller_model, live_tools, grading, output }: BlameArgs) -> Self {
-        Self {
-            paths,
-            baseline: Some(baseline),
-            only,
-            tag,
-            caller_model,
-            live_tools,
-            grading,
-            output,
-            only_blames: true,
-            ..Self::default()
-        }
+    fn from(BlameArgs { paths, baseline, playing, output }: BlameArgs) -> Self {
+        Self { paths, baseline: Some(baseline), playing, output, only_blames: true, ..Self::default() }
     }
 }
 
 impl Args {
     fn options(&self) -> RunOptions {
-        let selection = Selection { ids: self.only.clone(), tags: self.tag.clone() };
         RunOptions {
-            selection,
             repeats: self.repeats,
             shard: self.shard,
-            live_tools: self.live_tools,
             name: self.name.clone().unwrap_or_default(),
             only_changed: self.changed || self.watch,
-            ..self.grading.options()
+            ..self.playing.options()
         }
         .with_model(Role::Author, self.author_model.clone())
-        .with_model(Role::Caller, self.caller_model.clone())
     }
 
     fn suites(&self) -> Result<Vec<Suite>> {
@@ -234,7 +195,7 @@ async fn run_once(args: &Args, options: RunOptions, cancel: &CancellationToken) 
         fails_on_only_fault: args.output.is_text_on_stdout(),
     };
     let entries = workflows.with_trust(trust::ask, || workflows.plan_series(&series))?;
-    if args.grading.estimate {
+    if args.playing.grading.estimate {
         args.baseline
             .iter()
             .for_each(|_| tell!("The plays of the gate and of blame come on top, if anything gets worse."));

@@ -6,14 +6,14 @@ use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 
 use super::lookup::{RUN_HELP, find_run};
-use super::options::GradingArgs;
+use super::options::PlayingArgs;
 use super::output::{self, Output};
 use super::{Exit, gate, progress, suites, trust, worst};
 use crate::home::{self, Home};
 use crate::record::Origin;
 use crate::report::study::{self, StudyReport};
 use crate::store::Scope;
-use crate::suite::{ModelId, Role, Selection, Suite};
+use crate::suite::{ModelId, Role, Suite};
 use crate::text::{printable, some_of};
 use crate::workflow::{DraftFile, Estimate, FixVerdict, Need, RuleStatus, RunOptions, StudyPlan, Workflows};
 
@@ -22,23 +22,11 @@ struct Args {
     /// A suite, or a folder that holds it
     #[arg(default_value = "scenarios", value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Only this scenario; may be repeated
-    #[arg(long, value_name = "ID")]
-    only: Vec<String>,
-    /// Only the scenarios with this tag; may be repeated
-    #[arg(long)]
-    tag: Vec<String>,
     /// The model that proposes [default: the suite's author, or else its judge]
     #[arg(long, value_name = "PROVIDER/NAME")]
     author_model: Option<ModelId>,
-    /// The model that plays personas
-    #[arg(long, value_name = "PROVIDER/NAME")]
-    caller_model: Option<ModelId>,
-    /// Run the tools marked read_only for real
-    #[arg(long)]
-    live_tools: bool,
     #[command(flatten)]
-    grading: GradingArgs,
+    playing: PlayingArgs,
     #[command(flatten)]
     output: Output,
 }
@@ -90,10 +78,7 @@ fn share(text: &str) -> Result<f64, &'static str> {
 
 impl Args {
     fn options(&self) -> RunOptions {
-        let selection = Selection { ids: self.only.clone(), tags: self.tag.clone() };
-        RunOptions { selection, live_tools: self.live_tools, ..self.grading.options() }
-            .with_model(Role::Caller, self.caller_model.clone())
-            .with_model(Role::Author, self.author_model.clone())
+        self.playing.options().with_model(Role::Author, self.author_model.clone())
     }
 
     /// Those that have a selected scenario.
@@ -116,7 +101,7 @@ impl Args {
 
     /// Returns false when the estimate is all that was asked for.
     fn announce(&self, plans: &[&StudyPlan], estimate: Estimate) -> Result<bool> {
-        if self.grading.estimate {
+        if self.playing.grading.estimate {
             return output::print(output::json(&estimate)?.as_bytes()).map(|()| false);
         } else if estimate.requests > 0 {
             tell!("Estimate: {estimate}.");
