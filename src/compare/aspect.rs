@@ -4,7 +4,6 @@
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use super::Replayed;
 use super::stats::{self, Table};
 use crate::record::{Conversation, Tally};
 use crate::text::excerpt;
@@ -34,9 +33,9 @@ pub enum Aspect {
 pub struct AspectChange {
     #[serde(flatten)]
     pub aspect: Aspect,
-    #[serde(serialize_with = "super::row::counts")]
+    #[serde(serialize_with = "stats::counts")]
     pub old: Tally,
-    #[serde(serialize_with = "super::row::counts")]
+    #[serde(serialize_with = "stats::counts")]
     pub new: Tally,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replays: Option<Replayed>,
@@ -151,4 +150,13 @@ impl AspectChange {
 /// An examiner's error is never the agent's.
 pub(super) fn broke_down(outcome: &Outcome) -> bool {
     outcome.error.as_ref().is_some_and(|fault| !matches!(fault.origin, FaultSource::Caller | FaultSource::Judge))
+}
+
+/// Fresh plays by each agent. `old` is empty when the baseline's agent cannot be run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Replayed {
+    #[serde(serialize_with = "stats::counts")]
+    pub old: Tally,
+    #[serde(serialize_with = "stats::counts")]
+    pub new: Tally,
 }

@@ -1,6 +1,7 @@
 //! What the plays of one scenario say about which edits broke it, and which variant would say the most next.
 
-use super::Undone;
+/// The positions of the edits that a variant lacks, in order.
+pub type Undone = Vec<usize>;
 
 /// A scenario's chance of passing while it is whole, and while it is broken.
 const WHOLE: [f64; 5] = [0.99, 0.95, 0.85, 0.7, 0.5];

@@ -31,9 +31,10 @@ use serde::{Deserialize, Serialize};
 
 pub use agent::{AgentDiff, Setting, leaves};
 pub use align::{AlignedRow, Alignment, Argument, CallCell, Cell};
-pub use aspect::{Aspect, AspectChange};
+pub use aspect::{Aspect, AspectChange, Replayed};
+pub use belief::Undone;
 pub use blame::share;
-pub use blame::{Blame, BlameSearch, Example, Finding, FindingVerdict, Standing, Undone};
+pub use blame::{Blame, BlameSearch, Example, Finding, FindingVerdict, Standing};
 pub use cover::{CoverSearch, Probe, Probed, Protection, Way, Weakened};
 pub use diff::{Line, LineKind, Span, WordDiff};
 pub use edits::{AgentEdits, Edit, EditKind};
@@ -41,7 +42,7 @@ pub use gate::{Gate, GateOptions};
 pub use grid::Grid;
 pub use proof::{Candidate, Proof, Proven, RULE_CRITERION};
 pub use race::{Fate, Race, Target, Triage};
-pub use row::{Change, CriterionChange, Replayed, ScenarioRow, telling_pair};
+pub use row::{Change, CriterionChange, ScenarioRow, telling_pair};
 pub use settlement::Settlement;
 pub use strategy::{Strategy, Trial};
 

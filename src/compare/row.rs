@@ -3,10 +3,10 @@
 use std::cmp::Ordering;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::stats::{self, Table};
-use super::{AspectChange, Delta};
+use super::{AspectChange, Delta, Replayed};
 use crate::record::{Conversation, Edits, Tally};
 use crate::suite::Scenario;
 use crate::transcript::Status;
@@ -45,9 +45,9 @@ pub struct ScenarioRow {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub former_id: Option<String>,
     pub change: Change,
-    #[serde(serialize_with = "counts")]
+    #[serde(serialize_with = "stats::counts")]
     pub old: Tally,
-    #[serde(serialize_with = "counts")]
+    #[serde(serialize_with = "stats::counts")]
     pub new: Tally,
     pub score: Delta,
     /// Mean scores, in the rubric's order.
@@ -94,15 +94,6 @@ pub struct CriterionChange {
     pub label: String,
     #[serde(flatten)]
     pub score: Delta,
-}
-
-/// Fresh plays by each agent. `old` is empty when the baseline's agent cannot be run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Replayed {
-    #[serde(serialize_with = "counts")]
-    pub old: Tally,
-    #[serde(serialize_with = "counts")]
-    pub new: Tally,
 }
 
 type Played<'a> = (Option<&'a Scenario>, &'a [&'a Conversation]);
@@ -297,8 +288,4 @@ fn criteria(before: &[&Conversation], after: &[&Conversation]) -> Vec<CriterionC
         score: Delta::new(stats::mean(&old), stats::mean(&new)),
     };
     scores.into_iter().map(change).collect()
-}
-
-pub(super) fn counts<S: Serializer>(tally: &Tally, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map([("passed", tally.passed), ("failed", tally.failed), ("errored", tally.errored)])
 }

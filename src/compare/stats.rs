@@ -7,6 +7,7 @@ use statrs::distribution::{ContinuousCDF, Normal};
 use statrs::function::factorial::ln_binomial;
 
 use crate::record::Tally;
+use serde::Serializer;
 
 /// One scenario's passes and decided plays on each side, the baseline's first.
 #[derive(Clone, Copy, Debug)]
@@ -125,6 +126,10 @@ pub(super) fn fall(old: &Tally, new: &Tally) -> f64 {
 
 pub(super) fn mean(values: &[f64]) -> Option<f64> {
     (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+}
+
+pub(super) fn counts<S: Serializer>(tally: &Tally, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map([("passed", tally.passed), ("failed", tally.failed), ("errored", tally.errored)])
 }
 
 #[cfg(test)]

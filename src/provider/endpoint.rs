@@ -10,6 +10,7 @@ use super::address::{base_url, ollama_url, shown};
 use super::cloud::{self, Signer};
 use super::http::{Redirects, http_client, root_cause};
 use super::limiter::Limiter;
+use super::presets::Variables;
 use super::presets::{Preset, Vendor};
 use super::secret::Key;
 use crate::config::{NamedEndpoint, Protocol};
@@ -17,9 +18,6 @@ use crate::secrets::{self, Typed};
 
 /// The version that still takes sampling parameters, and that compatible servers know.
 const ANTHROPIC_VERSION: &str = "2023-06-01";
-
-/// Looks up a variable that is set and not blank.
-pub(super) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub(super) struct Endpoint {
     pub name: String,

@@ -1,6 +1,7 @@
 //! One request and reply type over every wire protocol and the built-in model.
 
 mod address;
+mod advice;
 #[cfg_attr(not(feature = "builtin"), path = "builtin/absent.rs")]
 pub mod builtin;
 mod catalog;

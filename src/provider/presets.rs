@@ -175,3 +175,6 @@ impl Preset {
         })
     }
 }
+
+/// Looks up a variable that is set and not blank.
+pub(super) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;

@@ -8,7 +8,8 @@ use futures_util::future::join_all;
 
 use super::catalog::models_of;
 use super::cloud::SECRET_VARIABLES;
-use super::endpoint::{Endpoint, Variables};
+use super::endpoint::Endpoint;
+use super::presets::Variables;
 use super::presets::{FORCED, PRESETS, Preset, Vendor};
 use super::remote::RemoteModel;
 use super::{Model, ProviderError, builtin};

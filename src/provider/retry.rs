@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::ProviderError::{self, Failed, TimedOut, Unusable};
+use super::advice::wrong_address;
 use super::endpoint::Endpoint;
-use super::failure::{Failure, Meaning, wrong_address};
+use super::failure::{Failure, Meaning};
 use crate::suite::ModelId;
 use crate::text;
 

@@ -98,11 +98,6 @@ pub fn in_env_file(name: &str) -> Option<&'static str> {
     VALUES.get()?.get(name).map(String::as_str)
 }
 
-/// The value, if it is the file's that counts.
-pub fn only_in_env_file(name: &str) -> Option<&'static str> {
-    in_env_file(name).filter(|_| super::variables::in_environment(name).is_none())
-}
-
 pub fn env_file_entries() -> impl Iterator<Item = (&'static str, &'static str)> {
     VALUES.get().into_iter().flatten().map(|(name, value)| (name.as_str(), value.as_str()))
 }

@@ -2,6 +2,7 @@
 //! or shown. Checks read the words as they were said, and requests are sent as they were written.
 
 mod env_file;
+mod references;
 mod stream;
 mod typed;
 mod variables;
@@ -15,10 +16,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use env_file::{env_file_entries, in_env_file, only_in_env_file, read_env_file};
+pub use env_file::{env_file_entries, in_env_file, read_env_file};
+pub use references::{expand, variables_in};
 pub use stream::Stream;
 pub use typed::{Typed, is_unmistakable, was_masked};
-pub use variables::{expand, in_environment, read_server, read_variable, variables_in};
+pub use variables::{in_environment, only_in_env_file, read_server, read_variable};
 
 pub const MASK: &str = "[key]";
 

@@ -1,28 +1,8 @@
 //! `${NAME}`: a value from the environment or else from `.env`, which is read when it is needed and never stored.
 
-use std::ops::Range;
-
 use anyhow::{Context, Result};
 
-/// The names that `template` reads.
-pub fn variables_in(template: &str) -> impl Iterator<Item = &str> {
-    references(template).filter(|(place, _)| !is_escaped(template, place)).map(|(_, name)| name)
-}
-
-/// Fills in each `${NAME}` by `read`. `$${NAME}` stands for the text `${NAME}`.
-pub fn expand(template: &str, read: impl Fn(&str) -> Result<String>) -> Result<String> {
-    let (mut expanded, mut from) = (String::new(), 0);
-    for (place, name) in references(template) {
-        expanded += &template[from..place.start];
-        if is_escaped(template, &place) {
-            from = place.start + 1;
-        } else {
-            expanded += &read(name)?;
-            from = place.end;
-        }
-    }
-    Ok(expanded + &template[from..])
-}
+use super::env_file::in_env_file;
 
 /// Its value is masked from now on.
 pub fn read_variable(name: &str) -> Result<String> {
@@ -44,21 +24,11 @@ pub fn in_environment(name: &str) -> Option<String> {
 }
 
 fn read(name: &str) -> Result<String> {
-    let value = in_environment(name).or_else(|| super::in_env_file(name).map(Into::into));
+    let value = in_environment(name).or_else(|| in_env_file(name).map(Into::into));
     Ok(value.with_context(|| format!("the environment variable {name} is not set"))?.trim().into())
 }
 
-/// Anything else in such braces is left for a shell or a script, as in `${1}` or `${NAME:-default}`.
-fn references(template: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
-    template.match_indices("${").filter_map(|(at, mark)| {
-        let inside = template[at + mark.len()..].trim_start_matches(' ');
-        let after = inside.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
-        let name = &inside[..inside.len() - after.len()];
-        let rest = after.trim_start_matches(' ').strip_prefix('}')?;
-        name.starts_with(|c: char| !c.is_ascii_digit()).then(|| (at..template.len() - rest.len(), name))
-    })
-}
-
-fn is_escaped(template: &str, place: &Range<usize>) -> bool {
-    template[..place.start].ends_with('$')
+/// The value, if it is the file's that counts.
+pub fn only_in_env_file(name: &str) -> Option<&'static str> {
+    in_env_file(name).filter(|_| in_environment(name).is_none())
 }

@@ -4,21 +4,14 @@ use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, named_params, params};
 
-use super::Store;
 use super::compress::decode;
 use super::error::Attempt;
 use super::read::seq_of;
+use super::{Scope, Store};
 use crate::record::{RunHeader, Tally, names_a_variant};
 use crate::transcript::Status;
 
 const LISTED: &str = "header, seq, id, project, suite, started_ms";
-
-/// Whose runs a question is about. `None` means any.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Scope<'a> {
-    pub project: Option<&'a str>,
-    pub suite: Option<&'a str>,
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum FindError {
@@ -27,17 +20,6 @@ pub enum FindError {
     SeveralBaselines(Vec<String>),
     #[error(transparent)]
     Other(#[from] anyhow::Error),
-}
-
-impl Scope<'_> {
-    /// A condition on `:project` and `:suite`, spelt out so that SQLite can use its indexes.
-    pub(super) fn condition(&self) -> String {
-        let test = |column: &str, value: Option<&str>| match value {
-            Some(_) => format!("{column} = :{column}"),
-            None => format!(":{column} IS NULL"),
-        };
-        format!("{} AND {}", test("project", self.project), test("suite", self.suite))
-    }
 }
 
 impl Store {

@@ -14,6 +14,7 @@ mod prune;
 mod read;
 mod replies;
 mod reserve;
+mod scope;
 mod settlements;
 mod snapshot;
 mod trust;
@@ -28,9 +29,10 @@ use anyhow::Result;
 use rusqlite::Connection;
 
 pub use agents::AgentVersion;
-pub use find::{FindError, Scope};
+pub use find::FindError;
 pub use lease::Lease;
 pub use replies::StoredReply;
+pub use scope::Scope;
 pub use write::{Kept, Recorder};
 
 use crate::home::Home;

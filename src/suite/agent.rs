@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use super::credentials::{self, shown_params};
+use super::masking::{self, shown_params};
 use super::{Declared, HttpAgent, MockRule, ModelId, Params, Syntax, WebAddress, shown_vars};
 use crate::secrets::Typed;
 use crate::text;
@@ -25,7 +25,7 @@ pub struct Agent {
     /// How the prompt is filled in. It is a part of a version only where no suite's variables bear on it.
     #[serde(skip_serializing_if = "is_default")]
     pub syntax: Syntax,
-    #[serde(skip_serializing_if = "Map::is_empty", serialize_with = "credentials::serialize_params")]
+    #[serde(skip_serializing_if = "Map::is_empty", serialize_with = "masking::serialize_params")]
     pub params: Params,
     pub tools: Vec<Tool>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -71,7 +71,7 @@ pub enum AgentKind {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Program {
     /// The program and its arguments, never empty. No shell reads them, and `${VARIABLES}` are still in place.
-    #[serde(serialize_with = "credentials::serialize_argv")]
+    #[serde(serialize_with = "masking::serialize_argv")]
     pub argv: Vec<String>,
     /// The folder of the file that names it, where it runs.
     #[serde(skip)]

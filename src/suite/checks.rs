@@ -60,16 +60,6 @@ pub struct ReplyJson {
     pub has: Map<String, Value>,
 }
 
-/// Stands where a value would, in arguments, state and `has`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
-#[strum(prefix = "$", serialize_all = "snake_case", const_into_str)]
-pub enum Matcher {
-    AnyOrder,
-    Matches,
-    AtLeast,
-    AtMost,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ExpectedCall {
@@ -245,12 +235,6 @@ impl TryFrom<Map<String, Value>> for Checks {
         let mut checks = tagged.map(serde_json::from_value).collect::<Result<Vec<Check>, _>>()?;
         checks.sort_by_key(Check::kind);
         Ok(Self(checks))
-    }
-}
-
-impl Matcher {
-    pub fn named(key: &str) -> Option<Self> {
-        Self::VARIANTS.iter().copied().find(|matcher| super::tree::spells(key, matcher.into_str()))
     }
 }
 

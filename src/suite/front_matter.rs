@@ -5,9 +5,9 @@ use std::path::Path;
 
 use regex::{Captures, Regex};
 
-use super::credentials::masking;
-use super::load::plain_data;
+use super::masking::masking;
 use super::tree::{self, Node};
+use super::value::plain_data;
 use crate::secrets::{self, MASK, Typed};
 
 /// The keys that Prompty, Dotprompt and site generators write. Rules such as `Tone: formal` are YAML as well.

@@ -4,8 +4,8 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use serde_json::{Value, json};
 
-use super::load::cell_value;
-use super::{Loader, Problems, Suite, Vars, template};
+use super::value::cell_value;
+use super::{Suite, Vars, template};
 
 /// The variable that holds the date, unless a file declares it.
 pub const TODAY: &str = "today";
@@ -63,17 +63,6 @@ pub fn undated(value: Value, date: Option<&str>) -> Value {
 }
 
 impl Suite {
-    /// As its files read on the date of `run`, so that what is resumed or graded again meets the same words.
-    /// `None` when it does so already, or when `--var` names the date.
-    pub fn on_the_date_of(&self, run: &Self, for_grading: bool) -> Result<Option<Self>, Problems> {
-        let date = run.today.as_ref().filter(|date| given_date().is_none() && self.today.as_ref() != Some(date));
-        let (Some(date), Some(path)) = (date, &self.path) else { return Ok(None) };
-        let agent = self.agent.path.clone().filter(|agent| agent != path);
-        let mut suite = Loader { agent, ..Loader::default() }.suite_on(path, for_grading, Some(date))?;
-        suite.today = Some(date.clone());
-        Ok(Some(suite))
-    }
-
     /// Another agent may ask for the date where the suite's own files do not.
     pub(super) fn date_for(&self, agent: &Arc<super::Agent>) -> Option<String> {
         let asks = || !Arc::ptr_eq(agent, &self.agent) && template::names(&json!(**agent).to_string(), TODAY);

@@ -4,14 +4,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::template::{placeholders, strings_and_keys};
-use super::{WebAddress, credentials};
+use super::{WebAddress, masking};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HttpAgent {
     pub address: WebAddress,
     /// A template for the request body, in place of OpenAI-style messages.
-    #[serde(serialize_with = "credentials::serialize_body")]
+    #[serde(serialize_with = "masking::serialize_body")]
     pub body: Option<Value>,
     /// JSON paths into the response.
     pub reply_path: Option<String>,
@@ -42,7 +42,7 @@ pub enum AgentProtocol {
 #[serde(default)]
 pub struct AgentSession {
     pub address: WebAddress,
-    #[serde(serialize_with = "credentials::serialize_body")]
+    #[serde(serialize_with = "masking::serialize_body")]
     pub body: Option<Value>,
     /// Without it, the request is made only for its cookies.
     pub id_path: Option<String>,
@@ -71,7 +71,7 @@ impl HttpAgent {
 
     /// Whether `{{session_id}}` stands in the place of a credential, as in `Authorization`.
     pub fn session_id_is_credential(&self) -> bool {
-        credentials::masked_in(self).iter().any(|place| Self::uses_session_id(place))
+        masking::masked_in(self).iter().any(|place| Self::uses_session_id(place))
     }
 
     pub(super) fn uses_session_id(template: &str) -> bool {

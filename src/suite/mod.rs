@@ -5,6 +5,7 @@ mod checks;
 mod conditions;
 mod convert;
 mod credentials;
+mod declared;
 mod dialects;
 mod discover;
 mod file;
@@ -13,6 +14,8 @@ mod front_matter;
 mod given;
 mod http_agent;
 mod load;
+mod masking;
+mod matcher;
 mod mock;
 mod model_id;
 pub mod pattern;
@@ -27,6 +30,7 @@ mod shape;
 mod size;
 mod starter;
 mod state;
+mod syntax;
 pub mod template;
 mod tree;
 mod value;
@@ -43,20 +47,21 @@ use serde_json::{Map, Value};
 
 pub use agent::{Agent, AgentKind, McpServer, Program, Target, Tool};
 pub use checks::{
-    ArgsMatch, CallOrder, Check, CheckKind, Checks, ExpectedCall, Matcher, Only, ReplyJson, Trajectory, TrajectoryMode,
+    ArgsMatch, CallOrder, Check, CheckKind, Checks, ExpectedCall, Only, ReplyJson, Trajectory, TrajectoryMode,
 };
 pub use convert::{Converted, convert};
-pub use credentials::shown_params;
+pub use declared::{Declared, shown_vars, unmasked_vars};
 pub use dialects::standard_schema;
 pub use discover::{Found, discover, discover_in, identity};
 pub use file::{open_input, read_text, save};
 pub use given::{give_vars, given_vars, today, undated};
 pub use http_agent::{AgentProtocol, AgentSession, HttpAgent};
 pub use load::{Loader, RequestKind, agent_schema, file_stem, is_agent_file, suite_schema};
+pub use masking::shown_params;
+pub use matcher::Matcher;
 pub use mock::{FilledBy, MockRule};
 pub use model_id::ModelId;
 pub use problem::{Problem, Problems};
-pub use prompt::Syntax;
 pub use role::{ByRole, Role};
 pub use rules::{Rewrite, Rule, Sentence, rewritten, rules_of, sentences_of};
 pub use scenario::{Criterion, Persona, Scenario, ScriptedTurn};
@@ -65,8 +70,8 @@ pub use selection::Selection;
 pub use shape::{ANY, Shape};
 pub use starter::{Starter, is_stub, path_from, write_starter};
 pub use state::{LayeredState, StateFile};
+pub use syntax::Syntax;
 pub use template::{Vars, substitute, substitute_json};
-pub use variables::{Declared, shown_vars, unmasked_vars};
 pub use web_address::WebAddress;
 pub use write::{
     EditError, Outline, add_mock_rule, append_scenario, as_empty_suite, delete_scenario, duplicate_scenario,
@@ -139,7 +144,7 @@ pub struct Examiner {
     /// The suite's own addition to the built-in prompt.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub guidance: String,
-    #[serde(skip_serializing_if = "Map::is_empty", serialize_with = "credentials::serialize_params")]
+    #[serde(skip_serializing_if = "Map::is_empty", serialize_with = "masking::serialize_params")]
     pub params: Params,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_s: Option<f64>,

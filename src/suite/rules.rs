@@ -139,7 +139,7 @@ pub fn sentences_of(prompt: &str) -> Vec<Sentence> {
 /// List items and paragraphs. People write a rule on each line as often as they wrap one, so a line goes on from the
 /// one above only if it starts in lower case in the middle of a sentence, or is indented under an item.
 fn blocks(prompt: &str) -> Vec<Range<usize>> {
-    let prompt = &*super::prompt::wording_of(prompt);
+    let prompt = &*super::syntax::wording_of(prompt);
     let (mut blocks, mut is_open, mut end) = (Vec::<Range<usize>>::new(), false, 0);
     for line in prompt.split_inclusive('\n') {
         end += line.len();

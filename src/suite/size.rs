@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::file::MAX_FILE_BYTES;
-use super::prompt::RenderError;
+use super::syntax::RenderError;
 use super::template::{Placeholder, placeholders, strings_and_keys};
 use super::{AgentKind, MockRule, Suite};
 use crate::suite::value::weight;

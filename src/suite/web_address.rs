@@ -8,7 +8,7 @@ use percent_encoding::{CONTROLS, utf8_percent_encode};
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::credentials::{masked_in, masking};
+use super::masking::{masked_in, masking};
 use super::template::{Vars, substitute, substitute_escaped};
 use crate::secrets::{self, IN_URL};
 

@@ -8,8 +8,8 @@ use ratatui::widgets::{Block, BorderType, Clear, Widget};
 
 use super::action::Action;
 use super::keymap::Keymap;
+use super::pane::Pane;
 use super::theme::{ACCENT, HEADING, MUTED, PLAIN, STRONG};
-use super::view::Pane;
 use super::widgets::wrap::{clip, width_of, wrap};
 
 /// What a click on some part of the screen means.

@@ -17,6 +17,8 @@ mod inspector;
 mod keymap;
 mod message;
 mod overlay;
+mod pane;
+mod post;
 mod practice;
 mod progress;
 mod proposals;

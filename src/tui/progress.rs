@@ -4,9 +4,9 @@ use ratatui::text::Span;
 use tokio_util::sync::CancellationToken;
 
 use super::message::Message;
+use super::post::Post;
 use super::theme::ACCENT;
 use super::widgets::bar;
-use super::worker::Post;
 use crate::provider::Preparing;
 use crate::record::{Conversation, RunHeader};
 use crate::workflow::Observer;

@@ -6,6 +6,7 @@ use ratatui::text::Line;
 use super::action::Action;
 use super::canvas::Canvas;
 use super::keymap::{Key, Mode};
+pub use super::pane::Pane;
 use super::shell::Shell;
 
 /// A screen or an overlay. It changes its own state and asks the [`Shell`] for everything else.
@@ -56,24 +57,6 @@ pub enum Pointer {
     Drag(Position),
     /// Rows down, or up when negative.
     Wheel(isize),
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Pane {
-    #[default]
-    List,
-    Conversation,
-    Tools,
-    Scores,
-    Editor,
-    Message,
-    Samples,
-    Scenarios,
-    Summary,
-    Versions,
-    Diff,
-    Draft,
-    Overlay,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -9,31 +9,14 @@ use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
 
 use super::message::{Effect, Handoff, Message};
+use super::post::Post;
 use super::workspace::files::FileThread;
 use crate::home::Home;
 use crate::log::{self, PanicWatcher};
-use crate::secrets;
 use crate::workflow::Workflows;
 
 /// How long stopped runs get to record themselves when the studio closes.
 const GRACE: Duration = Duration::from_secs(2);
-
-/// The way from the background to the state.
-#[derive(Clone)]
-pub struct Post(mpsc::UnboundedSender<Message>);
-
-impl Post {
-    pub fn send(&self, message: Message) {
-        // Once the studio has closed, no one is left to tell.
-        let _ = self.0.send(message);
-    }
-
-    pub fn failure(&self, error: &impl std::fmt::Display) {
-        let message = secrets::mask(format!("{error:#}"));
-        tracing::warn!("{}", message.lines().next().unwrap_or_default());
-        self.send(Message::Failed(message));
-    }
-}
 
 pub struct Worker {
     pub workflows: Workflows,

@@ -1,5 +1,6 @@
 //! Why a workflow could not go ahead.
 
+use super::Workflows;
 use super::trust::TrustRequest;
 use crate::provider::ProviderError;
 
@@ -25,5 +26,21 @@ pub enum Error {
 impl From<anyhow::Error> for Error {
     fn from(error: anyhow::Error) -> Self {
         Self::Other(error)
+    }
+}
+
+impl Workflows {
+    /// Tries again after each yes. `ask` fails when the answer is no.
+    pub fn with_trust<T>(
+        &self,
+        ask: impl Fn(&TrustRequest) -> anyhow::Result<()>,
+        attempt: impl Fn() -> Result<T, Error>,
+    ) -> anyhow::Result<T> {
+        loop {
+            match attempt() {
+                Err(Error::Untrusted(request)) => ask(&request).and_then(|()| request.grant(&self.store))?,
+                result => return Ok(result?),
+            }
+        }
     }
 }

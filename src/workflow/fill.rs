@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use indexmap::IndexMap;
 use minijinja::context;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use tokio::sync::Mutex;
 
 use super::author::{Author, Commission, mocks_sample, names_a_variable, state_sample, text_schema};
+use super::fills::{Filled, Fills};
 use super::scenarios::recorded_rule;
 use super::{Error, RunOptions, Workflows};
 use crate::grade::{Prompt, strict_object, transcript_for_a_model};
@@ -24,24 +23,6 @@ use crate::transcript::{State, Transcript, Usage};
 
 const LISTED_RUNS: u32 = 200;
 const MOST_RESULT_BYTES: usize = 20_000;
-
-/// The rules that a command has filled in. Clones share them, so that all its plays get the same answers.
-#[derive(Clone, Debug, Default)]
-pub struct Fills(Arc<Mutex<HashMap<PathBuf, Filled>>>);
-
-/// For one agent file.
-#[derive(Clone, Debug, Default)]
-pub struct Filled {
-    pub rules: IndexMap<String, Vec<MockRule>>,
-    /// By the author.
-    pub spent: Usage,
-}
-
-impl Fills {
-    pub async fn by_file(&self) -> HashMap<PathBuf, Filled> {
-        self.0.lock().await.clone()
-    }
-}
 
 struct Filler {
     fills: Fills,

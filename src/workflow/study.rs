@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::author::{Author, Commission};
 use super::experiment::Experiment;
-use super::{Coverage, Error, Estimate, Observer, Plan, RunOptions, Workflows, cents_at};
+use super::{Error, Estimate, Observer, Plan, RunOptions, Workflows, cents_at};
 use crate::compare::Strategy;
 use crate::suite::{Agent, ModelId, Rule, Scenario, Selection, Suite, Tool, rules_of};
 use crate::text::tokens;
@@ -21,7 +21,8 @@ const AUTHORS_TOKENS: Usage = Usage { input_tokens: 2000, output_tokens: 800, ..
 pub trait StudyObserver: Observer {
     /// A step of this many conversations begins. `doing` is a line to show.
     fn step(&self, conversations: usize, doing: &str);
-    fn covered(&self, _so_far: &Coverage) {}
+    /// More of the coverage has been stored.
+    fn covered(&self) {}
 }
 
 /// What a study took.

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{Error, Workflows};
 use crate::provider::Providers;
 use crate::secrets::{self, Typed};
 use crate::store::Store;
@@ -98,22 +97,6 @@ impl TrustRequest {
     /// Remembers the user's yes.
     pub fn grant(&self, store: &Store) -> Result<()> {
         store.trust(&self.folder, &self.records)
-    }
-}
-
-impl Workflows {
-    /// Tries again after each yes. `ask` fails when the answer is no.
-    pub fn with_trust<T>(
-        &self,
-        ask: impl Fn(&TrustRequest) -> Result<()>,
-        attempt: impl Fn() -> Result<T, Error>,
-    ) -> Result<T> {
-        loop {
-            match attempt() {
-                Err(Error::Untrusted(request)) => ask(&request).and_then(|()| request.grant(&self.store))?,
-                result => return Ok(result?),
-            }
-        }
     }
 }
 

@@ -99,6 +99,16 @@ fn drafts_are_accepted_edited_or_dropped_one_by_one() {
 }
 
 #[test]
+fn a_draft_says_when_its_prompt_has_changed_and_is_added_once() {
+    let (_server, project) = shop(author(&[]));
+    let mut studio = open(&project);
+    studio.press("p down down down down ctrl+t").sees("Draft tests for this rule?").press("y").sees("plain is proved");
+    studio.press("p ctrl+end").write("Smile.").press("ctrl+s alt+5").sees("plain was played with an earlier prompt");
+    studio.press("y y").sees("Added").lacks("Not added");
+    assert_eq!(project.read("shop.yaml").matches("id: plain").count(), 1);
+}
+
+#[test]
 fn drafting_for_all_unprotected_rules_measures_first() {
     let (_server, project) = shop(author(&[]));
     let mut studio = open(&project);

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use serde::{Serialize, Serializer};
 
-use super::belief::Story;
+use super::belief::{Story, Undone};
 use super::{Aspect, Change, Comparison, Edit, EditKind, ScenarioRow, Strategy, Trial};
 use crate::record::Tally;
 use crate::transcript::Outcome;
@@ -18,9 +18,6 @@ const CLEARED: f64 = 0.01;
 const MOST_CHECKS: usize = 3;
 /// So many scenarios try a known story at once.
 const MOST_AT_ONCE: usize = 8;
-
-/// The positions of the edits that a variant lacks, in order.
-pub type Undone = Vec<usize>;
 
 /// What is known so far.
 #[derive(Clone, Debug, Default, Serialize)]

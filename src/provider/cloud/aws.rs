@@ -5,7 +5,7 @@ use reqsign_core::{Context, ProvideCredential, Signer};
 use reqwest::Url;
 
 use super::{name_in, none_found};
-use crate::provider::endpoint::Variables;
+use crate::provider::presets::Variables;
 use crate::secrets;
 
 pub(in crate::provider) const SECRET_VARIABLES: [&str; 2] = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];

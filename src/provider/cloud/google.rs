@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{name_in, none_found};
 use crate::provider::address::{base_url, with_route};
-use crate::provider::endpoint::Variables;
+use crate::provider::presets::Variables;
 use crate::secrets;
 
 pub(super) const ADVICE: &str = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS";

@@ -12,9 +12,9 @@ use reqwest::header::{HOST, HeaderMap};
 pub(super) use aws::{SECRET_VARIABLES, bedrock_address};
 pub(super) use google::vertex_url;
 
-use super::endpoint::Variables;
 use super::failure::Failure;
 use super::http::root_cause;
+use super::presets::Variables;
 use crate::text;
 
 /// Keeps its credentials, and fetches new ones shortly before they run out.

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use super::promptfoo::{path_of, rendered, text_in};
+use super::references::{path_of, rendered, text_in};
 use super::{Draft, Object, data_in, items, push, require, text_of};
 use crate::suite::{Vars, pattern};
 use crate::text::excerpt;

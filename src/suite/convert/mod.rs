@@ -4,6 +4,7 @@ mod adk;
 mod assertions;
 mod promptfoo;
 mod providers;
+mod references;
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +12,8 @@ use anyhow::{Result, anyhow, bail};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value, json};
 
-use super::load::{cannot_read, plain_data};
+use super::load::cannot_read;
+use super::value::plain_data;
 use super::write::{entry_yaml, item_yaml};
 use super::{Loader, Problems, read_text, tree};
 use crate::formats::log::FileKind;

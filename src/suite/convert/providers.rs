@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::promptfoo::path_of;
+use super::references::path_of;
 use super::{Draft, data_in, items, text_of};
 use crate::secrets::{self, Typed};
 use crate::suite::HttpAgent;

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::data::ANY;
+use super::keys;
 use super::reader::{Fields, Reader};
 use super::unfilled::may_be_web_address;
-use super::{http_agent, keys};
-use crate::suite::credentials::masked_in;
+use crate::suite::masking::masked_in;
 use crate::suite::tree::Node;
 use crate::suite::{Agent, AgentKind, McpServer, ModelId, Params, Problem, Program, Syntax, Target, WebAddress};
 use crate::text::excerpt;
@@ -55,7 +55,7 @@ impl<'r> Reader<'r> {
 
     fn kind(self, fields: &Fields<'r>) -> Option<AgentKind> {
         self.at_most_one(fields, &["model", "url", "command"]);
-        self.needs_url(fields, &Vec::from_iter(keys::names(&[http_agent::KEYS])));
+        self.needs_url(fields, &Vec::from_iter(keys::names(&[keys::HTTP_AGENT])));
         match (self.target(fields), fields.get("model")) {
             (_, Some(model)) => self.model(model).map(AgentKind::Model),
             (Some(Target::Command(program)), _) => Some(AgentKind::Command(program)),

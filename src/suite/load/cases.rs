@@ -1,48 +1,25 @@
 //! Reads a `cases_file`: each row is a case, and each column a variable.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
-use super::data::plain_value;
 use super::reader::{Reader, cannot_read};
+use super::sheet::{Case, Cases};
 use crate::formats::log::FileKind;
 use crate::formats::table::{Table, Wanted, column_key, read_delimited, read_workbook};
 use crate::suite::file::read_bytes;
-use crate::suite::template::{self, placeholders};
+use crate::suite::template::placeholders;
 use crate::suite::tree::Node;
+use crate::suite::value::cell_value;
 use crate::suite::{Problem, Vars};
 use crate::text::{closest, excerpt, some_of};
 
-pub struct Cases {
-    pub path: PathBuf,
-    /// The variables that the columns give.
-    columns: IndexSet<String>,
-    pub rows: Vec<Case>,
-}
-
-pub struct Case {
-    pub name: String,
-    /// Where it stands in its file, from 1.
-    pub row: usize,
-    /// An empty cell is an empty text.
-    pub vars: Vars,
-}
-
 /// A row's number, and its values by the names that the file gives their columns.
 type Record = (usize, Vars);
-
-/// What a cell means. It is a number only if it would be written back the same, so `00123` and `1.50` stay text.
-pub fn cell_value(text: &str) -> Value {
-    match plain_value(text) {
-        Value::Number(number) if number.to_string() == text => number.into(),
-        Value::Bool(flag) => flag.into(),
-        _ => text.into(),
-    }
-}
 
 impl<'r> Reader<'r> {
     pub fn cases_file(self, node: &Node) -> Option<Rc<Cases>> {
@@ -178,13 +155,4 @@ impl<'r> Reader<'r> {
         let inner = node.entries().iter().map(|[_, value]| value).chain(node.items().iter().filter(|_| node.is_list()));
         inner.for_each(|inner| self.refuse_missing_columns(inner, cases, declared));
     }
-}
-
-/// Adds the variables that `text` may use, by [`column_key`].
-pub fn add_spellings(text: &str, spellings: &mut HashMap<String, IndexSet<String>>) {
-    let in_tags = template::statements(text).flat_map(|tag| template::words(&text[tag]).skip(1));
-    let mut add = |name: &str| _ = spellings.entry(column_key(name)).or_default().insert(name.into());
-    in_tags.for_each(&mut add);
-    placeholders(text).for_each(|one| add(one.root()));
-    spellings.remove("");
 }

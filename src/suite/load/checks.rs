@@ -10,6 +10,7 @@ use super::scenario::Context;
 use super::tools::lists_every_tool;
 use crate::suite::tree::Node;
 use crate::suite::value::boolean;
+use crate::suite::value::plain_value;
 use crate::suite::{
     ANY, Agent, ArgsMatch, CallOrder, Check, CheckKind, Checks, ExpectedCall, MockRule, Only, ReplyJson, Scenario,
     Shape, Trajectory, TrajectoryMode,
@@ -99,7 +100,7 @@ impl<'r> Reader<'r> {
         for [key, wanted] in expected.entries() {
             let values: Vec<&Value> =
                 set().filter(|(name, _)| *name == key.name() || name.contains("{{")).map(|(_, value)| value).collect();
-            let is_text = wanted.plain().is_none_or(|text| super::plain_value(text).is_string());
+            let is_text = wanted.plain().is_none_or(|text| plain_value(text).is_string());
             let is_flag = match values.is_empty() {
                 // Nothing says what a back end keeps there.
                 true => wanted.plain().is_some_and(|text| matches!(text, "yes" | "no")),

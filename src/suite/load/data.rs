@@ -1,12 +1,13 @@
 //! The user's own data (arguments, state, results, variables and schemas) as JSON.
 
-use serde_json::{Map, Number, Value};
+use serde_json::{Map, Value};
 
 use super::reader::Reader;
 pub use crate::suite::ANY;
 use crate::suite::template::value_alone;
 use crate::suite::tree::{Kind, Node};
 use crate::suite::value::boolean;
+use crate::suite::value::{number, plain_value};
 use crate::suite::{Shape, StateFile, Vars};
 
 impl<'r> Reader<'r> {
@@ -96,33 +97,4 @@ fn as_wanted(shape: Shape, guess: Value, written: String) -> Value {
         Value::String(_) if shape.names_type("boolean") => boolean(&written).map_or(guess, Value::Bool),
         _ => guess,
     }
-}
-
-/// Someone else's file as JSON, with no variable filled in and no slip pointed out.
-pub fn plain_data(node: &Node) -> Value {
-    match &node.kind {
-        Kind::List(items) => items.iter().map(plain_data).collect(),
-        Kind::Map(entries) => entries.iter().map(|[key, value]| (key.name(), plain_data(value))).collect(),
-        Kind::Plain(text) => plain_value(text),
-        Kind::Quoted(text) => text.as_ref().into(),
-    }
-}
-
-/// What an unquoted scalar means when nothing says. Only JSON's numbers are numbers, so `00123` stays text.
-pub fn plain_value(text: &str) -> Value {
-    match text {
-        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        "true" | "True" | "TRUE" => true.into(),
-        "false" | "False" | "FALSE" => false.into(),
-        _ => number(text).map_or_else(|| text.into(), Value::Number),
-    }
-}
-
-fn number(text: &str) -> Option<Number> {
-    if !text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '-' | '.')) {
-        return None;
-    }
-    let number: Number = if text.starts_with('.') { format!("0{text}").parse() } else { text.parse() }.ok()?;
-    // A whole number too long for 64 bits is an id, which rounding would spoil.
-    (!number.is_f64() || text.contains(['.', 'e', 'E'])).then_some(number)
 }

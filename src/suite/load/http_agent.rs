@@ -3,30 +3,10 @@
 use serde_json::Value;
 
 use super::data::ANY;
-use super::keys::Holds::{Anything, Choice, Mapping, Named, Text};
-use super::keys::{Key, Keys};
+use super::keys::{PROTOCOLS, SESSION};
 use super::reader::{Fields, Reader};
 use crate::suite::tree::{self, Node};
 use crate::suite::{AgentProtocol, AgentSession, HttpAgent, Target, WebAddress};
-
-pub const KEYS: &[Key] = &[
-    Key("protocol", Choice(&PROTOCOLS), "What the server at `url` speaks, which settles the request and the reply."),
-    Key("body", Anything, "A template for the request to `url`. With `protocol`, it adds to the request."),
-    Key("session", Mapping("session"), "A request that is made once for each conversation, before its first message."),
-    Key("delta_path", Text, "The JSON path of the text in each event of a stream."),
-    Key("reply_path", Text, "The JSON path of the reply in the response."),
-    Key("tool_calls_path", Text, "The JSON path of the tool calls in the response."),
-    Key("sources_path", Text, "The JSON path of the sources in the response, for the judge."),
-];
-
-pub const SESSION: Keys = &[&[
-    Key("url", Text, "Where the request is posted."),
-    Key("headers", Named(&Text), "Its headers. The default is the agent's, if the server is the same."),
-    Key("body", Anything, "A template for the request. The default is {}."),
-    Key("id_path", Text, "The JSON path of the id in the response, which becomes {{session_id}}."),
-]];
-
-const PROTOCOLS: [&str; 4] = ["openai", "ag-ui", "vercel", "a2a"];
 
 impl<'r> Reader<'r> {
     pub fn http_agent(self, address: WebAddress, fields: &Fields<'r>) -> HttpAgent {

@@ -50,7 +50,7 @@ pub const MAPPINGS: &[(&str, Keys)] = &[
     ("call_order", CALL_ORDER),
     ("reply_json", REPLY_JSON),
     ("agent", AGENT),
-    ("session", super::http_agent::SESSION),
+    ("session", SESSION),
     ("tool", TOOL),
     ("rule", RULE),
     ("mcp", MCP),
@@ -262,7 +262,7 @@ pub const AGENT: Keys = &[
         Key("mcp", List(&Mapping("mcp")), "MCP servers to take tools from."),
         Key("vars", Data, "Values for {{variables}} that a suite leaves unset."),
     ],
-    super::http_agent::KEYS,
+    HTTP_AGENT,
 ];
 const UNUSED: &str = "Accepted in a pasted definition, and not used.";
 pub const TOOL: Keys = &[
@@ -315,3 +315,22 @@ pub const MCP: Keys = &[
         Key("mocks", MOCKS, "Rules for each tool."),
     ],
 ];
+
+pub const HTTP_AGENT: &[Key] = &[
+    Key("protocol", Choice(&PROTOCOLS), "What the server at `url` speaks, which settles the request and the reply."),
+    Key("body", Anything, "A template for the request to `url`. With `protocol`, it adds to the request."),
+    Key("session", Mapping("session"), "A request that is made once for each conversation, before its first message."),
+    Key("delta_path", Text, "The JSON path of the text in each event of a stream."),
+    Key("reply_path", Text, "The JSON path of the reply in the response."),
+    Key("tool_calls_path", Text, "The JSON path of the tool calls in the response."),
+    Key("sources_path", Text, "The JSON path of the sources in the response, for the judge."),
+];
+
+pub const SESSION: Keys = &[&[
+    Key("url", Text, "Where the request is posted."),
+    Key("headers", Named(&Text), "Its headers. The default is the agent's, if the server is the same."),
+    Key("body", Anything, "A template for the request. The default is {}."),
+    Key("id_path", Text, "The JSON path of the id in the response, which becomes {{session_id}}."),
+]];
+
+pub const PROTOCOLS: [&str; 4] = ["openai", "ag-ui", "vercel", "a2a"];

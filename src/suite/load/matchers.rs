@@ -6,6 +6,7 @@ use strum::VariantArray;
 use super::reader::{Reader, suggest};
 use crate::suite::template::placeholders;
 use crate::suite::tree::{Kind, Node};
+use crate::suite::value::plain_value;
 use crate::suite::{ANY, Matcher, Shape, Tool};
 use crate::text::{closest, excerpt};
 
@@ -148,7 +149,7 @@ impl Reader<'_> {
         };
         let types = shape.types();
         if !types.is_empty() && !types.iter().any(|kind| kinds.contains(kind)) {
-            let is_quoted = value.as_str().is_some_and(|text| !super::plain_value(text).is_string());
+            let is_quoted = value.as_str().is_some_and(|text| !plain_value(text).is_string());
             let message = format!("this is {what} and the schema says {}, so it would never match", types.join(" or "));
             return self.report(node, message, if is_quoted { "remove the quotes" } else { "" });
         }

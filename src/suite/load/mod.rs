@@ -13,6 +13,7 @@ mod phrases;
 mod reader;
 mod request;
 mod scenario;
+mod sheet;
 mod tool_schema;
 mod tools;
 mod unfilled;
@@ -21,8 +22,6 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(super) use cases::cell_value;
-pub(super) use data::{plain_data, plain_value};
 use include::Layer;
 pub use json_schema::{agent_schema, suite_schema};
 pub(super) use reader::cannot_read;
@@ -30,7 +29,7 @@ use reader::{Fields, Load, Reader};
 pub use request::RequestKind;
 use scenario::Context;
 
-use super::given::{self, TODAY, dated, given_vars};
+use super::given::{self, TODAY, dated, given_date, given_vars};
 use super::tree::{self, Node};
 use super::{
     Agent, Examiner, GateLimits, Limits, Policy, Problem, Problems, Program, Scenario, StateFile, Suite, template,
@@ -408,5 +407,18 @@ impl<'r> Reader<'r> {
             }
         }
         scenarios
+    }
+}
+
+impl Suite {
+    /// As its files read on the date of `run`, so that what is resumed or graded again meets the same words.
+    /// `None` when it does so already, or when `--var` names the date.
+    pub fn on_the_date_of(&self, run: &Self, for_grading: bool) -> Result<Option<Self>, Problems> {
+        let date = run.today.as_ref().filter(|date| given_date().is_none() && self.today.as_ref() != Some(date));
+        let (Some(date), Some(path)) = (date, &self.path) else { return Ok(None) };
+        let agent = self.agent.path.clone().filter(|agent| agent != path);
+        let mut suite = Loader { agent, ..Loader::default() }.suite_on(path, for_grading, Some(date))?;
+        suite.today = Some(date.clone());
+        Ok(Some(suite))
     }
 }

@@ -11,8 +11,8 @@ use heck::ToLowerCamelCase;
 use indexmap::IndexSet;
 
 use super::Loader;
-use super::cases::{Cases, add_spellings};
 use super::keys::{self, Keys};
+use super::sheet::{Cases, add_spellings};
 use crate::formats::log::FileKind;
 use crate::suite::given::TODAY;
 use crate::suite::problem::line_number;

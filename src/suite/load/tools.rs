@@ -5,13 +5,14 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::data::{ANY, plain_data};
+use super::data::ANY;
 use super::keys;
 use super::matchers::Place;
 use super::reader::{Fields, Reader, suggest};
 use crate::formats::log::FileKind;
 use crate::formats::openapi::{self, Operation};
 use crate::suite::tree::Node;
+use crate::suite::value::plain_data;
 use crate::suite::value::weight;
 use crate::suite::{Agent, AgentKind, FilledBy, MockRule, Problem, Shape, Tool, standard_schema};
 use crate::text::excerpt;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::reader::{Load, Reader};
 use crate::secrets;
-use crate::suite::prompt::RenderError;
+use crate::suite::syntax::RenderError;
 use crate::suite::template::{placeholders, unfilled};
 use crate::suite::tree::Node;
 use crate::suite::{Agent, AgentKind, HttpAgent, Problem, Scenario, Suite, Syntax, Target, Vars, WebAddress};

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::suite::load::plain_value;
 use crate::suite::tree::{Kind, Node};
+use crate::suite::value::plain_value;
 
 /// The longest value that goes on one line in brackets.
 const SHORT: usize = 80;

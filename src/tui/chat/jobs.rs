@@ -10,8 +10,8 @@ use crate::suite::{Scenario, Suite};
 use crate::transcript::{Event, Fault, Transcript};
 use crate::tui::action::Action;
 use crate::tui::message::{Intent, Message};
+use crate::tui::post::Post;
 use crate::tui::shell::Tab;
-use crate::tui::worker::Post;
 use crate::workflow::{Chat, Error, RunOptions, Session, Workflows};
 
 pub struct Job {

@@ -3,7 +3,7 @@
 use ratatui::text::{Line, Span};
 
 use super::Compare;
-use super::jobs::{Job, UndoJob};
+use super::jobs::{Blamed, Job, UndoJob};
 use crate::compare::{Blame, Finding, FindingVerdict, ScenarioRow, Standing};
 use crate::report::blame::{accounts, counts, headline, status};
 use crate::text::excerpt;
@@ -15,12 +15,6 @@ use crate::tui::theme::{self, BAD, MUTED, PLAIN};
 use crate::tui::view::Pane;
 use crate::tui::widgets::marks::CHANGED;
 use crate::tui::widgets::wrap::{Rows, hanging, wrap};
-
-pub struct Blamed {
-    pub blame: Blame,
-    /// For each edit that is named, a play without it and one with it.
-    pub examples: Vec<[Play; 2]>,
-}
 
 impl Compare {
     pub(super) fn can_blame(&self) -> bool {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::blame::Blamed;
 use super::sides::Sides;
 use super::{Choice, Pair};
 use crate::compare::{Blame, Comparison, Edit, Example};
@@ -14,10 +13,11 @@ use crate::store::Store;
 use crate::suite::Suite;
 use crate::tui::action::Action;
 use crate::tui::message::{Intent, Message};
+use crate::tui::post::Post;
 use crate::tui::progress::Reporter;
 use crate::tui::shell::Tab;
 use crate::tui::stored::archive::{Listing, OpenRun, Play, RECENT_RUNS};
-use crate::tui::worker::{Post, Worker};
+use crate::tui::worker::Worker;
 use crate::workflow::{
     BlameObserver, Error, GateObserver, GatePlan, RunOptions, Workflows, compare_runs, restore, undo_edits,
 };
@@ -175,4 +175,10 @@ impl BlameObserver for Reporter {
     fn searching(&self, conversations: usize, so_far: &Blame) {
         self.post.send(Message::Compare(News::Blaming(conversations, so_far.clone().into())));
     }
+}
+
+pub struct Blamed {
+    pub blame: Blame,
+    /// For each edit that is named, a play without it and one with it.
+    pub examples: Vec<[Play; 2]>,
 }

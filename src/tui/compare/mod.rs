@@ -35,7 +35,7 @@ pub struct Pair {
     replays: [Option<Arc<OpenRun>>; 2],
     comparison: Comparison,
     agents: AgentDiff,
-    blamed: Option<blame::Blamed>,
+    blamed: Option<jobs::Blamed>,
 }
 
 #[derive(Default)]
@@ -121,7 +121,7 @@ impl Compare {
             }
             News::Blaming(conversations, blame) => {
                 self.settling.iter_mut().for_each(|settling| settling.planned += conversations);
-                self.take_blame(blame::Blamed { blame: *blame, examples: Vec::new() }, false, shell);
+                self.take_blame(jobs::Blamed { blame: *blame, examples: Vec::new() }, false, shell);
             }
             News::Blamed(blamed) => {
                 self.settling = None;

@@ -7,8 +7,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::suite::{self, Loader, Outline, Problem, Problems};
 use crate::tui::message::Message;
+use crate::tui::post::Post;
 use crate::tui::widgets::syntax::Syntax;
-use crate::tui::worker::Post;
 use crate::tui::workspace::{Edit, files};
 
 /// A word that is half typed is no error, and checking a large file at every key would take a whole core.

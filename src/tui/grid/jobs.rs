@@ -10,9 +10,10 @@ use crate::record::RunHeader;
 use crate::suite::{Suite, is_agent_file};
 use crate::tui::message::{GridIntent, Intent, Message};
 use crate::tui::overlay::Question;
+use crate::tui::post::Post;
 use crate::tui::progress::Reporter;
 use crate::tui::stored::archive::OpenRun;
-use crate::tui::worker::{Post, Worker};
+use crate::tui::worker::Worker;
 use crate::tui::workspace::file_name;
 use crate::workflow::{Error, RunOptions, Workflows};
 

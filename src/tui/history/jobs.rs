@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::versions::Version;
+use super::version::Version;
 use crate::provider::Preparing;
 use crate::record::{Conversation, RunHeader, Tally};
 use crate::store::Store;
@@ -14,9 +14,10 @@ use crate::suite::{Agent, Suite};
 use crate::transcript::Transcript;
 use crate::tui::action::Action;
 use crate::tui::message::{Intent, Message};
+use crate::tui::post::Post;
 use crate::tui::shell::Tab;
 use crate::tui::stored::archive::{Listing, OpenRun, Play, record_of};
-use crate::tui::worker::{Post, Worker};
+use crate::tui::worker::Worker;
 use crate::workflow::{Error, Observer, Plan, Restored, RunOptions, Workflows, restore};
 
 pub enum Job {

@@ -9,6 +9,7 @@ mod jobs;
 mod playback;
 mod runs;
 
+mod version;
 mod versions;
 
 use std::collections::HashMap;

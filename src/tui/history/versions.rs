@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
-use jiff::Timestamp;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::text::{Line, Span};
 
 use super::Job;
+use super::version::{Version, changes};
 use crate::compare::AgentDiff;
 use crate::report::wording::moment;
-use crate::store::{AgentVersion, Scope, Store};
-use crate::suite::{Agent, AgentKind};
+use crate::suite::Agent;
 use crate::text::some_of;
 use crate::transcript::Status;
 use crate::tui::action::Action;
@@ -28,20 +26,6 @@ use crate::tui::widgets::wrap::{column, dotted, wrap};
 use crate::tui::workspace::file_name;
 use crate::workflow::Restored;
 
-pub struct Version {
-    name: String,
-    /// The name of one of its runs.
-    title: String,
-    /// See [`Agent::written_version`].
-    written: String,
-    agent: Arc<Agent>,
-    /// `None` for the agent of the files, if that has not run.
-    since: Option<Timestamp>,
-    /// The parts that differ from the version before.
-    changed: String,
-    is_baseline: bool,
-}
-
 #[derive(Default)]
 pub(super) struct Versions {
     /// The newest first, and `None` until they have been read.
@@ -52,28 +36,6 @@ pub(super) struct Versions {
     /// What the others are held against, in place of the version before each.
     marked: Option<String>,
     diff: Pager,
-}
-
-impl Version {
-    pub(super) fn read_all(store: &Store, project: &str, suite: Option<&str>) -> Result<Vec<Self>> {
-        let scope = Scope { project: Some(project), suite };
-        let (mut stored, baselines) = (store.agent_versions(scope)?, store.baselines(scope)?);
-        stored.retain(|version| version.agent.kind != AgentKind::Unknown);
-        let version = |(at, of): (usize, &AgentVersion)| Self {
-            name: of.version.clone(),
-            title: of.name.clone(),
-            written: of.agent.written_version(),
-            agent: of.agent.clone(),
-            since: Some(of.first_run),
-            changed: changes(stored.get(at + 1).map(|before| &*before.agent), &of.agent),
-            is_baseline: baselines.iter().any(|run| run.agent_version == of.version),
-        };
-        Ok(stored.iter().enumerate().map(version).collect())
-    }
-}
-
-fn changes(before: Option<&Agent>, agent: &Agent) -> String {
-    before.map(|before| AgentDiff::of(before, agent).summary()).unwrap_or_default()
 }
 
 impl Versions {

@@ -10,8 +10,8 @@ use crate::workflow::{Error, RunOptions, Workflows};
 
 use crate::tui::message::{Intent, Message};
 use crate::tui::overlay::Page;
+use crate::tui::post::Post;
 use crate::tui::shell::{Shell, Tab};
-use crate::tui::worker::Post;
 
 pub struct RequestJob {
     suite: Arc<Suite>,

@@ -11,8 +11,9 @@ use crate::suite::Suite;
 use crate::transcript::{Event, Transcript};
 use crate::tui::action::Action;
 use crate::tui::message::{Intent, Message};
+use crate::tui::post::Post;
 use crate::tui::shell::Tab;
-use crate::tui::worker::{Post, Worker};
+use crate::tui::worker::Worker;
 use crate::workflow::{Observer, RunOptions, Workflows};
 
 pub enum Job {

@@ -8,8 +8,9 @@ use super::ProposalsIntent;
 use crate::suite::{Selection, Suite};
 use crate::text::{excerpt, some_of};
 use crate::tui::message::{Intent, Message, Offer, Task};
+use crate::tui::post::Post;
 use crate::tui::progress::Reporter;
-use crate::tui::worker::{Post, Worker};
+use crate::tui::worker::Worker;
 use crate::workflow::{
     Coverage, DraftFile, Drafts, Error, Fix, Need, Restored, RunOptions, StudyObserver, StudyPlan, Workflows,
 };
@@ -139,7 +140,7 @@ impl StudyObserver for Reporter {
     }
 
     /// The marks come from the store, which can say what still holds if the files have been edited meanwhile.
-    fn covered(&self, _: &Coverage) {
+    fn covered(&self) {
         self.post.send(Message::Proposals(News::Covered));
     }
 }

@@ -13,8 +13,9 @@ use crate::store::Store;
 use crate::suite::Suite;
 use crate::transcript::Transcript;
 use crate::tui::message::Message;
+use crate::tui::post::Post;
 use crate::tui::stored::archive::{OpenRun, is_shipped};
-use crate::tui::worker::{Post, Worker};
+use crate::tui::worker::Worker;
 
 /// A search passes on what it has found this often.
 const PACE: Duration = Duration::from_millis(30);

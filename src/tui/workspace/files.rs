@@ -16,8 +16,8 @@ use super::state_files::{Edit, Memory, StateFiles};
 use crate::home::{self, Home};
 use crate::suite::{self, Found, Loader, ModelId, Outline, Problem, Role, Scenario, Starter, Suite};
 use crate::tui::message::{Intent, Message};
+use crate::tui::post::Post;
 use crate::tui::widgets::syntax::Syntax;
-use crate::tui::worker::Post;
 use crate::watch::Watch;
 use crate::workflow::{DraftFile, RunOptions, Workflows};
 
@@ -146,6 +146,8 @@ struct Files {
 
 #[derive(Default)]
 struct Open {
+    /// The draft that was last added, and the suite's file as that left it.
+    last_draft: (String, Arc<str>),
     path: Option<PathBuf>,
     neighbours: Vec<PathBuf>,
     is_sound: bool,
@@ -181,7 +183,7 @@ impl Files {
                 self.amend(amendment).and_then(|added| self.reread(Reading { added, ..Reading::default() }))
             }
             Job::AddDraft { yaml, then } => {
-                self.add_draft(&yaml).and_then(|()| self.reread(Reading { then: Some(then), ..Reading::default() }))
+                self.add_draft(yaml).and_then(|()| self.reread(Reading { then: Some(then), ..Reading::default() }))
             }
             Job::CreateStarter => {
                 suite::write_starter(&self.roots[0], &Starter::default()).and_then(|path| self.open(Some(path)))
@@ -265,15 +267,22 @@ impl Files {
         Ok(added)
     }
 
-    fn add_draft(&self, yaml: &str) -> Result<()> {
-        let suite = Loader::default().suite(self.open.path.as_ref().context("no suite is open")?)?;
+    fn add_draft(&mut self, yaml: String) -> Result<()> {
+        let path = self.open.path.clone().context("no suite is open")?;
+        // A key that is pressed twice asks again before the screen has heard of the first answer.
+        if self.open.last_draft.0 == yaml && self.open.last_draft.1 == read(&path)? {
+            return Ok(());
+        }
+        let suite = Loader::default().suite(&path)?;
         // A problem's place would be in a text that was never saved.
-        DraftFile::of(&suite, None)?.add([yaml]).map_err(|error| match error.downcast_ref::<suite::Problems>() {
+        DraftFile::of(&suite, None)?.add([&*yaml]).map_err(|error| match error.downcast_ref::<suite::Problems>() {
             Some(suite::Problems(problems)) if let Some(first) = problems.first() => {
                 anyhow!("Not added: {}. {}", first.message, first.help.as_deref().unwrap_or_default())
             }
             _ => anyhow!("Not added: {}", error.root_cause()),
-        })
+        })?;
+        self.open.last_draft = (yaml, read(&path)?);
+        Ok(())
     }
 
     fn write_model(&self, suite_file: &Path, roles: &[Role], model: &ModelId) -> Result<()> {

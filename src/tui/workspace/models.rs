@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::suite::{ByRole, ModelId, Role, Suite};
 use crate::transcript::Usage;
 use crate::tui::message::Message;
-use crate::tui::worker::{Post, Worker};
+use crate::tui::post::Post;
+use crate::tui::worker::Worker;
 use crate::workflow::{Workflows, cents_at};
 
 pub enum Job {

@@ -177,8 +177,7 @@ impl Study {
                 let met = met.lock().unwrap_or_else(PoisonError::into_inner).get(id).cloned().unwrap_or_default();
                 findings.record(scenarios[id], found, [called.remove(id).unwrap_or_default(), met], &present);
             }
-            let tools = self.tools.iter().map(|tool| &tool.name);
-            (findings.coverage(&plan.suite, counted(plan.selected()), tools, &present), findings)
+            findings
         };
         let told = Mutex::new(None);
         let doing = |search: &CoverSearch, experiment: &Experiment<Weakened>| {
@@ -186,9 +185,8 @@ impl Study {
             note_tools(experiment);
             // What has been paid for outlives a process that is killed. The last save reports any fault.
             if told.lock().is_ok_and(|mut told| told.replace(done * 20 / all) != Some(done * 20 / all)) {
-                let (coverage, findings) = so_far(search, experiment);
-                let _ = plan.save(&findings);
-                self.observer.covered(&coverage);
+                let _ = plan.save(&so_far(search, experiment));
+                self.observer.covered();
             }
             format!("{done} of {} measured with weakened rules", count(all, "scenario"))
         };
@@ -199,7 +197,8 @@ impl Study {
             let ids = some_of(&Vec::from_iter(stuck.iter().map(|(id, _)| id)));
             self.note(format!("The plays of {ids} keep ending in errors: {}.", error.trim_end_matches('.')));
         }
-        let (coverage, findings) = so_far(&search, &experiment);
+        let (findings, tools) = (so_far(&search, &experiment), self.tools.iter().map(|tool| &tool.name));
+        let coverage = findings.coverage(&plan.suite, counted(plan.selected()), tools, &present);
         plan.save(&findings).map(|()| coverage)
     }
 
