@@ -49,6 +49,7 @@ fn a_workbook_gives_what_its_cells_show() {
     for (file, turn, words) in [
         ("orders.xlsx", "{{id}}", "the sheets Orders, Sums all have these columns"),
         ("orders.xlsx#sums", "{{total}}", "in row 2, `total` is a formula that was never worked out"),
+        ("zero-formula.xlsx", "{{plain}} {{total}}", "in row 2, `total` is a formula that was never worked out"),
         ("orders.xlsx#April", "{{id}}", "no sheet `April`; it has Read me, Orders, Sums"),
     ] {
         with_cases(&project, file, turn);

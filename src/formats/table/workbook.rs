@@ -1,9 +1,9 @@
 //! Excel's .xlsx. A number is shown by its cell's format, so that `00123` and `12.50` stay what they look like.
 
 use std::collections::BTreeMap;
-use std::io::Cursor;
+use std::io::{Cursor, Read};
 
-use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
+use calamine::{DataRef, DataType, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 use ssfmt::{DateSystem, FormatOptions, NumberFormat};
 
 use super::{Row, Table, Wanted, column_key, header_of, tidy};
@@ -35,9 +35,9 @@ pub fn read_workbook(bytes: &[u8], name: Option<&str>, wanted: &Wanted) -> Resul
     if let Some(name) = name.filter(|_| !all.iter().any(|sheet| is_meant(&sheet))) {
         return Err(format!("there is no sheet `{}`; it has {}", excerpt(name, 60), some_of(&book.sheet_names())));
     }
-    let mut sheets = Vec::new();
+    let (mut sheets, is_unworked) = (Vec::new(), awaits_calculation(bytes).unwrap_or(false));
     for calamine::Sheet { name, .. } in all.iter().filter(is_meant) {
-        let sheet = read_sheet(&mut book, name)?;
+        let sheet = read_sheet(&mut book, name, is_unworked)?;
         sheets.extend(header_of(&sheet.rows, wanted).map(|(header, (named, _))| (named, name, header, sheet)));
     }
     let most = sheets.iter().map(|(named, ..)| *named).max();
@@ -64,11 +64,18 @@ fn unreadable(error: XlsxError) -> String {
     format!("this workbook cannot be read ({error}); save it as .xlsx without a password, or as CSV")
 }
 
-fn read_sheet(book: &mut Workbook, name: &str) -> Result<Sheet, String> {
+/// A script that writes a workbook asks for its formulas to be worked out on opening, and may store 0 for each.
+fn awaits_calculation(bytes: &[u8]) -> Option<bool> {
+    let (mut files, mut settings) = (zip::ZipArchive::new(Cursor::new(bytes)).ok()?, String::new());
+    files.by_name("xl/workbook.xml").ok()?.take(MAX_BYTES as u64).read_to_string(&mut settings).ok()?;
+    Some(settings.contains(r#"fullCalcOnLoad="1""#))
+}
+
+fn read_sheet(book: &mut Workbook, name: &str, is_unworked: bool) -> Result<Sheet, String> {
     let date_system = if book.has_1904_epoch() { DateSystem::Date1904 } else { DateSystem::Date1900 };
     let options = FormatOptions { date_system, ..FormatOptions::default() };
     let (mut cells, mut faults) = (BTreeMap::<usize, Vec<String>>::new(), BTreeMap::new());
-    let (mut size, mut has_blanks) = (0, false);
+    let mut size = 0;
     let mut put = |cells: &mut BTreeMap<usize, Vec<String>>, (row, column): Place, text: String| {
         let row = cells.entry(row).or_default();
         size += text.len() + size_of::<String>() * (column + 1).saturating_sub(row.len());
@@ -90,6 +97,10 @@ fn read_sheet(book: &mut Workbook, name: &str) -> Result<Sheet, String> {
             // Excel keeps 15 digits, which hides the rounding of sums. A long id gets no exponent here.
             None => format!("{number:.14e}").parse().unwrap_or(number).to_string(),
         };
+        let is_empty = *cell.get_value() == DataRef::Empty;
+        if (is_empty || (is_unworked && cell.get_value().as_f64() == Some(0.0))) && blanks.len() < MAX_BYTES / 64 {
+            blanks.push(cell.get_position());
+        }
         let text = match cell.get_value() {
             DataRef::Int(number) => shown(*number as f64),
             DataRef::Float(number) => shown(*number),
@@ -105,17 +116,13 @@ fn read_sheet(book: &mut Workbook, name: &str) -> Result<Sheet, String> {
                 faults.insert(place(cell.get_position()), format!("shows the error {error}; mend its formula"));
                 error.to_string()
             }
-            DataRef::Empty => {
-                has_blanks = true;
-                blanks.extend((blanks.len() < MAX_BYTES / 64).then(|| cell.get_position()));
-                continue;
-            }
+            DataRef::Empty => continue,
         };
         put(&mut cells, place(cell.get_position()), tidy(&text))?;
     }
     drop(reader);
 
-    if has_blanks {
+    if !blanks.is_empty() {
         // A script writes a formula without its result.
         let mut reader = book.worksheet_cells_reader(name).map_err(unreadable)?;
         while let Some(cell) = reader.next_formula().map_err(unreadable)? {

@@ -108,7 +108,9 @@ fn behind_url(id: &str, config: &Value, draft: &mut Draft) -> Value {
         .get("transformResponse")
         .or(config.get("responseParser"))
         .map(|code| text_of(code).replace("?.[", "[").replace("?.", "."));
-    let is_path = |path: &&str| path.chars().all(|c| c.is_ascii_alphanumeric() || "_.[]".contains(c));
+    let is_path = |path: &&str| {
+        path.chars().all(|c| c.is_ascii_alphanumeric() || "_.[]".contains(c)) && !path.ends_with(".length")
+    };
     let path = parser.as_deref().and_then(|code| code.trim().strip_prefix("json.")).filter(is_path);
     let mut known = vec!["url", "headers", "body", "transformResponse", "responseParser"];
     known.extend(text_of(&config["method"]).eq_ignore_ascii_case("post").then_some("method"));

@@ -69,7 +69,8 @@ impl<'r> Reader<'r> {
         if all.is_empty() || all.len() + tools.len() > MAX_TOOLS {
             let message =
                 format!("this API has {} operations, and an agent may have from 1 to {MAX_TOOLS} tools", all.len());
-            return self.refuse(paths.map_or(self.root, |[key, _]| key), message, "");
+            let help = if all.is_empty() { "" } else { "use a copy with only those `paths` that the agent needs" };
+            return self.refuse(paths.map_or(self.root, |[key, _]| key), message, help);
         }
         for Operation { route, name, description, parameters } in all {
             let path = route.split_once(' ').map_or(&*route, |(_, path)| path);
