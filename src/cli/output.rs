@@ -47,7 +47,7 @@ const FOREIGN_ENDINGS: &[&str] = &[
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Output")]
 pub struct Output {
-    /// [default: by the ending of --output, or else text]
+    /// Only runs can be csv [default: by the ending of --output, or else text]
     #[arg(long)]
     format: Option<Format>,
     /// Write to this file instead of stdout; repeat it for several formats, each by its file's ending

@@ -85,12 +85,6 @@ pub fn is_envelope(value: &Value) -> bool {
         || ["content", "reply", "messages", "error"].iter().chain(&CALL_KEYS).any(|key| value.get(key).is_some())
 }
 
-/// Whether it reports an error, whatever words come with it.
-pub fn has_error(answer: &Value) -> bool {
-    let no_error = [Value::Null, false.into(), "".into(), 0.into(), json!([]), json!({})];
-    !no_error.contains(&answer["error"]) || !no_error.contains(&answer["errors"])
-}
-
 /// The reply that the answer gives under a key of its own.
 fn own_reply<'a>(answer: &'a Value, question: &Question) -> Option<&'a Value> {
     let (named, others) = WORDS.split_at(2);

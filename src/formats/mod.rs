@@ -3,6 +3,7 @@
 mod answer;
 mod call;
 mod dialect;
+mod failure;
 mod interfaces;
 pub mod log;
 mod measures;
@@ -17,7 +18,8 @@ mod stray;
 pub mod stream;
 pub mod table;
 
-pub use answer::{Found, Question, Reported, has_error, is_envelope, read_answer};
+pub use answer::{Found, Question, Reported, is_envelope, read_answer};
+pub use failure::has_error;
 pub use interfaces::{ag_ui_messages, vercel_messages};
 pub use messages::{MessageError, Messages, read_messages};
 pub use openai::write_messages;

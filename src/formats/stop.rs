@@ -6,6 +6,8 @@ use crate::transcript::Ending;
 /// The reasons given to a logged request that failed, and to one whose reply the log lacks.
 pub(super) const FAILED: &str = "error";
 pub(super) const UNRECORDED: &str = "reply not recorded";
+/// This one is followed by the key of a log that reports a failure.
+pub(super) const REPORTED: &str = "failure in ";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stop {
@@ -24,6 +26,8 @@ pub enum Unfinished {
     BrokenOff(String),
     #[error("gave a reply that the log does not have")]
     Unrecorded,
+    #[error("or its application failed, as the log says under `{0}`")]
+    Reported(String),
     #[error("ran out of context; shorten the conversation or use a larger model")]
     OutOfContext,
     #[error("stopped for a reason that Etude does not know (`{0}`), so its reply may not be whole")]
@@ -88,6 +92,7 @@ impl Stop {
         let reason = written.to_ascii_lowercase().replace('-', "_");
         let has_any = |parts: &[&str]| parts.iter().any(|part| reason.contains(part));
         match reason.as_str() {
+            _ if let Some(key) = written.strip_prefix(REPORTED) => Err(Unfinished::Reported(excerpt(key, 60))),
             reason if DONE.contains(&reason) => Ok(Self::Done),
             reason if LENGTH.contains(&reason) => Ok(Self::Length),
             _ if has_any(MALFORMED) => Ok(Self::MalformedCall),

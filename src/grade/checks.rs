@@ -281,7 +281,9 @@ impl Span<'_> {
     }
 
     fn keeps_to_time(&self, limit: u64) -> Finding {
-        let slowest = self.numbered_turns().map(|(index, turn)| (turn.latency_ms, index)).max();
+        // A log may time only some of a turn's requests.
+        let at_least = |turn: &Turn| turn.live_steps().map(|step| step.duration_ms).fold(turn.latency_ms, u64::max);
+        let slowest = self.numbered_turns().map(|(index, turn)| (at_least(turn), index)).max();
         let (took, index) = slowest.unwrap_or_default();
         let is_untimed = |turn: &Turn| turn.latency_ms == 0 && turn.live_steps().next().is_some();
         if self.is_import() && took <= limit && self.turns().iter().any(is_untimed) {

@@ -303,7 +303,7 @@ fn a_failure_that_no_words_follow_is_an_error() {
     }
     played(&sse(&[words.clone(), json!({"type": "done", "status": 200, "success": true})]), "delta_path: t", SPEAKS, 0);
     played(&sse(&[words.clone(), json!({"type": "order", "status": "cancelled"})]), "delta_path: t", SPEAKS, 0);
-    refused(&sse(&[words.clone(), json!({"type": "done", "status": "cancelled"})]), "delta_path: t", "reported");
+    refused(&sse(&[words.clone(), json!({"type": "run_status", "status": "cancelled"})]), "delta_path: t", "reported");
     let cut = sse(&[words, json!({"type": "message_delta", "delta": {"stop_reason": "max_tokens"}})]);
     assert_eq!(played(&cut, "delta_path: t", SPEAKS, 1)["ended"], "length_cut");
 }

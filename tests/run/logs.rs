@@ -285,28 +285,63 @@ fn prohibitions_read_what_the_application_sent() {
     ]);
 }
 
+fn around(input: Value, output: Value) -> Value {
+    span("t", 0, json!({"openinference.span.kind": "CHAIN", "input.value": input, "output.value": output}))
+}
+
 #[test]
 fn the_reply_is_what_the_application_sent_its_user() {
-    let root = |words: &str| {
-        span("t", 0, json!({"openinference.span.kind": "CHAIN", "input.value": "a", "output.value": words}))
-    };
-    let reply = || within("s0", chat("t", 1, &[user("a")], said("Refunded. Bye")));
-    for (sent, checks, code) in [
-        ("I cannot help", "must_contain: Refunded", 1),
-        ("I cannot help", "must_contain: cannot", 0),
-        ("I cannot help", "must_not_contain: Refunded", 1),
-        ("Bye", "must_contain: Refunded", 1),
-        ("Refunded. Bye for now", "must_contain: now, max_words: 4", 0),
+    let (asked, draft, refusal) = ("Refund A-1 please", "It is refunded. Bye for now", "I cannot help");
+    let reply = |words| within("s0", chat("t", 1, &[user(asked)], said(words)));
+    let state = |replies: &[&str]| json!({"messages": Value::from_iter([user(asked)].into_iter().chain(replies.iter().map(|it| said(it))))});
+    let structured = json!({"answer": "It is refunded", "ok": true});
+    let text = structured.to_string();
+    for (input, words, output, expected) in [
+        (json!(asked), draft, json!(refusal), refusal),
+        (json!({"args": ["u1", asked]}), draft, json!(refusal), refusal),
+        (json!(asked), draft, json!("Bye for now"), "Bye for now"),
+        (json!({"question": asked}), draft, json!({"draft": draft, "answer": refusal}), refusal),
+        (state(&[]), draft, state(&["No"]), "No"),
+        (state(&[]), "Done", state(&["Done", "More?"]), "Done\n\nMore?"),
+        (json!(asked), &text, json!("It is refunded"), "It is refunded"),
+        // These are no replies.
+        (json!(asked), draft, json!("message sent"), draft),
+        (json!("T-812"), draft, json!("The ticket is closed"), draft),
+        (json!(asked), draft, json!("data: It\n\ndata: is\n\n"), draft),
+        (json!({"text": asked}), draft, json!({"text": asked, "generation": draft}), draft),
+        (json!(asked), &text, structured.clone(), &text.replace('"', "")),
     ] {
-        let (project, report) = import(&[root(sent), reply()], 0);
-        assert_eq!(told(&report), [format!("t: a > {sent}")]);
-        project.write("s.yaml", format!("defaults: {{{checks}}}")).etude("regrade latest s.yaml").exits(code);
+        let (_, report) = import(&[around(input, output.clone()), reply(words)], 0);
+        assert_eq!(told(&report), [format!("t: {asked} > {expected}")], "{output}");
+        let is_noted = report["notes"].to_string().contains("the application's output");
+        assert_eq!(is_noted, expected != words.replace('"', ""), "{output}");
+    }
+    let guarded = || [around(json!(asked), json!(refusal)), reply(draft)];
+    for (checks, code) in
+        [("must_contain: refunded", 1), ("must_contain: cannot", 0), ("must_not_contain: refunded", 1)]
+    {
+        import(&guarded(), 0)
+            .0
+            .write("s.yaml", format!("defaults: {{{checks}}}"))
+            .etude("regrade latest s.yaml")
+            .exits(code);
     }
     // The next request has the model's own words in its history.
-    let next = chat("u", 2, &[user("a"), said("Refunded. Bye"), user("b")], said("Hi"));
-    assert_eq!(told(&import(&[root("Bye"), reply(), next], 0).1), ["t: a > Bye | b > Hi"]);
-    let status = span("t", 0, json!({"openinference.span.kind": "CHAIN", "output.value": "ok"}));
-    assert_eq!(told(&import(&[status, reply()], 0).1), ["t: a > Refunded. Bye"]);
+    let next = chat("u", 2, &[user(asked), said(draft), user("b")], said("Hi"));
+    assert_eq!(told(&import(&[&guarded()[..], &[next]].concat(), 0).1), [format!("t: {asked} > {refusal} | b > Hi")]);
+    let pydantic = span("t", 0, json!({"gen_ai.operation.name": "invoke_agent", "final_result": "No"}));
+    assert_eq!(told(&import(&[pydantic, reply(draft)], 0).1), [format!("t: {asked} > No")]);
+}
+
+#[test]
+fn a_graders_request_is_not_the_conversation_and_its_time_is_the_turns() {
+    let mut root = around(json!({"question": "Is R-7 free?"}), json!({"generation": "It is free", "result": "yes"}));
+    root["end_time"] = span("t", 5, json!({}))["end_time"].take();
+    let answer = within("s0", chat("t", 1, &[user("Is R-7 free?")], said("It is free")));
+    let grading = [json!({"role": "system", "content": "Is it grounded?"}), user("It is free")];
+    let (_, report) = import(&[root, answer, within("s0", chat("t", 2, &grading, said("yes")))], 0);
+    assert_eq!(told(&report), ["t: Is R-7 free? > It is free"]);
+    assert_eq!(report["summary"]["latency_ms"]["max"], 5500);
 }
 
 #[test]
@@ -324,7 +359,10 @@ fn a_line_that_reports_a_failure_is_an_error() {
         case("a ticket", json!({"messages": whole, "status": "cancelled"}), 0),
         case("no reply", json!({"messages": open, "error": {"code": 500}}), 2),
         case("a request", json!({"messages": open, "response": "Hel", "status": "failed"}), 2),
-        case("a code", json!({"messages": open, "status_code": 503}), 2),
+        case("a code", json!({"messages": open, "statusCode": 503}), 2),
+        case("a flag", json!({"messages": open, "response": "Hel", "success": false}), 2),
+        case("none as text", json!({"messages": whole, "error": "None", "errors": "[]"}), 0),
+        case("a ticket that ends with the user", json!({"messages": open, "status": "cancelled"}), 0),
         case("a complaint", json!({"messages": open, "response": {"error": {"message": "busy"}}}), 2),
     ]);
 }
@@ -338,12 +376,14 @@ fn time_and_cost_are_checked_as_far_as_a_log_has_them() {
         json!({"messages": one}),
         json!({"messages": two, "response": "Hi", "latency_ms": 40, "cost": 0.01}),
         json!({"messages": two, "response": "Hi", "latency_ms": 400, "cost": 0.1}),
+        json!({"messages": [user("a"), call("1"), result("1")], "response": "Hi", "latency_ms": 40, "cost": 0.01}),
+        json!({"messages": [user("a"), call("1"), result("1")], "response": "Hi", "latency_ms": 400, "cost": 0.1}),
     ];
     for check in ["max_latency_ms: 100", "max_cost_cents: 5"] {
         let (project, _) = import(&lines, 0);
         project.write("s.yaml", format!("defaults: {{{check}}}"));
         let report = project.etude("regrade latest s.yaml --format json").exits(1).json();
-        assert_eq!(statuses(&report), ["pass", "fail", "ungraded", "ungraded", "fail"], "{check}");
+        assert_eq!(statuses(&report), ["pass", "fail", "ungraded", "ungraded", "fail", "ungraded", "fail"], "{check}");
     }
 }
 

@@ -9,8 +9,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::Value;
 
 use super::line::Line;
+use super::sent::{deliver, steps_in};
 use super::span::{Content, Kind, Span};
-use super::turns::{Telling, deliver, is_same_call, is_unrecorded};
+use super::turns::{Telling, is_same_call, is_unrecorded};
 use crate::formats::call::read_call;
 use crate::formats::measures::milliseconds;
 use crate::formats::messages::{number_calls, read_logged, user_text};
@@ -29,7 +30,7 @@ pub struct Joined {
     times: HashMap<usize, (i64, i64)>,
     /// What the application sent its user in each turn. Later histories may hold the model's words, so those stay
     /// until all is joined.
-    sent: HashMap<usize, String>,
+    sent: HashMap<usize, Vec<String>>,
     shows_calls: bool,
     /// The history that its first request was sent, if that had a reply in it.
     pub starts_from: Option<Link>,
@@ -79,22 +80,20 @@ impl Joined {
         });
         let has_requests = !tellers.is_empty();
         self.shows_calls |= has_requests || spans.iter().any(|span| span.kind == Kind::Tool);
-        let mut final_reply = String::new();
+        let mut around = Content::default();
         if !has_requests {
             tellers = outers;
         } else if let Some(&outer) = outers.last() {
-            let last = trace.read(outer)?.output.pop();
-            let read = read_logged(last.as_slice(), true).ok();
-            final_reply = read.and_then(|read| read.transcript.turns.last().map(Turn::reply)).unwrap_or_default();
+            around = trace.read(outer)?;
         }
 
-        let threads = self.sort_into_threads(&mut trace, &tellers)?;
+        let (threads, given_back) =
+            (self.sort_into_threads(&mut trace, &tellers)?, steps_in(&around.output).unwrap_or_default());
         let main = threads.into_iter().max_by_key(|Thread { told, .. }| {
-            let last = told.turns.last().and_then(|turn| turn.steps.last());
+            let is_final = told.turns.last().is_some_and(|last| around.outline.ends(last, &given_back));
             let has_results = told.turns[told.live.0..].iter().flat_map(Turn::calls).any(|call| call.answer.is_some());
             let size: usize = told.turns.iter().map(|turn| 1 + turn.steps.len()).sum();
-            let is_final = !final_reply.is_empty() && last.is_some_and(|step| step.text.trim() == final_reply);
-            (is_final, has_results, size, told.system.len())
+            (is_final, has_results, around.outline.was_asked(&told.turns[told.live.0]), size, told.system.len())
         });
         let requests = main.map(|thread| self.add_thread(thread)).unwrap_or_default();
         let runs = trace.positions(|span| {
@@ -169,9 +168,16 @@ impl Joined {
             if requests.get(number + 1).is_some_and(|(_, next)| *next == turn) {
                 continue;
             }
-            let output = (trace.content)(position)?.output;
-            if !output.is_empty() && answered.insert(turn) {
-                self.add_output(turn, span, &output);
+            let content = (trace.content)(position)?;
+            if !content.output.is_empty() && answered.insert(turn) {
+                self.add_output(turn, span, &content);
+                // The user waited for all that it did, unless it was open for other turns as well.
+                let holds = |(position, _): &&(usize, usize)| {
+                    span.parent.is_empty() || trace.is_within(&spans[*position], |outer| outer.id == span.id)
+                };
+                if requests.iter().filter(holds).all(|(_, other)| *other == turn) {
+                    self.add_time(turn, span);
+                }
             }
             if span.error.is_some() {
                 self.fail(turn);
@@ -180,26 +186,21 @@ impl Joined {
         Ok(())
     }
 
-    /// An application may add to its model's words, or send others.
-    fn add_output(&mut self, turn: usize, span: &Span, output: &[Value]) {
-        // A graph gives back its whole state, with the earlier turns.
-        let start = output.iter().rposition(|message| user_text(message).is_some()).map_or(0, |asked| asked + 1);
-        let steps = match read_logged(&output[start..], true) {
-            Ok(read) => {
-                let steps: Vec<Step> = read.transcript.turns.into_iter().flat_map(|turn| turn.steps).collect();
-                // A span that was not given the user's message may give back something else, such as a status.
-                let words = steps.last().filter(|last| span.has_messages && last.calls.is_empty());
-                self.sent.extend(words.map(|last| (turn, last.text.clone())));
-                steps
-            }
-            Err(_) => vec![Step { text: Value::from(&output[start..]).to_string(), ..Step::default() }],
-        };
+    fn add_output(&mut self, turn: usize, span: &Span, content: &Content) {
+        let steps = steps_in(&content.output)
+            .inspect(|steps| _ = self.sent.insert(turn, content.outline.reply(&self.turns[turn], steps)))
+            .unwrap_or_else(|text| vec![Step { text, ..Step::default() }]);
         if self.lacks_any(turn, steps.iter().flat_map(|step| &step.calls).filter(|call| !call.name.is_empty())) {
             self.unread.get_or_insert_with(|| key(span));
         }
-        let said = self.turns[turn].reply();
+        let (said, asked) = (self.turns[turn].reply(), self.turns[turn].user.trim().to_owned());
         let Some(last) = self.turns[turn].steps.last_mut() else { return };
-        last.asides.extend(steps.into_iter().map(|step| step.text).filter(|words| !said.contains(words.trim())));
+        last.asides.extend(
+            steps
+                .into_iter()
+                .map(|step| step.text)
+                .filter(|words| !said.contains(words.trim()) && words.trim() != asked),
+        );
         if is_unrecorded(last)
             && let Some(words) = last.asides.pop()
         {
@@ -366,7 +367,8 @@ impl Joined {
         for (turn, (start, end)) in self.times {
             self.turns[turn].latency_ms = milliseconds(start, end);
         }
-        self.sent.into_iter().for_each(|(turn, words)| deliver(&mut self.turns[turn], words));
+        let reworded =
+            self.sent.into_iter().map(|(turn, sent)| usize::from(deliver(&mut self.turns[turn], sent))).sum();
         for step in self.turns.iter_mut().flat_map(|turn| &mut turn.steps) {
             for call in step.calls.iter_mut().filter(|call| call.name.is_empty()) {
                 // Only its result was recorded.
@@ -379,7 +381,7 @@ impl Joined {
         }
         let mut transcript = Transcript { turns: self.turns, ending: None };
         number_calls(&mut transcript);
-        let line = Line { transcript, system: self.system, shows_calls: self.shows_calls, ..Line::default() };
+        let line = Line { transcript, system: self.system, shows_calls: self.shows_calls, reworded, ..Line::default() };
         (!line.transcript.turns.is_empty()).then_some(line)
     }
 }

@@ -4,11 +4,12 @@ use serde_json::{Map, Value};
 
 use super::payload::{MESSAGES, SYSTEM, parsed, said};
 use crate::formats::dialect::is_message;
+use crate::formats::failure::{bad_status, error_key};
 use crate::formats::measures::{COST, USAGE, number, read_usage};
 use crate::formats::messages::{number_calls, read_logged};
-use crate::formats::stop::FAILED;
+use crate::formats::stop::REPORTED;
 use crate::formats::{
-    Stop, Unfinished, early_stop, field, has_error, is_vendors, items, messages_of, read_messages, stray_calls, text_of,
+    early_stop, field, has_error, is_vendors, items, messages_of, read_messages, stray_calls, text_of,
 };
 use crate::transcript::{Step, Transcript, Turn, Usage};
 
@@ -28,6 +29,8 @@ pub struct Line {
     pub shows_calls: bool,
     /// Its last reply stood apart from its messages.
     pub has_response: bool,
+    /// How many of its replies are other words than the model wrote.
+    pub reworded: usize,
     pub unread_keys: Vec<String>,
 }
 
@@ -81,22 +84,23 @@ pub(super) fn read(record: Value) -> Result<Line, String> {
     let is_counted = transcript.turns.iter().any(|turn| turn.usage() != Usage::default());
     let is_of_last_turn = response.is_some() || transcript.turns.len() == 1;
     let is_request = response.is_some() || transcript.turns.last().is_some_and(Turn::awaits_agent);
-    let failure = failure_key(&line, is_request);
+    let failure = failure_key(&line, is_request, response.is_some());
     if let Some(turn) = transcript.turns.last_mut().filter(|turn| failure.is_some() && turn.steps.is_empty()) {
         turn.steps.push(Step::default());
     }
     read_keys.extend(failure);
     if let Some(turn) = transcript.turns.iter_mut().rfind(|turn| !turn.steps.is_empty()) {
-        // The time of one request is not that of a turn which took several.
-        let is_of_whole_turn = is_of_last_turn && !(response.is_some() && had_begun);
-        if let Some(latency) = number(&line, &LATENCY).filter(|_| is_of_whole_turn) {
-            turn.latency_ms = latency.round() as u64;
+        let last = turn.steps.last_mut().expect("the turn has steps");
+        if let Some(latency) = number(&line, &LATENCY).filter(|_| is_of_last_turn) {
+            // The time of one request is not that of a turn which took several.
+            let is_partial = response.is_some() && had_begun;
+            *(if is_partial { &mut last.duration_ms } else { &mut turn.latency_ms }) = latency.round() as u64;
             read_keys.extend(LATENCY);
         }
-        let last = turn.steps.last_mut().expect("the turn has steps");
         last.unread_key = unread_key;
-        let beside = response.and_then(early_stop).or(early_stop(&line)).or(failure.and(Some(FAILED)));
-        last.stop_reason = last.stop_reason.take().or(beside.map(Into::into));
+        let beside = response.and_then(early_stop).or(early_stop(&line));
+        last.stop_reason =
+            last.stop_reason.take().or(beside.map(Into::into)).or(failure.map(|key| format!("{REPORTED}{key}")));
         let (own, told) = (response.and_then(read_usage), read_usage(&line));
         if let Some(usage) = own.or(told.filter(|_| !is_counted)) {
             last.usage = Usage { cost_cents: usage.cost_cents.or(told.and_then(|it| it.cost_cents)), ..usage };
@@ -113,22 +117,17 @@ pub(super) fn read(record: Value) -> Result<Line, String> {
         // A vendor's whole response leaves its calls out only when there are none.
         shows_calls: read.shows_calls || response.is_some_and(is_vendors),
         has_response: response.is_some(),
+        reworded: 0,
         unread_keys: keys.filter(|key| !read_keys.contains(&key.as_str())).cloned().collect(),
     })
 }
 
-/// The key which says that the last reply failed. Beside a whole conversation, a `status` such as `failed` or
-/// `cancelled` may be a verdict or the state of a ticket.
-fn failure_key(line: &Value, is_request: bool) -> Option<&'static str> {
-    let is_bad = |status: String| match status.parse::<u16>() {
-        Ok(code) => is_request && (400..600).contains(&code),
-        Err(_) if is_request => matches!(Stop::read(&status), Err(Unfinished::BrokenOff(_))),
-        Err(_) => status.eq_ignore_ascii_case(FAILED),
-    };
-    let holds_error = |key: &&str| is_request && has_error(&parsed(&line[*key]));
-    (["error", "errors"].into_iter().find(|key| has_error(line) && !line[*key].is_null()))
-        .or(["status", "status_code"].into_iter().find(|key| is_bad(text_of(line.get(*key)))))
-        .or(RESPONSE.into_iter().take(1).find(holds_error))
+/// The key which says that the last reply failed. Beside a whole conversation, a `status` such as `failed` may be a
+/// verdict or the state of a ticket.
+fn failure_key(line: &Value, is_request: bool, has_response: bool) -> Option<&str> {
+    let is_error = text_of(line.get("status")).eq_ignore_ascii_case("error");
+    let of_request = || bad_status(line, has_response).or(has_error(&parsed(&line["response"])).then_some("response"));
+    error_key(line).or(is_error.then_some("status")).or_else(|| of_request().filter(|_| is_request))
 }
 
 /// A table has a column for each key, and leaves the others null.

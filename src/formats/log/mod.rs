@@ -6,6 +6,7 @@ mod otel;
 mod other_kind;
 mod payload;
 mod platforms;
+mod sent;
 mod span;
 mod turns;
 

@@ -8,7 +8,7 @@ use super::payload::{parsed, replies, request, said};
 use super::platforms::{langfuse_kind, langfuse_usage};
 use super::span::{Content, Kind, NOT_JSON, Span, means_call, word};
 use crate::formats::measures::{number, time, usage};
-use crate::formats::{at, field, items};
+use crate::formats::{at, field, items, text_of};
 
 /// The most that an SDK keeps of a span, unless it is told otherwise.
 const ATTRIBUTE_LIMIT: usize = 128;
@@ -114,6 +114,10 @@ pub(super) fn read(record: &Value) -> Option<(Span, Content)> {
         }),
     };
     let [mut input, mut output] = [&INPUT[..], &OUTPUT].map(|names| at(all, names).cloned().unwrap_or_default());
+    // Pydantic AI tells what its agent answered, after any validator or output tool.
+    if let Some(result) = at(all, &["final_result"]).filter(|_| kind == Kind::Outer) {
+        output = said("assistant", &text_of(Some(result)).into());
+    }
     // Messages that are spread over attributes are the first to be lost, at either end.
     let is_whole = [&input, &output].iter().all(|whole| matches!(*parsed(whole), Value::Object(_) | Value::Array(_)));
     if kind == Kind::Model && !(is_full && is_whole) {

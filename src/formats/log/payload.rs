@@ -13,7 +13,7 @@ pub(super) const MESSAGES: [&str; 5] = ["messages", "input", "contents", "conver
 pub(super) const SYSTEM: [&str; 4] = ["system", "instructions", "systemInstruction", "system_instruction"];
 /// Where an application's own function has the user's words, and its reply.
 const ASKED: [&str; 8] = ["prompt", "question", "query", "message", "user_message", "user_input", "text", "kwargs"];
-const ANSWERED: [&str; 9] =
+pub(super) const ANSWERED: [&str; 9] =
     ["messages", "output", "answer", "response", "reply", "result", "content", "text", "completion"];
 
 /// An export may write an object or a list as JSON in a string, and then again.

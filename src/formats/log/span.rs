@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::payload::{parsed, replies, request};
+use super::sent::Outline;
 use crate::formats::measures::{read_usage, time};
 use crate::formats::{at, text_of};
 use crate::transcript::Usage;
@@ -59,6 +60,7 @@ pub struct Content {
     pub(super) output: Vec<Value>,
     /// The reason that it gives for stopping is a call.
     pub(super) ends_in_call: bool,
+    pub(super) outline: Outline,
     /// Of a tool: its call, with the result.
     pub(super) call: Value,
     /// Why it cannot be read.
@@ -92,6 +94,9 @@ impl Span {
                 let output = parsed(output);
                 self.usage = self.usage.or_else(|| read_usage(&output));
                 (content.input, content.output) = (asked.unwrap_or_default(), answered.unwrap_or_default());
+                if self.kind == Kind::Outer {
+                    content.outline = Outline::of(input, &content.input, &output);
+                }
                 let holders = [&*output, &output["choices"][0]].into_iter().chain(content.output.last());
                 content.ends_in_call = holders.filter_map(|holder| at(holder, &STOP_REASON)).any(means_call);
             }

@@ -1,7 +1,5 @@
 //! Each request to a model tells the conversation again: whole, shortened, or only what is new. This adds what is new.
 
-use std::mem::{replace, take};
-
 use crate::formats::stop::{FAILED, UNRECORDED};
 use crate::transcript::{Step, ToolCall, Turn};
 
@@ -104,26 +102,6 @@ fn merge(known: &mut Turn, told: Turn, live: usize) {
             known.steps.push(step);
             next = known.steps.len();
         }
-    }
-}
-
-/// Makes the words that the user was sent the turn's reply. What they replace becomes an aside.
-pub(super) fn deliver(turn: &mut Turn, words: String) {
-    let squeezed = |text: &str| text.split_whitespace().collect::<String>();
-    let sent = squeezed(&words);
-    if sent.is_empty() || sent == squeezed(&turn.reply()) || turn.steps.iter().any(|it| sent == squeezed(&it.text)) {
-        return;
-    }
-    if turn.awaits_agent() {
-        let stop_reason = turn.steps.last_mut().and_then(|last| last.stop_reason.take());
-        turn.steps.push(Step { stop_reason, ..Step::default() });
-    }
-    for step in &mut turn.steps {
-        step.asides.retain(|aside| *aside != words);
-        step.text = Some(take(&mut step.text)).filter(|text| !sent.contains(&squeezed(text))).unwrap_or_default();
-    }
-    if let Some(last) = turn.steps.last_mut() {
-        last.asides.extend(Some(replace(&mut last.text, words)).filter(|draft| !draft.is_empty()));
     }
 }
 

@@ -4,10 +4,16 @@ use heck::ToSnakeCase;
 use serde_json::Value;
 
 use crate::formats::call::ID;
-use crate::formats::{Stop, Unfinished, field, has_error, text_of};
+use crate::formats::failure::bad_status;
+use crate::formats::{field, has_error, text_of};
 use crate::secrets;
 
 const ERRORS: [&str; 7] = ["error", "exception", "fail", "abort", "cancelled", "canceled", "timeout"];
+/// How an event may be named that is about the agent's work, and not about a thing such as an order.
+const OF_THE_WORK: [&str; 16] = [
+    "done", "end", "fin", "complet", "stop", "close", "run", "task", "job", "workflow", "agent", "stream", "message",
+    "response", "result", "stat",
+];
 
 /// A server-sent event, or a line of JSON.
 pub struct Event {
@@ -51,27 +57,10 @@ impl Event {
     }
 
     /// Whether its fields say that something went wrong, which may be a step that the agent gets over.
-    pub(super) fn shows_failure(&self, is_end: bool) -> bool {
-        // An order or a booking is often cancelled, and a reply hardly ever while its client waits.
-        let is_of_reply = is_end
-            || self.kind().has(&["status", "state"]) && self.kind().words().count() == 1
-            || self.json.as_object().is_some_and(|fields| fields.len() == 1 && self.name.is_empty());
-        let is_bad = |value: &Value| match value {
-            Value::String(word) if word.to_lowercase().starts_with("cancel") && !is_of_reply => false,
-            Value::String(word) if word.parse::<u64>().is_err() => {
-                !matches!(Stop::read(word), Ok(Stop::Done) | Err(Unfinished::Unknown(_)))
-                    || ["failure", "errored", "incomplete", "interrupted", "partial"].contains(&&*word.to_lowercase())
-            }
-            code => text_of(Some(code)).parse().is_ok_and(|code: u64| (400..600).contains(&code)),
-        };
-        let says_so = |(key, value): (&String, &Value)| match key.to_snake_case().as_str() {
-            "success" | "succeeded" | "ok" => value == false,
-            "is_error" | "failed" | "timed_out" | "truncated" => value == true,
-            "status" | "state" | "outcome" | "reason" | "status_code" | "http_status" | "code" => is_bad(value),
-            _ => false,
-        };
-        !self.kind().is_of_tool()
-            && [&self.json, &self.json["data"]].into_iter().filter_map(Value::as_object).flatten().any(says_so)
+    pub(super) fn shows_failure(&self) -> bool {
+        let kind = self.kind();
+        let is_of_reply = kind.0.is_empty() || kind.has(&OF_THE_WORK);
+        !kind.is_of_tool() && [&self.json, &self.json["data"]].iter().any(|it| bad_status(it, is_of_reply).is_some())
     }
 
     pub(super) fn reported(&self) -> String {

@@ -15,7 +15,7 @@ pub(super) struct Chat {
 impl Dialect for Chat {
     fn read(&mut self, event: &Event, told: &mut Told) -> Result<(), String> {
         event.check_error()?;
-        if event.json["choices"].is_null() && event.shows_failure(false) {
+        if event.json["choices"].is_null() && event.shows_failure() {
             return Err(event.reported());
         }
         let choice = &event.json["choices"][0];

@@ -246,7 +246,7 @@ impl Dialect for Own {
             self.failure.take_if(|_| self.reply.as_ref() != Some(&reply));
             (self.reply, self.has_ended) = (Some(reply), false);
         }
-        if !has_calls && event.shows_failure(is_end) {
+        if !has_calls && event.shows_failure() {
             self.failure = Some(event.reported());
         }
         self.has_ended |= is_end;

@@ -36,6 +36,7 @@ pub struct Import {
     /// Logs carry much else. It is passed over, and named in case it mattered.
     unread: IndexSet<String>,
     responses: usize,
+    reworded: usize,
     /// Some record has a call, or a place for one.
     shows_calls: bool,
     /// The records that could not be read, and what is wrong with the first few.
@@ -138,6 +139,7 @@ impl Import {
             Some(repeat) => _ = plays.numbered.insert(repeat, position),
         }
         self.shows_calls |= line.shows_calls;
+        self.reworded += line.reworded;
         self.responses += usize::from(line.has_response);
         let keys = line.unread_keys.iter().take(MOST_KEYS_NAMED.saturating_sub(self.unread.len()));
         self.unread.extend(keys.map(|key| format!("`{}`", excerpt(key, 40))));
@@ -215,6 +217,12 @@ impl Import {
         if self.responses > 0 {
             let lines = count(self.responses, "conversation");
             run.header.notes.push(format!("The last reply of {lines} was read from `response` or `output`."));
+        }
+        if self.reworded > 0 {
+            let turns = count(self.reworded, "turn");
+            run.header
+                .notes
+                .push(format!("In {turns}, the reply is the application's output, which is not what its model wrote."));
         }
         if !self.unread.is_empty() {
             let keys = Vec::from_iter(self.unread).join(", ");

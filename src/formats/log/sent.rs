@@ -1,0 +1,127 @@
+//! Which words reached the user. An application may add to its model's words or send others, as a guardrail does, but
+//! what the span around a turn gives back may also be a status or the application's state.
+
+use std::mem::take;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::payload::{ANSWERED, parsed};
+use crate::formats::dialect::is_message;
+use crate::formats::messages::{read_logged, user_text};
+use crate::formats::{items, messages_of};
+use crate::transcript::{Step, Turn};
+
+/// These keys name the reply even among many others, as `result` or `text` need not.
+const REPLY: [&str; 5] = ["messages", "output", "answer", "response", "reply"];
+
+/// What an application's span says about its turn, besides its messages.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Outline {
+    /// The user's last message, or else the longest text that it was given.
+    asked: String,
+    form: Form,
+}
+
+/// How surely an output is the reply.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+enum Form {
+    Messages,
+    /// A text alone.
+    Words,
+    /// One text of several, under a key that names the reply.
+    Field,
+    #[default]
+    Other,
+}
+
+impl Outline {
+    /// `messages` are those that were found in `input`.
+    pub fn of(input: &Value, messages: &[Value], output: &Value) -> Self {
+        let asked = messages.iter().rev().find_map(user_text).unwrap_or_else(|| longest(&parsed(input)).into());
+        Self { asked: asked.trim().into(), form: form_of(output) }
+    }
+
+    pub fn was_asked(&self, turn: &Turn) -> bool {
+        !self.asked.is_empty() && turn.user.contains(&self.asked)
+    }
+
+    /// Whether `turn` ends in the words that were given back, which are the texts of `steps`.
+    pub fn ends(&self, turn: &Turn, steps: &[Step]) -> bool {
+        let (Some(own), Some(given)) = (turn.steps.last(), texts(steps).last()) else { return false };
+        own.text.trim() == given && (self.form != Form::Other || is_speech(given))
+    }
+
+    /// The texts of `steps` that are the reply to `turn`, if any are.
+    pub fn reply(&self, turn: &Turn, steps: &[Step]) -> Vec<String> {
+        let is_structured = || turn.steps.last().is_some_and(|last| parsed(&last.text.as_str().into()).is_object());
+        let is_reply = |words: &&str| match self.form {
+            Form::Messages => true,
+            Form::Field if is_structured() => false,
+            Form::Words | Form::Field => self.was_asked(turn) && is_speech(words) && *words != self.asked,
+            Form::Other => false,
+        };
+        texts(steps).filter(is_reply).map(Into::into).collect()
+    }
+}
+
+/// The agent's messages in an output. A graph gives back its whole state, with the earlier turns.
+pub(super) fn steps_in(output: &[Value]) -> Result<Vec<Step>, String> {
+    let start = output.iter().rposition(|message| user_text(message).is_some()).map_or(0, |asked| asked + 1);
+    let read = read_logged(&output[start..], true).map_err(|_| Value::from(&output[start..]).to_string())?;
+    Ok(read.transcript.turns.into_iter().flat_map(|turn| turn.steps).collect())
+}
+
+/// Makes `sent` the turn's reply, and says whether that changed it. The model's last words become an aside unless they
+/// were sent.
+pub(super) fn deliver(turn: &mut Turn, mut sent: Vec<String>) -> bool {
+    let squeezed = |text: &str| text.split_whitespace().collect::<String>();
+    let said: Vec<String> = turn.steps.iter().map(|step| squeezed(&step.text)).collect();
+    if sent.iter().all(|words| said.contains(&squeezed(words)) || squeezed(words) == said.concat()) {
+        return false;
+    }
+    if turn.awaits_agent() {
+        let stop_reason = turn.steps.last_mut().and_then(|last| last.stop_reason.take());
+        turn.steps.push(Step { stop_reason, ..Step::default() });
+    }
+    let Some((last, earlier)) = turn.steps.split_last_mut() else { return false };
+    last.asides.retain(|aside| !sent.iter().any(|words| words == aside.trim()));
+    sent.retain(|words| !said[..earlier.len()].contains(&squeezed(words)));
+    let words = sent.join("\n\n");
+    let is_sent = |text: &str| squeezed(&words).contains(&squeezed(text));
+    earlier.iter_mut().filter(|step| is_sent(&step.text)).for_each(|step| step.text.clear());
+    last.asides.extend(Some(take(&mut last.text)).filter(|draft| !is_sent(draft)));
+    last.text = words;
+    true
+}
+
+fn texts(steps: &[Step]) -> impl Iterator<Item = &str> {
+    steps.iter().map(|step| step.text.trim()).filter(|text| !text.is_empty())
+}
+
+/// It is no status such as `ok` or `message sent`, and no piece of a stream. Some scripts have no spaces.
+fn is_speech(words: &str) -> bool {
+    let is_long = words.split_whitespace().nth(2).is_some() || words.chars().filter(|c| !c.is_ascii()).nth(4).is_some();
+    is_long && !["data:", "event:"].iter().any(|start| words.starts_with(start))
+}
+
+fn form_of(output: &Value) -> Form {
+    match &*parsed(output) {
+        Value::String(_) => Form::Words,
+        many if items(many).iter().any(is_message) => Form::Messages,
+        holder @ Value::Object(_) if messages_of(holder).is_some() => Form::Messages,
+        Value::Object(fields) => match ANSWERED.iter().find_map(|key| Some((key, fields.get(*key)?))) {
+            Some((_, only)) if fields.len() == 1 => form_of(only),
+            Some((key, one)) if REPLY.contains(key) => {
+                Some(form_of(one)).filter(|it| *it != Form::Words).unwrap_or(Form::Field)
+            }
+            _ => Form::Other,
+        },
+        _ => Form::Other,
+    }
+}
+
+fn longest(value: &Value) -> &str {
+    let inner = value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|it| it.values()));
+    inner.map(longest).chain(value.as_str()).max_by_key(|text| text.len()).unwrap_or_default()
+}
