@@ -33,6 +33,7 @@ mod versions;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -185,7 +186,16 @@ fn dispatch(cli: Cli) -> Result<Exit> {
 
 /// A run waits on the network, not on the processor, and one thread does that with the least overhead.
 fn block_on(command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
-    drive(tokio::runtime::Builder::new_current_thread(), command)
+    const BUSY_TASKS: usize = 64;
+    const GATHERING: Duration = Duration::from_micros(500);
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    // Being woken costs more than reading a few tokens, so many conversations let their answers gather.
+    runtime.on_thread_park(|| {
+        if tokio::runtime::Handle::current().metrics().num_alive_tasks() >= BUSY_TASKS {
+            std::thread::sleep(GATHERING);
+        }
+    });
+    drive(runtime, command)
 }
 
 fn drive(mut runtime: tokio::runtime::Builder, command: impl Future<Output = Result<Exit>>) -> Result<Exit> {

@@ -40,7 +40,7 @@ pub(super) struct Encoded {
 /// The units in which a protocol lists a conversation: messages, or the blocks of messages.
 #[derive(Default)]
 pub(super) struct Items {
-    /// They share one buffer, since copying from many small ones mostly waits for memory.
+    /// They share one buffer, with commas between them, since copying from many small ones mostly waits for memory.
     json: Vec<u8>,
     places: Vec<(Author, Range<usize>)>,
 }
@@ -113,9 +113,15 @@ impl Encoded {
 
 impl Items {
     pub fn add(&mut self, author: Author, item: &impl Serialize) {
+        self.json.extend((!self.places.is_empty()).then_some(b','));
         let start = self.json.len();
         json::write(item, &mut self.json);
         self.places.push((author, start..self.json.len()));
+    }
+
+    /// All of them, to stand in a list. There is always at least one.
+    pub fn joined(&self) -> Written<'_> {
+        Written(&self.json)
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Author, Written<'_>)> {

@@ -148,7 +148,7 @@ fn message(message: &Message<'_>, prompt: &Prompt<'_>, items: &mut Items) {
 
 fn body(encoded: &Encoded, prompt: &Prompt<'_>) -> Vec<u8> {
     let system = prompt.has_system().then(|| ChatMessage::System { content: encoded.system() });
-    let messages = system.into_iter().chain(encoded.items.iter().map(|(_, json)| ChatMessage::Encoded(json))).collect();
+    let messages = system.into_iter().chain([ChatMessage::Encoded(encoded.items.joined())]).collect();
     let response_format = match prompt.schema() {
         Some(output) => Some(Format::JsonSchema {
             json_schema: NamedSchema { name: output.name, schema: &output.schema, strict: true },

@@ -21,7 +21,7 @@ struct Body<'a> {
     model: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     instructions: Option<Written<'a>>,
-    input: Vec<Written<'a>>,
+    input: [Written<'a>; 1],
     #[serde(skip_serializing_if = "Option::is_none")]
     tools: Option<[Written<'a>; 1]>,
     stream: bool,
@@ -97,7 +97,7 @@ fn body(encoded: &Encoded, prompt: &Prompt<'_>) -> Vec<u8> {
         params::set(&mut params, &["text", "format"], format);
     }
     let instructions = Some(encoded.system()).filter(|system| system.0 != br#""""#);
-    let input = encoded.items.iter().map(|(_, json)| json).collect();
+    let input = [encoded.items.joined()];
     let body = Body { model: prompt.model, instructions, input, tools: encoded.tools(), stream: true, params };
     to_bytes(&body, encoded.room())
 }
