@@ -298,7 +298,7 @@ fn the_reply_is_what_the_application_sent_its_user() {
     let text = structured.to_string();
     for (input, words, output, expected) in [
         (json!(asked), draft, json!(refusal), refusal),
-        (json!({"args": ["u1", asked]}), draft, json!(refusal), refusal),
+        (json!({"args": ["an id that is longer than the message", asked, [refusal]]}), draft, json!(refusal), refusal),
         (json!(asked), draft, json!("Bye for now"), "Bye for now"),
         (json!({"question": asked}), draft, json!({"draft": draft, "answer": refusal}), refusal),
         (state(&[]), draft, state(&["No"]), "No"),
@@ -331,6 +331,8 @@ fn the_reply_is_what_the_application_sent_its_user() {
     assert_eq!(told(&import(&[&guarded()[..], &[next]].concat(), 0).1), [format!("t: {asked} > {refusal} | b > Hi")]);
     let pydantic = span("t", 0, json!({"gen_ai.operation.name": "invoke_agent", "final_result": "No"}));
     assert_eq!(told(&import(&[pydantic, reply(draft)], 0).1), [format!("t: {asked} > No")]);
+    let again = chat("t", 2, &[user(asked), said(draft), user("<pyai:retry_feedback>Be brief")], said("No"));
+    assert_eq!(told(&import(&[reply(draft), again], 0).1), [format!("t: {asked} > No")]);
 }
 
 #[test]
@@ -342,6 +344,37 @@ fn a_graders_request_is_not_the_conversation_and_its_time_is_the_turns() {
     let (_, report) = import(&[root, answer, within("s0", chat("t", 2, &grading, said("yes")))], 0);
     assert_eq!(told(&report), ["t: Is R-7 free? > It is free"]);
     assert_eq!(report["summary"]["latency_ms"]["max"], 5500);
+}
+
+#[test]
+fn a_graphs_state_says_which_requests_were_heard_and_what_was_asked() {
+    let request = |second, input: &[Value], output| within("s0", chat("t", second, input, output));
+    let (asked, looked_up) = ([user("a")], [user("a"), call("1"), result("1"), said("Hi")]);
+    let root = || around(json!({"messages": asked}), json!({"messages": looked_up}));
+    let ran =
+        || within("s0", span("t", 2, json!({"gen_ai.tool.name": "lookup", "gen_ai.tool.call.result": "shipped"})));
+    for later in [
+        vec![request(3, &looked_up[..3], said("Hi")), request(4, &looked_up, said("SAFE"))],
+        vec![request(3, &[user("Answer a from: shipped")], said("Hi"))],
+    ] {
+        let spans = [vec![root(), request(1, &asked, call("1")), ran()], later].concat();
+        assert_eq!(told(&import(&spans, 0).1), ["t: a > lookup({id:1})=shipped > Hi"]);
+    }
+}
+
+#[test]
+fn a_guardrail_is_no_agent_and_a_hand_off_no_second_call() {
+    let of_kind = |second, kind: &str| span("t", second, json!({"openinference.span.kind": kind}));
+    let guarding = [json!({"role": "system", "content": "Is it allowed?"}), user("a")];
+    let mut hand_off = of_kind(3, "TOOL");
+    hand_off["name"] = "handoff to rooms".into();
+    let spans = [
+        of_kind(0, "GUARDRAIL"),
+        within("s0", chat("t", 1, &guarding, said("yes"))),
+        chat("t", 2, &[user("a")], said("Hi")),
+        hand_off,
+    ];
+    assert_eq!(told(&import(&spans, 0).1), ["t: a > Hi"]);
 }
 
 #[test]

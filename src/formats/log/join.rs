@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::Value;
 
 use super::line::Line;
-use super::sent::{deliver, steps_in};
+use super::sent::{deliver, join_retries, steps_in, texts};
 use super::span::{Content, Kind, Span};
 use super::turns::{Telling, is_same_call, is_unrecorded};
 use crate::formats::call::read_call;
@@ -87,15 +87,21 @@ impl Joined {
             around = trace.read(outer)?;
         }
 
-        let (threads, given_back) =
-            (self.sort_into_threads(&mut trace, &tellers)?, steps_in(&around.output).unwrap_or_default());
-        let main = threads.into_iter().max_by_key(|Thread { told, .. }| {
+        let (question, given_back) =
+            (around.outline.question_in(&around.output), steps_in(&around.output).unwrap_or_default());
+        if question.is_some() {
+            tellers = trace.without_the_unheard(tellers, &given_back)?;
+        }
+        let threads = self.sort_into_threads(&mut trace, &tellers)?;
+        let main = threads.into_iter().max_by_key(|Thread { told, requests }| {
             let is_final = told.turns.last().is_some_and(|last| around.outline.ends(last, &given_back));
+            let is_check = requests.iter().all(|(position, _)| trace.is_within(&spans[*position], |it| it.is_check));
             let has_results = told.turns[told.live.0..].iter().flat_map(Turn::calls).any(|call| call.answer.is_some());
             let size: usize = told.turns.iter().map(|turn| 1 + turn.steps.len()).sum();
-            (is_final, has_results, around.outline.was_asked(&told.turns[told.live.0]), size, told.system.len())
+            let was_asked = around.outline.was_asked(&told.turns[told.live.0]);
+            (is_final, !is_check, has_results, was_asked, size, told.system.len())
         });
-        let requests = main.map(|thread| self.add_thread(thread)).unwrap_or_default();
+        let requests = main.map(|thread| self.add_thread(thread.answering(question))).unwrap_or_default();
         let runs = trace.positions(|span| {
             span.kind == Kind::Tool && !trace.is_within(span, |it| it.kind == Kind::Tool && it.name == span.name)
         });
@@ -369,6 +375,7 @@ impl Joined {
         }
         let reworded =
             self.sent.into_iter().map(|(turn, sent)| usize::from(deliver(&mut self.turns[turn], sent))).sum();
+        join_retries(&mut self.turns);
         for step in self.turns.iter_mut().flat_map(|turn| &mut turn.steps) {
             for call in step.calls.iter_mut().filter(|call| call.name.is_empty()) {
                 // Only its result was recorded.
@@ -386,7 +393,33 @@ impl Joined {
     }
 }
 
+impl Thread {
+    /// With a `question`, its requests are all one turn, however their prompts put it.
+    fn answering(mut self, question: Option<String>) -> Self {
+        let (Some(question), live) = (question, self.told.live.0) else { return self };
+        let later = self.told.turns.split_off(live + 1);
+        self.told.turns[live].steps.extend(later.into_iter().flat_map(|turn| turn.steps));
+        self.told.turns[live].user = question;
+        self.requests.iter_mut().for_each(|(_, turn)| *turn = live);
+        self
+    }
+}
+
 impl<'a> Trace<'a> {
+    /// A supervisor, a checker or a summariser reads the conversation too, but its words are not among those `sent`.
+    /// If no request's words are, the application has replaced them, and all stay.
+    fn without_the_unheard(&mut self, requests: Vec<usize>, sent: &[Step]) -> Result<Vec<usize>, String> {
+        let (mut kept, mut any_was_heard) = (Vec::new(), false);
+        for &position in &requests {
+            let steps = steps_in(&self.read(position)?.output).unwrap_or_default();
+            let was_heard = texts(&steps).any(|words| texts(sent).any(|it| it == words));
+            let only_speaks = texts(&steps).next().is_some() && steps.iter().all(|step| step.calls.is_empty());
+            any_was_heard |= was_heard && only_speaks;
+            kept.extend((was_heard || !only_speaks).then_some(position));
+        }
+        Ok(if any_was_heard { kept } else { requests })
+    }
+
     fn positions(&self, is_wanted: impl Fn(&Span) -> bool) -> Vec<usize> {
         // Exports that overlap hold a span twice.
         let mut seen = HashSet::new();

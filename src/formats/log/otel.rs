@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::payload::{parsed, replies, request, said};
 use super::platforms::{langfuse_kind, langfuse_usage};
-use super::span::{Content, Kind, NOT_JSON, Span, means_call, word};
+use super::span::{Content, Kind, NOT_JSON, Span, is_check, means_call, word};
 use crate::formats::measures::{number, time, usage};
 use crate::formats::{at, field, items, text_of};
 
@@ -90,6 +90,8 @@ pub(super) fn read(record: &Value) -> Option<(Span, Content)> {
     let status = word(record, &["status.status_code", "status.code", "status_code"]);
     let tool = word(all, &["gen_ai.tool.name", "tool.name", "ai.toolCall.name", "traceloop.entity.name"]);
     let name = word(record, &["name"]);
+    // OpenAI's Agents SDK hands off by a call, which the model's request shows already.
+    let kind = if tool.is_empty() && name.starts_with("handoff to ") { Kind::Other } else { kind };
     let span = Span {
         trace,
         session: word(all, &SESSION),
@@ -99,6 +101,7 @@ pub(super) fn read(record: &Value) -> Option<(Span, Content)> {
         parent: id(record, &["parent_id", "parentSpanId", "parent_span_id", "parentId", "parentSpanContext.spanId"]),
         name: if kind == Kind::Tool && !tool.is_empty() { tool } else { name.replace("execute_tool ", "") },
         kind,
+        is_check: is_check(&word(all, &["openinference.span.kind", "langfuse.observation.type"])),
         has_messages: false,
         error: (status == "2" || status.ends_with("ERROR"))
             .then(|| word(record, &["status.description", "status.message", "status_message", "name"])),

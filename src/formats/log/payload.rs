@@ -13,8 +13,8 @@ pub(super) const MESSAGES: [&str; 5] = ["messages", "input", "contents", "conver
 pub(super) const SYSTEM: [&str; 4] = ["system", "instructions", "systemInstruction", "system_instruction"];
 /// Where an application's own function has the user's words, and its reply.
 const ASKED: [&str; 8] = ["prompt", "question", "query", "message", "user_message", "user_input", "text", "kwargs"];
-pub(super) const ANSWERED: [&str; 9] =
-    ["messages", "output", "answer", "response", "reply", "result", "content", "text", "completion"];
+pub(super) const ANSWERED: [&str; 10] =
+    ["messages", "output", "answer", "response", "reply", "result", "content", "text", "completion", "message"];
 
 /// An export may write an object or a list as JSON in a string, and then again.
 pub(super) fn parsed(value: &Value) -> Cow<'_, Value> {

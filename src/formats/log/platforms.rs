@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::payload::parsed;
-use super::span::{Content, Kind, SESSION, Span, word};
+use super::span::{Content, Kind, SESSION, Span, is_check, word};
 use crate::formats::measures::{number, read_usage, time, usage};
 use crate::formats::{at, field};
 use crate::transcript::Usage;
@@ -19,6 +19,7 @@ pub(super) fn langsmith(run: &Value, outer: Option<&Span>) -> Option<(Span, Cont
     let extra = parsed(&run["extra"]);
     let metadata = extra.get("metadata").unwrap_or(&run["metadata"]);
     let span = Span {
+        is_check: false,
         trace: or(word(run, &["trace_id"]), || outer.map_or_else(|| word(run, &["id"]), |outer| outer.trace.clone())),
         session: or(word(run, &["thread_id"]), || word(metadata, &SESSION)),
         start: time(run, &["start_time"]),
@@ -59,6 +60,7 @@ pub(super) fn langfuse(record: &Value, outer: Option<&Span>) -> Option<(Span, Co
     };
     let start = time(record, &["startTime", "start_time", "timestamp"]);
     let span = Span {
+        is_check: is_check(&word(record, &["type"])),
         // An observation may have the id of its trace.
         id: if parent.is_empty() || id != trace { id } else { format!("{id}/") },
         trace,

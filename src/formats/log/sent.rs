@@ -18,8 +18,8 @@ const REPLY: [&str; 5] = ["messages", "output", "answer", "response", "reply"];
 /// What an application's span says about its turn, besides its messages.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Outline {
-    /// The user's last message, or else the longest text that it was given.
-    asked: String,
+    /// The user's last message, or else every text that it was given.
+    asked: Vec<String>,
     form: Form,
 }
 
@@ -38,12 +38,19 @@ enum Form {
 impl Outline {
     /// `messages` are those that were found in `input`.
     pub fn of(input: &Value, messages: &[Value], output: &Value) -> Self {
-        let asked = messages.iter().rev().find_map(user_text).unwrap_or_else(|| longest(&parsed(input)).into());
-        Self { asked: asked.trim().into(), form: form_of(output) }
+        let asked =
+            messages.iter().rev().find_map(user_text).map_or_else(|| strings(&parsed(input)), |last| vec![last]);
+        Self { asked: asked.iter().map(|text| text.trim().into()).collect(), form: form_of(output) }
     }
 
+    /// A short text, such as an id or a language, may stand in a prompt without being the question.
     pub fn was_asked(&self, turn: &Turn) -> bool {
-        !self.asked.is_empty() && turn.user.contains(&self.asked)
+        self.asked.iter().any(|text| text == turn.user.trim() || (is_speech(text) && turn.user.contains(text)))
+    }
+
+    /// The user's message, if `output` is a graph's state that has it and then all that came of it.
+    pub fn question_in(&self, output: &[Value]) -> Option<String> {
+        output.iter().rev().find_map(user_text).filter(|last| self.asked == [last.trim()])
     }
 
     /// Whether `turn` ends in the words that were given back, which are the texts of `steps`.
@@ -58,7 +65,7 @@ impl Outline {
         let is_reply = |words: &&str| match self.form {
             Form::Messages => true,
             Form::Field if is_structured() => false,
-            Form::Words | Form::Field => self.was_asked(turn) && is_speech(words) && *words != self.asked,
+            Form::Words | Form::Field => self.was_asked(turn) && is_speech(words) && *words != turn.user.trim(),
             Form::Other => false,
         };
         texts(steps).filter(is_reply).map(Into::into).collect()
@@ -95,7 +102,20 @@ pub(super) fn deliver(turn: &mut Turn, mut sent: Vec<String>) -> bool {
     true
 }
 
-fn texts(steps: &[Step]) -> impl Iterator<Item = &str> {
+/// Pydantic AI asks its model again in the user's voice, and the reply that it refused is never sent.
+pub(super) fn join_retries(turns: &mut Vec<Turn>) {
+    turns.dedup_by(|retry, turn| {
+        let is_retry = ["<pyai:retry_feedback>", "<pyai:validation_errors>"].iter().any(|tag| retry.user.contains(tag));
+        if let Some(refused) = turn.steps.last_mut().filter(|_| is_retry) {
+            refused.asides.push(take(&mut refused.text));
+            turn.steps.append(&mut retry.steps);
+            turn.latency_ms += retry.latency_ms;
+        }
+        is_retry && retry.steps.is_empty()
+    });
+}
+
+pub(super) fn texts(steps: &[Step]) -> impl Iterator<Item = &str> {
     steps.iter().map(|step| step.text.trim()).filter(|text| !text.is_empty())
 }
 
@@ -121,7 +141,7 @@ fn form_of(output: &Value) -> Form {
     }
 }
 
-fn longest(value: &Value) -> &str {
+fn strings(value: &Value) -> Vec<String> {
     let inner = value.as_array().into_iter().flatten().chain(value.as_object().into_iter().flat_map(|it| it.values()));
-    inner.map(longest).chain(value.as_str()).max_by_key(|text| text.len()).unwrap_or_default()
+    inner.flat_map(strings).chain(value.as_str().map(Into::into)).collect()
 }

@@ -36,6 +36,8 @@ pub struct Span {
     pub(super) parent: String,
     pub(super) name: String,
     pub(super) kind: Kind,
+    /// It is a guardrail or an evaluator, whose requests are about the conversation.
+    pub(super) is_check: bool,
     /// Its content has what was asked and, unless it is a model's, what was answered or that it failed.
     pub(super) has_messages: bool,
     pub(super) error: Option<String>,
@@ -127,6 +129,11 @@ impl Span {
         }
         call
     }
+}
+
+/// Takes the name that OpenInference or Langfuse gives a kind of span.
+pub(super) fn is_check(kind: &str) -> bool {
+    ["guardrail", "evaluator"].iter().any(|name| kind.eq_ignore_ascii_case(name))
 }
 
 /// Whether a model gives this reason for stopping when it has called a tool.
