@@ -33,7 +33,8 @@ pub fn take(matches: &ArgMatches) {
     if let Ok(Some(pairs)) = matches.try_get_many::<(String, String)>("var") {
         suite::give_vars(pairs);
     }
-    if name.is_empty() || name == "calibrate" || (LOAD_SUITES.contains(&name) && name != "versions") {
+    if name.is_empty() || ["calibrate", "import"].contains(&name) || (LOAD_SUITES.contains(&name) && name != "versions")
+    {
         let all = |id| matches.try_get_many::<PathBuf>(id).ok().flatten().into_iter().flatten();
         let mut projects: IndexSet<PathBuf> = all("paths").map(|path| project_of(path)).collect();
         if projects.is_empty() {

@@ -15,6 +15,7 @@ use super::{Exit, UNDECIDED, gate, progress, suites, trust, worst};
 use crate::home::Home;
 use crate::record::{Run, Shard, run_name};
 use crate::report::{Purpose, Subject};
+use crate::secrets;
 use crate::store::Store;
 use crate::suite::{Loader, ModelId, Role, Scripts, Suite};
 use crate::text::{cost, count, printable, some_of};
@@ -249,7 +250,7 @@ impl SeriesObserver for Terminal {
     }
 
     fn blaming(&self) -> Arc<dyn BlameObserver> {
-        gate::replaying()
+        gate::progress()
     }
 
     fn ask(&self, request: &TrustRequest) -> Result<()> {
@@ -281,7 +282,7 @@ fn suggest_next_step(run: &Run, is_cut_short: bool, output: &Output) {
         words.retain(|word| word != "--changed" && word != "--watch");
         let purpose =
             if is_cut_short || run.header.status == Status::Incomplete { "continue it" } else { "retry the errors" };
-        tell!("To {purpose}: etude {} --resume {id}", shell_words::join(words));
+        tell!("To {purpose}: etude {} --resume {id}", shell_words::join(words.into_iter().map(secrets::mask)));
     } else if run.header.summary.failed > 0 {
         tell!("To read the failures: etude show {id} --failed");
     }

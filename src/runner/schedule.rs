@@ -13,6 +13,7 @@ use super::harness::Harness;
 use super::session::{Listener, Session};
 use crate::provider::Preparing;
 use crate::record::{Conversation, ConversationKey, Run, RunHeader, TranscriptRef, tool_errors};
+use crate::secrets;
 use crate::store::{Kept, Recorder, Store};
 use crate::suite::{Role, Scenario};
 use crate::transcript::{CheckResult, Ending, Event, Outcome, Status, Transcript, Usage};
@@ -280,7 +281,11 @@ async fn regrade(
         },
         _ => {
             let kept = old.outcome.judgement.clone().filter(|_| what == Regrade::Checks);
-            shared.harness.grader.grade(scenario, [&transcript; 2], kept, &on_activity).await
+            shared
+                .harness
+                .grader
+                .grade(scenario, [&transcript, &secrets::for_models(&*transcript)], kept, &on_activity)
+                .await
         }
     };
     // Nothing in the suite spoke of this conversation.

@@ -1,5 +1,6 @@
 //! Answers a call that nothing answers, and saves the answer as a rule of the agent's file.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -73,6 +74,11 @@ impl MockFiller for Filler {
             }
         };
         (rule.when, rule.if_state) = (just_these_arguments(&gap), self.just_this_state(&gap));
+        // A secret is not written to the file, and a condition on its mask would never hold.
+        for conditions in [&mut rule.when, &mut rule.if_state] {
+            conditions
+                .retain(|name, value| matches!(secrets::masked(&(name.clone(), value.clone())), Cow::Borrowed(_)));
+        }
         let rule = secrets::masked(&rule).into_owned();
         ensure!(!rule.templates().any(|text| names_a_variable(text, "")), "the call holds a `{{{{variable}}}}`");
         self.save(&gap.tool.name, &rule).with_context(|| format!("cannot add it to {}", self.file.display()))?;

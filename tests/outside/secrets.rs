@@ -236,3 +236,40 @@ fn a_variable_that_only_another_agent_uses_as_a_credential_is_not_kept() {
     project.write("suite.yaml", format!("agent: {{url: '{}'}}\nvars: {{login: in-var-0001}}\n{scenarios}", site.url));
     assert_kept(&project, "--agent other.agent.yaml", 0, &["in-var-0001"]);
 }
+
+#[test]
+fn keys_in_an_imported_log_are_not_kept() {
+    let project = Project::new().with_env("CRM_TOKEN", "crm-key-0001");
+    let said = "crm-key-0001 in-file-0002 postgres://u:pw-0003@db";
+    let messages = ["system", "user", "assistant"].map(|role| json!({"role": role, "content": said}));
+    project
+        .write(".env", "SHOP_TOKEN=in-file-0002")
+        .write("log.jsonl", json!({"messages": messages, "passed": true}).to_string());
+    let report = project.etude("import log.jsonl --format json").exits(0).stdout;
+    project.etude("promote latest -o baseline.json").exits(0);
+    for place in [report, project.read("baseline.json"), project.stored_text()] {
+        assert!(place.contains("[key]") && !["crm-key", "in-file", "pw-0003"].iter().any(|it| place.contains(it)));
+    }
+}
+
+#[test]
+fn a_regrade_shows_its_judge_no_key_that_was_stored() {
+    let server = ModelServer::start(|asked| Say::text(asked.grades("yes")));
+    let project = Project::new();
+    let messages =
+        json!([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "It is judges-key-0001"}]);
+    project.write("log.jsonl", json!({"messages": messages}).to_string()).etude("import log.jsonl").exits(0);
+    let project = project.with_env("OPENAI_BASE_URL", &server.base_url()).with_env("OPENAI_API_KEY", "judges-key-0001");
+    project.write("s.yaml", "judge: openai/judge\ndefaults: {objective: Greets}").etude("regrade latest s.yaml");
+    assert!(server.requests()[0].mentions("It is [key]"));
+}
+
+#[test]
+fn the_command_that_resumes_a_run_repeats_no_key() {
+    let site = Site::start(|_, _| json_response(500, json!({})));
+    let agent = json!({"url": site.url, "headers": {"Authorization": "Bearer {{token}}"}});
+    let project = Project::new();
+    project.write("suite.yaml", format!("agent: {agent}\n{}", saying(&["Hi"], "Hello")));
+    let told = project.etude("run suite.yaml --trust --var token=in-flag-0001").exits(2).says("token=[key]");
+    assert!(!told.stderr.contains("in-flag"));
+}

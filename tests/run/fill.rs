@@ -110,3 +110,21 @@ scenarios:
         );
     }
 }
+
+#[test]
+fn a_rule_is_filled_in_without_the_secret_among_its_arguments() {
+    let server = ModelServer::start(|asked| match (asked.model(), asked.tool_result()) {
+        ("author", _) => Say::text(json!({"result": "1", "error": ""})),
+        (_, None) => Say::call("search", json!({"q": "fern", "token": "crm-key-0001"})),
+        (_, Some(result)) => Say::text(result),
+    });
+    let project = Project::using(&server).with_env("CRM_TOKEN", "crm-key-0001");
+    let agent = "agent:\n  model: openai/agent\n  tools:\n    - {name: search, read_only: true}\n";
+    project.write(
+        "shop.yaml",
+        format!("author: openai/author\n{agent}scenarios: [{{id: a, turns: Hi, must_contain: 1}}]"),
+    );
+    project.etude("run shop.yaml --fill-mocks --repeats 3").exits(0);
+    project.etude("run shop.yaml").exits(0);
+    assert_eq!((server.requests_to("author").len(), project.read("shop.yaml").contains("key")), (1, false));
+}

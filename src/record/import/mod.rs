@@ -3,6 +3,7 @@
 mod objects;
 mod traces;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use self::objects::{Object, Objects};
 use self::traces::{Gathered, Traces};
 use super::{Conversation, ConversationKey, Origin, Review, Run, Spool};
 use crate::formats::log::{Line, Record, read_records, trace_in_broken};
+use crate::secrets;
 use crate::suite::{Agent, Scenario, Suite};
 use crate::text::{count, excerpt, mend_surrogates};
 use crate::transcript::{Outcome, Status};
@@ -121,12 +123,17 @@ impl Import {
     fn skip(&mut self, Place { file, line }: Place, problem: &str) {
         self.skipped += 1;
         if self.problems.len() < MOST_RECORDS_NAMED {
-            self.problems.push(format!("{}: line {line}: {}", self.files[file as usize], excerpt(problem, 400)));
+            self.problems.push(format!(
+                "{}: line {line}: {}",
+                self.files[file as usize],
+                secrets::excerpt(problem, 400)
+            ));
         }
     }
 
     fn add(&mut self, line: Line, place: Place) -> Result<()> {
         let Line { transcript, label, .. } = line;
+        let transcript = if let Cow::Owned(masked) = secrets::masked(&transcript) { masked } else { transcript };
         let position = self.conversations.len();
         let id = line.scenario_id.unwrap_or_else(|| format!("conversation-{}", position + 1));
         let plays = self.scenarios.entry(id.clone()).or_default();
@@ -144,7 +151,7 @@ impl Import {
         let keys = line.unread_keys.iter().take(MOST_KEYS_NAMED.saturating_sub(self.unread.len()));
         self.unread.extend(keys.map(|key| format!("`{}`", excerpt(key, 40))));
         if self.prompt.is_empty() {
-            self.prompt = line.system;
+            self.prompt = secrets::mask(line.system);
         }
         let outcome = Outcome { status: label.map_or(Status::Ungraded, Status::of), ..Outcome::default() };
         let duration_ms = transcript.turns.iter().fold(0, |sum: u64, turn| sum.saturating_add(turn.latency_ms));
