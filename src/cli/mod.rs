@@ -135,8 +135,7 @@ fn tell_error(error: &anyhow::Error) {
     // Further lines quote the user's files.
     tracing::error!("{}", message.lines().next().unwrap_or_default());
     // File problems come rendered, with their own heading.
-    let heading = if message.starts_with("error") { "" } else { "error: " };
-    tell!("{heading}{}", printable(&message));
+    tell!("error: {}", printable(message.strip_prefix("error: ").unwrap_or(&message)));
 }
 
 fn dispatch(cli: Cli) -> Result<Exit> {

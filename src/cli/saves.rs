@@ -12,7 +12,7 @@ use crate::text::digest;
 use crate::watch::Watch;
 
 /// An editor saves in several steps, and a file is only worth reading after the last.
-const SETTLE: Duration = Duration::from_millis(100);
+const DEBOUNCE: Duration = Duration::from_millis(100);
 
 pub struct Saves {
     roots: Vec<PathBuf>,
@@ -43,7 +43,7 @@ impl Saves {
     pub async fn next(&mut self) {
         while self.contents() == self.seen {
             self.touches.recv().await;
-            tokio::time::sleep(SETTLE).await;
+            tokio::time::sleep(DEBOUNCE).await;
         }
     }
 

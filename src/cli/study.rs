@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use indicatif::HumanBytes;
 
 use super::lookup::{RUN_HELP, find_run};
@@ -142,7 +142,7 @@ pub async fn cover(CoverArgs { min, no_reversals, fresh, common: args }: CoverAr
         if fresh {
             plan.forget_coverage()?;
         }
-        let coverage = plan.cover(gate::replaying(), &cancel).await?;
+        let coverage = plan.cover(gate::progress(), &cancel).await?;
         lacking.extend((coverage.count(RuleStatus::Unprotected) > 0).then_some(suite));
         reports.push(study::of_coverage(&coverage, min));
     }
@@ -174,9 +174,10 @@ pub async fn draft(DraftArgs { count, from, line, common: mut args }: DraftArgs)
     if !args.announce(&[&plan], plan.estimate_draft(&need, most).await?)? {
         return Ok(0);
     }
-    let drafts = plan.draft(need, most, &file, gate::replaying(), &cancel).await?;
+    let drafts = plan.draft(need, most, &file, gate::progress(), &cancel).await?;
     let scenarios = || drafts.drafts.iter().map(|draft| draft.yaml.as_str());
     let saved = if drafts.drafts.is_empty() { Ok(()) } else { file.add(scenarios()) };
+    let saved = saved.with_context(|| format!("cannot add the drafts to {}", file.path.display()));
     if saved.is_err() {
         tell!("These are the drafts:\n{}", printable(&scenarios().collect::<String>()));
     }
@@ -194,7 +195,7 @@ pub async fn fix(FixArgs { apply, common: args }: FixArgs) -> Result<Exit> {
     }
     let fix = match proved {
         Some(fix) => fix,
-        None => plan.fix(gate::replaying(), &cancel).await?,
+        None => plan.fix(gate::progress(), &cancel).await?,
     };
     let is_fixed = fix.verdict == FixVerdict::Fixed;
     let restored = (apply && is_fixed).then(|| fix.apply(&home, &workflows.store, &suite)).transpose();

@@ -3,11 +3,11 @@
 
 use std::ops::RangeInclusive;
 
+use serde::Serializer;
 use statrs::distribution::{ContinuousCDF, Normal};
 use statrs::function::factorial::ln_binomial;
 
 use crate::record::Tally;
-use serde::Serializer;
 
 /// One scenario's passes and decided plays on each side, the baseline's first.
 #[derive(Clone, Copy, Debug)]

@@ -3,11 +3,10 @@
 use super::ProviderError;
 use super::address::shown;
 use super::endpoint::Endpoint;
+use super::failure::{Complaint, Meaning};
 use super::presets::{Vendor, how_to_switch};
 use crate::config::Protocol;
 use crate::text;
-
-use super::failure::{Complaint, Meaning};
 
 impl Complaint {
     /// The status and the server's words, masked before they are shortened so that no part of a key is left.

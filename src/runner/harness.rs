@@ -117,7 +117,7 @@ impl Harness {
         let Ok(toolbox) = self.toolbox().await else { return };
         let agent = Arc::make_mut(&mut Arc::make_mut(&mut run.suite).agent);
         for (server, listed) in agent.mcp.iter_mut().zip(&toolbox.listed) {
-            server.tools = Some(secrets::for_replays(listed).into_owned());
+            server.tools = Some(secrets::for_resending(listed).into_owned());
         }
         run.header.agent_version = agent.version();
     }

@@ -76,7 +76,7 @@ impl Drop for Held {
 enum Audience {
     People,
     /// Stored data that may be sent again, in which an address that is only an example has to stay as it is.
-    Replays,
+    Resending,
     Models,
 }
 
@@ -205,8 +205,8 @@ pub fn masked<T: Clone + Serialize + DeserializeOwned>(data: &T) -> Cow<'_, T> {
 }
 
 /// As [`masked`], but only for the secrets whose values are known.
-pub fn for_replays<T: Clone + Serialize + DeserializeOwned>(data: &T) -> Cow<'_, T> {
-    Audience::Replays.masked(data)
+pub fn for_resending<T: Clone + Serialize + DeserializeOwned>(data: &T) -> Cow<'_, T> {
+    Audience::Resending.masked(data)
 }
 
 /// `data` as a model may be sent it, which is without the keys given to [`guard`].

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use crate::suite::{self, Found, Loader, Problems, Suite};
 
 /// File times are coarse, so a file this fresh can change again without its stamp changing.
-const UNSETTLED: Duration = Duration::from_millis(50);
+const CLOCK_TICK: Duration = Duration::from_millis(50);
 
 type Stamp = Option<(SystemTime, u64)>;
 
@@ -49,7 +49,7 @@ impl Scan {
         scan.watch([path.into()]);
         scan.add_files(found.unwrap_or_default());
         scan.agents.retain(|id, _| !suite::is_agent_file(path) || *id == suite::file_stem(path));
-        let lately = started - UNSETTLED..SystemTime::now() + UNSETTLED;
+        let lately = started - CLOCK_TICK..SystemTime::now() + CLOCK_TICK;
         scan.is_settled = !scan.stamps.values().flatten().any(|(modified, _)| lately.contains(modified));
         scan
     }

@@ -45,7 +45,7 @@ impl Suite {
                 let typed = address.credentials();
                 let mut used = typed.iter().flat_map(|text| placeholders(text));
                 if let Some(one) = used.find(|one| given_vars().contains_key(one.root())) {
-                    bail!("{}", mixed(from_file, &format!("--var {}", one.root())));
+                    bail!("{}", mixed(from_file, &format!("`{}` from the command line", one.root())));
                 }
             }
         }

@@ -47,7 +47,7 @@ impl Agent {
                  under `metadata`",
                 excerpt(&key, 60)
             );
-            return Err(RenderError { line: Some(1), message });
+            return Err(RenderError::at(1, message));
         }
         let start = block.map_or(0, |block| block.whole.len());
         for (at, line) in ROLE.captures_iter(&text[start..]).enumerate().filter(|_| self.syntax == Syntax::Prompty) {
@@ -59,7 +59,7 @@ impl Agent {
                 (1.., true) => "only the first `system:` message is sent; move this text into it",
                 _ => continue,
             };
-            return Err(RenderError { line: Some(line_number(text, place)), message: message.into() });
+            return Err(RenderError::at(line_number(text, place), message.into()));
         }
         Ok(())
     }
@@ -87,7 +87,7 @@ impl Agent {
 
 impl Suite {
     /// Decides it for all scenarios at once, so that one which lacks a variable is not sent the tags.
-    pub(super) fn with_syntax_settled(mut self) -> Self {
+    pub(super) fn with_syntax_chosen(mut self) -> Self {
         let declared = [&*self.agent.vars, &*self.vars].into_iter().chain(self.scenarios.iter().map(|it| &*it.vars));
         let date = super::given::dated(self.today.as_deref());
         let syntax = self.agent.syntax.or_by_tags(&self.agent.prompt, declared.chain([&date]));
@@ -126,7 +126,7 @@ impl Suite {
         found.map_or(Ok(()), |(at, name)| {
             let name = excerpt(name, 60);
             let message = format!("no variable or column is called `{name}`; declare it under `vars`, or {advice}");
-            Err(RenderError { line: Some(line_number(prompt, sent.start + at)), message })
+            Err(RenderError::at(line_number(prompt, sent.start + at), message))
         })
     }
 

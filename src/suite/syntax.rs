@@ -54,6 +54,7 @@ pub enum Syntax {
 pub struct RenderError {
     pub line: Option<usize>,
     pub message: String,
+    pub lacks_a_value: bool,
 }
 
 impl Syntax {
@@ -136,7 +137,7 @@ fn check_prompty_settings(text: &str) -> Result<(), RenderError> {
         None if front_matter::opens(text) => "its front matter has no `---` line to close it".into(),
         _ => return Ok(()),
     };
-    Err(RenderError { line: Some(1), message })
+    Err(RenderError::at(1, message))
 }
 
 /// `text` with line feeds in place of all that is no wording: front matter, tags and comments. Offsets stay the same.
@@ -157,6 +158,10 @@ pub(super) fn wording_of(text: &str) -> Cow<'_, str> {
 }
 
 impl RenderError {
+    pub(super) fn at(line: usize, message: String) -> Self {
+        Self { line: Some(line), message, lacks_a_value: false }
+    }
+
     /// `above` is the number of the file's lines before `body`.
     fn of(error: &minijinja::Error, body: &str, above: usize, vars: Option<&Vars>) -> Self {
         let line = error.line().and_then(|line| body.lines().nth(line.checked_sub(1)?)).unwrap_or_default();
@@ -173,6 +178,10 @@ impl RenderError {
             (ErrorKind::UndefinedError, None) => "a variable has no value".into(),
             (kind, _) => error.detail().map_or_else(|| kind.to_string(), |detail| format!("{kind}: {detail}")),
         };
-        Self { line: error.line().map(|line| above + line), message }
+        Self {
+            line: error.line().map(|line| above + line),
+            message,
+            lacks_a_value: error.kind() == ErrorKind::UndefinedError,
+        }
     }
 }

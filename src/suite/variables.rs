@@ -130,7 +130,7 @@ impl Suite {
     /// For `agent` to play. The variables may fill other places of an agent from another file.
     pub fn with_agent(&self, agent: Arc<Agent>) -> Self {
         let is_another = agent.path.is_some() && agent.path != self.agent.path;
-        let suite = Self { today: self.date_for(&agent), agent, ..self.clone() }.with_syntax_settled();
+        let suite = Self { today: self.date_for(&agent), agent, ..self.clone() }.with_syntax_chosen();
         let agent = suite.agent.clone();
         // The agent keeps its own marks, and so its version.
         if is_another { Self { agent, ..suite.with_credentials_marked() } } else { suite }

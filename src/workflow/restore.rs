@@ -72,7 +72,13 @@ pub fn restore(home: &Home, store: &Store, suite: &Suite, wanted: &Agent) -> Res
             format!("cannot write {}; the agent as it was is version {previous_version}", file.display())
         })?;
     }
-    Ok(Restored { files: changes.into_iter().map(|(file, _)| file).collect(), disconnected, previous_version, copies })
+    let plainly = |file: PathBuf| suite::path_from(".".as_ref(), &file).map_or(file, Into::into);
+    Ok(Restored {
+        files: changes.into_iter().map(|(file, _)| plainly(file)).collect(),
+        disconnected,
+        previous_version,
+        copies,
+    })
 }
 
 /// `result` has to be `wanted`, with the tests and addresses that its tools have now.

@@ -1,6 +1,7 @@
 //! Imports point down the table in `docs/architecture.md`.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use regex::{Captures, Regex};
 
@@ -105,7 +106,7 @@ fn home_of(path: &[String], from: &Module, uses: &BTreeMap<Module, Vec<Module>>)
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {
-    let module = |path: &std::path::Path| -> Module {
+    let module = |path: &Path| -> Module {
         let names = path.strip_prefix(root().join("src")).unwrap().with_extension("");
         names.iter().map(|name| name.to_str().unwrap().into()).filter(|name| name != "mod").collect()
     };
@@ -126,5 +127,19 @@ fn no_files_import_each_other_in_a_circle() {
     while let Some(next) = walk.last().and_then(|last| imports[last].iter().find(|it| imports.contains_key(it))) {
         assert!(!walk.contains(&next), "{walk:?} leads back to {next:?}");
         walk.push(next);
+    }
+}
+
+#[test]
+fn below_the_command_line_a_flag_is_named_only_in_a_whole_command() {
+    let (command, flag) = (Regex::new(r"`etude [^`]*`").unwrap(), Regex::new(r#"[ `"]--[a-z]"#).unwrap());
+    // Secrets are also found among the flags of other programs.
+    let is_below = |path: &Path| {
+        !["cli", "tui", "server", "secrets"].iter().any(|it| path.starts_with(root().join("src").join(it)))
+    };
+    for (path, source) in sources("").filter(|(path, _)| is_below(path)) {
+        for line in source.lines().filter(|line| !line.trim_start().starts_with("//")) {
+            assert!(!flag.is_match(&command.replace_all(line, "")), "{}: {line}", path.display());
+        }
     }
 }

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::stage::{Ending, PROTOCOLS, Received, Response, Said, Stage, hi};
+use crate::exchange::{Ending, Exchange, PROTOCOLS, Received, Response, Said, hi};
 
 const FRAGMENTS: &[&str] = &[
     "a", "Zoë", " ", "\n", "\r\n", "\"", "\\", "🙂", "data: ", "[DONE]", "<", "<thin", "</", "{", "日本", "\u{2028}",
@@ -37,16 +37,16 @@ fn is_whole(reply: &Reply, said: &Said) -> bool {
 #[tokio::test]
 async fn any_reply_survives_any_split() {
     for model in PROTOCOLS {
-        let stage = Stage::new(model, |request| {
+        let exchange = Exchange::new(model, |request| {
             let mut rng = Rng::with_seed(request.number as u64);
             let stream = random_reply(&mut rng).stream_for(request).replace('\n', rng.choice(["\n", "\r\n"]).unwrap());
             Response::stream(stream).in_pieces_of(rng.usize(1..200))
         })
         .await;
         for seed in 0..150 {
-            let (reply, said) = (stage.ask().await.unwrap(), random_reply(&mut Rng::with_seed(seed)));
+            let (reply, said) = (exchange.ask().await.unwrap(), random_reply(&mut Rng::with_seed(seed)));
             assert!(is_whole(&reply, &said), "{model}, seed {seed}: {said:?} became {reply:?}");
-            assert_eq!((stage.heard().text, reply.step.usage.tokens()), (reply.step.text, 120));
+            assert_eq!((exchange.heard().text, reply.step.usage.tokens()), (reply.step.text, 120));
         }
     }
 }
@@ -54,15 +54,15 @@ async fn any_reply_survives_any_split() {
 #[tokio::test]
 async fn think_blocks_are_reasoning_wherever_the_pieces_end() {
     let content = "\n<think>a < b </thin> c</think>\n\nNo <think> here.";
-    let stage = Stage::new("openai/m", move |request| {
+    let exchange = Exchange::new("openai/m", move |request| {
         let text = content.as_bytes().chunks(request.number + 1).map(|piece| String::from_utf8_lossy(piece).into());
         Said { text: text.collect(), ..Said::default() }.to(request)
     })
     .await;
     for _ in 0..content.len() {
-        let step = stage.ask().await.unwrap().step;
+        let step = exchange.ask().await.unwrap().step;
         assert_eq!((step.reasoning.as_str(), step.text.as_str()), ("a < b </thin> c", "No <think> here."));
-        assert_eq!(stage.heard().text, step.text);
+        assert_eq!(exchange.heard().text, step.text);
     }
 }
 
@@ -75,7 +75,7 @@ async fn replies_after(model: &str, cases: usize, spoil: fn(usize, Vec<u8>) -> R
                 stream if request.number == 0 => spoil(case, stream.into()).in_pieces_of(4096),
                 stream => Response::stream(stream).in_pieces_of(4096),
             };
-            Stage::new(model, script).await.ask().await
+            Exchange::new(model, script).await.ask().await
         });
         replies.extend(join_all(batch).await.into_iter().flatten());
     }
@@ -132,10 +132,10 @@ fn replace_a_value(value: &mut serde_json::Value, rng: &mut Rng) {
 
 #[tokio::test]
 async fn one_connection_serves_every_protocol_in_turn() {
-    let mut stage = Stage::new("openai/m", hi).await;
+    let mut exchange = Exchange::new("openai/m", hi).await;
     for model in ["openai/m", "openai-chat/other", "openai-responses/m", "openai/m"] {
-        stage.switch_to(model);
-        stage.ask().await.unwrap();
+        exchange.switch_to(model);
+        exchange.ask().await.unwrap();
     }
-    assert!(stage.server.received().iter().all(|request| request.connection == 0));
+    assert!(exchange.server.received().iter().all(|request| request.connection == 0));
 }

@@ -3,11 +3,11 @@
 use etude::provider::Reply;
 use serde_json::{Value, json};
 
-use crate::stage::streams::{call, chunks, delta, finish};
-use crate::stage::{Ending, KEY, Response, Said, Stage, assert_has, calls_of, hi};
+use crate::exchange::streams::{call, chunks, delta, finish};
+use crate::exchange::{Ending, Exchange, KEY, Response, Said, assert_has, calls_of, hi};
 
 async fn reply_to(stream: &[Value]) -> Reply {
-    Stage::always("openai/m", Response::stream(chunks(stream))).await.ask().await.unwrap()
+    Exchange::always("openai/m", Response::stream(chunks(stream))).await.ask().await.unwrap()
 }
 
 fn whole_call(index: Value, id: Value, args: Value) -> Value {
@@ -99,8 +99,8 @@ async fn comments_empty_chunks_and_odd_endings_are_tolerated() {
             Ending::Stall,
         ),
     ] {
-        let stage = Stage::always("openai/m", Response::stream(format!("{opening}{end}")).ending(ending)).await;
-        assert_eq!(stage.ask().await.unwrap().step.text, "Hi");
+        let exchange = Exchange::always("openai/m", Response::stream(format!("{opening}{end}")).ending(ending)).await;
+        assert_eq!(exchange.ask().await.unwrap().step.text, "Hi");
     }
 }
 
@@ -109,9 +109,9 @@ async fn plain_json_is_accepted_whatever_its_label() {
     let calls =
         json!([{"function": {"name": "f", "arguments": "{}"}}, {"function": {"name": "f", "arguments": {"n": 1}}}]);
     let body = json!({"choices": [{"message": {"content": "Hi", "tool_calls": calls}}]});
-    let stage = Stage::always("openai/m", Response::stream(format!("\n\n{body}"))).await;
-    assert_eq!(calls_of(&stage.ask().await.unwrap()), ["f {}", "f {\"n\":1}"]);
-    assert_eq!(stage.heard().text, "Hi");
+    let exchange = Exchange::always("openai/m", Response::stream(format!("\n\n{body}"))).await;
+    assert_eq!(calls_of(&exchange.ask().await.unwrap()), ["f {}", "f {\"n\":1}"]);
+    assert_eq!(exchange.heard().text, "Hi");
 }
 
 #[tokio::test]
@@ -123,31 +123,31 @@ async fn failures_under_http_200_are_retried() {
         Response::stream(chunks(&[])),
         Response::json(200, error),
     ] {
-        let stage = Stage::after("openrouter/m", first).await;
-        assert_eq!(stage.ask().await.unwrap().step.text, "Hi there");
-        assert_eq!((stage.heard().text.as_str(), stage.heard().retries.len()), ("Hi there", 1));
+        let exchange = Exchange::after("openrouter/m", first).await;
+        assert_eq!(exchange.ask().await.unwrap().step.text, "Hi there");
+        assert_eq!((exchange.heard().text.as_str(), exchange.heard().retries.len()), ("Hi there", 1));
     }
 }
 
 #[tokio::test]
 async fn a_blocked_prompt_is_an_error() {
     let blocked = Response::json(400, json!({"error": {"code": "content_filter", "message": "Filtered."}}));
-    let stage = Stage::always("azure/m", blocked).await;
-    assert_has(&stage.failed().await, "content filter");
-    let [request] = &stage.server.received()[..] else { panic!("it was retried") };
+    let exchange = Exchange::always("azure/m", blocked).await;
+    assert_has(&exchange.failed().await, "content filter");
+    let [request] = &exchange.server.received()[..] else { panic!("it was retried") };
     assert_eq!((request.path.as_str(), request.headers["api-key"].as_str()), ("/openai/v1/chat/completions", KEY));
 }
 
 #[tokio::test]
 async fn deepseek_gets_its_reasoning_back_and_groq_does_not() {
-    let mut stage = Stage::new("deepseek/m", |request| Said::thought_and_call().to(request)).await;
-    stage.advance().await;
-    assert_eq!(stage.sent().await["messages"][2]["reasoning_content"], "Look it up.");
-    stage.switch_to("groq/other");
-    stage.advance().await;
-    assert!(!stage.sent().await.to_string().contains("reasoning"));
-    stage.switch_to("deepseek/m");
-    assert_eq!(stage.sent().await["messages"][4]["reasoning_content"], "");
+    let mut exchange = Exchange::new("deepseek/m", |request| Said::thought_and_call().to(request)).await;
+    exchange.advance().await;
+    assert_eq!(exchange.sent().await["messages"][2]["reasoning_content"], "Look it up.");
+    exchange.switch_to("groq/other");
+    exchange.advance().await;
+    assert!(!exchange.sent().await.to_string().contains("reasoning"));
+    exchange.switch_to("deepseek/m");
+    assert_eq!(exchange.sent().await["messages"][4]["reasoning_content"], "");
 }
 
 #[tokio::test]
@@ -160,21 +160,21 @@ async fn gemini_and_openrouter_get_their_signatures_back() {
         call(json!({"id": "a", "function": {"name": "f", "arguments": "{}"}, "extra_content": signed})),
         finish("stop"),
     ]);
-    let mut stage = Stage::always("gemini/m", Response::stream(stream)).await;
-    stage.advance().await;
-    let message = stage.sent().await["messages"][2].take();
+    let mut exchange = Exchange::always("gemini/m", Response::stream(stream)).await;
+    exchange.advance().await;
+    let message = exchange.sent().await["messages"][2].take();
     assert_eq!(message["tool_calls"][0]["extra_content"], signed);
     assert_eq!(message["reasoning_details"], json!([detail("Look it up.", json!("sealed"))]));
-    stage.switch_to("gemini/other");
-    assert_has(&stage.sent().await.to_string(), "skip_thought_signature_validator");
+    exchange.switch_to("gemini/other");
+    assert_has(&exchange.sent().await.to_string(), "skip_thought_signature_validator");
 }
 
 #[tokio::test]
 async fn mistral_gets_nine_character_ids_and_no_unknown_field() {
-    let mut stage = Stage::new("mistral/m", |request| Said::thought_and_call().to(request)).await;
-    stage.set_params(json!({"max_completion_tokens": 50, "seed": 1}));
-    stage.advance().await;
-    let body = stage.sent().await;
+    let mut exchange = Exchange::new("mistral/m", |request| Said::thought_and_call().to(request)).await;
+    exchange.set_params(json!({"max_completion_tokens": 50, "seed": 1}));
+    exchange.advance().await;
+    let body = exchange.sent().await;
     let fields: Vec<&String> = body.as_object().unwrap().keys().collect();
     assert_eq!(fields, ["model", "messages", "tools", "stream", "max_tokens", "random_seed"]);
     assert_eq!(body["messages"][3]["tool_call_id"], "c00000001");
@@ -182,26 +182,29 @@ async fn mistral_gets_nine_character_ids_and_no_unknown_field() {
 
 #[tokio::test]
 async fn refused_fields_are_replaced_once_and_for_all() {
-    let mut stage = Stage::new("openai/m", |request| match &request.body {
+    let mut exchange = Exchange::new("openai/m", |request| match &request.body {
         body if body["stream_options"].is_object() => Response::error(422, "Unknown field: stream_options"),
         body if body["max_tokens"] == 50 => Response::error(400, "No 'max_tokens' here. Use 'max_completion_tokens'."),
         _ => hi(request),
     })
     .await;
-    stage.set_params(json!({"max_tokens": 50}));
-    stage.ask().await.unwrap();
-    assert_eq!(stage.sent().await["max_completion_tokens"], 50);
-    assert_eq!(stage.server.received().len(), 4);
+    exchange.set_params(json!({"max_tokens": 50}));
+    exchange.ask().await.unwrap();
+    assert_eq!(exchange.sent().await["max_completion_tokens"], 50);
+    assert_eq!(exchange.server.received().len(), 4);
 }
 
 #[tokio::test]
 async fn a_model_that_needs_responses_says_so() {
     let message = "Function tools with reasoning_effort are not supported. Please use /v1/responses instead.";
-    assert_has(&Stage::always("openai/m", Response::error(400, message)).await.unusable().await, "openai-responses/m");
+    assert_has(
+        &Exchange::always("openai/m", Response::error(400, message)).await.unusable().await,
+        "openai-responses/m",
+    );
 }
 
 #[tokio::test]
 async fn a_broken_stream_that_a_gateway_ends_tidily_is_no_reply() {
     let stream = "data: {\"choices\":[{\"delta\":{\"content\":\"A full re\"}}]}\n\ndata: [DONE]\n\n";
-    assert!(Stage::always("openai/m", Response::stream(stream)).await.ask().await.is_err());
+    assert!(Exchange::always("openai/m", Response::stream(stream)).await.ask().await.is_err());
 }

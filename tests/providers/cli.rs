@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::stage::streams::delta;
-use crate::stage::{Ending, KEY, Response, Server, hi};
+use crate::exchange::streams::delta;
+use crate::exchange::{Ending, KEY, Response, Server, hi};
 use crate::support::{Outcome, Project};
 
 const SUITE: &str = "

@@ -9,7 +9,7 @@ use aws_lc_rs::{digest, hmac};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 
-use crate::stage::{KEY, Received, Response, Said, Server, assert_has, hi};
+use crate::exchange::{KEY, Received, Response, Said, Server, assert_has, hi};
 use crate::support::{Outcome, Project};
 
 const ID: &str = "ASIAEXAMPLE0123456789";

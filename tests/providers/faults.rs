@@ -6,8 +6,8 @@ use etude::provider::ProviderError;
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::stage::streams::{chunks, delta};
-use crate::stage::{Ending, KEY, PROTOCOLS, Response, Server, Stage, assert_has, hi};
+use crate::exchange::streams::{chunks, delta};
+use crate::exchange::{Ending, Exchange, KEY, PROTOCOLS, Response, Server, assert_has, hi};
 
 #[tokio::test]
 async fn hopeless_errors_stop_at_once_and_say_what_to_do() {
@@ -29,9 +29,9 @@ async fn hopeless_errors_stop_at_once_and_say_what_to_do() {
         (Response::json(200, json!({"hello": "world"})), "check OPENAI_BASE_URL"),
         (Response::error(429, "Later.").header("retry-after", "3600"), "next 60 min"),
     ] {
-        let stage = Stage::always("openai/m", response).await;
-        assert_has(&stage.unusable().await, advice);
-        assert_eq!(stage.server.received().len(), 1, "{advice}");
+        let exchange = Exchange::always("openai/m", response).await;
+        assert_has(&exchange.unusable().await, advice);
+        assert_eq!(exchange.server.received().len(), 1, "{advice}");
     }
 }
 
@@ -42,7 +42,7 @@ async fn a_bad_request_fails_alone_and_is_not_retried() {
         (Response::error(400, "This model's maximum context length is 8 tokens"), "too long"),
         (Response::error(500, "Gave \x1b[2Jup").header("x-should-retry", "false"), "Gave ␛[2Jup"),
     ] {
-        assert_has(&Stage::after("openai/m", response).await.failed().await, words);
+        assert_has(&Exchange::after("openai/m", response).await.failed().await, words);
     }
 }
 
@@ -53,9 +53,9 @@ async fn passing_faults_are_retried_and_reported() {
     faults.push(Response::error(400, "Again.").header("x-should-retry", "true"));
     faults.push(Response::error(429, "You exceeded your current quota, please check your plan and billing details"));
     join_all(faults.into_iter().map(|fault| async {
-        let stage = Stage::after("openai/m", fault).await;
-        assert_eq!(stage.ask().await.unwrap().step.text, "Hi there");
-        assert_eq!(stage.heard().retries.len(), 1);
+        let exchange = Exchange::after("openai/m", fault).await;
+        assert_eq!(exchange.ask().await.unwrap().step.text, "Hi there");
+        assert_eq!(exchange.heard().retries.len(), 1);
     }))
     .await;
 }
@@ -70,29 +70,29 @@ async fn retry_after_is_read_in_each_of_its_forms() {
         (refusal().header("retry-after", &soon), 0..=10),
         (refusal().header("retry-after", "-1"), 150..=200),
     ] {
-        let stage = Stage::after("openai/m", response).await;
-        stage.ask().await.unwrap();
-        let (reason, wait) = stage.heard().retries.remove(0);
+        let exchange = Exchange::after("openai/m", response).await;
+        exchange.ask().await.unwrap();
+        let (reason, wait) = exchange.heard().retries.remove(0);
         assert!(millis.contains(&wait.as_millis()) && reason.contains("rate limited"), "{reason}: {wait:?}");
     }
 }
 
 #[tokio::test]
 async fn retries_are_bounded() {
-    let failing = Stage::always("openai/m", Response::error(500, "Oops.").header("retry-after", "0")).await;
+    let failing = Exchange::always("openai/m", Response::error(500, "Oops.").header("retry-after", "0")).await;
     assert_has(&failing.failed().await, "in 5 attempts");
     assert_eq!((failing.server.received().len(), failing.heard().retries.len()), (5, 4));
 }
 
 #[tokio::test]
 async fn a_port_that_only_hangs_up_is_unreachable() {
-    let stage = Stage::always("openai/m", Response::stream("").ending(Ending::Reset)).await;
-    assert_has(&stage.unusable().await, "cannot reach openai");
+    let exchange = Exchange::always("openai/m", Response::stream("").ending(Ending::Reset)).await;
+    assert_has(&exchange.unusable().await, "cannot reach openai");
 }
 
 #[tokio::test]
 async fn one_fault_in_five_loses_no_reply() {
-    let stage = Stage::new("openai/m", |request| {
+    let exchange = Exchange::new("openai/m", |request| {
         let mut rng = fastrand::Rng::with_seed(request.number as u64);
         match rng.u8(..20) {
             0 => Response::error(429, "Slow down."),
@@ -103,38 +103,38 @@ async fn one_fault_in_five_loses_no_reply() {
         }
     })
     .await;
-    let replies = join_all((0..100).map(|_| stage.ask())).await;
+    let replies = join_all((0..100).map(|_| exchange.ask())).await;
     assert!(replies.into_iter().all(|reply| reply.unwrap().step.text == "Hi there"));
-    assert!(stage.server.received().len() > 110);
+    assert!(exchange.server.received().len() > 110);
 }
 
 #[tokio::test]
 async fn a_stall_ends_at_the_time_limit() {
-    let mut stage = Stage::always("openai/m", Response::stream(": wait\n\n").ending(Ending::Stall)).await;
-    stage.time_limit = Duration::from_millis(50);
-    assert_eq!(stage.ask().await, Err(ProviderError::TimedOut));
+    let mut exchange = Exchange::always("openai/m", Response::stream(": wait\n\n").ending(Ending::Stall)).await;
+    exchange.time_limit = Duration::from_millis(50);
+    assert_eq!(exchange.ask().await, Err(ProviderError::TimedOut));
 }
 
 #[tokio::test]
 async fn an_endless_reply_is_refused() {
     let stream = chunks(&vec![delta(json!({"content": "x".repeat(1 << 20)})); 5]);
-    let stage = Stage::always("openai/m", Response::stream(stream).in_pieces_of(1 << 16)).await;
-    assert_has(&stage.failed().await, "more than 4 MiB");
+    let exchange = Exchange::always("openai/m", Response::stream(stream).in_pieces_of(1 << 16)).await;
+    assert_has(&exchange.failed().await, "more than 4 MiB");
 }
 
 #[tokio::test]
 async fn a_key_that_the_server_repeats_is_masked() {
     let across_the_excerpt = format!("{} {KEY}", "x".repeat(385));
     for message in [format!("Incorrect key: {KEY}"), across_the_excerpt] {
-        let refused = Stage::always("openai/m", Response::error(401, &message)).await.unusable().await;
-        let retried = Stage::after("openai/m", Response::error(500, &message)).await;
+        let refused = Exchange::always("openai/m", Response::error(401, &message)).await.unusable().await;
+        let retried = Exchange::after("openai/m", Response::error(500, &message)).await;
         retried.ask().await.unwrap();
         assert!(!format!("{refused} {:?}", retried.heard().retries).contains(&KEY[..10]));
     }
     for model in PROTOCOLS {
-        let mut stage = Stage::new(model, hi).await;
-        stage.system = format!("The key is {KEY}");
-        let shown = stage.model.show_request(&stage.request());
+        let mut exchange = Exchange::new(model, hi).await;
+        exchange.system = format!("The key is {KEY}");
+        let shown = exchange.model.show_request(&exchange.request());
         assert!(!shown.contains(KEY) && shown.contains("[key]"), "{shown}");
     }
 }
@@ -143,8 +143,8 @@ async fn a_key_that_the_server_repeats_is_masked() {
 async fn a_redirect_is_never_followed() {
     let elsewhere = Server::start(hi).await;
     for model in PROTOCOLS {
-        let stage = Stage::always(model, Response::text(307, "").header("location", &elsewhere.url)).await;
-        assert_has(&stage.unusable().await, &format!("redirected to {}", elsewhere.url));
+        let exchange = Exchange::always(model, Response::text(307, "").header("location", &elsewhere.url)).await;
+        assert_has(&exchange.unusable().await, &format!("redirected to {}", elsewhere.url));
     }
     assert!(elsewhere.received().is_empty());
 }

@@ -5,12 +5,12 @@ mod assembly;
 mod chat;
 mod cli;
 mod cloud;
+mod exchange;
 mod faults;
 mod ollama;
 mod requests;
 mod responses;
 mod setup;
-mod stage;
 #[path = "../support/mod.rs"]
 mod support;
 mod vendors;

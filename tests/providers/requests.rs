@@ -4,7 +4,7 @@ use etude::formats::read_messages;
 use etude::transcript::{Speaker, Turn, UserPart};
 use serde_json::{Value, json};
 
-use crate::stage::{PROTOCOLS, Received, Response, Said, Stage, assert_has, hi};
+use crate::exchange::{Exchange, PROTOCOLS, Received, Response, Said, assert_has, hi};
 
 const SCHEMA_FIELDS: [&str; 3] = ["response_format", "text", "output_config"];
 
@@ -32,29 +32,29 @@ async fn untidy_history_is_made_to_fit() {
         json!({"role": "assistant", "content": "Bye."}),
     ];
     for model in PROTOCOLS.into_iter().chain(["mistral/m"]) {
-        let mut stage = Stage::new(model, hi).await;
-        stage.system.clear();
-        stage.turns = read_messages(&messages).unwrap().transcript.turns;
-        stage.turns.push(Turn::from_user("", Speaker::Script));
-        let body = stage.sent().await.to_string();
+        let mut exchange = Exchange::new(model, hi).await;
+        exchange.system.clear();
+        exchange.turns = read_messages(&messages).unwrap().transcript.turns;
+        exchange.turns.push(Turn::from_user("", Speaker::Script));
+        let body = exchange.sent().await.to_string();
         ["Welcome.", "Anyone?", "{oops", "Bye."].iter().for_each(|part| assert_has(&body, part));
     }
 }
 
 #[tokio::test]
 async fn signed_reasoning_goes_only_to_its_issuer() {
-    let forks: [fn(&mut Stage); 3] = [
-        |stage| stage.system.push_str(" Be brief."),
-        |stage| stage.tools[0].description.clear(),
-        |stage| stage.switch_to(&format!("{}2", stage.model.id())),
+    let forks: [fn(&mut Exchange); 3] = [
+        |exchange| exchange.system.push_str(" Be brief."),
+        |exchange| exchange.tools[0].description.clear(),
+        |exchange| exchange.switch_to(&format!("{}2", exchange.model.id())),
     ];
     for model in PROTOCOLS {
         for fork in forks {
-            let mut stage = Stage::new(model, |request| Said::thought_and_call().to(request)).await;
-            stage.advance().await;
-            assert_has(&stage.sent().await.to_string(), "Look it up.");
-            fork(&mut stage);
-            let body = stage.sent().await.to_string();
+            let mut exchange = Exchange::new(model, |request| Said::thought_and_call().to(request)).await;
+            exchange.advance().await;
+            assert_has(&exchange.sent().await.to_string(), "Look it up.");
+            fork(&mut exchange);
+            let body = exchange.sent().await.to_string();
             assert!(!body.contains("Look it up.") && !body.contains("sealed") && body.contains("One moment"), "{body}");
         }
     }
@@ -63,7 +63,7 @@ async fn signed_reasoning_goes_only_to_its_issuer() {
 #[tokio::test]
 async fn nothing_is_sampled_unless_set() {
     for model in PROTOCOLS {
-        let body = Stage::new(model, hi).await.sent().await;
+        let body = Exchange::new(model, hi).await.sent().await;
         assert!(["temperature", "top_p", "top_k", "seed", "tool_choice"].iter().all(|name| body.get(name).is_none()));
     }
 }
@@ -76,78 +76,81 @@ async fn params_take_each_protocols_names_and_cannot_replace_the_conversation() 
         json!({"max_tokens": 50, "output_config": {"effort": "low"}, "tool_choice": {"type": "any"}}),
     ];
     for (model, expected) in PROTOCOLS.into_iter().zip(expected) {
-        let mut stage = Stage::new(model, hi).await;
-        let mut plain = stage.sent().await;
-        stage.set_params(json!({
+        let mut exchange = Exchange::new(model, hi).await;
+        let mut plain = exchange.sent().await;
+        exchange.set_params(json!({
             "maxTokens": 50, "reasoning_effort": "low", "tool_choice": "required", "temperature": 0.2, "top_p": null,
             "model": "dear", "stream": false, "messages": [], "input": "x", "n": 2,
         }));
         plain.as_object_mut().unwrap().extend(expected.as_object().unwrap().clone());
         plain["temperature"] = 0.2.into();
-        assert_eq!(stage.sent().await, plain);
+        assert_eq!(exchange.sent().await, plain);
     }
 }
 
 #[tokio::test]
 async fn a_refused_temperature_stops_the_agent_but_not_the_judge() {
     for model in PROTOCOLS {
-        let mut stage = Stage::new(model, |request| match request.body.get("temperature") {
+        let mut exchange = Exchange::new(model, |request| match request.body.get("temperature") {
             Some(_) => Response::json(400, json!({"error": {"message": "Unsupported value", "param": "temperature"}})),
             None => score(request),
         })
         .await;
-        stage.set_params(json!({"temperature": 0}));
-        stage.examine();
-        let body = stage.sent().await;
+        exchange.set_params(json!({"temperature": 0}));
+        exchange.examine();
+        let body = exchange.sent().await;
         assert!(SCHEMA_FIELDS.iter().any(|field| body[field].to_string().contains("json_schema")), "{body}");
-        stage.output = None;
-        assert_has(&stage.unusable().await, "refused `temperature`");
+        exchange.output = None;
+        assert_has(&exchange.unusable().await, "refused `temperature`");
     }
 }
 
 #[tokio::test]
 async fn a_refused_schema_goes_in_the_prompt_from_then_on() {
     for model in PROTOCOLS {
-        let mut stage = Stage::new(model, |request| {
+        let mut exchange = Exchange::new(model, |request| {
             let has_schema = SCHEMA_FIELDS.iter().any(|field| request.body.get(field).is_some());
             if has_schema { Response::error(400, "This is unavailable now") } else { score(request) }
         })
         .await;
-        stage.examine();
-        stage.ask().await.unwrap();
-        assert!(has_schema_in_prompt(&stage.sent().await));
-        assert_eq!(stage.server.received().len(), 3);
+        exchange.examine();
+        exchange.ask().await.unwrap();
+        assert!(has_schema_in_prompt(&exchange.sent().await));
+        assert_eq!(exchange.server.received().len(), 3);
     }
 }
 
 #[tokio::test]
 async fn an_unrelated_refusal_does_not_turn_schema_output_off() {
-    let mut stage =
-        Stage::new("openai/m", |request| if request.number < 2 { Response::error(400, "No.") } else { score(request) })
-            .await;
-    stage.examine();
-    stage.failed().await;
-    assert_eq!(stage.sent().await["response_format"]["json_schema"]["strict"], true);
+    let mut exchange =
+        Exchange::new(
+            "openai/m",
+            |request| if request.number < 2 { Response::error(400, "No.") } else { score(request) },
+        )
+        .await;
+    exchange.examine();
+    exchange.failed().await;
+    assert_eq!(exchange.sent().await["response_format"]["json_schema"]["strict"], true);
 }
 
 #[tokio::test]
 async fn an_ignored_schema_goes_in_the_prompt_too() {
-    let mut stage = Stage::new("openai/m", hi).await;
-    stage.examine();
-    assert!(!has_schema_in_prompt(&stage.sent().await));
-    assert!(has_schema_in_prompt(&stage.sent().await));
-    stage.switch_to("deepseek/m");
-    let body = stage.sent().await;
+    let mut exchange = Exchange::new("openai/m", hi).await;
+    exchange.examine();
+    assert!(!has_schema_in_prompt(&exchange.sent().await));
+    assert!(has_schema_in_prompt(&exchange.sent().await));
+    exchange.switch_to("deepseek/m");
+    let body = exchange.sent().await;
     assert!(has_schema_in_prompt(&body) && body["response_format"] == json!({"type": "json_object"}));
 }
 
 #[tokio::test]
 async fn the_request_shown_is_the_request_sent() {
     for model in PROTOCOLS {
-        let stage = Stage::new(model, hi).await;
-        let shown = stage.model.show_request(&stage.request());
-        let body = stage.sent().await;
-        assert_eq!(shown, format!("POST {}{}\n\n{body:#}", stage.server.url, stage.server.received()[0].path));
+        let exchange = Exchange::new(model, hi).await;
+        let shown = exchange.model.show_request(&exchange.request());
+        let body = exchange.sent().await;
+        assert_eq!(shown, format!("POST {}{}\n\n{body:#}", exchange.server.url, exchange.server.received()[0].path));
     }
 }
 
@@ -166,10 +169,10 @@ async fn pictures_are_sent_in_each_protocols_own_form() {
         ]),
     ];
     for (model, form) in PROTOCOLS.into_iter().zip(forms) {
-        let mut stage = Stage::new(model, hi).await;
+        let mut exchange = Exchange::new(model, hi).await;
         let (text, image) = (|text: &str| UserPart::Text(text.into()), |url: &str| UserPart::Image(url.into()));
-        stage.turns[0].parts = vec![text("Look"), image(inline), text(" "), image(linked)];
-        let body = stage.sent().await;
+        exchange.turns[0].parts = vec![text("Look"), image(inline), text(" "), image(linked)];
+        let body = exchange.sent().await;
         let message = body.get("messages").unwrap_or(&body["input"]).as_array().unwrap().last().unwrap();
         assert_eq!((&message["role"], &message["content"]), (&json!("user"), &form), "{model}");
     }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::stage::streams::events;
-use crate::stage::{Response, Said, Stage, assert_has, calls_of, hi};
+use crate::exchange::streams::events;
+use crate::exchange::{Exchange, Response, Said, assert_has, calls_of, hi};
 
 const MODEL: &str = "openai-responses/m";
 
@@ -17,9 +17,9 @@ fn ending(status: &str, response: Value) -> Response {
 
 #[tokio::test]
 async fn finished_items_are_replayed_in_order_and_nothing_is_stored() {
-    let mut stage = Stage::new(MODEL, |request| Said::thought_and_call().to(request)).await;
-    stage.advance().await;
-    let body = stage.sent().await;
+    let mut exchange = Exchange::new(MODEL, |request| Said::thought_and_call().to(request)).await;
+    exchange.advance().await;
+    let body = exchange.sent().await;
     let issued = Said::thought_and_call().responses().pop().unwrap()["response"]["output"].take();
     assert_eq!(body["input"].as_array().unwrap()[1..4], issued.as_array().unwrap()[..]);
     assert_eq!(body["input"][4]["output"], r#"{"status":"shipped"}"#);
@@ -33,11 +33,11 @@ async fn a_phase_is_kept_and_unencrypted_reasoning_is_not() {
     spoken["phase"] = "commentary".into();
     let thought = json!({"type": "reasoning", "id": "rs_1", "summary": [{"text": "Hmm."}]});
     let call = json!({"type": "function_call", "id": "fc_1", "call_id": "a", "name": "f", "arguments": "{}"});
-    let mut stage = Stage::always(MODEL, Response::json(200, json!({"output": [thought, spoken, call]}))).await;
-    let reply = stage.advance().await;
+    let mut exchange = Exchange::always(MODEL, Response::json(200, json!({"output": [thought, spoken, call]}))).await;
+    let reply = exchange.advance().await;
     assert_eq!((reply.step.reasoning.as_str(), reply.step.text.as_str()), ("Hmm.", "Looking."));
     assert_eq!(calls_of(&reply), ["f {}"]);
-    let input = stage.sent().await["input"].take();
+    let input = exchange.sent().await["input"].take();
     assert_eq!(input[1]["phase"], "commentary");
     assert!(input[1].get("id").is_none() && input[2].get("id").is_none(), "{input}");
 }
@@ -53,7 +53,7 @@ async fn messages_become_paragraphs_and_a_refusal_is_speech() {
         json!({"type": "new", "delta": 1}),
         end,
     ]);
-    let reply = Stage::always(MODEL, Response::stream(events(&stream))).await.ask().await.unwrap();
+    let reply = Exchange::always(MODEL, Response::stream(events(&stream))).await.ask().await.unwrap();
     assert_eq!(reply.step.text, "Let me see.\n\nNo.");
 }
 
@@ -66,27 +66,27 @@ async fn an_incomplete_response_is_a_length_cut_or_an_error() {
             json!({"incomplete_details": {"reason": reason}, "output": [message("Ha")], "usage": usage}),
         )
     };
-    let reply = Stage::always(MODEL, incomplete("max_output_tokens")).await.ask().await.unwrap();
+    let reply = Exchange::always(MODEL, incomplete("max_output_tokens")).await.ask().await.unwrap();
     assert_eq!((reply.step.text.as_str(), reply.cut.is_some(), reply.step.usage.cached_tokens), ("Ha", true, 4));
-    assert_eq!(Stage::after(MODEL, incomplete("steered")).await.ask().await.unwrap().step.text, "Hi there");
+    assert_eq!(Exchange::after(MODEL, incomplete("steered")).await.ask().await.unwrap().step.text, "Hi there");
 }
 
 #[tokio::test]
 async fn errors_in_the_stream_are_told_apart() {
     let failed = ending("failed", json!({"error": {"code": "server_error", "message": "Oops."}}));
-    assert_eq!(Stage::after(MODEL, failed).await.ask().await.unwrap().step.text, "Hi there");
+    assert_eq!(Exchange::after(MODEL, failed).await.ask().await.unwrap().step.text, "Hi there");
     let spent = events(&[json!({"type": "error", "code": "insufficient_quota", "message": "Pay up."})]);
-    assert_has(&Stage::always(MODEL, Response::stream(spent)).await.unusable().await, "quota");
+    assert_has(&Exchange::always(MODEL, Response::stream(spent)).await.unusable().await, "quota");
 }
 
 #[tokio::test]
 async fn a_model_without_reasoning_is_not_asked_for_it_again() {
-    let stage = Stage::new(MODEL, |request| match request.body.get("include") {
+    let exchange = Exchange::new(MODEL, |request| match request.body.get("include") {
         Some(_) => Response::error(400, "Encrypted content is not supported with this model."),
         None => hi(request),
     })
     .await;
-    stage.ask().await.unwrap();
-    stage.ask().await.unwrap();
-    assert_eq!(stage.server.received().len(), 3);
+    exchange.ask().await.unwrap();
+    exchange.ask().await.unwrap();
+    assert_eq!(exchange.server.received().len(), 3);
 }

@@ -6,8 +6,8 @@ use etude::provider::{Providers, Request};
 use etude::suite::Params;
 use serde_json::json;
 
-use crate::stage::streams::{chunks, finish};
-use crate::stage::{KEY, Response, Said, Server, Stage, assert_has, hi, providers};
+use crate::exchange::streams::{chunks, finish};
+use crate::exchange::{Exchange, KEY, Response, Said, Server, assert_has, hi, providers};
 
 fn first_line(providers: &Providers, model: &str) -> String {
     let request = Request { system: "", turns: &[], tools: &[], params: &Params::new(), output: None };
@@ -92,12 +92,13 @@ fn mistakes_in_the_setup_are_named() {
 
 #[tokio::test]
 async fn a_pasted_key_is_tidied_and_a_placeholder_is_not_masked() {
-    let mut stage = Stage::new("openai/m", |request| Said::words("Is there anything else?").to(request)).await;
-    stage.providers = providers(&[("OPENAI_BASE_URL", &stage.server.url), ("OPENAI_API_KEY", " \"anything\"\r\n")], "");
-    stage.switch_to("openai/m");
-    assert_eq!(stage.ask().await.unwrap().step.text, "Is there anything else?");
-    assert_eq!(stage.server.received()[0].headers["authorization"], "Bearer anything");
-    assert!(Arc::ptr_eq(&stage.model, &stage.providers.connect(stage.model.id()).unwrap()));
+    let mut exchange = Exchange::new("openai/m", |request| Said::words("Is there anything else?").to(request)).await;
+    exchange.providers =
+        providers(&[("OPENAI_BASE_URL", &exchange.server.url), ("OPENAI_API_KEY", " \"anything\"\r\n")], "");
+    exchange.switch_to("openai/m");
+    assert_eq!(exchange.ask().await.unwrap().step.text, "Is there anything else?");
+    assert_eq!(exchange.server.received()[0].headers["authorization"], "Bearer anything");
+    assert!(Arc::ptr_eq(&exchange.model, &exchange.providers.connect(exchange.model.id()).unwrap()));
 }
 
 #[tokio::test]
@@ -108,9 +109,9 @@ endpoints:
 prices:
   work/m: {input: 10, output: 50}
 ";
-    let stage = Stage::with_config("work/m", config, hi).await;
-    assert_eq!(stage.ask().await.unwrap().step.usage.cost_cents, Some(0.2));
-    let request = stage.server.received().remove(0);
+    let exchange = Exchange::with_config("work/m", config, hi).await;
+    assert_eq!(exchange.ask().await.unwrap().step.usage.cost_cents, Some(0.2));
+    let request = exchange.server.received().remove(0);
     assert_eq!(request.path, "/llm/chat/completions?v=2");
     assert_eq!((request.headers["x-token"].as_str(), request.headers["x-team"].as_str()), (KEY, "7"));
     assert!(!request.headers.contains_key("authorization"));
@@ -124,8 +125,9 @@ async fn cost_comes_from_the_bill_or_the_table_or_is_unknown() {
         ("openrouter/new/model", json!({"prompt_tokens": 1, "cost": 0.5}), Some(50.0)),
         ("openai/no-such-model-1", json!({"prompt_tokens": 1}), None),
     ] {
-        let stage = Stage::always(model, Response::stream(chunks(&[finish("stop"), json!({"usage": usage})]))).await;
-        let cost = stage.ask().await.unwrap().step.usage.cost_cents;
+        let exchange =
+            Exchange::always(model, Response::stream(chunks(&[finish("stop"), json!({"usage": usage})]))).await;
+        let cost = exchange.ask().await.unwrap().step.usage.cost_cents;
         assert_eq!(cost.map(|cents| (cents * 1e6).round() / 1e6), cents, "{model}");
     }
 }

@@ -5,20 +5,21 @@ use std::time::Duration;
 use etude::transcript::{Speaker, Turn};
 use serde_json::json;
 
-use crate::stage::streams::{chunks, delta, events, finish};
-use crate::stage::{Ending, KEY, Response, Said, Server, Stage, assert_has, hi, providers};
+use crate::exchange::streams::{chunks, delta, events, finish};
+use crate::exchange::{Ending, Exchange, KEY, Response, Said, Server, assert_has, hi, providers};
 
 #[tokio::test]
 async fn a_long_call_id_goes_back_to_its_issuer_alone() {
     let id = format!("call_0__thought__{}", "c2ln".repeat(30));
     for (model, other) in [("openai/m", "azure/m"), ("openai-responses/m", "azure-responses/m")] {
         let (said, long) = (Said { reasoning: Vec::new(), ..Said::thought_and_call() }, id.clone());
-        let mut stage =
-            Stage::new(model, move |request| Response::stream(said.stream_for(request).replace("call_0", &long))).await;
-        stage.advance().await;
-        assert_eq!(stage.sent().await.to_string().matches(&id).count(), 2, "{model}");
-        stage.switch_to(other);
-        assert!(!stage.sent().await.to_string().contains(&id));
+        let mut exchange =
+            Exchange::new(model, move |request| Response::stream(said.stream_for(request).replace("call_0", &long)))
+                .await;
+        exchange.advance().await;
+        assert_eq!(exchange.sent().await.to_string().matches(&id).count(), 2, "{model}");
+        exchange.switch_to(other);
+        assert!(!exchange.sent().await.to_string().contains(&id));
     }
 }
 
@@ -26,11 +27,11 @@ async fn a_long_call_id_goes_back_to_its_issuer_alone() {
 async fn openrouters_held_credit_is_waited_for_and_its_spent_budget_is_named() {
     let metadata = json!({"reason": "in_flight_budget_exhausted", "headers": {"Retry-After": "0.05"}});
     let held = Response::json(402, json!({"error": {"code": 402, "message": "No.", "metadata": metadata}}));
-    let stage = Stage::after("openrouter/m", held).await;
-    stage.ask().await.unwrap();
-    assert_eq!(stage.heard().retries[0].1, Duration::from_millis(50));
+    let exchange = Exchange::after("openrouter/m", held).await;
+    exchange.ask().await.unwrap();
+    assert_eq!(exchange.heard().retries[0].1, Duration::from_millis(50));
 
-    let spent = Stage::always("openrouter/m", Response::error(403, "Key limit exceeded (total limit)")).await;
+    let spent = Exchange::always("openrouter/m", Response::error(403, "Key limit exceeded (total limit)")).await;
     assert_has(&spent.unusable().await, "raise the spending limit");
 }
 
@@ -42,19 +43,19 @@ async fn azure_says_why_a_response_failed_in_the_next_event() {
         (Response::stream(events(&[failed.clone(), why])), "rate limited (Slow)"),
         (Response::stream(events(&[failed])).ending(Ending::Stall), "reason: failed"),
     ] {
-        let stage = Stage::after("azure-responses/m", response).await;
-        stage.ask().await.unwrap();
-        assert_has(&stage.heard().retries[0].0, reason);
+        let exchange = Exchange::after("azure-responses/m", response).await;
+        exchange.ask().await.unwrap();
+        assert_has(&exchange.heard().retries[0].0, reason);
     }
 }
 
 #[tokio::test]
 async fn a_gateways_page_is_a_passing_fault_once_the_model_has_answered() {
     let page = Response::text(200, "<html>");
-    let stage =
-        Stage::new("openai/m", move |request| if request.number == 1 { page.clone() } else { hi(request) }).await;
-    stage.ask().await.unwrap();
-    assert_eq!((stage.ask().await.unwrap().step.text.as_str(), stage.heard().retries.len()), ("Hi there", 1));
+    let exchange =
+        Exchange::new("openai/m", move |request| if request.number == 1 { page.clone() } else { hi(request) }).await;
+    exchange.ask().await.unwrap();
+    assert_eq!((exchange.ask().await.unwrap().step.text.as_str(), exchange.heard().retries.len()), ("Hi there", 1));
 }
 
 #[tokio::test]
@@ -66,11 +67,11 @@ async fn deepseek_gets_the_reasoning_of_a_message_without_calls_when_there_are_t
         ("openai/m", true, json!(null)),
     ] {
         let said = Said { calls: Vec::new(), ..Said::thought_and_call() };
-        let mut stage = Stage::new(model, move |request| said.to(request)).await;
-        stage.tools.truncate(has_tools.into());
-        stage.advance().await;
-        stage.turns.push(Turn::from_user("And?", Speaker::Script));
-        assert_eq!(stage.sent().await["messages"][2]["reasoning_content"], expected, "{model}");
+        let mut exchange = Exchange::new(model, move |request| said.to(request)).await;
+        exchange.tools.truncate(has_tools.into());
+        exchange.advance().await;
+        exchange.turns.push(Turn::from_user("And?", Speaker::Script));
+        assert_eq!(exchange.sent().await["messages"][2]["reasoning_content"], expected, "{model}");
     }
 }
 
@@ -79,11 +80,11 @@ async fn mistral_gets_its_whole_message_back() {
     let parts =
         json!([{"type": "thinking", "thinking": [{"type": "text", "text": "Hmm."}]}, {"type": "text", "text": "Yes."}]);
     let stream = chunks(&[delta(json!({"content": parts})), finish("stop")]);
-    let mut stage = Stage::always("mistral/m", Response::stream(stream)).await;
-    stage.advance().await;
-    assert_eq!(stage.sent().await["messages"][2]["content"], parts);
-    stage.switch_to("mistral/other");
-    assert_eq!(stage.sent().await["messages"][2]["content"], "Yes.");
+    let mut exchange = Exchange::always("mistral/m", Response::stream(stream)).await;
+    exchange.advance().await;
+    assert_eq!(exchange.sent().await["messages"][2]["content"], parts);
+    exchange.switch_to("mistral/other");
+    assert_eq!(exchange.sent().await["messages"][2]["content"], "Yes.");
 }
 
 #[tokio::test]
@@ -91,8 +92,8 @@ async fn the_vendors_own_bill_counts_only_with_the_users_own_key() {
     for (is_byok, cents) in [(true, 75.0), (false, 25.0)] {
         let usage = json!({"prompt_tokens": 1, "cost": 0.25, "is_byok": is_byok, "cost_details": {"upstream_inference_cost": 0.5}});
         let stream = chunks(&[finish("stop"), json!({"usage": usage})]);
-        let stage = Stage::always("openrouter/new/model", Response::stream(stream)).await;
-        assert_eq!(stage.ask().await.unwrap().step.usage.cost_cents, Some(cents));
+        let exchange = Exchange::always("openrouter/new/model", Response::stream(stream)).await;
+        assert_eq!(exchange.ask().await.unwrap().step.usage.cost_cents, Some(cents));
     }
 }
 
@@ -103,9 +104,10 @@ async fn a_parameter_that_responses_lacks_points_to_chat_completions() {
         ("openai-responses/m", "seed", "openai-chat/m"),
         ("azure-responses/m", "frequency_penalty", "azure/m"),
     ] {
-        let mut stage = Stage::always(model, Response::error(400, &format!("Unknown parameter: '{param}'."))).await;
-        stage.set_params(json!({param: 1}));
-        assert_has(&stage.unusable().await, &format!("remove it from `params` or name it {other}"));
+        let mut exchange =
+            Exchange::always(model, Response::error(400, &format!("Unknown parameter: '{param}'."))).await;
+        exchange.set_params(json!({param: 1}));
+        assert_has(&exchange.unusable().await, &format!("remove it from `params` or name it {other}"));
     }
 }
 
@@ -135,32 +137,32 @@ async fn gemini_gives_its_retry_delay_in_the_body() {
     let details =
         json!([{"@type": "google.rpc.QuotaFailure"}, {"@type": "google.rpc.RetryInfo", "retryDelay": "0.04s"}]);
     let refusal = Response::json(429, json!([{"error": {"code": 429, "message": "Later.", "details": details}}]));
-    let stage = Stage::after("gemini/m", refusal).await;
-    stage.ask().await.unwrap();
-    assert_eq!(stage.heard().retries[0].1, Duration::from_millis(40));
+    let exchange = Exchange::after("gemini/m", refusal).await;
+    exchange.ask().await.unwrap();
+    assert_eq!(exchange.heard().retries[0].1, Duration::from_millis(40));
 }
 
 #[tokio::test]
 async fn gemini_takes_the_key_that_googles_sdk_takes() {
-    let mut stage = Stage::new("gemini/m", hi).await;
-    let url = ("GOOGLE_GEMINI_BASE_URL", stage.server.url.as_str());
+    let mut exchange = Exchange::new("gemini/m", hi).await;
+    let url = ("GOOGLE_GEMINI_BASE_URL", exchange.server.url.as_str());
     for (keys, sent) in [
         (vec![url, ("GEMINI_API_KEY", "gemini"), ("GOOGLE_API_KEY", "google")], "Bearer google"),
         (vec![url, ("GEMINI_API_KEY", "gemini")], "Bearer gemini"),
     ] {
-        stage.model = providers(&keys, "").connect(stage.model.id()).unwrap();
-        stage.ask().await.unwrap();
-        assert_eq!(stage.server.received().pop().unwrap().headers["authorization"], sent);
+        exchange.model = providers(&keys, "").connect(exchange.model.id()).unwrap();
+        exchange.ask().await.unwrap();
+        assert_eq!(exchange.server.received().pop().unwrap().headers["authorization"], sent);
     }
 }
 
 #[tokio::test]
 async fn groq_is_not_asked_to_stream_a_schema() {
     let whole = json!({"choices": [{"message": {"content": "{\"score\": 1}"}, "finish_reason": "stop"}]});
-    let mut stage = Stage::always("groq/m", Response::json(200, whole)).await;
-    assert_eq!(stage.sent().await["stream"], true);
-    stage.examine();
-    let body = stage.sent().await;
+    let mut exchange = Exchange::always("groq/m", Response::json(200, whole)).await;
+    assert_eq!(exchange.sent().await["stream"], true);
+    exchange.examine();
+    let body = exchange.sent().await;
     assert_eq!((&body["stream"], body.get("stream_options")), (&json!(false), None));
     assert_eq!(body["response_format"]["type"], "json_schema");
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::stage::streams::{chunks, delta, events, finish, pieces};
-use crate::stage::{KEY, PROTOCOLS, Received, Response, Said, Server, assert_has, hi};
+use crate::exchange::streams::{chunks, delta, events, finish, pieces};
+use crate::exchange::{KEY, PROTOCOLS, Received, Response, Said, Server, assert_has, hi};
 use crate::support::{Outcome, Project};
 
 const LONG: &str = "12345678901234567890123";

@@ -78,7 +78,7 @@ enum Attempt {
     InWords,
 }
 
-enum Draft {
+enum Written {
     Done(Box<Reply>),
     /// It was stopped at a call that made up `argument`, before it had said anything that would have to be taken back.
     Guessed {
@@ -116,22 +116,22 @@ impl Engine {
     }
 
     fn reply_to(&mut self, job: &Job) -> Result<Reply> {
-        let (mut draft, mut spent) = (self.draft(job, &job.prompt, Attempt::First)?, Usage::default());
+        let (mut written, mut spent) = (self.attempt(job, &job.prompt, Attempt::First)?, Usage::default());
         loop {
-            match draft {
-                Draft::Done(mut reply) => {
+            match written {
+                Written::Done(mut reply) => {
                     reply.step.usage += spent;
                     return Ok(*reply);
                 }
                 // Only a first attempt ends in this way.
-                Draft::Guessed { argument, usage } => {
-                    (draft, spent) = (self.draft(job, &job.prompt.asking_for(&argument), Attempt::InWords)?, usage);
+                Written::Guessed { argument, usage } => {
+                    (written, spent) = (self.attempt(job, &job.prompt.asking_for(&argument), Attempt::InWords)?, usage);
                 }
             }
         }
     }
 
-    fn draft(&mut self, job: &Job, prompt: &Prompt, attempt: Attempt) -> Result<Draft> {
+    fn attempt(&mut self, job: &Job, prompt: &Prompt, attempt: Attempt) -> Result<Written> {
         let prompt = self.vocabulary.encode(prompt, self.network.config.context())?;
         let prompt = prompt.with_context(|| self.overflow())?;
         // The last token is always read, since that is what yields the next.
@@ -139,20 +139,20 @@ impl Engine {
         let usage =
             Usage { input_tokens: prompt.len() as u64, cached_tokens: sequence.len() as u64, ..Usage::default() };
         let unread = prompt[sequence.len()..].to_vec();
-        let draft = match job.answers.is_empty() {
+        let written = match job.answers.is_empty() {
             true => self.write(job, unread, attempt, &mut sequence, usage),
             false => self.weigh(job, &unread, &mut sequence, usage),
         };
         // What a cancelled request has read is still good for the next.
         self.memory.keep(sequence);
-        draft
+        written
     }
 
-    fn weigh(&mut self, job: &Job, unread: &[u32], sequence: &mut Sequence, usage: Usage) -> Result<Draft> {
+    fn weigh(&mut self, job: &Job, unread: &[u32], sequence: &mut Sequence, usage: Usage) -> Result<Written> {
         let logits = self.read(job, sequence, unread)?;
         let odds = job.answers.iter().map(|answer| Some(logits[*self.vocabulary.tokenize(answer).first()? as usize]));
         let _ = job.updates.send(Update::Odds(odds.collect::<Option<_>>().context("an answer is empty")?));
-        Ok(Draft::Done(Box::new(Reply { step: Step { usage, ..Step::default() }, cut: None })))
+        Ok(Written::Done(Box::new(Reply { step: Step { usage, ..Step::default() }, cut: None })))
     }
 
     fn write(
@@ -162,7 +162,7 @@ impl Engine {
         attempt: Attempt,
         sequence: &mut Sequence,
         mut usage: Usage,
-    ) -> Result<Draft> {
+    ) -> Result<Written> {
         let mut grammar = job.output.as_ref().map(|schema| self.grammars.output(schema)).transpose()?;
         let limit = job.sampling.max_tokens.or(grammar.is_none().then_some(DEFAULT_MAX_TOKENS));
         let may_call = grammar.is_none() && !job.tools.is_empty();
@@ -206,7 +206,7 @@ impl Engine {
                 && step.text.is_empty()
                 && let Some(argument) = guesses.find(markup, &step.calls, &job.tools)
             {
-                return Ok(Draft::Guessed { argument, usage });
+                return Ok(Written::Guessed { argument, usage });
             }
             if let Some(grammar) = &mut grammar {
                 grammar.consume_token(token)?;
@@ -220,7 +220,7 @@ impl Engine {
         }
         let mut step = reader.finish(length_cut)?;
         step.usage = usage;
-        Ok(Draft::Done(Box::new(Reply { step, cut: length_cut.then_some(crate::transcript::Ending::LengthCut) })))
+        Ok(Written::Done(Box::new(Reply { step, cut: length_cut.then_some(crate::transcript::Ending::LengthCut) })))
     }
 
     /// Reads `tokens` and scores what could follow them.

@@ -3,27 +3,30 @@
 use heck::ToSnakeCase;
 use serde_json::{Value, json};
 
-use super::{Draft, Object, items, push, require, text_of};
+use super::{Conversion, Object, items, push, require, text_of};
 
 /// What stands under these is the user's own data, whose keys keep their spelling.
 const DATA: [&str; 5] = ["args", "tool_input", "state", "response", "final_session_state"];
 
-pub fn read(file: &Value, draft: &mut Draft) {
+pub fn read(file: &Value, conversion: &mut Conversion) {
     let file = snake_cased(file);
-    draft.note("", "An eval set names no agent: add `agent` and `judge`, or run it with --agent and --judge-model");
-    if draft.dir.join("test_config.json").exists() {
-        draft.lose(
+    conversion.note(
+        "",
+        "An eval set names no agent: add `agent` and `judge`, or use `etude run --agent FILE --judge-model MODEL`",
+    );
+    if conversion.dir.join("test_config.json").exists() {
+        conversion.lose(
             "",
             "the criteria of test_config.json; calls must match exactly and in order, as they must by default",
         );
     }
     if let Some(name) = file["eval_set_id"].as_str() {
-        draft.settings.insert("name".into(), name.into());
+        conversion.settings.insert("name".into(), name.into());
     }
     if let Some(description) = file["description"].as_str().filter(|text| !text.is_empty()) {
-        draft.settings.insert("description".into(), description.into());
+        conversion.settings.insert("description".into(), description.into());
     }
-    draft.note_others(
+    conversion.note_others(
         "",
         "the eval set",
         &file,
@@ -36,9 +39,9 @@ pub fn read(file: &Value, draft: &mut Draft) {
         _ => items(&file["eval_cases"]).to_vec(),
     };
     for (at, case) in cases.iter().enumerate() {
-        let id = draft.new_id(&text_of(case.get("eval_id").unwrap_or(&case["name"])), at + 1);
-        if let Some(scenario) = scenario(case, &id, draft) {
-            draft.scenarios.push(scenario);
+        let id = conversion.new_id(&text_of(case.get("eval_id").unwrap_or(&case["name"])), at + 1);
+        if let Some(scenario) = scenario(case, &id, conversion) {
+            conversion.scenarios.push(scenario);
         }
     }
 }
@@ -55,35 +58,35 @@ fn snake_cased(value: &Value) -> Value {
     }
 }
 
-fn scenario(case: &Value, id: &str, draft: &mut Draft) -> Option<Object> {
+fn scenario(case: &Value, id: &str, conversion: &mut Conversion) -> Option<Object> {
     let known = ["eval_id", "name", "conversation", "data", "conversation_scenario", "session_input", "rubrics"];
-    draft.note_others(id, "a case", case, &[&known[..], &["creation_timestamp", "final_session_state"]].concat());
-    draft.note_others(id, "`session_input`", &case["session_input"], &["app_name", "user_id"]);
+    conversion.note_others(id, "a case", case, &[&known[..], &["creation_timestamp", "final_session_state"]].concat());
+    conversion.note_others(id, "`session_input`", &case["session_input"], &["app_name", "user_id"]);
     if case["final_session_state"].as_object().is_some_and(|state| !state.is_empty()) {
-        draft.lose(id, "the check of `final_session_state`, since Etude does not see an agent's session");
+        conversion.lose(id, "the check of `final_session_state`, since Etude does not see an agent's session");
     }
     let mut scenario = Object::from_iter([("id".into(), id.into()), ("turns".into(), json!([]))]);
     let plan = &case["conversation_scenario"];
     if plan.is_object() {
-        draft.note_others(id, "`conversation_scenario`", plan, &["starting_prompt", "conversation_plan"]);
+        conversion.note_others(id, "`conversation_scenario`", plan, &["starting_prompt", "conversation_plan"]);
         push(&mut scenario, "turns", plan["starting_prompt"].clone());
         scenario.insert("persona".into(), json!({"name": "Sam"}));
         scenario.insert("goals".into(), json!([plan["conversation_plan"]]));
     }
     for (at, given) in items(case.get("conversation").unwrap_or(&case["data"])).iter().enumerate() {
         let known = ["invocation_id", "creation_timestamp", "user_content", "final_response", "intermediate_data"];
-        draft.note_others(
+        conversion.note_others(
             id,
             "a turn",
             given,
             &[&known[..], &["rubrics", "query", "reference", "expected_tool_use"]].concat(),
         );
         if items(&given["user_content"]["parts"]).iter().any(|part| !part["text"].is_string()) {
-            draft.lose(id, "a test in which the user sends something other than text");
+            conversion.lose(id, "a test in which the user sends something other than text");
             return None;
         }
         let message = given["query"].as_str().map_or_else(|| words(&given["user_content"]), Into::into);
-        let turn = match calls(given, id, draft) {
+        let turn = match calls(given, id, conversion) {
             Some(calls) => {
                 json!({"user_msg": message, "trajectory": {"mode": "strict", "args": "exact", "calls": calls}})
             }
@@ -92,7 +95,7 @@ fn scenario(case: &Value, id: &str, draft: &mut Draft) -> Option<Object> {
         push(&mut scenario, "turns", turn);
         let reference = given["reference"].as_str().map_or_else(|| words(&given["final_response"]), Into::into);
         if !reference.trim().is_empty() {
-            draft.note(
+            conversion.note(
                 id,
                 "Changed: a judge compares a reply with its reference, where ADK counts the words that they share",
             );
@@ -119,18 +122,18 @@ fn words(content: &Value) -> String {
 }
 
 /// `None` when the turn says nothing about calls.
-fn calls(turn: &Value, id: &str, draft: &mut Draft) -> Option<Vec<Value>> {
+fn calls(turn: &Value, id: &str, conversion: &mut Conversion) -> Option<Vec<Value>> {
     let call =
         |name: &Value, args: &Value| json!({"name": name, "args": args.as_object().cloned().unwrap_or_default()});
     if let Some(expected) = turn["expected_tool_use"].as_array() {
-        expected.iter().for_each(|one| draft.note_others(id, "a call", one, &["tool_name", "tool_input"]));
+        expected.iter().for_each(|one| conversion.note_others(id, "a call", one, &["tool_name", "tool_input"]));
         return Some(expected.iter().map(|one| call(&one["tool_name"], &one["tool_input"])).collect());
     }
     let data = turn.get("intermediate_data").filter(|data| data.is_object())?;
-    draft.note_others(id, "`intermediate_data`", data, &["tool_uses", "invocation_events"]);
+    conversion.note_others(id, "`intermediate_data`", data, &["tool_uses", "invocation_events"]);
     let parts = || items(&data["invocation_events"]).iter().flat_map(|event| items(&event["content"]["parts"]));
     if parts().any(|part| part["function_response"].is_object()) {
-        draft.note(id, "Not carried over: the recorded results of calls; write mocks for them");
+        conversion.note(id, "Not carried over: the recorded results of calls; write mocks for them");
     }
     let all = items(&data["tool_uses"]).iter().chain(parts().map(|part| &part["function_call"]));
     Some(all.filter(|one| one.is_object()).map(|one| call(&one["name"], &one["args"])).collect())

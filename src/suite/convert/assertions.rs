@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::references::{path_of, rendered, text_in};
-use super::{Draft, Object, data_in, items, push, require, text_of};
+use super::{Conversion, Object, data_in, items, push, require, text_of};
 use crate::suite::{Vars, pattern};
 use crate::text::excerpt;
 
@@ -48,25 +48,25 @@ pub fn of_cell(cell: &str) -> Value {
     }
 }
 
-pub fn add(assertion: &Value, vars: &Vars, scenario: &mut Object, draft: &mut Draft) {
+pub fn add(assertion: &Value, vars: &Vars, scenario: &mut Object, conversion: &mut Conversion) {
     let (id, kind) = (text_of(&scenario["id"]), text_of(&assertion["type"]));
     if kind == "assert-set" {
         if !assertion["threshold"].is_null() {
-            draft.note(&id, "Changed: every check of an `assert-set` has to pass, whatever its `threshold`");
+            conversion.note(&id, "Changed: every check of an `assert-set` has to pass, whatever its `threshold`");
         }
-        return items(&assertion["assert"]).iter().for_each(|inner| add(inner, vars, scenario, draft));
+        return items(&assertion["assert"]).iter().for_each(|inner| add(inner, vars, scenario, conversion));
     }
 
     if assertion["weight"] == 0 {
-        return draft
+        return conversion
             .note(&id, format!("Not carried over: `{}` with a weight of 0, which fails no test", excerpt(&kind, 40)));
     }
-    match carry_over(&kind, assertion, vars, scenario, draft) {
+    match carry_over(&kind, assertion, vars, scenario, conversion) {
         Ok(change) => {
-            change.into_iter().for_each(|change| draft.note(&id, format!("Changed: {change}")));
-            draft.note_others(&id, "a check", assertion, &["type", "value", "threshold", "weight"]);
+            change.into_iter().for_each(|change| conversion.note(&id, format!("Changed: {change}")));
+            conversion.note_others(&id, "a check", assertion, &["type", "value", "threshold", "weight"]);
         }
-        Err(error) => draft.lose(&id, format!("the check `{}`, since {error}", excerpt(&kind, 40))),
+        Err(error) => conversion.lose(&id, format!("the check `{}`, since {error}", excerpt(&kind, 40))),
     }
 }
 
@@ -76,7 +76,7 @@ fn carry_over(
     assertion: &Value,
     vars: &Vars,
     scenario: &mut Object,
-    draft: &Draft,
+    conversion: &Conversion,
 ) -> Result<Option<&'static str>> {
     const PHRASES: &str =
         "a phrase that ignores case also ignores markup and how a number is spelt, and has to start a word";
@@ -86,7 +86,7 @@ fn carry_over(
         "it is code; a `check_command` can run yours"
     );
     ensure!(assertion["transform"].is_null(), "it reads the reply through a `transform`, which is code");
-    let value = || value_of(&assertion["value"], vars, draft);
+    let value = || value_of(&assertion["value"], vars, conversion);
     let text = || value().map(|value| text_of(&value)).and_then(filled);
     let list = || -> Result<Vec<String>> {
         let listed: Vec<String> = match value()? {
@@ -173,14 +173,14 @@ fn at_most(scenario: &mut Object, key: &str, limit: f64) -> Result<Option<&'stat
     Ok(None)
 }
 
-fn value_of(value: &Value, vars: &Vars, draft: &Draft) -> Result<Value> {
+fn value_of(value: &Value, vars: &Vars, conversion: &Conversion) -> Result<Value> {
     match value {
-        Value::String(text) if text.starts_with("file://") => match path_of(text, &draft.dir)? {
+        Value::String(text) if text.starts_with("file://") => match path_of(text, &conversion.dir)? {
             path if crate::suite::load::is_data_file(&path) => data_in(&path),
             path => Ok(rendered(text_in(&path)?.trim(), vars)?.into()),
         },
         Value::String(text) => Ok(rendered(text, vars)?.into()),
-        Value::Array(items) => items.iter().map(|item| value_of(item, vars, draft)).collect(),
+        Value::Array(items) => items.iter().map(|item| value_of(item, vars, conversion)).collect(),
         other => Ok(other.clone()),
     }
 }

@@ -31,7 +31,7 @@ type Object = Map<String, Value>;
 
 /// A suite while it is being made.
 #[derive(Default)]
-struct Draft {
+struct Conversion {
     /// The folder that the file's paths start from.
     dir: PathBuf,
     settings: Object,
@@ -49,18 +49,18 @@ struct Draft {
 pub fn convert(path: &Path) -> Result<Converted> {
     let (name, text) = (path.to_string_lossy(), read_text(path));
     let kind = FileKind::of(text.as_deref().unwrap_or_default(), &name);
-    let mut draft = Draft { dir: path.parent().unwrap_or(path).into(), ..Draft::default() };
+    let mut conversion = Conversion { dir: path.parent().unwrap_or(path).into(), ..Conversion::default() };
     match (kind, data_in(path)) {
-        (Some(FileKind::AdkEvalSet), file) => adk::read(&file?, &mut draft),
-        (Some(FileKind::Promptfoo), file) => promptfoo::read(&file?, &mut draft)?,
+        (Some(FileKind::AdkEvalSet), file) => adk::read(&file?, &mut conversion),
+        (Some(FileKind::Promptfoo), file) => promptfoo::read(&file?, &mut conversion)?,
         // Its tests may be lacking, or the whole file may be on one line.
         (_, Ok(file)) if ["prompts", "providers"].iter().all(|key| file.get(key).is_some()) => {
-            promptfoo::read(&file, &mut draft)?;
+            promptfoo::read(&file, &mut conversion)?;
         }
         (Some(kind), _) if path.is_file() => bail!("{name}: {}", kind.advice(&name)),
         (_, file) => return file.and(Err(anyhow!("{name} is neither a promptfoo config nor an ADK eval set"))),
     }
-    draft.finish(&name)
+    conversion.finish(&name)
 }
 
 fn data_in(path: &Path) -> Result<Value> {
@@ -101,7 +101,7 @@ fn require(scenario: &mut Object, label: &str, description: String) {
     push(scenario, "rubric", super::write::tidy(criterion));
 }
 
-impl Draft {
+impl Conversion {
     /// `test` is empty for a remark on the whole file.
     fn note(&mut self, test: &str, remark: impl Into<String>) {
         let tests = self.notes.entry(remark.into()).or_default();

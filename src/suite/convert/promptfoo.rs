@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
 use super::references::{path_of, paths_of, rendered, text_in, with_references};
-use super::{Draft, Object, assertions, data_in, items, providers, text_of};
+use super::{Conversion, Object, assertions, data_in, items, providers, text_of};
 use crate::formats::table::{Wanted, read_delimited};
 use crate::suite::Vars;
 use crate::suite::template::{placeholders, value_alone};
@@ -16,60 +16,60 @@ const MAX_SCENARIOS: usize = 100_000;
 /// A role, and what it says as a template.
 type Message = (String, String);
 
-pub fn read(file: &Value, draft: &mut Draft) -> Result<()> {
+pub fn read(file: &Value, conversion: &mut Conversion) -> Result<()> {
     let file = &with_references(file, file, &mut 1_000_000, 0)?;
     let known = ["description", "prompts", "providers", "targets", "tests", "defaultTest", "scenarios", "$schema"];
-    draft.note_others(
+    conversion.note_others(
         "",
         "the config",
         file,
         &[&known[..], &["assertionTemplates", "definitions", "redteam"]].concat(),
     );
     if file.get("redteam").is_some() {
-        draft.lose("", "`redteam`, whose tests promptfoo generates; convert the file that it writes");
+        conversion.lose("", "`redteam`, whose tests promptfoo generates; convert the file that it writes");
     }
     if let Some(description) = file["description"].as_str() {
-        draft.settings.insert("description".into(), description.into());
+        conversion.settings.insert("description".into(), description.into());
     }
     let shared = match file["defaultTest"].as_str() {
-        Some(reference) => data_in(&path_of(reference, &draft.dir)?)?,
+        Some(reference) => data_in(&path_of(reference, &conversion.dir)?)?,
         None => file["defaultTest"].clone(),
     };
-    providers::read(file.get("providers").unwrap_or(&file["targets"]), &shared["options"]["provider"], draft);
-    let (prompts, mut systems) = (prompts(&file["prompts"], draft), Vec::new());
-    for (at, test) in tests(file, draft).iter().enumerate() {
+    providers::read(file.get("providers").unwrap_or(&file["targets"]), &shared["options"]["provider"], conversion);
+    let (prompts, mut systems) = (prompts(&file["prompts"], conversion), Vec::new());
+    for (at, test) in tests(file, conversion).iter().enumerate() {
         let test = merged(&shared, test);
         let title = text_of(&test["description"]);
-        let sets = var_sets(&test, &draft.dir);
+        let sets = var_sets(&test, &conversion.dir);
         for (number, messages) in prompts.iter().enumerate() {
             let suffix = if prompts.len() > 1 { format!("-prompt-{}", number + 1) } else { String::new() };
             for vars in sets.as_ref().map_or(&[Vars::new()][..], Vec::as_slice) {
-                let id = draft.new_id(&title.to_lowercase(), at + 1) + &suffix;
+                let id = conversion.new_id(&title.to_lowercase(), at + 1) + &suffix;
                 let made = sets
                     .as_ref()
                     .map_err(|error| anyhow!("{error}"))
-                    .and_then(|_| scenario(&test, &id, messages, vars, draft));
+                    .and_then(|_| scenario(&test, &id, messages, vars, conversion));
                 match made {
                     Ok((scenario, system)) => {
-                        draft.scenarios.push(scenario);
+                        conversion.scenarios.push(scenario);
                         systems.push(system);
                     }
-                    Err(error) => draft.lose(&id, format!("a test, since {error}")),
+                    Err(error) => conversion.lose(&id, format!("a test, since {error}")),
                 }
-                ensure!(draft.ids.len() <= MAX_SCENARIOS, "this makes more than {MAX_SCENARIOS} scenarios");
+                ensure!(conversion.ids.len() <= MAX_SCENARIOS, "this makes more than {MAX_SCENARIOS} scenarios");
             }
             // Another prompt gives the same test the same name.
             if number + 1 < prompts.len() {
                 let made = sets.as_ref().map_or(1, Vec::len);
-                (0..made).for_each(|_| _ = draft.ids.pop());
+                (0..made).for_each(|_| _ = conversion.ids.pop());
             }
         }
     }
-    set_prompt(systems, draft);
+    set_prompt(systems, conversion);
     Ok(())
 }
 
-fn prompts(listed: &Value, draft: &mut Draft) -> Vec<Vec<Message>> {
+fn prompts(listed: &Value, conversion: &mut Conversion) -> Vec<Vec<Message>> {
     if listed.is_null() {
         return vec![vec![("user".into(), "{{prompt}}".into())]];
     }
@@ -78,9 +78,9 @@ fn prompts(listed: &Value, draft: &mut Draft) -> Vec<Vec<Message>> {
     let listed = labelled.map_or_else(|| items(listed).to_vec(), |map| map.keys().map(|key| json!(key)).collect());
     let mut prompts = Vec::new();
     for prompt in &listed {
-        draft.note_others("", "a prompt", prompt, &["id", "raw", "label"]);
+        conversion.note_others("", "a prompt", prompt, &["id", "raw", "label"]);
         let written = text_of(prompt.get("raw").or(prompt.get("id")).unwrap_or(prompt));
-        let is_path = !written.contains(char::is_whitespace) && draft.dir.join(&written).is_file();
+        let is_path = !written.contains(char::is_whitespace) && conversion.dir.join(&written).is_file();
         let texts = || -> Result<Vec<String>> {
             if !is_path && !written.starts_with("file://") && !written.starts_with("exec:") {
                 return Ok(vec![written.clone()]);
@@ -90,11 +90,11 @@ fn prompts(listed: &Value, draft: &mut Draft) -> Vec<Vec<Message>> {
                 let parts = text.split("\n---\n").map(|part| part.trim().to_owned());
                 Ok(if ending == "txt" { parts.collect() } else { vec![text] })
             };
-            Ok(paths_of(&written, &draft.dir)?.iter().map(in_file).collect::<Result<Vec<_>>>()?.concat())
+            Ok(paths_of(&written, &conversion.dir)?.iter().map(in_file).collect::<Result<Vec<_>>>()?.concat())
         };
         match texts().and_then(|texts| texts.iter().map(|text| messages(text)).collect::<Result<Vec<_>>>()) {
             Ok(read) => prompts.extend(read),
-            Err(error) => draft.lose("", format!("a prompt with all its tests, since {error}")),
+            Err(error) => conversion.lose("", format!("a prompt with all its tests, since {error}")),
         }
     }
     prompts
@@ -118,11 +118,11 @@ fn messages(text: &str) -> Result<Vec<Message>> {
     list.items().iter().map(message).collect()
 }
 
-fn tests(file: &Value, draft: &mut Draft) -> Vec<Value> {
-    let mut all = listed_tests(&file["tests"], draft);
-    for group in listed_tests(&file["scenarios"], draft) {
-        let tests = listed_tests(&group["tests"], draft);
-        for config in listed_tests(&group["config"], draft) {
+fn tests(file: &Value, conversion: &mut Conversion) -> Vec<Value> {
+    let mut all = listed_tests(&file["tests"], conversion);
+    for group in listed_tests(&file["scenarios"], conversion) {
+        let tests = listed_tests(&group["tests"], conversion);
+        for config in listed_tests(&group["config"], conversion) {
             all.extend(tests.iter().map(|test| merged(&config, test)));
         }
     }
@@ -132,7 +132,7 @@ fn tests(file: &Value, draft: &mut Draft) -> Vec<Value> {
     all
 }
 
-fn listed_tests(listed: &Value, draft: &mut Draft) -> Vec<Value> {
+fn listed_tests(listed: &Value, conversion: &mut Conversion) -> Vec<Value> {
     let mut tests = Vec::new();
     for test in items(listed) {
         let Some(reference) = test.as_str().or(test["path"].as_str()) else {
@@ -143,9 +143,11 @@ fn listed_tests(listed: &Value, draft: &mut Draft) -> Vec<Value> {
             true => tests_in_table(path),
             false => Ok(items(&data_in(path)?).to_vec()),
         };
-        match paths_of(reference, &draft.dir).and_then(|paths| paths.iter().map(in_file).collect::<Result<Vec<_>>>()) {
+        match paths_of(reference, &conversion.dir)
+            .and_then(|paths| paths.iter().map(in_file).collect::<Result<Vec<_>>>())
+        {
             Ok(read) => tests.extend(read.concat()),
-            Err(error) => draft.lose("", format!("a file of tests, since {error}")),
+            Err(error) => conversion.lose("", format!("a file of tests, since {error}")),
         }
     }
     tests
@@ -211,11 +213,17 @@ fn var_sets(test: &Value, dir: &Path) -> Result<Vec<Vars>> {
 }
 
 /// The scenario, and the system prompt that goes with it.
-fn scenario(test: &Value, id: &str, messages: &[Message], vars: &Vars, draft: &mut Draft) -> Result<(Object, String)> {
+fn scenario(
+    test: &Value,
+    id: &str,
+    messages: &[Message],
+    vars: &Vars,
+    conversion: &mut Conversion,
+) -> Result<(Object, String)> {
     let options = &test["options"];
-    draft.note_others(id, "a test", test, &["description", "vars", "assert", "options", "threshold"]);
+    conversion.note_others(id, "a test", test, &["description", "vars", "assert", "options", "threshold"]);
     let known = ["prefix", "suffix", "disableVarExpansion", "provider", "transform", "postprocess"];
-    draft.note_others(id, "`options`", options, &known);
+    conversion.note_others(id, "`options`", options, &known);
     let filled = messages.iter().map(|(role, text)| Ok((role.as_str(), rendered(text, vars)?)));
     let (system, mut said): (Vec<_>, Vec<_>) =
         filled.collect::<Result<Vec<_>>>()?.into_iter().partition(|(role, _)| ["system", "developer"].contains(role));
@@ -224,34 +232,37 @@ fn scenario(test: &Value, id: &str, messages: &[Message], vars: &Vars, draft: &m
     let message = format!("{}{last}{}", text_of(&options["prefix"]), text_of(&options["suffix"]));
     let scenario = json!({"id": id, "title": text_of(&test["description"]), "history": history, "turns": [message]});
     let mut scenario = scenario.as_object().cloned().unwrap_or_default();
-    let sent = draft.sent.iter().map(|(name, template)| match value_alone(template, vars) {
+    let sent = conversion.sent.iter().map(|(name, template)| match value_alone(template, vars) {
         Some(value) => Ok((name, value.into_owned())),
         None => Ok((name, rendered(template, vars)?.into())),
     });
     scenario.insert("vars".into(), sent.collect::<Result<_>>()?);
     if !test["threshold"].is_null() {
-        draft.note(id, "Changed: every check has to pass, where promptfoo holds their mean score to a `threshold`");
+        conversion
+            .note(id, "Changed: every check has to pass, where promptfoo holds their mean score to a `threshold`");
     }
-    if draft.transforms_replies || options.get("transform").or(options.get("postprocess")).is_some() {
-        draft.lose(id, "every check of a test whose reply goes through a `transform`, which is code");
+    if conversion.transforms_replies || options.get("transform").or(options.get("postprocess")).is_some() {
+        conversion.lose(id, "every check of a test whose reply goes through a `transform`, which is code");
     } else {
-        items(&test["assert"]).iter().for_each(|one| assertions::add(one, vars, &mut scenario, draft));
+        items(&test["assert"]).iter().for_each(|one| assertions::add(one, vars, &mut scenario, conversion));
     }
     Ok((scenario, system.into_iter().map(|(_, text)| text).collect::<Vec<_>>().join("\n\n")))
 }
 
 /// `systems` has the system prompt of each scenario.
-fn set_prompt(systems: Vec<String>, draft: &mut Draft) {
+fn set_prompt(systems: Vec<String>, conversion: &mut Conversion) {
     let Some(first) = systems.first().filter(|_| systems.iter().any(|text| !text.is_empty())) else { return };
     let is_shared = systems.iter().all(|text| text == first);
-    match draft.settings.get_mut("agent").filter(|agent| agent.get("model").is_some()) {
+    match conversion.settings.get_mut("agent").filter(|agent| agent.get("model").is_some()) {
         Some(agent) if is_shared => agent["prompt"] = json!(first),
         agent => {
             match agent {
                 Some(agent) => agent["prompt"] = json!("{{system_prompt}}"),
-                None => draft.note("", "The system prompt is in the variable `system_prompt`, for your agent to use"),
+                None => {
+                    conversion.note("", "The system prompt is in the variable `system_prompt`, for your agent to use")
+                }
             }
-            for (scenario, system) in draft.scenarios.iter_mut().zip(systems) {
+            for (scenario, system) in conversion.scenarios.iter_mut().zip(systems) {
                 scenario["vars"]["system_prompt"] = system.into();
             }
         }

@@ -77,7 +77,7 @@ const BODY: &[Key] = &[
     SHARED,
     VARS,
     Key("threshold", Number, "The judge's pass mark, from 0 to 100. The default is 75."),
-    Key("mock_tools", Flag, "false asks for --live-tools."),
+    Key("mock_tools", Flag, "false asks for `etude run --live-tools`."),
     Key("candidate_version", Anything, "A stored version of the agent, which plays in place of its files."),
 ];
 pub const REQUEST: Keys = &[BODY];
@@ -175,7 +175,7 @@ const CHECKS: &[Key] = &{
 
 const PLAY: &[Key] = &[
     Key("title", Text, "Shown in reports."),
-    Key("tags", TEXTS, "For selecting with --tag."),
+    Key("tags", TEXTS, "For selecting with `etude run --tag`."),
     Key("rule", Text, "The rule of the prompt that it tests, which `cover` tries first."),
     SETTING,
     Key("opens", Choice(&["user", "agent"]), "Who speaks first. The default is the user."),
@@ -274,7 +274,7 @@ pub const TOOL: Keys = &[
         Key("input_schema", Data, "Another name for parameters."),
         Key("parameters_json_schema", Data, "Another name for parameters."),
         Key("strict", Flag, "Asks the provider to enforce the schema."),
-        Key("read_only", Flag, "It changes nothing, so --live-tools may run it."),
+        Key("read_only", Flag, "It changes nothing, so `etude run --live-tools` may run it."),
         Key("ends_conversation", Flag, "Calling it ends the conversation."),
         Key("mock", List(&Mapping("rule")), "Rules that answer calls. The first match wins."),
         Key("type", Choice(&["function", "custom"]), "As in a pasted definition."),
@@ -306,12 +306,16 @@ pub const RULE: Keys = &[&[
     Key("error", Text, "An error to answer with."),
     Key("set_state", Data, "Values that replace those of the state."),
     Key("update_state", Data, "Values to merge into the state, at any depth. Null removes a key."),
-    Key("filled_by", Choice(&["author", "import"]), "Marks a rule that --fill-mocks wrote. Remove it once reviewed."),
+    Key(
+        "filled_by",
+        Choice(&["author", "import"]),
+        "Marks a rule that `etude run --fill-mocks` wrote. Remove it once reviewed.",
+    ),
 ]];
 pub const MCP: Keys = &[
     TARGET,
     &[
-        Key("read_only", TEXTS, "The only tools of this server that --live-tools may run."),
+        Key("read_only", TEXTS, "The only tools of this server that `etude run --live-tools` may run."),
         Key("mocks", MOCKS, "Rules for each tool."),
     ],
 ];

@@ -104,7 +104,7 @@ impl Loader {
     pub(super) fn suite_on(&self, path: &Path, for_grading: bool, today: Option<&str>) -> Result<Suite, Problems> {
         let load = Load::new(self, false).on(today.map(Into::into));
         let (plays, purpose) = (!for_grading, if for_grading { Purpose::Grade } else { Purpose::Run });
-        let suite = load.file(FileKind::Suite, path, |file| file.suite(purpose)).map(Suite::with_syntax_settled);
+        let suite = load.file(FileKind::Suite, path, |file| file.suite(purpose)).map(Suite::with_syntax_chosen);
         given_vars().values().filter_map(|value| value.as_str()).for_each(|text| load.notice_date_in(text));
         if load.lacks_date(suite.as_ref()) {
             return self.suite_on(path, for_grading, Some(&given::today()));

@@ -85,8 +85,11 @@ impl Load<'_> {
             }
             None => Problem::in_file(agent.prompt_file.as_deref().unwrap_or(agent_file), format!("{lead}: {error}")),
         };
-        let lacks_a_value = error.message.ends_with("has no value");
-        problem.with_help(if lacks_a_value { "declare it under `vars`, or give it a `| default(\"\")`" } else { "" })
+        problem.with_help(if error.lacks_a_value {
+            "declare it under `vars`, or give it a `| default(\"\")`"
+        } else {
+            ""
+        })
     }
 
     /// A rule that looks in a variable which nothing holds never matches.

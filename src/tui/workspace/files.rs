@@ -22,7 +22,7 @@ use crate::watch::Watch;
 use crate::workflow::{DraftFile, RunOptions, Workflows};
 
 /// An editor saves in several steps, and the file is only worth reading after the last.
-const SETTLE: Duration = Duration::from_millis(40);
+const DEBOUNCE: Duration = Duration::from_millis(40);
 
 pub enum Job {
     /// With no path: the suite that was open last time, or else the first.
@@ -194,7 +194,7 @@ impl Files {
             }
             Job::Remember(memory) if memory.suite_file.is_some() => self.state_files.remember(&self.roots[0], &memory),
             Job::Touched(path) if self.matters(&path) => {
-                std::thread::sleep(SETTLE);
+                std::thread::sleep(DEBOUNCE);
                 waiting.extend(queue.try_iter());
                 waiting.retain(|job| !matches!(job, Job::Touched(_)));
                 if self.has_changed() { self.reread(Reading::default()) } else { Ok(()) }
@@ -274,13 +274,7 @@ impl Files {
             return Ok(());
         }
         let suite = Loader::default().suite(&path)?;
-        // A problem's place would be in a text that was never saved.
-        DraftFile::of(&suite, None)?.add([&*yaml]).map_err(|error| match error.downcast_ref::<suite::Problems>() {
-            Some(suite::Problems(problems)) if let Some(first) = problems.first() => {
-                anyhow!("Not added: {}. {}", first.message, first.help.as_deref().unwrap_or_default())
-            }
-            _ => anyhow!("Not added: {}", error.root_cause()),
-        })?;
+        DraftFile::of(&suite, None)?.add([&*yaml]).map_err(|error| anyhow!("Not added: {}", error.in_short()))?;
         self.open.last_draft = (yaml, read(&path)?);
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::suite::{self, Loader, Suite};
+use crate::suite::{self, EditError, Loader, Problem, Problems, Suite};
 
 pub struct DraftFile {
     pub path: PathBuf,
@@ -12,6 +12,26 @@ pub struct DraftFile {
     agent: Option<PathBuf>,
     /// Its settings with no scenarios, which is what a new file starts as.
     empty: String,
+}
+
+/// Why a scenario does not go into the file.
+#[derive(Debug, thiserror::Error)]
+pub enum NotAdded {
+    #[error(transparent)]
+    Invalid(#[from] Problems),
+    #[error(transparent)]
+    Edit(#[from] EditError),
+    #[error(transparent)]
+    Disk(#[from] std::io::Error),
+}
+
+impl NotAdded {
+    /// Without the places of its problems, which lie in a text that was never saved.
+    pub fn in_short(&self) -> String {
+        let Self::Invalid(problems) = self else { return self.to_string() };
+        let with_help = |it: &Problem| it.help.iter().fold(it.message.clone(), |text, help| format!("{text} ({help})"));
+        Vec::from_iter(problems.iter().map(with_help)).join("; ")
+    }
 }
 
 impl DraftFile {
@@ -36,15 +56,15 @@ impl DraftFile {
     }
 
     /// A suite of this one scenario.
-    pub(super) fn load(&self, scenario: &str) -> Result<Suite> {
+    pub(super) fn load(&self, scenario: &str) -> Result<Suite, NotAdded> {
         self.suite_of(suite::append_scenario(&self.empty, scenario)?)
     }
 
-    fn suite_of(&self, text: String) -> Result<Suite> {
+    fn suite_of(&self, text: String) -> Result<Suite, NotAdded> {
         Ok(Loader { agent: self.agent.clone(), unsaved: [(self.path.clone(), text)].into() }.suite(&self.path)?)
     }
 
-    fn text(&self) -> Result<String> {
+    fn text(&self) -> Result<String, NotAdded> {
         if self.path.exists() { Ok(suite::read_text(&self.path)?) } else { Ok(self.empty.clone()) }
     }
 
@@ -54,12 +74,9 @@ impl DraftFile {
     }
 
     /// Adds to the file as it is now, which stays as it is unless it then loads.
-    pub fn add<'a>(&self, scenarios: impl IntoIterator<Item = &'a str>) -> Result<()> {
-        let add = || {
-            let text = scenarios.into_iter().try_fold(self.text()?, |text, it| suite::append_scenario(&text, it))?;
-            self.suite_of(text.clone())?;
-            anyhow::Ok(suite::save(&self.path, &text)?)
-        };
-        add().with_context(|| format!("cannot add the drafts to {}", self.path.display()))
+    pub fn add<'a>(&self, scenarios: impl IntoIterator<Item = &'a str>) -> Result<(), NotAdded> {
+        let text = scenarios.into_iter().try_fold(self.text()?, |text, it| suite::append_scenario(&text, it))?;
+        self.suite_of(text.clone())?;
+        Ok(suite::save(&self.path, &text)?)
     }
 }

@@ -12,7 +12,7 @@ use super::sketch::{self, Sketch, Sketches};
 use super::{Drafting, Dropped, Loaded, Subject};
 use crate::grade::{Prompt, quoted};
 use crate::secrets;
-use crate::suite::{self, Problems, Scenario, substitute};
+use crate::suite::{self, Scenario, substitute};
 use crate::text::excerpt;
 use crate::workflow::author::{Commission, mocks_sample, state_sample, words_of};
 use crate::workflow::cover::key_of;
@@ -80,17 +80,16 @@ impl Drafting<'_> {
     fn load(&self, sketch: &Sketch, id: &str, rule: &str) -> Result<(Arc<Scenario>, Map<String, Value>), String> {
         let mut keys =
             Map::from_iter([("id".into(), json!(id)), ("tags".into(), json!(["draft"])), ("rule".into(), json!(rule))]);
-        keys.extend(sketch.keys(self.means, self.study.plan.suite.limits.max_turns)?);
+        let own = sketch.keys(self.means, self.study.plan.suite.limits.max_turns)?;
+        if json!(own).to_string().contains(secrets::MASK) {
+            return Err("it holds a credential".into());
+        }
+        keys.extend(own);
         Ok((self.scenario_of(&keys)?, keys))
     }
 
     pub(super) fn scenario_of(&self, keys: &Map<String, Value>) -> Result<Arc<Scenario>, String> {
-        let suite = self.file.load(&suite::item_yaml(&keys.clone().into())).map_err(|error| {
-            match error.downcast::<Problems>() {
-                Ok(Problems(problems)) => problems.iter().map(|it| it.message.as_str()).collect::<Vec<_>>().join("; "),
-                Err(error) => error.to_string(),
-            }
-        })?;
+        let suite = self.file.load(&suite::item_yaml(&keys.clone().into())).map_err(|error| error.in_short())?;
         Ok(suite.scenarios[0].clone())
     }
 

@@ -29,7 +29,7 @@ pub fn providers(variables: &[(&str, &str)], config: &str) -> Providers {
 }
 
 /// A conversation with one model, which starts with the user's "Hello".
-pub struct Stage {
+pub struct Exchange {
     pub server: Server,
     pub providers: Providers,
     pub model: Arc<dyn Model>,
@@ -49,7 +49,7 @@ pub struct Heard {
     pub retries: Vec<(String, Duration)>,
 }
 
-impl Stage {
+impl Exchange {
     pub async fn new(model: &str, script: impl Fn(&Received) -> Response + Send + Sync + 'static) -> Self {
         Self::with_config(model, "", script).await
     }
