@@ -23,6 +23,10 @@ pub fn http_client(url: &Url, redirects: Redirects) -> ClientBuilder {
     if is_loopback(url) {
         builder = builder.no_proxy();
     }
+    // The client would copy each request, to send it again after a refusal that only HTTP/2 has.
+    if url.scheme() == "http" && redirects == Redirects::Refuse {
+        builder = builder.retry(reqwest::retry::never());
+    }
     if redirects == Redirects::Refuse {
         builder = builder.redirect(Policy::none());
         // Reading the certificate store takes longer than a short run does.

@@ -337,6 +337,8 @@ impl Run {
         }
         let is_short = |rate: &f64| rate + 1e-9 < self.suite.min_pass_rate;
         let (rate, needed) = (pooled.tally.pass_rate().filter(is_short)? * 100.0, self.suite.min_pass_rate * 100.0);
+        // Rounding up could make it look enough.
+        let rate = (rate * 10.0 + 1e-9).floor() / 10.0;
         let reason = format!("the pass rate{left_out} is {rate:.1}% and min_pass_rate asks for {needed:.1}%");
         Some(match pooled.best_rate().filter(is_short) {
             Some(_) => (Status::Fail, reason),

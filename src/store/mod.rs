@@ -7,6 +7,7 @@ mod database;
 mod error;
 mod find;
 mod findings;
+mod journal;
 mod lease;
 mod migrate;
 mod open;
@@ -39,7 +40,7 @@ use crate::home::Home;
 use database::Database;
 use error::Attempt;
 use reserve::Reserve;
-use writer::{Change, Writer};
+use writer::{Change, Write, Writer};
 
 /// Cheap to clone. Methods that are not `async` block on the disk.
 #[derive(Clone)]
@@ -103,6 +104,10 @@ impl Store {
 
     /// Makes a change together with whatever other tasks are writing, and returns once it is committed.
     async fn change_batched(&self, change: Change) -> Result<()> {
-        self.0.writer.get_or_init(|| Writer::start(self.0.path.clone())).write(change).await
+        self.writer().write(Write::Change(change)).await
+    }
+
+    fn writer(&self) -> &Writer {
+        self.0.writer.get_or_init(|| Writer::start(self.0.path.clone()))
     }
 }

@@ -92,7 +92,7 @@ fn needs(db: &Connection) -> Attempt<Vec<(String, String)>> {
 }
 
 fn delete_leftovers(db: &Connection, most: u32) -> Attempt<usize> {
-    for table in ["turns", "conversations"] {
+    for table in ["journal", "turns", "conversations"] {
         let orphans = format!("SELECT rowid FROM {table} WHERE run NOT IN (SELECT seq FROM runs) LIMIT ?");
         if let deleted @ 1.. = db.execute(&format!("DELETE FROM {table} WHERE rowid IN ({orphans})"), [most])? {
             return Ok(deleted);

@@ -42,7 +42,15 @@ CREATE TABLE conversations (
     PRIMARY KEY (run, scenario_id, repeat)
 );
 
--- The turns of unfinished conversations, written as each is played. The last turn of one that has ended says why.
+-- The turns that each of a run's latest commits held, as lines of JSON. They move to `turns` when they are needed.
+CREATE TABLE journal (
+    run INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    lines BLOB NOT NULL,
+    PRIMARY KEY (run, number)
+);
+
+-- The turns of unfinished conversations. The last turn of one that has ended says why.
 CREATE TABLE turns (
     run INTEGER NOT NULL,
     scenario_id TEXT NOT NULL,

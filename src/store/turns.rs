@@ -1,40 +1,25 @@
-//! The turns of conversations that are still being played. Writing one is on the path of every request, so they are
-//! stored as they are, and compressed together once the conversation has finished.
+//! The turns of unfinished conversations, a row for each. They are compressed together once it has finished.
 
 use rusqlite::{Connection, params};
-use serde_json::to_string;
 
 use super::error::Attempt;
 use crate::record::ConversationKey;
-use crate::transcript::Transcript;
+use crate::transcript::Ending;
 
-/// A conversation's new rows, serialised before they reach the one writer.
-pub(super) struct NewTurns {
-    key: ConversationKey,
-    from: usize,
-    turns: Vec<String>,
-    ending: Option<String>,
-}
-
-impl NewTurns {
-    pub fn new(key: &ConversationKey, transcript: &Transcript, from: usize) -> serde_json::Result<Self> {
-        Ok(Self {
-            key: key.clone(),
-            from,
-            turns: transcript.turns.iter().skip(from).map(to_string).collect::<Result<_, _>>()?,
-            ending: transcript.ending.as_ref().map(to_string).transpose()?,
-        })
-    }
-
-    pub fn put(&self, db: &Connection, seq: i64) -> Attempt<()> {
-        let ConversationKey { scenario_id, repeat } = &self.key;
-        let mut insert = db.prepare_cached("INSERT OR REPLACE INTO turns VALUES (?, ?, ?, ?, ?, ?)")?;
-        for (offset, turn) in self.turns.iter().enumerate() {
-            let ending = self.ending.as_ref().filter(|_| offset + 1 == self.turns.len());
-            insert.execute(params![seq, scenario_id, repeat, (self.from + offset) as u32, ending, turn])?;
-        }
-        Ok(())
-    }
+/// Does nothing if the conversation has finished. `turn` is JSON.
+pub(super) fn put(
+    db: &Connection,
+    seq: i64,
+    key: &ConversationKey,
+    position: u32,
+    ending: Option<Ending>,
+    turn: &str,
+) -> Attempt<()> {
+    let insert = "INSERT OR REPLACE INTO turns SELECT ?1, ?2, ?3, ?4, ?5, ?6
+        WHERE NOT EXISTS (SELECT 1 FROM conversations WHERE run = ?1 AND scenario_id = ?2 AND repeat = ?3)";
+    let ending = ending.as_ref().map(serde_json::to_string).transpose()?;
+    db.prepare_cached(insert)?.execute(params![seq, key.scenario_id, key.repeat, position, ending, turn])?;
+    Ok(())
 }
 
 pub(super) fn delete(db: &Connection, seq: i64, key: &ConversationKey) -> Attempt<()> {

@@ -11,8 +11,8 @@ use super::error::Attempt;
 use super::lease::ReadLease;
 use super::read::{header_of, seq_of, transcript_of};
 use super::snapshot::Snapshot;
-use super::turns::{self, NewTurns};
-use super::{Store, agents, blobs};
+use super::writer::Write;
+use super::{Store, agents, blobs, journal, turns};
 use crate::record::{Conversation, ConversationKey, Mark, Origin, Run, RunHeader, TranscriptRef};
 use crate::transcript::{Ending, Status, Transcript};
 
@@ -22,7 +22,7 @@ const OF_KEY: &str = "run = ?1 AND scenario_id = ?2 AND repeat = ?3";
 #[derive(Clone)]
 pub struct Recorder {
     store: Store,
-    run_id: String,
+    run_id: Arc<str>,
     lease: Option<Arc<ReadLease>>,
 }
 
@@ -44,7 +44,12 @@ impl Store {
         .await?;
         // A request to the API is answered before its lease to play ends, so it is spared the cost of another.
         let lease = if run.header.origin == Origin::Api { None } else { self.read_lease(&run.header.id) };
-        Ok(Recorder { store: self.clone(), run_id: run.header.id.clone(), lease })
+        Ok(Recorder { store: self.clone(), run_id: run.header.id.as_str().into(), lease })
+    }
+
+    /// Makes the last turns of a run that was killed readable. Whoever calls it holds the run's lease.
+    pub fn recover(&self, run_id: &str) -> Result<()> {
+        self.change(|db| journal::unpack(db, seq_of(db, run_id)?))
     }
 
     /// Stores a whole run with its transcripts, in place of any run with the same id.
@@ -53,6 +58,7 @@ impl Store {
             let seq = put_run(db, &run.header, &Snapshot::of(&run.suite)?)?;
             db.execute("DELETE FROM conversations WHERE run = ?", [seq])?;
             db.execute("DELETE FROM turns WHERE run = ?", [seq])?;
+            journal::clear(db, seq)?;
             run.conversations.iter().try_for_each(|conversation| Finished::new(conversation)?.put(db, seq))
         };
         // The transcripts may be read from this very store, which needs its own connection for that.
@@ -96,14 +102,13 @@ impl Store {
 impl Recorder {
     /// Stores the turns of an unfinished conversation, from index `from` on.
     pub async fn turns(&self, key: &ConversationKey, transcript: &Transcript, from: usize) -> Result<()> {
-        let turns = NewTurns::new(key, transcript, from)?;
-        self.write(move |db, seq| turns.put(db, seq)).await
+        self.store.writer().write(Write::Turns(self.run_id.clone(), journal::lines(key, transcript, from)?)).await
     }
 
     /// Forgets an unfinished conversation that is to start again.
     pub async fn forget_turns(&self, key: &ConversationKey) -> Result<()> {
         let key = key.clone();
-        self.write(move |db, seq| turns::delete(db, seq, &key)).await
+        self.write(move |db, seq| journal::unpack(db, seq).and_then(|()| turns::delete(db, seq, &key))).await
     }
 
     /// Stores a finished conversation with its whole transcript.
@@ -113,8 +118,10 @@ impl Recorder {
     }
 
     pub async fn finish(&self, header: &RunHeader) -> Result<()> {
-        let header = serde_json::to_vec(header)?;
+        let (is_cut_short, header) =
+            (header.status == Status::Incomplete || header.stopped.is_some(), serde_json::to_vec(header)?);
         self.write(move |db, seq| {
+            if is_cut_short { journal::unpack(db, seq) } else { journal::clear(db, seq) }?;
             db.prepare_cached("UPDATE runs SET header = ? WHERE seq = ?")?.execute(params![compress(&header)?, seq])?;
             Ok(())
         })
@@ -152,7 +159,7 @@ fn reopen(db: &Connection, seq: i64, key: &ConversationKey, kept: Kept) -> Attem
     let mut delete = db.prepare_cached(&format!("DELETE FROM conversations WHERE {OF_KEY}"))?;
     delete.execute(params![seq, key.scenario_id, key.repeat])?;
     turns::delete(db, seq, key)?;
-    NewTurns::new(key, &transcript, 0)?.put(db, seq)
+    journal::put(db, seq, &journal::lines(key, &transcript, 0)?)
 }
 
 /// A finished conversation, serialised before it reaches the one writer.

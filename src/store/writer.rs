@@ -1,21 +1,30 @@
 //! One thread that commits the writes of many conversations in shared transactions.
 
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use indexmap::IndexMap;
 use rusqlite::Connection;
 use tokio::sync::oneshot;
 
 use super::database::Database;
 use super::error::Attempt;
+use super::journal;
+use super::read::seq_of;
 
 /// It is made again, alone, if the transaction that it shares fails.
 pub(super) type Change = Box<dyn Fn(&Connection) -> Attempt<()> + Send>;
 type Receipt = oneshot::Sender<Result<()>>;
-type Queue = mpsc::Sender<(Change, Receipt)>;
+type Queue = mpsc::Sender<(Write, Receipt)>;
+
+pub(super) enum Write {
+    Change(Change),
+    /// Lines for the journal of the run with this id.
+    Turns(Arc<str>, Vec<u8>),
+}
 
 /// While many conversations write, commits are this far apart, so that each carries many turns.
 const BUSY_PAUSE: Duration = Duration::from_millis(10);
@@ -31,12 +40,13 @@ impl Writer {
         let thread = std::thread::spawn(move || {
             let mut database = None;
             while let Ok(first) = queue.recv() {
-                let (changes, receipts): (Vec<Change>, Vec<Receipt>) =
-                    std::iter::once(first).chain(queue.try_iter()).unzip();
-                let is_busy = changes.len() >= BUSY_WRITES;
-                for (receipt, result) in receipts.into_iter().zip(commit_each(&mut database, &path, &changes)) {
-                    // A cancelled conversation no longer listens.
-                    let _ = receipt.send(result);
+                let (changes, receipts) = grouped(std::iter::once(first).chain(queue.try_iter()));
+                let is_busy = receipts.iter().flatten().count() >= BUSY_WRITES;
+                for (receipts, result) in receipts.into_iter().zip(commit_each(&mut database, &path, &changes)) {
+                    for receipt in receipts {
+                        // A cancelled conversation no longer listens.
+                        let _ = receipt.send(result.as_ref().copied().map_err(|error| anyhow!("{error:#}")));
+                    }
                 }
                 if is_busy {
                     std::thread::sleep(BUSY_PAUSE);
@@ -46,10 +56,10 @@ impl Writer {
         Self(Some((sender, thread)))
     }
 
-    pub(super) async fn write(&self, change: Change) -> Result<()> {
+    pub(super) async fn write(&self, write: Write) -> Result<()> {
         let (receipt, committed) = oneshot::channel();
         if let Some((queue, _)) = &self.0 {
-            let _ = queue.send((change, receipt));
+            let _ = queue.send((write, receipt));
         }
         committed.await.context("the store's writer has stopped")?
     }
@@ -62,6 +72,25 @@ impl Drop for Writer {
             let _ = thread.join();
         }
     }
+}
+
+/// Makes one change of each run's turns. They go first, since the end of a run has to find them.
+fn grouped(writes: impl Iterator<Item = (Write, Receipt)>) -> (Vec<Change>, Vec<Vec<Receipt>>) {
+    let (mut turns, mut others) = (IndexMap::<_, (Vec<u8>, Vec<Receipt>)>::new(), Vec::new());
+    for (write, receipt) in writes {
+        match write {
+            Write::Change(change) => others.push((change, vec![receipt])),
+            Write::Turns(run_id, lines) => {
+                let (all, receipts) = turns.entry(run_id).or_default();
+                all.extend_from_slice(&lines);
+                receipts.push(receipt);
+            }
+        }
+    }
+    let appending = |(run_id, (lines, receipts)): (Arc<str>, (Vec<u8>, _))| -> (Change, _) {
+        (Box::new(move |db| journal::append(db, seq_of(db, &run_id)?, &lines)), receipts)
+    };
+    turns.into_iter().map(appending).chain(others).unzip()
 }
 
 /// A change that fails does not take the others with it.
@@ -83,7 +112,7 @@ fn commit_each(database: &mut Option<Database>, path: &Path, changes: &[Change])
             changes.chunks(1).flat_map(|alone| commit_each(database, path, alone)).collect()
         }
         // Without the lock, each would only wait for it again.
-        Err(error) => changes.iter().map(|_| Err(anyhow::anyhow!("{error:#}"))).collect(),
+        Err(error) => changes.iter().map(|_| Err(anyhow!("{error:#}"))).collect(),
     }
 }
 

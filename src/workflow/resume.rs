@@ -77,6 +77,7 @@ impl Workflows {
     ) -> Result<(Arc<Harness>, Vec<Job>), Error> {
         let agent = self.agent(suite, options)?;
         let played = Arc::new(as_it_was(run, agent.clone(), &suite.with_agent(agent), options)?);
+        self.store.recover(&run.header.id)?;
         let mut jobs = jobs(&played, run.header.shard);
         let results: HashMap<_, _> = run.conversations.iter().map(|played| (&played.key, &played.outcome)).collect();
         for job in &mut jobs {

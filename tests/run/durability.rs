@@ -48,6 +48,27 @@ fn a_killed_run_resumes_from_its_last_finished_turns() {
 }
 
 #[test]
+fn a_killed_conversation_that_is_longer_than_the_journal_resumes_whole() {
+    let (server, mended) = breakable(Say::Stall("…".into()), |asked| asked.user() == "270");
+    let turns = Value::from_iter((1..=270).map(|turn: u32| turn.to_string()));
+    let suite = format!("limits: {{max_turns: 270}}\nscenarios: [{{id: a, turns: {turns}, max_words: 1}}]");
+    let project = project(&server, &suite);
+    let mut child = project.command("run s.yaml").stderr(Stdio::null()).spawn().unwrap();
+    server.wait_for_requests(270);
+    child.kill().and_then(|()| child.wait()).unwrap();
+    let rows = |table: &str| -> u32 {
+        project.database().query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap()
+    };
+    assert_eq!([rows("journal"), rows("turns")], [256, 13]);
+
+    mended.store(true, Ordering::SeqCst);
+    let resumed = report(&project, "--resume latest", 0);
+    let said = resumed["results"][0]["trace"].as_array().unwrap().iter().map(|turn| turn["user_msg"].clone());
+    assert_eq!((Value::from_iter(said), server.requests().len()), (turns, 271));
+    assert_eq!([rows("journal"), rows("turns")], [0, 0]);
+}
+
+#[test]
 fn resuming_retries_errors_from_where_they_struck() {
     let in_a_turn: fn(&Asked) -> bool = |asked| asked.tool_result().is_some_and(|result| result.contains("status"));
     for (is_affected, remaining) in [(in_a_turn, 3), (|asked| asked.model() == "judge", 1)] {
