@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use minijinja::context;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -63,6 +63,13 @@ impl MockFiller for Filler {
         if let Some(rule) = filled.rules.get(&gap.tool.name).into_iter().flatten().find(|rule| applies(rule)) {
             return Ok(rule.clone());
         }
+        let (when, if_state) = (just_these_arguments(&gap), self.just_this_state(&gap));
+        // A rule with the mask would never apply, and one without the condition would answer a wrong key too.
+        for condition in when.iter().chain(&if_state).map(|(name, value)| (name.clone(), value.clone())) {
+            if let Cow::Owned((name, _)) = secrets::masked(&condition) {
+                bail!("`{name}` holds a secret, which is never written to a file; write this rule yourself");
+            }
+        }
         let mut rule = match self.imported(&gap)? {
             Some(rule) => rule,
             None => {
@@ -73,12 +80,7 @@ impl MockFiller for Filler {
                 invented?
             }
         };
-        (rule.when, rule.if_state) = (just_these_arguments(&gap), self.just_this_state(&gap));
-        // A secret is not written to the file, and a condition on its mask would never hold.
-        for conditions in [&mut rule.when, &mut rule.if_state] {
-            conditions
-                .retain(|name, value| matches!(secrets::masked(&(name.clone(), value.clone())), Cow::Borrowed(_)));
-        }
+        (rule.when, rule.if_state) = (when, if_state);
         let rule = secrets::masked(&rule).into_owned();
         ensure!(!rule.templates().any(|text| names_a_variable(text, "")), "the call holds a `{{{{variable}}}}`");
         self.save(&gap.tool.name, &rule).with_context(|| format!("cannot add it to {}", self.file.display()))?;

@@ -112,7 +112,7 @@ scenarios:
 }
 
 #[test]
-fn a_rule_is_filled_in_without_the_secret_among_its_arguments() {
+fn no_rule_is_filled_in_for_a_call_that_holds_a_secret() {
     let server = ModelServer::start(|asked| match (asked.model(), asked.tool_result()) {
         ("author", _) => Say::text(json!({"result": "1", "error": ""})),
         (_, None) => Say::call("search", json!({"q": "fern", "token": "crm-key-0001"})),
@@ -124,7 +124,6 @@ fn a_rule_is_filled_in_without_the_secret_among_its_arguments() {
         "shop.yaml",
         format!("author: openai/author\n{agent}scenarios: [{{id: a, turns: Hi, must_contain: 1}}]"),
     );
-    project.etude("run shop.yaml --fill-mocks --repeats 3").exits(0);
-    project.etude("run shop.yaml").exits(0);
-    assert_eq!((server.requests_to("author").len(), project.read("shop.yaml").contains("key")), (1, false));
+    project.etude("run shop.yaml --fill-mocks").exits(2).says("`token` holds a secret");
+    assert!(server.requests_to("author").is_empty() && !project.read("shop.yaml").contains("mock"));
 }
