@@ -60,6 +60,8 @@ pub fn script(asked: &Asked) -> Say {
     match (asked.model(), asked.tool_result()) {
         ("caller", _) if asked.mentions("Assistant: \"") => Say::line("Refund it, then. Bye.", true),
         ("caller", _) => Say::line("Where is order A-1? It is late.", false),
+        // Without an author, the judge's model is asked for proposals too.
+        ("judge", _) if asked.0["response_format"]["json_schema"]["name"] != "grades" => Say::text("I have none."),
         ("judge", _) => {
             let mut grades = asked.grades("yes");
             if !asked.mentions("Refunded") {
