@@ -302,8 +302,13 @@ fn a_failure_that_no_words_follow_is_an_error() {
         played(&sse(&[failure, words.clone()]), "delta_path: t", SPEAKS, 0);
     }
     played(&sse(&[words.clone(), json!({"type": "done", "status": 200, "success": true})]), "delta_path: t", SPEAKS, 0);
-    played(&sse(&[words.clone(), json!({"type": "order", "status": "cancelled"})]), "delta_path: t", SPEAKS, 0);
-    refused(&sse(&[words.clone(), json!({"type": "run_status", "status": "cancelled"})]), "delta_path: t", "reported");
+    let cancelled = |kind: &str| sse(&[words.clone(), json!({"type": kind, "status": "cancelled"})]);
+    for thing in ["order", "order_status", "booking_result"] {
+        played(&cancelled(thing), "delta_path: t", SPEAKS, 0);
+    }
+    for work in ["done", "status", "run_status"] {
+        refused(&cancelled(work), "delta_path: t", "reported");
+    }
     let cut = sse(&[words, json!({"type": "message_delta", "delta": {"stop_reason": "max_tokens"}})]);
     assert_eq!(played(&cut, "delta_path: t", SPEAKS, 1)["ended"], "length_cut");
 }

@@ -12,7 +12,7 @@ const ERRORS: [&str; 7] = ["error", "exception", "fail", "abort", "cancelled", "
 /// How an event may be named that is about the agent's work, and not about a thing such as an order.
 const OF_THE_WORK: [&str; 16] = [
     "done", "end", "fin", "complet", "stop", "close", "run", "task", "job", "workflow", "agent", "stream", "message",
-    "response", "result", "stat",
+    "response", "chat", "turn",
 ];
 
 /// A server-sent event, or a line of JSON.
@@ -59,7 +59,8 @@ impl Event {
     /// Whether its fields say that something went wrong, which may be a step that the agent gets over.
     pub(super) fn shows_failure(&self) -> bool {
         let kind = self.kind();
-        let is_of_reply = kind.0.is_empty() || kind.has(&OF_THE_WORK);
+        let names_no_thing = kind.words().all(|word| ["", "status", "state", "result", "update"].contains(&word));
+        let is_of_reply = names_no_thing || kind.has(&OF_THE_WORK);
         !kind.is_of_tool() && [&self.json, &self.json["data"]].iter().any(|it| bad_status(it, is_of_reply).is_some())
     }
 
