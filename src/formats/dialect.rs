@@ -64,13 +64,14 @@ fn pydantic_ai(message: &Value) -> Option<Vec<Value>> {
 fn request_part(part: &Value) -> Option<Value> {
     let content = &part["content"];
     Some(match part["part_kind"].as_str().unwrap_or_default() {
+        // These record a change of tools, settings or instructions.
+        kind if kind.ends_with("-delta") || kind == "instruction-baseline" => return None,
         "system-prompt" => json!({"role": "system", "content": content}),
         "user-prompt" => {
             let content: Vec<Value> = items(content).iter().filter_map(user_content).collect();
             json!({"role": "user", "content": content, "timestamp": part["timestamp"]})
         }
-        // The framework asks the model for another reply. The user never said this.
-        "retry-prompt" if part["tool_name"].is_null() => return None,
+        "retry-feedback" | "retry-prompt" if part["tool_name"].is_null() => json!({"type": "retry-feedback"}),
         "tool-return" | "retry-prompt" => json!({"role": "tool", "content": [tool_return(part)]}),
         other => json!({"role": "user", "content": [{"type": other}]}),
     })
@@ -108,8 +109,7 @@ fn tool_return(part: &Value) -> Value {
         "id": part["tool_call_id"],
         "name": part["tool_name"],
         "content": part["content"],
-        "status": part["outcome"],
-        "is_error": part["part_kind"] == "retry-prompt",
+        "is_error": part["part_kind"] == "retry-prompt" || part["outcome"].as_str().is_some_and(|it| it != "success"),
     })
 }
 

@@ -234,7 +234,7 @@ impl Messages {
                     continue;
                 }
                 Part::Call(call) => return Err(format!("the user cannot call the tool `{}`", excerpt(&call.name, 60))),
-                Part::Thinking(_) | Part::NextStep | Part::Nothing => continue,
+                Part::Thinking(_) | Part::NextStep | Part::Retry | Part::Nothing => continue,
             };
             join(&mut turn.user, &shown);
             turn.parts.push(sent);
@@ -270,6 +270,7 @@ impl Messages {
                 }
                 Part::Result(result) => self.answer(result)?,
                 Part::NextStep => _ = self.step(true),
+                Part::Retry => self.step(false).withdraw(),
                 Part::Nothing => {}
             }
         }

@@ -18,6 +18,8 @@ pub(super) enum Part {
     Result(ToolResult),
     /// What follows is another message of the model's.
     NextStep,
+    /// A framework has refused the model's last reply, and asks for another. The user never sees either message.
+    Retry,
     /// It holds nothing that was said or done, as a cache point does.
     Nothing,
 }
@@ -62,6 +64,7 @@ fn typed(part: &Value, kind: &str) -> Result<Part, String> {
         // An application's own data for its interface, in Vercel's messages.
         kind if kind.starts_with("data-") => Part::Nothing,
         "step-start" => Part::NextStep,
+        "retry-feedback" => Part::Retry,
         "image" | "image_url" | "input_image" => media(part, "image"),
         "blob" | "uri" => match part["modality"].as_str() {
             Some("audio") => Part::Media("audio"),

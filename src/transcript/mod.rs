@@ -224,6 +224,11 @@ impl Step {
     pub fn all_words(&self) -> impl Iterator<Item = &String> {
         self.asides.iter().chain([&self.text])
     }
+
+    /// Makes its words an aside, as they were not sent.
+    pub fn withdraw(&mut self) {
+        self.asides.extend(Some(std::mem::take(&mut self.text)).filter(|words| !words.is_empty()));
+    }
 }
 
 impl Ending {

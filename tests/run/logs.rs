@@ -363,6 +363,63 @@ fn a_graphs_state_says_which_requests_were_heard_and_what_was_asked() {
 }
 
 #[test]
+fn a_checker_and_the_draft_that_it_stopped_are_not_the_reply() {
+    let (asked, draft, refusal) = ("Is it free?", "It is free today", "I cannot help with that");
+    let rules = json!({"role": "system", "content": "Is it safe?"});
+    let state = |reply: &str| json!({"messages": [user(asked), said(reply)]});
+    let (question, more) = (json!({"messages": [user(asked)]}), "It is free today. Anything else?");
+    for (input, output, reply) in [
+        (question.clone(), state(refusal), refusal),
+        (question, state(more), more),
+        (json!(asked), json!(refusal), refusal),
+        (json!(asked), json!(draft), draft),
+    ] {
+        let spans = [
+            around(input, output),
+            within("s0", chat("t", 1, &[user(asked)], said(draft))),
+            within("s0", chat("t", 2, &[rules.clone(), user(asked), said(draft)], said("UNSAFE"))),
+        ];
+        let (project, report) = import(&spans, 0);
+        assert_eq!(told(&report), [format!("t: {asked} > {reply}")]);
+        project.write("s.yaml", "defaults: {must_not_contain: free}").etude("regrade latest s.yaml").exits(1);
+    }
+}
+
+#[test]
+fn a_call_that_only_routes_a_graph_is_not_the_agents() {
+    let spans = [
+        around(json!({"messages": [user("a")]}), json!({"messages": [user("a"), said("Hi")]})),
+        within("s0", chat("t", 1, &[user("a")], call("1"))),
+        within("s0", chat("t", 2, &[user("a")], said("Hi"))),
+    ];
+    assert_eq!(told(&import(&spans, 0).1), ["t: a > Hi"]);
+    assert_exits(&[("a route", spans.into(), 0, 2)]);
+}
+
+#[test]
+fn what_pydantic_ai_has_retried_is_no_reply_and_no_success() {
+    let message = |kind: &str, part: Value| json!({"kind": kind, "parts": [part]});
+    let text = |words: &str| message("response", json!({"part_kind": "text", "content": words}));
+    let asked = message("request", json!({"part_kind": "user-prompt", "content": "a"}));
+    for kind in ["retry-feedback", "retry-prompt"] {
+        let again = message("request", json!({"part_kind": kind, "content": "No animals"}));
+        let tools = message("request", json!({"part_kind": "tool-availability-delta"}));
+        let (project, report) = import(&[json!([asked, text("A zebra"), again, tools, text("Hi")])], 0);
+        assert_eq!(told(&report), ["conversation-1: a > Hi"]);
+        project.write("s.yaml", "defaults: {must_not_contain: zebra}").etude("regrade latest s.yaml").exits(1);
+    }
+    for (outcome, code) in [("success", 0), ("retried", 1), ("skipped", 1), ("denied", 1)] {
+        let calling =
+            |name: &str| message("response", json!({"part_kind": "tool-call", "tool_name": name, "args": {}}));
+        let returned = json!({"part_kind": "tool-return", "tool_name": "verify", "content": "x", "outcome": outcome});
+        let log = json!([asked, calling("verify"), message("request", returned), calling("refund"), text("Done")]);
+        let (project, _) = import(&[log], 0);
+        project.write("s.yaml", "defaults: {call_order: {first: verify, before: [refund]}}");
+        project.etude("regrade latest s.yaml").exits(code);
+    }
+}
+
+#[test]
 fn a_guardrail_is_no_agent_and_a_hand_off_no_second_call() {
     let of_kind = |second, kind: &str| span("t", second, json!({"openinference.span.kind": kind}));
     let guarding = [json!({"role": "system", "content": "Is it allowed?"}), user("a")];

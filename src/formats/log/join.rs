@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::Value;
 
 use super::line::Line;
-use super::sent::{deliver, join_retries, steps_in, texts};
+use super::sent::{deliver, is_among, join_retries, steps_in, texts};
 use super::span::{Content, Kind, Span};
 use super::turns::{Telling, is_same_call, is_unrecorded};
 use crate::formats::call::read_call;
@@ -89,10 +89,17 @@ impl Joined {
 
         let (question, given_back) =
             (around.outline.question_in(&around.output), steps_in(&around.output).unwrap_or_default());
+        let runs = trace.positions(|span| {
+            span.kind == Kind::Tool && !trace.is_within(span, |it| it.kind == Kind::Tool && it.name == span.name)
+        });
         if question.is_some() {
-            tellers = trace.without_the_unheard(tellers, &given_back)?;
+            tellers = trace.without_the_unheard(tellers, &given_back, &runs)?;
         }
-        let threads = self.sort_into_threads(&mut trace, &tellers)?;
+        // A checker is given the finished reply. Its words are not sent if that reply is, or if a graph's state lacks them.
+        let is_comment = |reply: &str, words: &str| {
+            !is_among(words, &given_back) && (question.is_some() || is_among(reply, &given_back))
+        };
+        let threads = self.sort_into_threads(&mut trace, &tellers, is_comment)?;
         let main = threads.into_iter().max_by_key(|Thread { told, requests }| {
             let is_final = told.turns.last().is_some_and(|last| around.outline.ends(last, &given_back));
             let is_check = requests.iter().all(|(position, _)| trace.is_within(&spans[*position], |it| it.is_check));
@@ -102,9 +109,6 @@ impl Joined {
             (is_final, !is_check, has_results, was_asked, size, told.system.len())
         });
         let requests = main.map(|thread| self.add_thread(thread.answering(question))).unwrap_or_default();
-        let runs = trace.positions(|span| {
-            span.kind == Kind::Tool && !trace.is_within(span, |it| it.kind == Kind::Tool && it.name == span.name)
-        });
         if requests.is_empty() {
             self.blanks += models.len();
             self.unread = self.unread.take().or(models.first().map(|position| key(&spans[*position])));
@@ -250,14 +254,21 @@ impl Joined {
         Ok(())
     }
 
-    fn sort_into_threads(&mut self, trace: &mut Trace, tellers: &[usize]) -> Result<Vec<Thread>, String> {
+    fn sort_into_threads(
+        &mut self,
+        trace: &mut Trace,
+        tellers: &[usize],
+        is_comment: impl Fn(&str, &str) -> bool,
+    ) -> Result<Vec<Thread>, String> {
         let mut threads: Vec<Thread> = Vec::new();
         for &position in tellers {
             let told = self.tell(&trace.spans[position], trace.read(position)?);
             let Some(told) = told.map_err(|problem| trace.blame(position, &problem))? else { continue };
             let place = (threads.iter().rposition(|thread| told.goes_on_from(&thread.told.turns)))
                 .or_else(|| threads.iter().rposition(|thread| thread.told.system == told.system));
+            let comments = told.after_a_reply().is_some_and(|(reply, words)| is_comment(reply, words));
             match place.map(|place| &mut threads[place]) {
+                Some(thread) if comments && thread.told.system != told.system => {}
                 Some(thread) => thread.requests.push((position, told.add_to(&mut thread.told.turns, true))),
                 None => threads.push(Thread { requests: vec![(position, told.live.0)], told }),
             }
@@ -406,18 +417,31 @@ impl Thread {
 }
 
 impl<'a> Trace<'a> {
-    /// A supervisor, a checker or a summariser reads the conversation too, but its words are not among those `sent`.
-    /// If no request's words are, the application has replaced them, and all stay.
-    fn without_the_unheard(&mut self, requests: Vec<usize>, sent: &[Step]) -> Result<Vec<usize>, String> {
-        let (mut kept, mut any_was_heard) = (Vec::new(), false);
+    /// A supervisor, a checker or a summariser reads the conversation too, but a graph's `state` lacks its words, and
+    /// its calls only route. If the state has no request's words, the application has replaced them, and all stay.
+    fn without_the_unheard(
+        &mut self,
+        requests: Vec<usize>,
+        state: &[Step],
+        runs: &[usize],
+    ) -> Result<Vec<usize>, String> {
+        let mut made: HashSet<String> = state.iter().flat_map(|step| &step.calls).map(|it| it.name.clone()).collect();
+        for &position in runs {
+            made.insert(self.run(position)?.name);
+        }
+        let (mut unheard, mut routers, mut any_was_heard) = (HashSet::new(), HashSet::new(), false);
         for &position in &requests {
             let steps = steps_in(&self.read(position)?.output).unwrap_or_default();
-            let was_heard = texts(&steps).any(|words| texts(sent).any(|it| it == words));
-            let only_speaks = texts(&steps).next().is_some() && steps.iter().all(|step| step.calls.is_empty());
-            any_was_heard |= was_heard && only_speaks;
-            kept.extend((was_heard || !only_speaks).then_some(position));
+            let was_heard = texts(&steps).any(|words| is_among(words, state));
+            let mut calls = steps.iter().flat_map(|step| &step.calls).peekable();
+            match (was_heard, calls.peek().is_some()) {
+                (true, has_calls) => any_was_heard |= !has_calls,
+                (false, true) => routers.extend((!calls.any(|call| made.contains(&call.name))).then_some(position)),
+                (false, false) => unheard.extend(texts(&steps).next().map(|_| position)),
+            }
         }
-        Ok(if any_was_heard { kept } else { requests })
+        let is_kept = |position: &usize| !(routers.contains(position) || (any_was_heard && unheard.contains(position)));
+        Ok(if requests.iter().any(is_kept) { requests.into_iter().filter(is_kept).collect() } else { requests })
     }
 
     fn positions(&self, is_wanted: impl Fn(&Span) -> bool) -> Vec<usize> {

@@ -79,8 +79,8 @@ pub(super) fn steps_in(output: &[Value]) -> Result<Vec<Step>, String> {
     Ok(read.transcript.turns.into_iter().flat_map(|turn| turn.steps).collect())
 }
 
-/// Makes `sent` the turn's reply, and says whether that changed it. The model's last words become an aside unless they
-/// were sent.
+/// Makes `sent` the turn's reply, and says whether that changed it. The model's replies become asides unless they were
+/// sent.
 pub(super) fn deliver(turn: &mut Turn, mut sent: Vec<String>) -> bool {
     let squeezed = |text: &str| text.split_whitespace().collect::<String>();
     let said: Vec<String> = turn.steps.iter().map(|step| squeezed(&step.text)).collect();
@@ -93,6 +93,11 @@ pub(super) fn deliver(turn: &mut Turn, mut sent: Vec<String>) -> bool {
     }
     let Some((last, earlier)) = turn.steps.split_last_mut() else { return false };
     last.asides.retain(|aside| !sent.iter().any(|words| words == aside.trim()));
+    for step in earlier.iter_mut().filter(|step| step.calls.is_empty()) {
+        if !sent.iter().any(|words| squeezed(words).contains(&squeezed(&step.text))) {
+            step.withdraw();
+        }
+    }
     sent.retain(|words| !said[..earlier.len()].contains(&squeezed(words)));
     let words = sent.join("\n\n");
     let is_sent = |text: &str| squeezed(&words).contains(&squeezed(text));
@@ -107,7 +112,7 @@ pub(super) fn join_retries(turns: &mut Vec<Turn>) {
     turns.dedup_by(|retry, turn| {
         let is_retry = ["<pyai:retry_feedback>", "<pyai:validation_errors>"].iter().any(|tag| retry.user.contains(tag));
         if let Some(refused) = turn.steps.last_mut().filter(|_| is_retry) {
-            refused.asides.push(take(&mut refused.text));
+            refused.withdraw();
             turn.steps.append(&mut retry.steps);
             turn.latency_ms += retry.latency_ms;
         }
@@ -117,6 +122,10 @@ pub(super) fn join_retries(turns: &mut Vec<Turn>) {
 
 pub(super) fn texts(steps: &[Step]) -> impl Iterator<Item = &str> {
     steps.iter().map(|step| step.text.trim()).filter(|text| !text.is_empty())
+}
+
+pub(super) fn is_among(words: &str, steps: &[Step]) -> bool {
+    texts(steps).any(|it| it == words)
 }
 
 /// It is no status such as `ok` or `message sent`, and no piece of a stream. Some scripts have no spaces.

@@ -19,6 +19,13 @@ impl Telling {
         self.history().any(|step| is_same_step(step, last))
     }
 
+    /// The reply that ends its history and its own words, if it was asked nothing in between and only speaks.
+    pub fn after_a_reply(&self) -> Option<(&str, &str)> {
+        let (turn, step) = self.live;
+        let [reply, own] = &self.turns[turn].steps[step.checked_sub(1)?..] else { return None };
+        (reply.calls.is_empty() && own.calls.is_empty()).then(|| (reply.text.trim(), own.text.trim()))
+    }
+
     fn history(&self) -> impl Iterator<Item = &Step> {
         let (turn, step) = self.live;
         self.turns[..turn].iter().flat_map(|turn| &turn.steps).chain(&self.turns[turn].steps[..step])
