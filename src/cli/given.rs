@@ -23,6 +23,7 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').map(|(name, value)| (name.trim(), value));
     match pair.filter(|(name, _)| !name.is_empty()).ok_or("write NAME=VALUE, such as shop=Fernhill")? {
         (name, _) if name.contains(['.', '[', '{', '}']) => Err("it sets a whole variable, so give its name alone"),
+        (_, value) if value.contains(secrets::MASK) => Err("`[key]` stands for a masked secret; put the real one back"),
         ("today", date) if date.trim().is_empty() => Err("write a date, such as today=2027-03-01"),
         (name, value) => Ok((name.into(), value.into())),
     }

@@ -88,12 +88,15 @@ impl ExpectedCall {
         placed.goes_by(&self.name) && (placed.call.args.is_string() || !self.compared_args().is_some_and(differs))
     }
 
-    /// The agent reported this tool's call without named arguments, which are asked about.
-    pub(super) fn cannot_see(&self, placed: &PlacedCall) -> bool {
+    /// Why the arguments that are asked about cannot be seen in this call, if they cannot.
+    pub(super) fn why_unseen(&self, placed: &PlacedCall) -> Option<&'static str> {
+        let asked = self.compared_args().filter(|args| !args.is_empty() && placed.goes_by(&self.name))?;
         let ran_elsewhere = placed.call.was(AnswerSource::Live) || placed.call.was(AnswerSource::Recorded);
-        (placed.call.args.is_null() || (ran_elsewhere && !placed.call.args.is_object()))
-            && placed.goes_by(&self.name)
-            && self.compared_args().is_some_and(|args| !args.is_empty())
+        if placed.call.args.is_null() || (ran_elsewhere && !placed.call.args.is_object()) {
+            return Some("was reported without its `args` by name");
+        }
+        let difference = self.rules(Rules::WIDE).difference(asked, &placed.call.args, placed.schema())?;
+        difference.is_masked().then_some("has an argument in which a secret was masked")
     }
 
     /// How many of the listed arguments the call got right, to find the nearest miss.

@@ -242,11 +242,10 @@ impl Span<'_> {
             return Finding::error(why);
         }
         let made = self.calls();
-        match made.iter().find(|placed| named.iter().any(|call| call.cannot_see(placed))) {
-            Some(placed) => {
+        match made.iter().find_map(|placed| Some((placed, named.iter().find_map(|call| call.why_unseen(placed))?))) {
+            Some((placed, why)) => {
                 let (name, number) = (&placed.call.name, placed.turn + 1);
-                Finding::error(format!("the call to {name} in turn {number} was reported without its `args` by name"))
-                    .at(placed.turn)
+                Finding::error(format!("the call to {name} in turn {number} {why}")).at(placed.turn)
             }
             None => decide(&made),
         }

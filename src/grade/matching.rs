@@ -158,6 +158,11 @@ pub fn state_difference<'a>(expected: &'a State, state: &'a State) -> Option<Dif
 }
 
 impl Difference<'_> {
+    /// What was expected may have stood where a mask is now.
+    pub(super) fn is_masked(&self) -> bool {
+        self.expected.and(self.found).is_some_and(|found| found.to_string().contains(secrets::MASK))
+    }
+
     fn within(mut self, key: &str) -> Self {
         self.path.push(key.into());
         self

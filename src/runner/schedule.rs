@@ -1,5 +1,6 @@
 //! Plays a batch of conversations side by side, storing each turn before the next begins.
 
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -295,8 +296,12 @@ async fn regrade(
         && outcome.checks.iter().all(|check| check.status == Status::Ungraded);
     let outcome = if unexamined { Outcome::default() } else { outcome };
     let tool_errors = tool_errors(&transcript);
-    let mut conversation =
-        Conversation { outcome, tool_errors, transcript: Some(TranscriptRef::Held(transcript)), ..old };
+    // An import was masked without a suite, so it may still hold this one's secrets.
+    let transcript = match old.played_in.is_none().then(|| secrets::masked(&*transcript)) {
+        Some(Cow::Owned(masked)) => masked.into(),
+        _ => TranscriptRef::Held(transcript),
+    };
+    let mut conversation = Conversation { outcome, tool_errors, transcript: Some(transcript), ..old };
     conversation.spend.judge = conversation.outcome.judge_usage;
     finish(shared, conversation).await
 }

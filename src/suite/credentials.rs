@@ -20,6 +20,22 @@ impl Suite {
         Uses::of(self).remember(self);
     }
 
+    /// As [`Self::remember_credentials`], with the values of the `${NAME}`s that playing its agent would read.
+    pub fn remember_as_if_played(&self) {
+        self.remember_credentials();
+        let mut templates: Vec<&str> = match &self.agent.kind {
+            AgentKind::Url(http) => http.requests().flat_map(|request| request.body).collect(),
+            AgentKind::Command(program) => program.argv.iter().map(String::as_str).collect(),
+            AgentKind::Model(_) | AgentKind::Unknown => Vec::new(),
+        };
+        for address in self.addresses() {
+            let (server, path) = address.server_and_path();
+            secrets::variables_in(server).for_each(|name| _ = secrets::read_server(name));
+            templates.extend(address.headers.values().map(String::as_str).chain([path]));
+        }
+        templates.into_iter().flat_map(secrets::variables_in).for_each(|name| _ = secrets::read_variable(name));
+    }
+
     pub(super) fn addresses(&self) -> impl Iterator<Item = &WebAddress> {
         let own = if let AgentKind::Url(http) = &self.agent.kind { Some(http) } else { None };
         let own = own.into_iter().flat_map(|http| http.requests()).map(|request| request.address);

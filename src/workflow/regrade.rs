@@ -20,6 +20,7 @@ impl Workflows {
         );
         let dated = suite.on_the_date_of(&old.suite, true).map_err(anyhow::Error::from)?;
         let suite = dated.as_ref().unwrap_or(suite);
+        suite.remember_as_if_played();
         let present: HashMap<&str, &Arc<Scenario>> =
             suite.scenarios.iter().map(|scenario| (scenario.id.as_str(), scenario)).collect();
         let scenario_for = |id: &str| match present.get(id) {

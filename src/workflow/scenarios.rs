@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::grade::{Pairing, matches, placed_calls, says};
 use crate::record::Conversation;
+use crate::secrets::MASK;
 use crate::suite::{Agent, Check, Checks, ExpectedCall, MockRule, Scenario, ScriptedTurn, Suite, Trajectory, pattern};
 use crate::text::{count, some_of};
 use crate::transcript::{Answer, AnswerSource, Speaker, State, Status, ToolCall, Transcript, Turn};
@@ -186,7 +187,8 @@ fn observed(turn: &Turn) -> Checks {
         .filter(|answer| !answer.is_error)
         .for_each(|answer| short_values(&answer.result, &mut facts));
     let reply = turn.reply();
-    let passed_on = facts.into_iter().filter(|fact| says(&reply, fact) && !says(&turn.user, fact));
+    let passed_on =
+        facts.into_iter().filter(|fact| says(&reply, fact) && !says(&turn.user, fact) && !fact.contains(MASK));
     let calls = made.iter().map(|call| Check::ExpectedToolCalls(expectation(call)));
     calls.chain(passed_on.take(MOST_FACTS).map(Check::MustContain)).filter(|check| check.unfilled().is_none()).collect()
 }
@@ -194,7 +196,7 @@ fn observed(turn: &Turn) -> Checks {
 /// Ids, amounts and choices are worth checking. Prose that the agent wrote will differ each time.
 fn expectation(call: &ToolCall) -> ExpectedCall {
     let is_exact = |value: &Value| match value {
-        Value::String(text) => !text.contains(char::is_whitespace),
+        Value::String(text) => !text.contains(char::is_whitespace) && !text.contains(MASK),
         other => other.is_number() || other.is_boolean(),
     };
     let args = call.args.as_object().into_iter().flatten().filter(|(_, value)| is_exact(value));

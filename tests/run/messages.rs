@@ -74,6 +74,11 @@ fn a_regrade_passes_nothing_that_it_cannot_see() {
     regrade(json!([]), "defaults: {must_not_contain: zebra}").says("UNGRADED");
     let bare_call = json!([{"role": "assistant", "tool_calls": [{"name": "refund"}]}]);
     regrade(bare_call, "defaults: {forbidden_tool_calls: {name: refund, args: {id: A-1}}}").says("without its `args`");
+    let masked = json!([{"role": "assistant", "tool_calls": [{"name": "open", "args": {"at": "db://u:pw-0001@h"}}]}]);
+    for check in ["forbidden_tool_calls", "expected_tool_calls"] {
+        let checks = format!("defaults: {{{check}: {{name: open, args: {{at: 'db://u:pw-0001@h'}}}}}}");
+        regrade(masked.clone(), &checks).says("was masked");
+    }
     let said = json!([{"role": "assistant", "content": "It is [key]"}]);
     regrade(said.clone(), "defaults: {must_not_contain: fernhill-eu}").says("was masked");
     let for_cases = "defaults: {must_not_contain: '{{pin}}'}\nscenarios: [{id: other, vars: {pin: 1}}]";
