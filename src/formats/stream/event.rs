@@ -10,10 +10,12 @@ use crate::secrets;
 
 const ERRORS: [&str; 7] = ["error", "exception", "fail", "abort", "cancelled", "canceled", "timeout"];
 /// How an event may be named that is about the agent's work, and not about a thing such as an order.
-const OF_THE_WORK: [&str; 16] = [
+const OF_THE_WORK: [&str; 22] = [
     "done", "end", "fin", "complet", "stop", "close", "run", "task", "job", "workflow", "agent", "stream", "message",
-    "response", "chat", "turn",
+    "response", "chat", "turn", "generat", "execut", "request", "session", "answer", "reply",
 ];
+/// These say nothing of what an event is about.
+const OF_ANYTHING: [&str; 7] = ["status", "state", "result", "update", "change", "changed", "event"];
 
 /// A server-sent event, or a line of JSON.
 pub struct Event {
@@ -59,7 +61,7 @@ impl Event {
     /// Whether its fields say that something went wrong, which may be a step that the agent gets over.
     pub(super) fn shows_failure(&self) -> bool {
         let kind = self.kind();
-        let names_no_thing = kind.words().all(|word| ["", "status", "state", "result", "update"].contains(&word));
+        let names_no_thing = kind.words().all(|word| word.is_empty() || OF_ANYTHING.contains(&word));
         let is_of_reply = names_no_thing || kind.has(&OF_THE_WORK);
         !kind.is_of_tool() && [&self.json, &self.json["data"]].iter().any(|it| bad_status(it, is_of_reply).is_some())
     }
