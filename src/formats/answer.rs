@@ -7,6 +7,7 @@ use std::mem::take;
 use serde_json::{Value, json};
 
 use super::call::read_call;
+use super::dialect::is_message;
 use super::messages::{CALL_KEYS, RESULT_KEYS, Role, read_unnumbered, role, user_text};
 use super::part::is_data;
 use super::retold::{drop_old_calls, new_steps, turn_start};
@@ -376,7 +377,7 @@ fn claim(unclaimed: &mut Vec<&mut ToolCall>, told: &ToolCall) -> bool {
 }
 
 fn is_chat(messages: &[Value]) -> bool {
-    messages.iter().any(|message| field(message, &["role", "type"]).is_some())
+    messages.iter().any(|message| field(message, &["role", "type"]).is_some() || is_message(message))
 }
 
 fn has_call_key(holder: &Value) -> bool {

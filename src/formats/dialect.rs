@@ -48,16 +48,28 @@ fn pydantic_ai(message: &Value) -> Option<Vec<Value>> {
     match message["kind"].as_str()? {
         "request" => {
             let system = field(message, &["instructions"]).map(|text| json!({"role": "system", "content": text}));
-            Some(system.into_iter().chain(parts.iter().filter_map(request_part)).collect())
+            let retry = parts.iter().any(refuses_the_reply).then(|| json!({"type": "retry-feedback"}));
+            Some(system.into_iter().chain(retry).chain(parts.iter().filter_map(request_part)).collect())
         }
         "response" => {
-            let mut reply = json!({"role": "assistant", "parts": Vec::from_iter(parts.iter().map(response_part))});
+            // The arguments of an output tool are the structured reply.
+            let output = parts.iter().find(|part| part["tool_kind"] == "output");
+            let output = output.map(|call| [json!({"type": "step-start"}), text_of(call.get("args")).into()]);
+            let parts = parts.iter().map(response_part).chain(output.into_iter().flatten());
+            let mut reply = json!({"role": "assistant", "parts": Vec::from_iter(parts)});
             for key in ["usage", "timestamp", "finish_reason"] {
                 reply[key] = message[key].clone();
             }
             Some(vec![reply])
         }
         _ => None,
+    }
+}
+
+fn refuses_the_reply(part: &Value) -> bool {
+    match part["part_kind"].as_str().unwrap_or_default() {
+        "retry-feedback" | "retry-prompt" => part["tool_name"].is_null(),
+        _ => part["tool_kind"] == "output" && part["outcome"] == "retried",
     }
 }
 
@@ -71,7 +83,7 @@ fn request_part(part: &Value) -> Option<Value> {
             let content: Vec<Value> = items(content).iter().filter_map(user_content).collect();
             json!({"role": "user", "content": content, "timestamp": part["timestamp"]})
         }
-        "retry-feedback" | "retry-prompt" if part["tool_name"].is_null() => json!({"type": "retry-feedback"}),
+        "retry-feedback" | "retry-prompt" if part["tool_name"].is_null() => return None,
         "tool-return" | "retry-prompt" => json!({"role": "tool", "content": [tool_return(part)]}),
         other => json!({"role": "user", "content": [{"type": other}]}),
     })

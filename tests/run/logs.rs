@@ -386,14 +386,14 @@ fn a_checker_and_the_draft_that_it_stopped_are_not_the_reply() {
 }
 
 #[test]
-fn a_call_that_only_routes_a_graph_is_not_the_agents() {
-    let spans = [
-        around(json!({"messages": [user("a")]}), json!({"messages": [user("a"), said("Hi")]})),
-        within("s0", chat("t", 1, &[user("a")], call("1"))),
-        within("s0", chat("t", 2, &[user("a")], said("Hi"))),
+fn a_request_that_fails_after_a_hand_off_is_no_mere_comment() {
+    let (asked, rules) = ([user("a"), said("Passing you on")], json!({"role": "system", "content": "Book rooms"}));
+    let spans = vec![
+        around(json!({"messages": [asked[0]]}), json!({"messages": [asked[0], asked[1], said("Try later")]})),
+        within("s0", chat("t", 1, &asked[..1], asked[1].clone())),
+        within("s0", failed(chat("t", 2, &[&[rules], &asked[..]].concat(), said("")))),
     ];
-    assert_eq!(told(&import(&spans, 0).1), ["t: a > Hi"]);
-    assert_exits(&[("a route", spans.into(), 0, 2)]);
+    assert_exits(&[("a hand-off", spans, 0, 2)]);
 }
 
 #[test]
@@ -408,6 +408,12 @@ fn what_pydantic_ai_has_retried_is_no_reply_and_no_success() {
         assert_eq!(told(&report), ["conversation-1: a > Hi"]);
         project.write("s.yaml", "defaults: {must_not_contain: zebra}").etude("regrade latest s.yaml").exits(1);
     }
+    let output = |room: u8, outcome: &str| {
+        let part = |kind: &str| json!({"part_kind": kind, "tool_kind": "output", "tool_name": "final_result", "args": {"room": room}, "content": "x", "outcome": outcome});
+        [message("response", part("tool-call")), message("request", part("tool-return"))]
+    };
+    let structured = [&[asked.clone()][..], &output(6, "retried"), &output(7, "success")].concat();
+    assert!(told(&import(&[structured.into()], 0).1)[0].ends_with("final_result({room:7})=x > {room:7}"));
     for (outcome, code) in [("success", 0), ("retried", 1), ("skipped", 1), ("denied", 1)] {
         let calling =
             |name: &str| message("response", json!({"part_kind": "tool-call", "tool_name": name, "args": {}}));

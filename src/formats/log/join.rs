@@ -89,11 +89,8 @@ impl Joined {
 
         let (question, given_back) =
             (around.outline.question_in(&around.output), steps_in(&around.output).unwrap_or_default());
-        let runs = trace.positions(|span| {
-            span.kind == Kind::Tool && !trace.is_within(span, |it| it.kind == Kind::Tool && it.name == span.name)
-        });
         if question.is_some() {
-            tellers = trace.without_the_unheard(tellers, &given_back, &runs)?;
+            tellers = trace.without_the_unheard(tellers, &given_back)?;
         }
         // A checker is given the finished reply. Its words are not sent if that reply is, or if a graph's state lacks them.
         let is_comment = |reply: &str, words: &str| {
@@ -109,6 +106,9 @@ impl Joined {
             (is_final, !is_check, has_results, was_asked, size, told.system.len())
         });
         let requests = main.map(|thread| self.add_thread(thread.answering(question))).unwrap_or_default();
+        let runs = trace.positions(|span| {
+            span.kind == Kind::Tool && !trace.is_within(span, |it| it.kind == Kind::Tool && it.name == span.name)
+        });
         if requests.is_empty() {
             self.blanks += models.len();
             self.unread = self.unread.take().or(models.first().map(|position| key(&spans[*position])));
@@ -417,31 +417,18 @@ impl Thread {
 }
 
 impl<'a> Trace<'a> {
-    /// A supervisor, a checker or a summariser reads the conversation too, but a graph's `state` lacks its words, and
-    /// its calls only route. If the state has no request's words, the application has replaced them, and all stay.
-    fn without_the_unheard(
-        &mut self,
-        requests: Vec<usize>,
-        state: &[Step],
-        runs: &[usize],
-    ) -> Result<Vec<usize>, String> {
-        let mut made: HashSet<String> = state.iter().flat_map(|step| &step.calls).map(|it| it.name.clone()).collect();
-        for &position in runs {
-            made.insert(self.run(position)?.name);
-        }
-        let (mut unheard, mut routers, mut any_was_heard) = (HashSet::new(), HashSet::new(), false);
+    /// A supervisor, a checker or a summariser reads the conversation too, but its words are not among those `sent`.
+    /// If no request's words are, the application has replaced them, and all stay.
+    fn without_the_unheard(&mut self, requests: Vec<usize>, sent: &[Step]) -> Result<Vec<usize>, String> {
+        let (mut kept, mut any_was_heard) = (Vec::new(), false);
         for &position in &requests {
             let steps = steps_in(&self.read(position)?.output).unwrap_or_default();
-            let was_heard = texts(&steps).any(|words| is_among(words, state));
-            let mut calls = steps.iter().flat_map(|step| &step.calls).peekable();
-            match (was_heard, calls.peek().is_some()) {
-                (true, has_calls) => any_was_heard |= !has_calls,
-                (false, true) => routers.extend((!calls.any(|call| made.contains(&call.name))).then_some(position)),
-                (false, false) => unheard.extend(texts(&steps).next().map(|_| position)),
-            }
+            let was_heard = texts(&steps).any(|words| is_among(words, sent));
+            let only_speaks = texts(&steps).next().is_some() && steps.iter().all(|step| step.calls.is_empty());
+            any_was_heard |= was_heard && only_speaks;
+            kept.extend((was_heard || !only_speaks).then_some(position));
         }
-        let is_kept = |position: &usize| !(routers.contains(position) || (any_was_heard && unheard.contains(position)));
-        Ok(if requests.iter().any(is_kept) { requests.into_iter().filter(is_kept).collect() } else { requests })
+        Ok(if any_was_heard { kept } else { requests })
     }
 
     fn positions(&self, is_wanted: impl Fn(&Span) -> bool) -> Vec<usize> {

@@ -23,7 +23,8 @@ impl Telling {
     pub fn after_a_reply(&self) -> Option<(&str, &str)> {
         let (turn, step) = self.live;
         let [reply, own] = &self.turns[turn].steps[step.checked_sub(1)?..] else { return None };
-        (reply.calls.is_empty() && own.calls.is_empty()).then(|| (reply.text.trim(), own.text.trim()))
+        let only_speaks = own.calls.is_empty() && !own.text.trim().is_empty() && !is_failure(own);
+        (reply.calls.is_empty() && only_speaks).then(|| (reply.text.trim(), own.text.trim()))
     }
 
     fn history(&self) -> impl Iterator<Item = &Step> {
