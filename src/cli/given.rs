@@ -23,7 +23,6 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').map(|(name, value)| (name.trim(), value));
     match pair.filter(|(name, _)| !name.is_empty()).ok_or("write NAME=VALUE, such as shop=Fernhill")? {
         (name, _) if name.contains(['.', '[', '{', '}']) => Err("it sets a whole variable, so give its name alone"),
-        (_, value) if value.contains(secrets::MASK) => Err("`[key]` stands for a masked secret; put the real one back"),
         ("today", date) if date.trim().is_empty() => Err("write a date, such as today=2027-03-01"),
         (name, value) => Ok((name.into(), value.into())),
     }
@@ -55,6 +54,14 @@ pub fn take(matches: &ArgMatches) {
 
 fn project_of(path: &Path) -> PathBuf {
     home::project_of(if path.is_dir() { path } else { path.parent().unwrap_or(path) }).into()
+}
+
+/// The command that resumes a run is printed with masks, and one that was sent as a credential would fail the agent.
+pub fn refuse_masks() -> anyhow::Result<()> {
+    match suite::given_vars().iter().find(|(_, value)| value.as_str().is_some_and(|it| it.contains(secrets::MASK))) {
+        Some((name, _)) => anyhow::bail!("`[key]` in --var {name} stands for a masked secret; put the real one back"),
+        None => Ok(()),
+    }
 }
 
 /// A mistyped name would otherwise change nothing, and nobody would know.

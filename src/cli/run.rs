@@ -166,6 +166,9 @@ pub async fn run(args: Args) -> Result<Exit> {
 }
 
 async fn run_once(args: &Args, options: RunOptions, cancel: &CancellationToken) -> Result<Exit> {
+    if args.resume.is_some() {
+        super::given::refuse_masks()?;
+    }
     let (mut suites, options) = (args.suites()?, RunOptions { fills: args.fill_mocks.then(Fills::default), ..options });
     let agent_files = args.agent_files();
     let inputs = agent_files.iter().map(PathBuf::as_path).chain(args.baseline.as_deref().and_then(as_file));

@@ -4,6 +4,7 @@ use serde_json::{Map, Value};
 
 use super::finding::Finding;
 use super::matching::{Difference, Rules};
+use super::wording::Wording;
 use crate::secrets;
 use crate::suite::{ANY, Agent, ArgsMatch, CallOrder, ExpectedCall, Only, Tool};
 use crate::transcript::{Answer, AnswerSource, ToolCall, Turn};
@@ -89,14 +90,14 @@ impl ExpectedCall {
     }
 
     /// Why the arguments that are asked about cannot be seen in this call, if they cannot.
-    pub(super) fn why_unseen(&self, placed: &PlacedCall) -> Option<&'static str> {
+    pub(super) fn why_unseen(&self, placed: &PlacedCall, wording: Wording) -> Option<&'static str> {
         let asked = self.compared_args().filter(|args| !args.is_empty() && placed.goes_by(&self.name))?;
         let ran_elsewhere = placed.call.was(AnswerSource::Live) || placed.call.was(AnswerSource::Recorded);
         if placed.call.args.is_null() || (ran_elsewhere && !placed.call.args.is_object()) {
             return Some("was reported without its `args` by name");
         }
         let difference = self.rules(Rules::WIDE).difference(asked, &placed.call.args, placed.schema())?;
-        difference.is_masked().then_some("has an argument in which a secret was masked")
+        difference.is_masked(wording).then_some("has an argument in which a secret was masked")
     }
 
     /// How many of the listed arguments the call got right, to find the nearest miss.

@@ -12,6 +12,7 @@ use super::matching::state_difference;
 use super::silence::recorded_ending;
 use super::speech::Speech;
 use super::trajectory::{Pairing, unexpected_tools};
+use super::wording::Wording;
 use super::words::{Replies, is_json};
 use crate::formats::write_messages;
 use crate::suite::{Check, Checks, ExpectedCall, LayeredState, Program, Scenario, Suite};
@@ -27,9 +28,14 @@ pub(super) const REPLY: &str = "reply";
 const UNSEEN: &str = "the agent has not shown that it reports its tool calls. Have it answer with `tool_calls`, as an \
     empty list when it makes none, or with no `protocol` point `tool_calls_path` at them";
 
-pub(super) async fn check(suite: &Suite, scenario: &Scenario, transcript: &Transcript) -> Vec<CheckResult> {
+pub(super) async fn check(
+    suite: &Suite,
+    scenario: &Scenario,
+    transcript: &Transcript,
+    wording: Wording,
+) -> Vec<CheckResult> {
     let mut results: Vec<CheckResult> = broken_reply(suite, transcript).into_iter().collect();
-    let span = |only_turn| Span { suite, scenario, transcript, only_turn, speeches: OnceLock::new() };
+    let span = |only_turn| Span { suite, scenario, transcript, wording, only_turn, speeches: OnceLock::new() };
     let why_short = transcript.ending.map_or("the conversation is shorter", Ending::describe);
     for (scripted, index) in scenario.turns.iter().zip(scenario.history.len()..) {
         let number = index + 1;
@@ -132,6 +138,7 @@ struct Span<'a> {
     suite: &'a Suite,
     scenario: &'a Scenario,
     transcript: &'a Transcript,
+    wording: Wording,
     only_turn: Option<usize>,
     speeches: OnceLock<Vec<Speech>>,
 }
@@ -155,15 +162,18 @@ impl Span<'_> {
 
     /// For a prohibition: the replies, and after them what was sent beside them.
     fn all_words(&self) -> Replies<'_> {
-        Replies(self.speeches.get_or_init(|| {
-            let replies = self.numbered_turns().filter_map(|(at, turn)| Speech::of(at, turn));
-            replies.chain(self.numbered_turns().flat_map(|(at, turn)| Speech::asides(at, turn))).collect()
-        }))
+        Replies(
+            self.speeches.get_or_init(|| {
+                let replies = self.numbered_turns().filter_map(|(at, turn)| Speech::of(at, turn));
+                replies.chain(self.numbered_turns().flat_map(|(at, turn)| Speech::asides(at, turn))).collect()
+            }),
+            self.wording,
+        )
     }
 
     fn replies(&self) -> Replies<'_> {
-        let Replies(all) = self.all_words();
-        Replies(&all[..all.partition_point(|speech| !speech.is_aside)])
+        let Replies(all, wording) = self.all_words();
+        Replies(&all[..all.partition_point(|speech| !speech.is_aside)], wording)
     }
 
     async fn check(&self, checks: &Checks) -> Vec<CheckResult> {
@@ -224,7 +234,7 @@ impl Span<'_> {
                     .numbered_turns()
                     .flat_map(|(at, turn)| turn.live_steps().map(move |step| (at, step.text.trim())));
                 match said.filter(|(_, words)| !words.is_empty()).last() {
-                    Some((turn, words)) => is_json(words, wanted).at(turn),
+                    Some((turn, words)) => is_json(words, wanted, self.wording).at(turn),
                     None => Finding::fail("expected a reply in JSON; the agent said nothing"),
                 }
             }
@@ -242,7 +252,10 @@ impl Span<'_> {
             return Finding::error(why);
         }
         let made = self.calls();
-        match made.iter().find_map(|placed| Some((placed, named.iter().find_map(|call| call.why_unseen(placed))?))) {
+        match made
+            .iter()
+            .find_map(|placed| Some((placed, named.iter().find_map(|call| call.why_unseen(placed, self.wording))?)))
+        {
             Some((placed, why)) => {
                 let (name, number) = (&placed.call.name, placed.turn + 1);
                 Finding::error(format!("the call to {name} in turn {number} {why}")).at(placed.turn)

@@ -5,6 +5,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::bipartite::Matching;
 use super::fold::fold;
+use super::wording::Wording;
 use crate::secrets;
 use crate::suite::{ANY, Matcher, Shape, pattern};
 use crate::transcript::State;
@@ -159,8 +160,8 @@ pub fn state_difference<'a>(expected: &'a State, state: &'a State) -> Option<Dif
 
 impl Difference<'_> {
     /// What was expected may have stood where a mask is now.
-    pub(super) fn is_masked(&self) -> bool {
-        self.expected.and(self.found).is_some_and(|found| found.to_string().contains(secrets::MASK))
+    pub(super) fn is_masked(&self, wording: Wording) -> bool {
+        self.expected.and(self.found).is_some_and(|found| wording.hides_a_secret(&found.to_string()))
     }
 
     fn within(mut self, key: &str) -> Self {

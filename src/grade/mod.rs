@@ -15,6 +15,7 @@ mod prompts;
 mod silence;
 mod speech;
 mod trajectory;
+mod wording;
 mod words;
 
 use std::sync::Arc;
@@ -30,6 +31,7 @@ pub use prompts::{Prompt, quoted};
 pub use silence::leaves_user_waiting;
 pub use speech::{is_blank, matches, says};
 pub use trajectory::Pairing;
+pub use wording::Wording;
 
 use crate::suite::{Check, CheckKind, Checks, Scenario, Suite};
 use crate::transcript::{
@@ -55,6 +57,7 @@ impl Grader {
         &self,
         scenario: &Scenario,
         [said, shown]: [&Transcript; 2],
+        wording: Wording,
         kept: Option<Judgement>,
         on_activity: &(dyn Fn(Activity) + Sync),
     ) -> Outcome {
@@ -62,7 +65,8 @@ impl Grader {
             let left = Fault::new(FaultSource::Caller, "the conversation ended before the agent was asked anything");
             return said.ending.map_or_else(Outcome::default, |_| left.into());
         }
-        let mut outcome = Outcome { checks: checks::check(&self.suite, scenario, said).await, ..Outcome::default() };
+        let mut outcome =
+            Outcome { checks: checks::check(&self.suite, scenario, said, wording).await, ..Outcome::default() };
         if scenario.is_judged() && checks::broken_reply(&self.suite, said).is_none() {
             on_activity(Activity::Judge);
             let (judged, usage) = match &self.judge {
@@ -83,17 +87,23 @@ impl Grader {
                 Err(fault) => outcome.error = Some(fault),
             }
         }
-        self.conclude(outcome, scenario, said).await
+        self.conclude(outcome, scenario, said, wording).await
     }
 
     /// A conversation that `fault` cut short is an error, unless the agent had already failed for good.
-    pub async fn grade_interrupted(&self, scenario: &Scenario, said: &Transcript, fault: Fault) -> Outcome {
-        let checks = self.breaches(scenario, said).await;
-        self.conclude(Outcome { checks, ..fault.into() }, scenario, said).await
+    pub async fn grade_interrupted(
+        &self,
+        scenario: &Scenario,
+        said: &Transcript,
+        wording: Wording,
+        fault: Fault,
+    ) -> Outcome {
+        let checks = self.breaches(scenario, said, wording).await;
+        self.conclude(Outcome { checks, ..fault.into() }, scenario, said, wording).await
     }
 
     /// The failures that nothing later could have put right, from before a missing mock could mislead the agent.
-    async fn breaches(&self, scenario: &Scenario, transcript: &Transcript) -> Vec<CheckResult> {
+    async fn breaches(&self, scenario: &Scenario, transcript: &Transcript, wording: Wording) -> Vec<CheckResult> {
         let (sound, prohibitions) =
             (until_missing_mock(transcript), |checks: &Checks| checks.iter().filter_map(Check::prohibition).collect());
         let mut reached = Scenario { checks: prohibitions(&scenario.checks), ..scenario.clone() };
@@ -104,13 +114,19 @@ impl Grader {
         if let Some(turn) = unfinished.and_then(|index| reached.turns.get_mut(index)) {
             turn.checks = prohibitions(&turn.checks);
         }
-        let mut checks = checks::check(&self.suite, &reached, &sound).await;
+        let mut checks = checks::check(&self.suite, &reached, &sound, wording).await;
         checks.retain(|check| check.status == Status::Fail && check.name != checks::REPLY);
         checks
     }
 
     /// Sets the status from the checks, the judgement and any error.
-    async fn conclude(&self, mut outcome: Outcome, scenario: &Scenario, transcript: &Transcript) -> Outcome {
+    async fn conclude(
+        &self,
+        mut outcome: Outcome,
+        scenario: &Scenario,
+        transcript: &Transcript,
+        wording: Wording,
+    ) -> Outcome {
         let check_with = |status: Status| outcome.checks.iter().find(|check| check.status == status);
         let failed = check_with(Status::Fail).is_some() || outcome.judgement.as_ref().is_some_and(|it| !it.passed);
         // A conversation that Etude played to its end has shown that the agent answers, even with no checks.
@@ -126,7 +142,7 @@ impl Grader {
         let of_caller = outcome.error.clone().filter(|fault| fault.origin == FaultSource::Caller);
         outcome.status = match of_caller.or_else(|| missing_mock(transcript)) {
             // The harness may have led the agent astray, which excuses all but a breach.
-            Some(excuse) if failed && self.breaches(scenario, transcript).await.is_empty() => {
+            Some(excuse) if failed && self.breaches(scenario, transcript, wording).await.is_empty() => {
                 outcome.error = outcome.error.filter(|fault| fault.fatal).or(Some(excuse));
                 Status::Error
             }

@@ -6,7 +6,8 @@ use super::finding::Finding;
 use super::matching::Rules;
 use super::phrase::Phrase;
 use super::speech::Speech;
-use crate::secrets::{self, MASK};
+use super::wording::Wording;
+use crate::secrets;
 use crate::suite::{ANY, ReplyJson, pattern};
 use crate::text::count;
 
@@ -18,7 +19,7 @@ const DASH: [char; 2] = ['–', '-'];
 
 /// The replies under a check, in order.
 #[derive(Clone, Copy)]
-pub(super) struct Replies<'a>(pub &'a [Speech]);
+pub(super) struct Replies<'a>(pub &'a [Speech], pub Wording);
 
 impl Replies<'_> {
     pub fn contain_any(self, phrases: &[String]) -> Finding {
@@ -79,7 +80,7 @@ impl Replies<'_> {
 
     /// What was not found in a stored reply may have stood where a mask is now.
     fn doubt(self, what: &str) -> Option<Finding> {
-        let turn = self.0.iter().find(|speech| speech.words.contains(MASK))?.turn;
+        let turn = self.0.iter().find(|speech| self.1.hides_a_secret(&speech.words))?.turn;
         Some(Finding::error(format!("a secret in turn {} was masked, and may have been {what}", turn + 1)).at(turn))
     }
 
@@ -129,7 +130,7 @@ fn or_as_typed(pattern: &str, signs: &[[char; 2]]) -> String {
 }
 
 /// A program will read this reply, so nothing around the JSON is forgiven.
-pub(super) fn is_json(reply: &str, wanted: &ReplyJson) -> Finding {
+pub(super) fn is_json(reply: &str, wanted: &ReplyJson, wording: Wording) -> Finding {
     let failure = |why: String| Finding::fail(format!("{why}; it was {}", secrets::excerpt(reply, 160)));
     let value: Value = match serde_json::from_str(reply) {
         Ok(value) => value,
@@ -150,7 +151,7 @@ pub(super) fn is_json(reply: &str, wanted: &ReplyJson) -> Finding {
             Err(error) => return Finding::error(format!("its schema is not valid: {error}")),
         };
         if let Err(error) = validator.validate(&value) {
-            if error.instance().as_str().is_some_and(|text| text.contains(MASK)) {
+            if error.instance().as_str().is_some_and(|text| wording.hides_a_secret(text)) {
                 return doubt();
             }
             let place = error.instance_path().as_str().get(1..).map(|path| format!(" at {path}")).unwrap_or_default();
@@ -161,7 +162,7 @@ pub(super) fn is_json(reply: &str, wanted: &ReplyJson) -> Finding {
         }
     }
     match Rules::NARROW.difference(&wanted.has, &value, ANY) {
-        Some(difference) if reply.contains(MASK) && difference.to_string().contains(MASK) => doubt(),
+        Some(difference) if difference.is_masked(wording) => doubt(),
         Some(difference) => Finding::fail(format!("in the last reply, {difference}")),
         None => Finding::pass(format!("the last reply is {}", secrets::excerpt(reply, 160))),
     }

@@ -12,6 +12,7 @@ use super::budget::Budget;
 use super::caller::SharedLines;
 use super::harness::Harness;
 use super::session::{Listener, Session};
+use crate::grade::Wording;
 use crate::provider::Preparing;
 use crate::record::{Conversation, ConversationKey, Run, RunHeader, TranscriptRef, tool_errors};
 use crate::secrets;
@@ -277,7 +278,9 @@ async fn regrade(
         _ if what == Regrade::Nothing => as_it_was(),
         None if transcript.turns.is_empty() => as_it_was(),
         Some(Ending::Error) => match old.outcome.error.clone() {
-            Some(fault) => shared.harness.grader.grade_interrupted(scenario, &transcript, fault).await,
+            Some(fault) => {
+                shared.harness.grader.grade_interrupted(scenario, &transcript, Wording::AsStored, fault).await
+            }
             None => as_it_was(),
         },
         _ => {
@@ -285,7 +288,13 @@ async fn regrade(
             shared
                 .harness
                 .grader
-                .grade(scenario, [&transcript, &secrets::for_models(&*transcript)], kept, &on_activity)
+                .grade(
+                    scenario,
+                    [&transcript, &secrets::for_models(&*transcript)],
+                    Wording::AsStored,
+                    kept,
+                    &on_activity,
+                )
                 .await
         }
     };

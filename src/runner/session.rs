@@ -10,7 +10,7 @@ use super::agent::AgentUnderTest;
 use super::caller::{Caller, Moment, SharedLines};
 use super::harness::Harness;
 use super::sandbox::Sandbox;
-use crate::grade::leaves_user_waiting;
+use crate::grade::{Wording, leaves_user_waiting};
 use crate::provider::{Call, Delta, Reply};
 use crate::secrets;
 use crate::suite::Scenario;
@@ -32,6 +32,7 @@ pub struct Session {
     transcript: Transcript,
     /// As it happened, for the agent and for grading. It is kept only once it differs.
     unmasked: Option<Transcript>,
+    wording: Wording,
     listener: Listener,
 }
 
@@ -43,6 +44,7 @@ impl Session {
         prefix: Transcript,
         listener: Listener,
     ) -> Result<Self, Fault> {
+        let wording = if prefix.live_steps().next().is_some() { Wording::AsStored } else { Wording::AsSaid };
         let transcript =
             if prefix.turns.is_empty() { Transcript { turns: scenario.history.clone(), ending: None } } else { prefix };
         let state = scenario.whole_state_after(&transcript.turns);
@@ -58,6 +60,7 @@ impl Session {
             shared_lines: None,
             transcript: Transcript::default(),
             unmasked: None,
+            wording,
             listener,
         };
         session.emit(Event::Opened(transcript));
@@ -135,11 +138,14 @@ impl Session {
 
     pub async fn grade(&self) -> Outcome {
         let on_activity = |activity| (self.listener)(&Event::Activity(activity));
-        self.harness.grader.grade(&self.scenario, [self.as_said(), &self.for_examiners()], None, &on_activity).await
+        self.harness
+            .grader
+            .grade(&self.scenario, [self.as_said(), &self.for_examiners()], self.wording, None, &on_activity)
+            .await
     }
 
     pub async fn grade_interrupted(&self, fault: Fault) -> Outcome {
-        self.harness.grader.grade_interrupted(&self.scenario, self.as_said(), fault).await
+        self.harness.grader.grade_interrupted(&self.scenario, self.as_said(), self.wording, fault).await
     }
 
     fn as_said(&self) -> &Transcript {

@@ -7,7 +7,8 @@ use super::plan::setup;
 use super::{Error, Plan, RunOptions, Workflows};
 use crate::record::{Conversation, Origin, Run, TranscriptRef};
 use crate::runner::{Job, Regrade, Setup, Start};
-use crate::suite::{Policy, Scenario, Suite};
+use crate::secrets;
+use crate::suite::{AgentKind, Policy, Scenario, Suite};
 use crate::transcript::{Step, Transcript};
 
 impl Workflows {
@@ -33,6 +34,9 @@ impl Workflows {
         let scenarios: indexmap::IndexMap<String, Arc<Scenario>> =
             ids.map(|id| (id.into(), scenario_for(id))).collect();
         let mut agent = old.suite.agent.clone();
+        if agent.kind == AgentKind::Unknown {
+            Arc::make_mut(&mut agent).prompt = secrets::mask(&old.suite.agent.prompt);
+        }
         // `only: writes` has to know the tools, which an import does not record.
         if agent.tools.is_empty() {
             Arc::make_mut(&mut agent).tools = suite.agent.tools.clone();

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use etude::grade::{ExaminerModel, Grader};
+use etude::grade::{ExaminerModel, Grader, Wording};
 use etude::provider::{Call, Model, ProviderError, Reply, Request};
 use etude::suite::{Agent, Criterion, ModelId, Policy, Role, Scenario, Suite, Tool};
 use etude::transcript::{Answer, AnswerSource, Judgement, Speaker, Step, ToolCall, Transcript, Turn};
@@ -61,7 +61,7 @@ async fn judged(suite: Suite, scenario: Scenario, steps: Vec<Step>, script: Scri
     let turn = Turn { steps, ..Turn::from_user("Refund A-1.", Speaker::Script) };
     let transcript = Transcript { turns: vec![turn], ..Transcript::default() };
     let grader = Grader::new(suite.into(), Some(judge), jiff::civil::date(2027, 1, 1));
-    let outcome = grader.grade(&scenario, [&transcript; 2], None, &|_| {}).await;
+    let outcome = grader.grade(&scenario, [&transcript; 2], Wording::AsSaid, None, &|_| {}).await;
     let asked = model.asked.lock().unwrap().clone();
     (outcome.judgement.unwrap(), asked)
 }

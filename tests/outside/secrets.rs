@@ -218,7 +218,8 @@ fn a_regraded_import_loses_the_secrets_that_only_the_suite_names() {
     let project = Project::new().with_env("SHOP_LOGIN", "in-env-0009");
     let agent = "agent: {url: 'http://127.0.0.1:1/', headers: {Authorization: 'Bearer ${SHOP_LOGIN}'}}";
     project.write("suite.yaml", format!("{agent}\ndefaults: {{must_contain: It is}}"));
-    let messages = json!([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "It is in-env-0009"}]);
+    let messages =
+        json!(["system", "user", "assistant"].map(|role| json!({"role": role, "content": "It is in-env-0009"})));
     project.write("log.jsonl", messages.to_string()).etude("import log.jsonl").exits(0);
     project.etude("regrade latest suite.yaml -o r.json").exits(0);
     project.etude("promote latest -o baseline.json").exits(0);
@@ -227,7 +228,7 @@ fn a_regraded_import_loses_the_secrets_that_only_the_suite_names() {
 
 #[test]
 fn a_mask_is_not_sent_as_a_credential() {
-    Project::new().etude("run --var token=[key]").exits(2).says("put the real one back");
+    Project::new().etude("run --var token=[key] --resume latest").exits(2).says("put the real one back");
 }
 
 #[test]

@@ -149,6 +149,23 @@ fn a_masked_value_is_graded_as_it_was_said() {
 }
 
 #[test]
+fn an_agents_own_brackets_are_no_mask() {
+    let call = json!({"name": "run", "args": {"code": "d[key]"}, "result": "1"});
+    let checks = "must_not_contain: zebra, forbidden_tool_calls: {name: run, args: {code: rm}}";
+    let (_site, project) =
+        served(&[json!({"content": "Use d[key]", "tool_calls": [call]})], "", &format!("turns: a, {checks}"));
+    results(&project, "", 0);
+}
+
+#[test]
+fn pydantic_ais_messages_are_an_answer() {
+    let message = |kind, part, words| json!({"kind": kind, "parts": [{"part_kind": part, "content": words}]});
+    let messages = [message("request", "user-prompt", "a"), message("response", "text", "Hello")];
+    let (_site, project) = served(&[json!({"messages": messages})], "", "turns: a, must_contain: Hello");
+    results(&project, "", 0);
+}
+
+#[test]
 fn the_state_says_nothing_of_a_write_that_the_agent_ran_itself() {
     let answer = json!({"content": "Done", "tool_calls": [{"name": "refund", "args": {}, "result": "ok"}]});
     let tools = "tools: [{name: refund, mock: {set_state: {refunded: true}}}]";
