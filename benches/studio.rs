@@ -105,7 +105,7 @@ mod measure {
     }
 
     fn conversation_title(screen: &vt100::Screen) -> String {
-        screen.contents_between(1, 40, 1, 70)
+        screen.contents_between(1, 40, 1, 100)
     }
 
     fn streaming(server: &ModelServer) {
