@@ -10,12 +10,13 @@ use crate::secrets;
 
 const ERRORS: [&str; 7] = ["error", "exception", "fail", "abort", "cancelled", "canceled", "timeout"];
 /// How an event may be named that is about the agent's work, and not about a thing such as an order.
-const OF_THE_WORK: [&str; 22] = [
+const OF_THE_WORK: [&str; 21] = [
     "done", "end", "fin", "complet", "stop", "close", "run", "task", "job", "workflow", "agent", "stream", "message",
-    "response", "chat", "turn", "generat", "execut", "request", "session", "answer", "reply",
+    "response", "chat", "turn", "generat", "infer", "predict", "answer", "reply",
 ];
-/// These say nothing of what an event is about.
-const OF_ANYTHING: [&str; 7] = ["status", "state", "result", "update", "change", "changed", "event"];
+/// These say nothing of what an event is about. A `request` is the user's, but a `refund_request` is a thing.
+const OF_ANYTHING: [&str; 11] =
+    ["status", "state", "result", "update", "updated", "change", "changed", "event", "request", "session", "execution"];
 
 /// A server-sent event, or a line of JSON.
 pub struct Event {
