@@ -49,14 +49,11 @@ fn pydantic_ai(message: &Value) -> Option<Vec<Value>> {
         "request" => {
             let system = field(message, &["instructions"]).map(|text| json!({"role": "system", "content": text}));
             let retry = parts.iter().any(refuses_the_reply).then(|| json!({"type": "retry-feedback"}));
-            Some(system.into_iter().chain(retry).chain(parts.iter().filter_map(request_part)).collect())
+            let said = parts.iter().filter_map(request_part);
+            Some(system.into_iter().chain(retry).chain(outputs(parts)).chain(said).collect())
         }
         "response" => {
-            // The arguments of an output tool are the structured reply.
-            let output = parts.iter().find(|part| part["tool_kind"] == "output");
-            let output = output.map(|call| [json!({"type": "step-start"}), text_of(call.get("args")).into()]);
-            let parts = parts.iter().map(response_part).chain(output.into_iter().flatten());
-            let mut reply = json!({"role": "assistant", "parts": Vec::from_iter(parts)});
+            let mut reply = json!({"role": "assistant", "parts": Vec::from_iter(parts.iter().map(response_part))});
             for key in ["usage", "timestamp", "finish_reason"] {
                 reply[key] = message[key].clone();
             }
@@ -67,10 +64,18 @@ fn pydantic_ai(message: &Value) -> Option<Vec<Value>> {
 }
 
 fn refuses_the_reply(part: &Value) -> bool {
-    match part["part_kind"].as_str().unwrap_or_default() {
-        "retry-feedback" | "retry-prompt" => part["tool_name"].is_null(),
-        _ => part["tool_kind"] == "output" && part["outcome"] == "retried",
-    }
+    matches!(part["part_kind"].as_str(), Some("retry-feedback" | "retry-prompt")) && part["tool_name"].is_null()
+}
+
+/// The arguments of an output tool are a structured reply, and only the tool's result says whether it was used.
+fn outputs(parts: &[Value]) -> impl Iterator<Item = Value> {
+    let is_used = |part: &&Value| {
+        part["outcome"].as_str().is_none_or(|it| it == "success") && !text_of(part.get("content")).contains("not used")
+    };
+    let (used, refused): (Vec<_>, Vec<_>) = parts.iter().filter(|it| it["tool_kind"] == "output").partition(is_used);
+    let reply = |part: &Value| json!({"type": "output-of-call", "id": part["tool_call_id"]});
+    let refused = refused.into_iter().flat_map(move |part| [reply(part), json!({"type": "retry-feedback"})]);
+    refused.chain(used.into_iter().map(reply))
 }
 
 fn request_part(part: &Value) -> Option<Value> {

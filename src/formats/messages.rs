@@ -234,7 +234,7 @@ impl Messages {
                     continue;
                 }
                 Part::Call(call) => return Err(format!("the user cannot call the tool `{}`", excerpt(&call.name, 60))),
-                Part::Thinking(_) | Part::NextStep | Part::Retry | Part::Nothing => continue,
+                Part::Thinking(_) | Part::NextStep | Part::Retry | Part::Output(_) | Part::Nothing => continue,
             };
             join(&mut turn.user, &shown);
             turn.parts.push(sent);
@@ -271,6 +271,12 @@ impl Messages {
                 Part::Result(result) => self.answer(result)?,
                 Part::NextStep => _ = self.step(true),
                 Part::Retry => self.step(false).withdraw(),
+                Part::Output(id) => {
+                    let call = self.transcript.calls().filter(|call| call.id == id).last();
+                    if let Some(reply) = call.map(|call| call.args_text().into_owned()) {
+                        self.step(true).text = reply;
+                    }
+                }
                 Part::Nothing => {}
             }
         }

@@ -20,6 +20,8 @@ pub(super) enum Part {
     NextStep,
     /// A framework has refused the model's last reply, and asks for another. The user never sees either message.
     Retry,
+    /// The arguments of the call with this id are the reply.
+    Output(String),
     /// It holds nothing that was said or done, as a cache point does.
     Nothing,
 }
@@ -65,6 +67,7 @@ fn typed(part: &Value, kind: &str) -> Result<Part, String> {
         kind if kind.starts_with("data-") => Part::Nothing,
         "step-start" => Part::NextStep,
         "retry-feedback" => Part::Retry,
+        "output-of-call" => Part::Output(text_of(field(part, &["id"]))),
         "image" | "image_url" | "input_image" => media(part, "image"),
         "blob" | "uri" => match part["modality"].as_str() {
             Some("audio") => Part::Media("audio"),

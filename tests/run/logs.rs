@@ -386,6 +386,27 @@ fn a_checker_and_the_draft_that_it_stopped_are_not_the_reply() {
 }
 
 #[test]
+fn a_second_model_may_replace_the_first_ones_words_or_add_to_them() {
+    let (asked, first, second) = ("Is it free?", "It is free today", "A colleague will tell you");
+    let rules = json!({"role": "system", "content": "Follow the policy"});
+    let (question, signed) = (json!({"messages": [user(asked)]}), format!("Desk: {second}"));
+    let state = |replies: &[&str]| json!({"messages": Vec::from_iter([user(asked)].into_iter().chain(replies.iter().map(|it| said(it))))});
+    for (input, output, reply) in [
+        (question.clone(), state(&[second]), second.into()),
+        (json!(asked), json!(second), second.into()),
+        (question, state(&[first, &signed]), format!("{first}\n\n{signed}")),
+    ] {
+        let spans = [
+            around(input, output),
+            within("s0", chat("t", 1, &[user(asked)], said(first))),
+            within("s0", chat("t", 2, &[rules.clone(), user(asked), said(first)], said(second))),
+        ];
+        let (_, report) = import(&spans, 0);
+        assert_eq!(told(&report), [format!("t: {asked} > {reply}")]);
+    }
+}
+
+#[test]
 fn a_request_that_fails_after_a_hand_off_is_no_mere_comment() {
     let (asked, rules) = ([user("a"), said("Passing you on")], json!({"role": "system", "content": "Book rooms"}));
     let spans = vec![
@@ -414,6 +435,10 @@ fn what_pydantic_ai_has_retried_is_no_reply_and_no_success() {
     };
     let structured = [&[asked.clone()][..], &output(6, "retried"), &output(7, "success")].concat();
     assert!(told(&import(&[structured.into()], 0).1)[0].ends_with("final_result({room:7})=x > {room:7}"));
+    let mut unused = output(6, "success");
+    unused[1]["parts"][0]["content"] = "Output not used as the final result".into();
+    let structured = [&[asked.clone()][..], &unused, &output(7, "success")].concat();
+    assert!(told(&import(&[structured.into()], 0).1)[0].ends_with("=x > {room:7}"));
     for (outcome, code) in [("success", 0), ("retried", 1), ("skipped", 1), ("denied", 1)] {
         let calling =
             |name: &str| message("response", json!({"part_kind": "tool-call", "tool_name": name, "args": {}}));

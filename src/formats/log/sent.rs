@@ -84,8 +84,14 @@ pub(super) fn steps_in(output: &[Value]) -> Result<Vec<Step>, String> {
 pub(super) fn deliver(turn: &mut Turn, mut sent: Vec<String>) -> bool {
     let squeezed = |text: &str| text.split_whitespace().collect::<String>();
     let said: Vec<String> = turn.steps.iter().map(|step| squeezed(&step.text)).collect();
+    // Whatever only speaks before the last step is a draft, unless it was sent.
+    let is_draft = |step: &&mut Step| {
+        step.calls.is_empty() && !sent.iter().any(|words| squeezed(words).contains(&squeezed(&step.text)))
+    };
+    let before_last = if sent.is_empty() { 0 } else { turn.steps.len().saturating_sub(1) };
+    let drafts = turn.steps[..before_last].iter_mut().filter(is_draft).map(Step::withdraw).count();
     if sent.iter().all(|words| said.contains(&squeezed(words)) || squeezed(words) == said.concat()) {
-        return false;
+        return drafts > 0;
     }
     if turn.awaits_agent() {
         let stop_reason = turn.steps.last_mut().and_then(|last| last.stop_reason.take());
@@ -93,11 +99,6 @@ pub(super) fn deliver(turn: &mut Turn, mut sent: Vec<String>) -> bool {
     }
     let Some((last, earlier)) = turn.steps.split_last_mut() else { return false };
     last.asides.retain(|aside| !sent.iter().any(|words| words == aside.trim()));
-    for step in earlier.iter_mut().filter(|step| step.calls.is_empty()) {
-        if !sent.iter().any(|words| squeezed(words).contains(&squeezed(&step.text))) {
-            step.withdraw();
-        }
-    }
     sent.retain(|words| !said[..earlier.len()].contains(&squeezed(words)));
     let words = sent.join("\n\n");
     let is_sent = |text: &str| squeezed(&words).contains(&squeezed(text));
@@ -124,8 +125,9 @@ pub(super) fn texts(steps: &[Step]) -> impl Iterator<Item = &str> {
     steps.iter().map(|step| step.text.trim()).filter(|text| !text.is_empty())
 }
 
+/// An application may add to the words that it sends, but a short verdict may stand in a text by chance.
 pub(super) fn is_among(words: &str, steps: &[Step]) -> bool {
-    texts(steps).any(|it| it == words)
+    texts(steps).any(|it| it == words || (is_speech(words) && it.contains(words)))
 }
 
 /// It is no status such as `ok` or `message sent`, and no piece of a stream. Some scripts have no spaces.
