@@ -305,7 +305,7 @@ async fn regrade(
         && outcome.checks.iter().all(|check| check.status == Status::Ungraded);
     let outcome = if unexamined { Outcome::default() } else { outcome };
     let tool_errors = tool_errors(&transcript);
-    // An import was masked without a suite, so it may still hold this one's secrets.
+    // It was masked without this suite, and as an import without any, so it may still hold its secrets.
     let transcript = match old.played_in.is_none().then(|| secrets::masked(&*transcript)) {
         Some(Cow::Owned(masked)) => masked.into(),
         _ => TranscriptRef::Held(transcript),

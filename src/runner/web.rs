@@ -159,11 +159,8 @@ impl Web {
     fn variable(&self, name: &str, may_be_key: bool) -> Result<String> {
         const REFUSAL: &str = "a provider's key, which is sent to that provider alone; give this server its own key";
         ensure!(!self.providers.is_key_variable(name), "{name} is {REFUSAL}");
-        let value = if may_be_key { secrets::read_variable(name) } else { secrets::read_server(name) }?;
+        let value = if may_be_key { secrets::read_for_server(name) } else { secrets::read_server(name) }?;
         ensure!(!self.provider_keys.iter().any(|key| value.contains(key)), "{name} holds {REFUSAL}");
-        if may_be_key {
-            secrets::guard(&value);
-        }
         Ok(value)
     }
 }

@@ -20,7 +20,7 @@ pub use env_file::{env_file_entries, in_env_file, read_env_file};
 pub use references::{expand, variables_in};
 pub use stream::Stream;
 pub use typed::{Typed, is_unmistakable, was_masked};
-pub use variables::{in_environment, only_in_env_file, read_server, read_variable};
+pub use variables::{in_environment, only_in_env_file, read_for_server, read_server, read_variable};
 
 pub const MASK: &str = "[key]";
 

@@ -9,6 +9,11 @@ pub fn read_variable(name: &str) -> Result<String> {
     read(name).inspect(|value| super::remember(value))
 }
 
+/// As [`read_variable`], for one that is sent to a server, and so is kept from every model as well.
+pub fn read_for_server(name: &str) -> Result<String> {
+    read(name).inspect(|value| super::guard(value))
+}
+
 /// As [`read_variable`], for one that says where a server is. A host alone is no secret.
 pub fn read_server(name: &str) -> Result<String> {
     let value = read(name)?;

@@ -23,17 +23,21 @@ impl Suite {
     /// As [`Self::remember_credentials`], with the values of the `${NAME}`s that playing its agent would read.
     pub fn remember_as_if_played(&self) {
         self.remember_credentials();
-        let mut templates: Vec<&str> = match &self.agent.kind {
-            AgentKind::Url(http) => http.requests().flat_map(|request| request.body).collect(),
-            AgentKind::Command(program) => program.argv.iter().map(String::as_str).collect(),
-            AgentKind::Model(_) | AgentKind::Unknown => Vec::new(),
-        };
+        let mut templates: Vec<&str> = Vec::new();
+        match &self.agent.kind {
+            AgentKind::Url(http) => templates.extend(http.requests().flat_map(|request| request.body)),
+            AgentKind::Command(program) => {
+                let names = program.argv.iter().flat_map(|word| secrets::variables_in(word));
+                names.for_each(|name| _ = secrets::read_variable(name));
+            }
+            AgentKind::Model(_) | AgentKind::Unknown => {}
+        }
         for address in self.addresses() {
             let (server, path) = address.server_and_path();
             secrets::variables_in(server).for_each(|name| _ = secrets::read_server(name));
             templates.extend(address.headers.values().map(String::as_str).chain([path]));
         }
-        templates.into_iter().flat_map(secrets::variables_in).for_each(|name| _ = secrets::read_variable(name));
+        templates.into_iter().flat_map(secrets::variables_in).for_each(|name| _ = secrets::read_for_server(name));
     }
 
     pub(super) fn addresses(&self) -> impl Iterator<Item = &WebAddress> {
