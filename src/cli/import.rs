@@ -121,7 +121,11 @@ pub fn scenario(args: &ScenarioArgs) -> Result<Exit> {
     let index = args.at_turn.map(|number| number.wrapping_sub(1));
     let origin = run.suite.scenario(id).cloned().unwrap_or_default();
     let scenario = scenarios::from_stored(play, &transcript, index, &origin, &run.suite.agent)?;
-    output::print(scenario_yaml(&scenario).as_bytes())?;
+    let yaml = scenario_yaml(&scenario);
+    output::print(yaml.as_bytes())?;
+    if yaml.contains(crate::secrets::MASK) {
+        tell!("`[key]` stands where a secret was masked. The agent will be sent it as it is, so put test data there.");
+    }
     tell!("Add this under `scenarios:` in a suite, and make its checks say what should happen.");
     Ok(0)
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use indexmap::{IndexMap, IndexSet};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::grade::{Pairing, matches, placed_calls, says};
 use crate::record::Conversation;
@@ -272,11 +272,23 @@ pub(super) fn recorded_rule(call: &ToolCall) -> Option<MockRule> {
     let message = || answer.result["error"].as_str().map_or_else(|| answer.content().into_owned(), Into::into);
     let returns = if answer.is_error { Value::Null } else { answer.result.clone() };
     Some(MockRule {
-        when: call.args.as_object()?.clone(),
+        when: with_masks_open(&call.args).as_object()?.clone(),
         returns,
         error: answer.is_error.then(message),
         ..MockRule::default()
     })
+}
+
+/// A rule that asked for the mask would never apply, so it takes any text in the secret's place.
+fn with_masks_open(args: &Value) -> Value {
+    match args {
+        Value::String(text) if text.contains(MASK) => {
+            json!({"$matches": format!("^{}$", Vec::from_iter(text.split(MASK).map(regex::escape)).join(".+"))})
+        }
+        Value::Array(items) => items.iter().map(with_masks_open).collect(),
+        Value::Object(fields) => fields.iter().map(|(name, field)| (name.clone(), with_masks_open(field))).collect(),
+        other => other.clone(),
+    }
 }
 
 fn has_something_to_decide(scenario: &Scenario) -> bool {
