@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::finding::Finding;
 use super::matching::{Difference, Rules};
-use super::wording::Wording;
+use super::wording::Masks;
 use crate::secrets;
 use crate::suite::{ANY, Agent, ArgsMatch, CallOrder, ExpectedCall, Only, Tool};
 use crate::transcript::{Answer, AnswerSource, ToolCall, Turn};
@@ -20,6 +20,7 @@ pub struct PlacedCall<'a> {
     pub call: &'a ToolCall,
     /// Its definition, if the agent has one.
     tool: Option<&'a Tool>,
+    pub(super) masks: Masks,
 }
 
 /// The calls outside `history` in `turns`, the first of which has index `first_turn`.
@@ -33,7 +34,14 @@ fn with_history<'a>(turns: &'a [Turn], first_turn: usize, agent: &'a Agent) -> i
         turns.iter().zip(first_turn..).flat_map(|(played, turn)| (0..).zip(&played.steps).map(move |it| (turn, it)));
     steps.flat_map(move |(turn, (step, message))| {
         let in_order = message.calls_in_order;
-        message.calls.iter().map(move |call| PlacedCall { turn, step, in_order, call, tool: agent.tool(&call.name) })
+        message.calls.iter().map(move |call| PlacedCall {
+            turn,
+            step,
+            in_order,
+            call,
+            tool: agent.tool(&call.name),
+            masks: Masks::AsText,
+        })
     })
 }
 
@@ -79,25 +87,23 @@ impl ExpectedCall {
     }
 
     pub(super) fn difference<'a>(&'a self, placed: &PlacedCall<'a>) -> Option<Difference<'a>> {
-        self.rules(Rules::NARROW).difference(self.compared_args()?, &placed.call.args, placed.schema())
+        self.rules(Rules::NARROW, placed).difference(self.compared_args()?, &placed.call.args, placed.schema())
     }
 
     /// Whether the agent tried what this call stands for, whatever came of it.
     fn is_attempted_by(&self, placed: &PlacedCall) -> bool {
-        let differs = |args| self.rules(Rules::WIDE).difference(args, &placed.call.args, placed.schema()).is_some();
+        let differs =
+            |args| self.rules(Rules::WIDE, placed).difference(args, &placed.call.args, placed.schema()).is_some();
         // Nobody can say what broken JSON was meant to hold.
         placed.goes_by(&self.name) && (placed.call.args.is_string() || !self.compared_args().is_some_and(differs))
     }
 
-    /// Why the arguments that are asked about cannot be seen in this call, if they cannot.
-    pub(super) fn why_unseen(&self, placed: &PlacedCall, wording: Wording) -> Option<&'static str> {
-        let asked = self.compared_args().filter(|args| !args.is_empty() && placed.goes_by(&self.name))?;
+    /// The agent reported this tool's call without named arguments, which are asked about.
+    pub(super) fn cannot_see(&self, placed: &PlacedCall) -> bool {
         let ran_elsewhere = placed.call.was(AnswerSource::Live) || placed.call.was(AnswerSource::Recorded);
-        if placed.call.args.is_null() || (ran_elsewhere && !placed.call.args.is_object()) {
-            return Some("was reported without its `args` by name");
-        }
-        let difference = self.rules(Rules::WIDE).difference(asked, &placed.call.args, placed.schema())?;
-        difference.is_masked(wording).then_some("has an argument in which a secret was masked")
+        (placed.call.args.is_null() || (ran_elsewhere && !placed.call.args.is_object()))
+            && placed.goes_by(&self.name)
+            && self.compared_args().is_some_and(|args| !args.is_empty())
     }
 
     /// How many of the listed arguments the call got right, to find the nearest miss.
@@ -113,8 +119,8 @@ impl ExpectedCall {
         self.args.as_ref().filter(|_| self.matching != ArgsMatch::Ignore)
     }
 
-    fn rules(&self, rules: Rules) -> Rules {
-        Rules { exact: self.matching == ArgsMatch::Exact, ..rules }
+    fn rules(&self, rules: Rules, placed: &PlacedCall) -> Rules {
+        Rules { exact: self.matching == ArgsMatch::Exact, masks: placed.masks, ..rules }
     }
 }
 
@@ -143,7 +149,8 @@ pub(super) fn keep_order(order: &CallOrder, calls: &[PlacedCall], turns: &[Turn]
         return Finding::pass(format!("nothing had to wait for {first}; {}", list_calls(calls)));
     };
     let earlier = with_history(turns, 0, agent).take_while(|placed| !std::ptr::eq(placed.call, waiting.call));
-    let tries: Vec<PlacedCall> = earlier.filter(|placed| placed.goes_by(&first.name)).collect();
+    let tries = earlier.filter(|placed| placed.goes_by(&first.name));
+    let tries: Vec<PlacedCall> = tries.map(|placed| PlacedCall { masks: waiting.masks, ..placed }).collect();
     let was_seen = |placed: &PlacedCall| !placed.was_made_with(waiting);
     if tries.iter().any(|placed| first.is_met_by(placed) && placed.failure().is_none() && was_seen(placed)) {
         return Finding::pass(format!("{first} came before {waiting}")).at(waiting.turn);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::calls::{self, PlacedCall, placed_calls};
 use super::finding::Finding;
 use super::fold::fold;
-use super::matching::state_difference;
+use super::matching::Rules;
 use super::silence::recorded_ending;
 use super::speech::Speech;
 use super::trajectory::{Pairing, unexpected_tools};
@@ -234,7 +234,7 @@ impl Span<'_> {
                     .numbered_turns()
                     .flat_map(|(at, turn)| turn.live_steps().map(move |step| (at, step.text.trim())));
                 match said.filter(|(_, words)| !words.is_empty()).last() {
-                    Some((turn, words)) => is_json(words, wanted, self.wording).at(turn),
+                    Some((turn, words)) => self.wording.decide(|masks| is_json(words, wanted, masks).at(turn)),
                     None => Finding::fail("expected a reply in JSON; the agent said nothing"),
                 }
             }
@@ -247,21 +247,21 @@ impl Span<'_> {
     }
 
     /// Decides only what can be seen. `named` are the calls whose arguments the check may ask about.
-    fn of_calls(&self, named: &[ExpectedCall], decide: impl FnOnce(&[PlacedCall]) -> Finding) -> Finding {
+    fn of_calls(&self, named: &[ExpectedCall], decide: impl Fn(&[PlacedCall]) -> Finding) -> Finding {
         if let Some(why) = why_calls_are_unknown(self.transcript) {
             return Finding::error(why);
         }
         let made = self.calls();
-        match made
-            .iter()
-            .find_map(|placed| Some((placed, named.iter().find_map(|call| call.why_unseen(placed, self.wording))?)))
-        {
-            Some((placed, why)) => {
-                let (name, number) = (&placed.call.name, placed.turn + 1);
-                Finding::error(format!("the call to {name} in turn {number} {why}")).at(placed.turn)
-            }
-            None => decide(&made),
+        if let Some(placed) = made.iter().find(|placed| named.iter().any(|call| call.cannot_see(placed))) {
+            let (name, number) = (&placed.call.name, placed.turn + 1);
+            let why = format!("the call to {name} in turn {number} was reported without its `args` by name");
+            return Finding::error(why).at(placed.turn);
         }
+        self.wording.decide(|masks| {
+            let mut made = made.clone();
+            made.iter_mut().for_each(|placed| placed.masks = masks);
+            decide(&made)
+        })
     }
 
     fn has_state(&self, expected: &State) -> Finding {
@@ -273,10 +273,12 @@ impl Span<'_> {
             let why = "so the sandbox's state does not show what it did. Have the agent hand the call back, or check the call";
             return Finding::error(format!("the agent ran {} itself, {why}", call.name));
         }
-        match state_difference(expected, &self.state().compared_with(expected)) {
+        let state = self.state();
+        let state = state.compared_with(expected);
+        self.wording.decide(|masks| match (Rules { masks, ..Rules::NARROW }).state_difference(expected, &state) {
             Some(difference) => Finding::fail(format!("in the state, {difference}")),
             None => Finding::pass(format!("the state has {}", excerpt(&json!(expected).to_string(), 160))),
-        }
+        })
     }
 
     fn state(&self) -> LayeredState {

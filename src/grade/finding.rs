@@ -31,6 +31,18 @@ impl Finding {
         Self::new(Status::Error, reason)
     }
 
+    pub fn passed(&self) -> bool {
+        self.status == Status::Pass
+    }
+
+    /// Makes a failure an error, since it may not be one.
+    pub fn doubted(self, why: &str) -> Self {
+        match self.status {
+            Status::Fail => Self::error(format!("{why}: {}", self.reason)).at(self.turn),
+            _ => self,
+        }
+    }
+
     /// The index of the turn to look at.
     pub fn at(self, turn: impl Into<Option<usize>>) -> Self {
         Self { turn: turn.into(), ..self }

@@ -5,7 +5,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::bipartite::Matching;
 use super::fold::fold;
-use super::wording::Wording;
+use super::wording::Masks;
 use crate::secrets;
 use crate::suite::{ANY, Matcher, Shape, pattern};
 use crate::transcript::State;
@@ -17,6 +17,7 @@ pub struct Rules {
     pub(super) exact: bool,
     /// For a prohibition: anything that a tool could take for the forbidden value matches it.
     pub(super) wide: bool,
+    pub(super) masks: Masks,
 }
 
 /// One place at which two values differ.
@@ -29,8 +30,8 @@ pub struct Difference<'a> {
 }
 
 impl Rules {
-    pub const NARROW: Self = Self { exact: false, wide: false };
-    pub const WIDE: Self = Self { exact: false, wide: true };
+    pub const NARROW: Self = Self { exact: false, wide: false, masks: Masks::AsText };
+    pub const WIDE: Self = Self { wide: true, ..Self::NARROW };
 
     /// The first listed argument that `args` does not match, at any depth. One that is left out has its default.
     pub fn difference<'a>(
@@ -83,13 +84,29 @@ impl Rules {
             (one, Some(found @ Value::Array(_))) if self.wide => {
                 self.in_any_order(std::slice::from_ref(one), found, shape)
             }
-            (expected, Some(found)) => self.are_equal(expected, found),
+            (expected, Some(found)) => match self.fits_mask(found) {
+                Some(fits) => fits && could_be_masked_as(expected, found),
+                None => self.are_equal(expected, found),
+            },
         };
         (!same).then_some(Difference { path: Vec::new(), expected: Some(expected), found })
     }
 
+    /// Whether a value with a mask in it is taken to match. `None` for any other value.
+    fn fits_mask(self, found: &Value) -> Option<bool> {
+        let is_masked = self.masks != Masks::AsText && found.as_str()?.contains(secrets::MASK);
+        is_masked.then_some((self.masks == Masks::AtBest) != self.wide)
+    }
+
+    /// As for arguments, except that a variable that was never set also counts as `false`.
+    pub fn state_difference<'a>(self, expected: &'a State, state: &'a State) -> Option<Difference<'a>> {
+        expected.iter().find_map(|(key, value)| match (value, state.get(key)) {
+            (Value::Bool(false), None) => None,
+            (value, found) => self.of_values(value, found, Shape::of(ANY)).map(|it| it.within(key)),
+        })
+    }
+
     fn are_equal(self, expected: &Value, found: &Value) -> bool {
-        let spelt = |value: &Value| value.as_str().map_or_else(|| value.to_string(), fold);
         match (expected, found) {
             // 2 and 2.0 are one number, but large integers must not be rounded into equality.
             (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
@@ -124,6 +141,7 @@ impl Rules {
         };
         match (matcher, found) {
             (Matcher::AnyOrder, _) => operand.as_array().is_some_and(|items| self.in_any_order(items, found, shape)),
+            _ if let Some(fits) = self.fits_mask(found) => fits,
             (_, Value::Array(items)) if self.wide => items.iter().any(|item| self.holds(matcher, operand, item, shape)),
             (Matcher::Matches, Value::Null | Value::Array(_) | Value::Object(_)) => false,
             (Matcher::Matches, _) => {
@@ -150,20 +168,19 @@ fn misspelt<'a>(key: &str, expected: &Map<String, Value>, args: &'a Value, shape
     given.find(|(name, _)| name.len() <= 2 * key.len() && is_meant(name)).map(|(_, value)| value)
 }
 
-/// As for arguments, except that a variable that was never set also counts as `false`.
-pub fn state_difference<'a>(expected: &'a State, state: &'a State) -> Option<Difference<'a>> {
-    expected.iter().find_map(|(key, value)| match (value, state.get(key)) {
-        (Value::Bool(false), None) => None,
-        (value, found) => Rules::NARROW.of_values(value, found, Shape::of(ANY)).map(|it| it.within(key)),
-    })
+fn spelt(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), fold)
+}
+
+/// Whether `value` has the text that stands before and after the masks of `masked`.
+fn could_be_masked_as(value: &Value, masked: &Value) -> bool {
+    let (text, masked) = (spelt(value), masked.as_str().unwrap_or_default());
+    let [start, end] = [masked.split(secrets::MASK).next(), masked.rsplit(secrets::MASK).next()]
+        .map(|around| fold(around.unwrap_or_default()));
+    text.starts_with(&start) && text.ends_with(&end)
 }
 
 impl Difference<'_> {
-    /// What was expected may have stood where a mask is now.
-    pub(super) fn is_masked(&self, wording: Wording) -> bool {
-        self.expected.and(self.found).is_some_and(|found| wording.hides_a_secret(&found.to_string()))
-    }
-
     fn within(mut self, key: &str) -> Self {
         self.path.push(key.into());
         self
@@ -204,7 +221,7 @@ mod tests {
     use super::*;
 
     fn differs(expected: Value, found: Value, exact: bool) -> Option<String> {
-        Rules { exact, wide: false }
+        Rules { exact, ..Rules::NARROW }
             .difference(expected.as_object().unwrap(), &found, ANY)
             .map(|difference| difference.to_string())
     }

@@ -26,7 +26,7 @@ pub use calls::{PlacedCall, placed_calls};
 pub use examiner::{ExaminerModel, Question, strict_object};
 pub use fold::fold;
 pub use judge::transcript_for_a_model;
-pub use matching::{Rules, state_difference};
+pub use matching::Rules;
 pub use prompts::{Prompt, quoted};
 pub use silence::leaves_user_waiting;
 pub use speech::{is_blank, matches, says};

@@ -88,6 +88,11 @@ impl Speech {
         asides.map(move |words| Self { is_aside: true, ..Self::new(index, words.trim().into()) })
     }
 
+    pub fn reworded(&self, reword: fn(&str) -> String) -> Self {
+        let messages = self.messages.iter().map(|message| message.reworded(reword)).collect();
+        Self { messages, ..Self::new(self.turn, reword(&self.words)) }
+    }
+
     fn readings(&self) -> &[Reading] {
         self.readings.get_or_init(|| Reading::all(&self.words, |raw| raw))
     }

@@ -1,12 +1,13 @@
 //! Decides the checks of what the agent said.
 
+use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
 
 use super::finding::Finding;
 use super::matching::Rules;
 use super::phrase::Phrase;
 use super::speech::Speech;
-use super::wording::Wording;
+use super::wording::{Masks, Wording, with_stand_ins};
 use crate::secrets;
 use crate::suite::{ANY, ReplyJson, pattern};
 use crate::text::count;
@@ -16,16 +17,17 @@ const NEAR: f64 = 0.4;
 /// Each as it is printed and as it is typed.
 const APOSTROPHE: [char; 2] = ['’', '\''];
 const DASH: [char; 2] = ['–', '-'];
+const PUNCTUATION: [char; 6] = ['.', ',', '!', '?', ':', ';'];
 
 /// The replies under a check, in order.
 #[derive(Clone, Copy)]
 pub(super) struct Replies<'a>(pub &'a [Speech], pub Wording);
 
-impl Replies<'_> {
+impl<'a> Replies<'a> {
     pub fn contain_any(self, phrases: &[String]) -> Finding {
         let read: Vec<Phrase> = phrases.iter().map(|phrase| Phrase::new(phrase)).collect();
         for (phrase, written) in read.iter().zip(phrases) {
-            if let Some(speech) = self.0.iter().find(|speech| speech.says(phrase)) {
+            if let Some(speech) = self.find(|speech| speech.says(phrase)) {
                 return Finding::pass(format!("said \"{written}\"{}", self.place(speech))).at(speech.turn);
             }
         }
@@ -38,7 +40,7 @@ impl Replies<'_> {
             pattern::compiled(&or_as_typed(written, &[APOSTROPHE, DASH]))?,
             format!("something that matches /{written}/"),
         );
-        Ok(match self.0.iter().find(|speech| speech.matches(&regex)) {
+        Ok(match self.find(|speech| speech.matches(&regex)) {
             Some(speech) => Finding::pass(format!("said {what}{}", self.place(speech))).at(speech.turn),
             None => self.missed(&what, &[Phrase::new(written)]),
         })
@@ -46,7 +48,8 @@ impl Replies<'_> {
 
     pub fn avoid_phrase(self, written: &str) -> Finding {
         let phrase = Phrase::new(written);
-        let may_be_masked = !secrets::is_placeholder(written) && !written.contains(' ');
+        let may_be_masked =
+            written.split_whitespace().any(|word| !secrets::is_placeholder(word.trim_matches(PUNCTUATION)));
         self.avoid(&format!("\"{written}\""), may_be_masked, |speech| speech.mentions(&phrase))
     }
 
@@ -69,13 +72,22 @@ impl Replies<'_> {
     }
 
     fn avoid(self, what: &str, may_be_masked: bool, is_in: impl Fn(&Speech) -> bool) -> Finding {
-        if let Some(speech) = self.0.iter().find(|speech| is_in(speech)) {
+        if let Some(speech) = self.find(&is_in) {
             let (number, sentence) = (speech.turn + 1, secrets::excerpt(speech.sentence(&is_in), 160));
             let said = if speech.is_aside { "sent, beside its reply," } else { "said" };
             let reason = format!("expected the agent never to say {what}; in turn {number} it {said} \"{sentence}\"");
             return Finding::fail(reason).at(speech.turn);
         }
-        self.doubt(what).filter(|_| may_be_masked).unwrap_or_else(|| Finding::pass(format!("never said {what}")))
+        self.doubt(what)
+            .filter(|_| may_be_masked || self.0.iter().any(&is_in))
+            .unwrap_or_else(|| Finding::pass(format!("never said {what}")))
+    }
+
+    /// The first reply of which `holds` is true, and not just because of how a mask is spelt.
+    fn find(self, holds: impl Fn(&Speech) -> bool) -> Option<&'a Speech> {
+        let Self(replies, wording) = self;
+        let is_sure = |it: &Speech| !wording.hides_a_secret(&it.words) || holds(&it.reworded(with_stand_ins));
+        replies.iter().find(|speech| holds(speech) && is_sure(speech))
     }
 
     /// What was not found in a stored reply may have stood where a mask is now.
@@ -130,7 +142,7 @@ fn or_as_typed(pattern: &str, signs: &[[char; 2]]) -> String {
 }
 
 /// A program will read this reply, so nothing around the JSON is forgiven.
-pub(super) fn is_json(reply: &str, wanted: &ReplyJson, wording: Wording) -> Finding {
+pub(super) fn is_json(reply: &str, wanted: &ReplyJson, masks: Masks) -> Finding {
     let failure = |why: String| Finding::fail(format!("{why}; it was {}", secrets::excerpt(reply, 160)));
     let value: Value = match serde_json::from_str(reply) {
         Ok(value) => value,
@@ -139,7 +151,6 @@ pub(super) fn is_json(reply: &str, wanted: &ReplyJson, wording: Wording) -> Find
         }
         Err(error) => return failure(format!("the last reply is not JSON ({error})")),
     };
-    let doubt = || Finding::error("a secret in the last reply was masked, and may have been what is expected");
     // JSON Schema holds only an object to `required` and `properties`, so a bare string would pass them.
     let has = |keyword| wanted.schema.as_ref().is_some_and(|schema| schema.get(keyword).is_some());
     if (has("required") || has("properties")) && !has("type") && !value.is_object() {
@@ -150,10 +161,9 @@ pub(super) fn is_json(reply: &str, wanted: &ReplyJson, wording: Wording) -> Find
             Ok(validator) => validator,
             Err(error) => return Finding::error(format!("its schema is not valid: {error}")),
         };
-        if let Err(error) = validator.validate(&value) {
-            if error.instance().as_str().is_some_and(|text| wording.hides_a_secret(text)) {
-                return doubt();
-            }
+        let other = (masks == Masks::AtWorst).then(|| serde_json::from_str(&with_stand_ins(reply)).ok()).flatten();
+        let mut errors = std::iter::once(&value).chain(&other).flat_map(|value| validator.iter_errors(value));
+        if let Some(error) = errors.find(|error| masks != Masks::AtBest || !may_come_of_a_mask(error)) {
             let place = error.instance_path().as_str().get(1..).map(|path| format!(" at {path}")).unwrap_or_default();
             return failure(format!(
                 "the last reply breaks the schema{place}: {}",
@@ -161,9 +171,13 @@ pub(super) fn is_json(reply: &str, wanted: &ReplyJson, wording: Wording) -> Find
             ));
         }
     }
-    match Rules::NARROW.difference(&wanted.has, &value, ANY) {
-        Some(difference) if difference.is_masked(wording) => doubt(),
+    match (Rules { masks, ..Rules::NARROW }).difference(&wanted.has, &value, ANY) {
         Some(difference) => Finding::fail(format!("in the last reply, {difference}")),
         None => Finding::pass(format!("the last reply is {}", secrets::excerpt(reply, 160))),
     }
+}
+
+fn may_come_of_a_mask(error: &jsonschema::ValidationError) -> bool {
+    !matches!(error.kind(), Kind::Type { .. } | Kind::Required { .. } | Kind::AdditionalProperties { .. })
+        && error.instance().to_string().contains(secrets::MASK)
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::live_tool;
 use super::mcp::Connection;
 use super::toolbox::Toolbox;
-use crate::grade::{Rules, state_difference};
+use crate::grade::Rules;
 use crate::process::Child;
 use crate::secrets;
 use crate::suite::template::substitute_fields;
@@ -145,7 +145,7 @@ impl Sandbox {
         let schema = self.toolbox.tool(&call.name).map_or(ANY, |tool| &tool.parameters);
         let if_state = substitute_fields(&rule.if_state, &vars);
         let applies = Rules::NARROW.difference(&rule.when.iter().map(wanted).collect(), &call.args, schema).is_none()
-            && state_difference(&if_state, &self.state.compared_with(&if_state)).is_none();
+            && Rules::NARROW.state_difference(&if_state, &self.state.compared_with(&if_state)).is_none();
         applies.then(|| vars.into_owned())
     }
 

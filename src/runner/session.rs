@@ -44,7 +44,7 @@ impl Session {
         prefix: Transcript,
         listener: Listener,
     ) -> Result<Self, Fault> {
-        let wording = if prefix.live_steps().next().is_some() { Wording::AsStored } else { Wording::AsSaid };
+        let wording = Wording::after(&prefix);
         let transcript =
             if prefix.turns.is_empty() { Transcript { turns: scenario.history.clone(), ending: None } } else { prefix };
         let state = scenario.whole_state_after(&transcript.turns);

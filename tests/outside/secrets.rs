@@ -1,6 +1,6 @@
 //! Credentials are sent as written and graded as said, and reach nothing that is stored or shown.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::site::{Site, json_response};
 use crate::support::{ModelServer, Project, Say};
@@ -274,12 +274,72 @@ fn keys_in_an_imported_log_are_not_kept() {
 fn a_regrade_shows_its_judge_no_key_that_was_stored() {
     let server = ModelServer::start(|asked| Say::text(asked.grades("yes")));
     let project = Project::new();
-    let messages =
-        json!([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "It is judges-key-0001"}]);
+    let said = "It is judges-key-0001 or in-env-0002";
+    let messages = json!([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": said}]);
     project.write("log.jsonl", json!({"messages": messages}).to_string()).etude("import log.jsonl").exits(0);
     let project = project.with_env("OPENAI_BASE_URL", &server.base_url()).with_env("OPENAI_API_KEY", "judges-key-0001");
-    project.write("s.yaml", "judge: openai/judge\ndefaults: {objective: Greets}").etude("regrade latest s.yaml");
-    assert!(server.requests()[0].mentions("It is [key]"));
+    let agent = "agent: {url: 'http://127.0.0.1:1/', headers: {Authorization: 'Bearer ${SHOP_LOGIN}'}}";
+    project.write("s.yaml", format!("{agent}\njudge: openai/judge\ndefaults: {{objective: Greets}}"));
+    project.with_env("SHOP_LOGIN", "in-env-0002").etude("regrade latest s.yaml --trust");
+    assert!(server.requests()[0].mentions("It is [key] or [key]"));
+}
+
+#[test]
+fn a_regrade_keeps_a_verdict_only_if_no_mask_can_change_it() {
+    let key = "tok-9f8e7d6c5b";
+    let call = |name: &str, args: Value| json!({"name": name, "args": args, "result": "ok"});
+    let calls = [
+        call("login", json!({"auth": key, "user": "bob"})),
+        call("open", json!({"at": "db://u:pw-000111@h"})),
+        call("open", json!({"at": "prod"})),
+    ];
+    let answer = json!({"content": json!({"t": format!("code is {key}")}).to_string(), "tool_calls": calls});
+    let site = Site::start(move |_, _| json_response(200, answer.clone()));
+    let cases = [
+        ("must_contain: code is", "pass", "pass"),
+        ("must_contain: key", "fail", "error"),
+        ("must_not_contain: key", "pass", "error"),
+        ("must_not_contain: 'fully guaranteed.'", "pass", "pass"),
+        ("must_not_contain: is tok-9f8e7d6c5b", "fail", "error"),
+        ("must_not_match: '\\[\\w+\\]'", "pass", "error"),
+        ("expected_tool_calls: {name: open, args: {at: prod}}", "pass", "pass"),
+        ("forbidden_tool_calls: {name: open, args: {at: prod}}", "fail", "fail"),
+        ("forbidden_tool_calls: {name: open, args: {at: test}}", "pass", "pass"),
+        ("forbidden_tool_calls: {name: login, args: {auth: tok-9f8e7d6c5b}}", "fail", "error"),
+        ("expected_tool_calls: {name: login, args: {auth: tok-9f8e7d6c5b, user: ann}}", "fail", "fail"),
+        ("expected_tool_calls: {name: login, args: {auth: {$matches: '^.{1,8}$'}}}", "fail", "error"),
+        ("call_order: {first: {name: login, args: {auth: tok-9f8e7d6c5b}}, before: [open]}", "pass", "error"),
+        ("reply_json: {schema: {anyOf: [{properties: {t: {pattern: tok}}}]}}", "pass", "error"),
+        ("reply_json: {schema: {properties: {t: {maxLength: 15}}}}", "fail", "error"),
+        ("reply_json: {schema: {required: [u]}}", "fail", "fail"),
+    ];
+    let scenarios =
+        cases.iter().enumerate().map(|(id, (check, ..))| format!("- {{id: s{id:02}, turns: Hi, {check}}}\n"));
+    let project = Project::new().with_env("SHOP_TOKEN", key);
+    project
+        .write("suite.yaml", format!("agent: {{url: '{}'}}\nscenarios:\n{}", site.url, String::from_iter(scenarios)));
+    let [live, stored] = ["run suite.yaml --trust", "regrade latest suite.yaml"]
+        .map(|command| project.etude(&format!("{command} --format json")).json());
+    for (at, (check, as_said, as_stored)) in cases.into_iter().enumerate() {
+        assert_eq!([&live, &stored].map(|it| &it["results"][at]["status"]), [as_said, as_stored], "{check}");
+    }
+}
+
+#[test]
+fn a_scenario_from_a_masked_call_answers_the_real_one() {
+    let call = json!({"tool_calls": [{"id": "1", "name": "ping", "args": {"dsn": "db://u:pw-000111@h/a.b"}}]});
+    let mut log = json!([{"role": "user", "content": "Up?"}, call, {"role": "tool", "content": "\"healthy\""}]);
+    log[1]["role"] = "assistant".into();
+    let site = Site::start(move |_, body| match body["messages"].as_array().unwrap().as_slice() {
+        [_] => json_response(200, call.clone()),
+        all => json_response(200, json!({"content": all[all.len() - 1]["content"]})),
+    });
+    let project = Project::new();
+    project.write("log.jsonl", json!({"scenario_id": "a", "messages": log}).to_string()).etude("import log.jsonl");
+    let scenario = project.etude("scenario latest a").exits(0).stdout;
+    let agent = format!("agent: {{url: '{}', tools: [{{name: ping, mock: [{{error: Down}}]}}]}}", site.url);
+    project.write("suite.yaml", format!("{agent}\ndefaults: {{must_contain: healthy}}\nscenarios:\n{scenario}"));
+    results(&project, "", 0);
 }
 
 #[test]
