@@ -306,7 +306,9 @@ fn a_failure_that_no_words_follow_is_an_error() {
     for thing in ["order", "order_status", "booking_result", "refund_request", "checkout_session"] {
         played(&cancelled(thing), "delta_path: t", SPEAKS, 0);
     }
-    for work in ["done", "status_changed", "run_status", "generation_status", "request_status", "prediction"] {
+    for work in
+        ["done", "status_changed", "run_status", "generation_status", "request_status", "graph_execution", "prediction"]
+    {
         refused(&cancelled(work), "delta_path: t", "reported");
     }
     let cut = sse(&[words, json!({"type": "message_delta", "delta": {"stop_reason": "max_tokens"}})]);

@@ -14,9 +14,31 @@ const OF_THE_WORK: [&str; 21] = [
     "done", "end", "fin", "complet", "stop", "close", "run", "task", "job", "workflow", "agent", "stream", "message",
     "response", "chat", "turn", "generat", "infer", "predict", "answer", "reply",
 ];
-/// These say nothing of what an event is about. A `request` is the user's, but a `refund_request` is a thing.
-const OF_ANYTHING: [&str; 11] =
-    ["status", "state", "result", "update", "updated", "change", "changed", "event", "request", "session", "execution"];
+/// These name no thing by themselves. A `request` is the user's, but a `refund_request` is a thing.
+const OF_ANYTHING: [&str; 22] = [
+    "status",
+    "state",
+    "result",
+    "update",
+    "updated",
+    "change",
+    "changed",
+    "event",
+    "info",
+    "progress",
+    "summary",
+    "request",
+    "session",
+    "execution",
+    "executor",
+    "graph",
+    "pipeline",
+    "flow",
+    "crew",
+    "llm",
+    "model",
+    "api",
+];
 
 /// A server-sent event, or a line of JSON.
 pub struct Event {
