@@ -407,6 +407,32 @@ fn a_second_model_may_replace_the_first_ones_words_or_add_to_them() {
 }
 
 #[test]
+fn a_title_that_the_reply_holds_is_not_said_again() {
+    let (asked, reply) = ([user("a")], said("Our policy for damaged items is simple"));
+    let whole = [asked[0].clone(), reply.clone()];
+    let spans = [
+        around(json!({"messages": asked}), json!({"messages": whole})),
+        within("s0", chat("t", 1, &asked, reply)),
+        within("s0", chat("t", 2, &whole, said("policy for damaged items"))),
+    ];
+    assert_eq!(told(&import(&spans, 0).1), ["t: a > Our policy for damaged items is simple"]);
+}
+
+#[test]
+fn an_output_makes_no_draft_of_what_was_said_before_its_span() {
+    let asked = [user("a"), said("It is cancelled")];
+    let mut second = around(json!({"messages": asked}), json!({"messages": [said("It is refunded")]}));
+    second["trace_id"] = "u".into();
+    (second["start_time"], second["end_time"]) = (json!(1_800_000_002_000_u64), json!(1_800_000_004_000_u64));
+    let spans = [
+        chat("t", 1, &asked[..1], asked[1].clone()),
+        second,
+        within("s0", chat("u", 3, &asked, said("It is refunded"))),
+    ];
+    assert_eq!(told(&import(&spans, 0).1), ["t: a > It is cancelled\n\nIt is refunded"]);
+}
+
+#[test]
 fn a_request_that_fails_after_a_hand_off_is_no_mere_comment() {
     let (asked, rules) = ([user("a"), said("Passing you on")], json!({"role": "system", "content": "Book rooms"}));
     let spans = vec![
@@ -429,16 +455,14 @@ fn what_pydantic_ai_has_retried_is_no_reply_and_no_success() {
         assert_eq!(told(&report), ["conversation-1: a > Hi"]);
         project.write("s.yaml", "defaults: {must_not_contain: zebra}").etude("regrade latest s.yaml").exits(1);
     }
-    let output = |room: u8, outcome: &str| {
-        let part = |kind: &str| json!({"part_kind": kind, "tool_kind": "output", "tool_name": "final_result", "args": {"room": room}, "content": "x", "outcome": outcome});
+    let output = |room: u8, outcome: &str, content: &str| {
+        let part = |kind: &str| json!({"part_kind": kind, "tool_kind": "output", "tool_name": "final_result", "args": {"room": room}, "content": content, "outcome": outcome});
         [message("response", part("tool-call")), message("request", part("tool-return"))]
     };
-    let structured = [&[asked.clone()][..], &output(6, "retried"), &output(7, "success")].concat();
-    assert!(told(&import(&[structured.into()], 0).1)[0].ends_with("final_result({room:7})=x > {room:7}"));
-    let mut unused = output(6, "success");
-    unused[1]["parts"][0]["content"] = "Output not used as the final result".into();
-    let structured = [&[asked.clone()][..], &unused, &output(7, "success")].concat();
-    assert!(told(&import(&[structured.into()], 0).1)[0].ends_with("=x > {room:7}"));
+    for unused in [output(6, "retried", "Too low"), output(6, "success", "Output not used as the final result")] {
+        let structured = [&[asked.clone()][..], &unused, &output(7, "success", "Final result processed.")].concat();
+        assert!(told(&import(&[structured.into()], 0).1)[0].ends_with("processed. > {room:7}"));
+    }
     for (outcome, code) in [("success", 0), ("retried", 1), ("skipped", 1), ("denied", 1)] {
         let calling =
             |name: &str| message("response", json!({"part_kind": "tool-call", "tool_name": name, "args": {}}));

@@ -28,9 +28,9 @@ pub struct Joined {
     turns: Vec<Turn>,
     /// When the work on each turn began and ended.
     times: HashMap<usize, (i64, i64)>,
-    /// What the application sent its user in each turn. Later histories may hold the model's words, so those stay
-    /// until all is joined.
-    sent: HashMap<usize, Vec<String>>,
+    /// What the application sent its user in each turn, and how many requests it made to get there. Later
+    /// histories may hold the model's words, so those stay until all is joined.
+    sent: HashMap<usize, (Vec<String>, usize)>,
     shows_calls: bool,
     /// The history that its first request was sent, if that had a reply in it.
     pub starts_from: Option<Link>,
@@ -94,7 +94,7 @@ impl Joined {
         }
         // A checker is given the finished reply. Its words are not sent if that reply is, or if a graph's state lacks them.
         let is_comment = |reply: &str, words: &str| {
-            !is_among(words, &given_back) && (question.is_some() || is_among(reply, &given_back))
+            !is_among(words, &given_back, &[reply]) && (question.is_some() || is_among(reply, &given_back, &[]))
         };
         let threads = self.sort_into_threads(&mut trace, &tellers, is_comment)?;
         let main = threads.into_iter().max_by_key(|Thread { told, requests }| {
@@ -180,12 +180,11 @@ impl Joined {
             }
             let content = (trace.content)(position)?;
             if !content.output.is_empty() && answered.insert(turn) {
-                self.add_output(turn, span, &content);
+                let holds = |inner: &Span| span.parent.is_empty() || trace.is_within(inner, |it| it.id == span.id);
+                let models = spans.iter().filter(|inner| inner.kind == Kind::Model && holds(inner)).count();
+                self.add_output(turn, span, &content, models);
                 // The user waited for all that it did, unless it was open for other turns as well.
-                let holds = |(position, _): &&(usize, usize)| {
-                    span.parent.is_empty() || trace.is_within(&spans[*position], |outer| outer.id == span.id)
-                };
-                if requests.iter().filter(holds).all(|(_, other)| *other == turn) {
+                if requests.iter().all(|(position, other)| *other == turn || !holds(&spans[*position])) {
                     self.add_time(turn, span);
                 }
             }
@@ -196,9 +195,9 @@ impl Joined {
         Ok(())
     }
 
-    fn add_output(&mut self, turn: usize, span: &Span, content: &Content) {
+    fn add_output(&mut self, turn: usize, span: &Span, content: &Content, requests: usize) {
         let steps = steps_in(&content.output)
-            .inspect(|steps| _ = self.sent.insert(turn, content.outline.reply(&self.turns[turn], steps)))
+            .inspect(|steps| _ = self.sent.insert(turn, (content.outline.reply(&self.turns[turn], steps), requests)))
             .unwrap_or_else(|text| vec![Step { text, ..Step::default() }]);
         if self.lacks_any(turn, steps.iter().flat_map(|step| &step.calls).filter(|call| !call.name.is_empty())) {
             self.unread.get_or_insert_with(|| key(span));
@@ -384,8 +383,9 @@ impl Joined {
         for (turn, (start, end)) in self.times {
             self.turns[turn].latency_ms = milliseconds(start, end);
         }
-        let reworded =
-            self.sent.into_iter().map(|(turn, sent)| usize::from(deliver(&mut self.turns[turn], sent))).sum();
+        let delivered =
+            self.sent.into_iter().map(|(turn, (sent, requests))| deliver(&mut self.turns[turn], sent, requests));
+        let reworded = delivered.map(usize::from).sum();
         join_retries(&mut self.turns);
         for step in self.turns.iter_mut().flat_map(|turn| &mut turn.steps) {
             for call in step.calls.iter_mut().filter(|call| call.name.is_empty()) {
@@ -421,10 +421,12 @@ impl<'a> Trace<'a> {
     /// If no request's words are, the application has replaced them, and all stay.
     fn without_the_unheard(&mut self, requests: Vec<usize>, sent: &[Step]) -> Result<Vec<usize>, String> {
         let (mut kept, mut any_was_heard) = (Vec::new(), false);
-        for &position in &requests {
-            let steps = steps_in(&self.read(position)?.output).unwrap_or_default();
-            let was_heard = texts(&steps).any(|words| is_among(words, sent));
-            let only_speaks = texts(&steps).next().is_some() && steps.iter().all(|step| step.calls.is_empty());
+        let outputs = requests.iter().map(|&position| Ok(steps_in(&self.read(position)?.output).unwrap_or_default()));
+        let outputs: Vec<Vec<Step>> = outputs.collect::<Result<_, String>>()?;
+        let rivals: Vec<&str> = outputs.iter().flat_map(|steps| texts(steps)).collect();
+        for (&position, steps) in requests.iter().zip(&outputs) {
+            let was_heard = texts(steps).any(|words| is_among(words, sent, &rivals));
+            let only_speaks = texts(steps).next().is_some() && steps.iter().all(|step| step.calls.is_empty());
             any_was_heard |= was_heard && only_speaks;
             kept.extend((was_heard || !only_speaks).then_some(position));
         }

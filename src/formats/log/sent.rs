@@ -79,9 +79,9 @@ pub(super) fn steps_in(output: &[Value]) -> Result<Vec<Step>, String> {
     Ok(read.transcript.turns.into_iter().flat_map(|turn| turn.steps).collect())
 }
 
-/// Makes `sent` the turn's reply, and says whether that changed it. The model's replies become asides unless they were
-/// sent.
-pub(super) fn deliver(turn: &mut Turn, mut sent: Vec<String>) -> bool {
+/// Makes `sent` the turn's reply, and says whether that changed it. It came of the turn's last `requests`, whose
+/// replies become asides unless they were sent.
+pub(super) fn deliver(turn: &mut Turn, mut sent: Vec<String>, requests: usize) -> bool {
     let squeezed = |text: &str| text.split_whitespace().collect::<String>();
     let said: Vec<String> = turn.steps.iter().map(|step| squeezed(&step.text)).collect();
     // Whatever only speaks before the last step is a draft, unless it was sent.
@@ -89,7 +89,8 @@ pub(super) fn deliver(turn: &mut Turn, mut sent: Vec<String>) -> bool {
         step.calls.is_empty() && !sent.iter().any(|words| squeezed(words).contains(&squeezed(&step.text)))
     };
     let before_last = if sent.is_empty() { 0 } else { turn.steps.len().saturating_sub(1) };
-    let drafts = turn.steps[..before_last].iter_mut().filter(is_draft).map(Step::withdraw).count();
+    let earlier = turn.steps[..before_last].iter_mut().rev().take(requests.saturating_sub(1));
+    let drafts = earlier.filter(is_draft).map(Step::withdraw).count();
     if sent.iter().all(|words| said.contains(&squeezed(words)) || squeezed(words) == said.concat()) {
         return drafts > 0;
     }
@@ -125,9 +126,12 @@ pub(super) fn texts(steps: &[Step]) -> impl Iterator<Item = &str> {
     steps.iter().map(|step| step.text.trim()).filter(|text| !text.is_empty())
 }
 
-/// An application may add to the words that it sends, but a short verdict may stand in a text by chance.
-pub(super) fn is_among(words: &str, steps: &[Step]) -> bool {
-    texts(steps).any(|it| it == words || (is_speech(words) && it.contains(words)))
+/// An application may add to the words that it sends. A verdict or a title may stand in them by chance, so words
+/// do not count where they are only part of one of `rivals`.
+pub(super) fn is_among(words: &str, steps: &[Step], rivals: &[&str]) -> bool {
+    let is_anothers =
+        |text: &str| rivals.iter().any(|rival| *rival != words && rival.contains(words) && text.contains(rival));
+    texts(steps).any(|it| it == words || (is_speech(words) && it.contains(words) && !is_anothers(it)))
 }
 
 /// It is no status such as `ok` or `message sent`, and no piece of a stream. Some scripts have no spaces.
