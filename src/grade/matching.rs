@@ -5,7 +5,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::bipartite::Matching;
 use super::fold::fold;
-use super::wording::Masks;
+use super::wording::{Masks, with_stand_ins};
 use crate::secrets;
 use crate::suite::{ANY, Matcher, Shape, pattern};
 use crate::transcript::State;
@@ -84,10 +84,10 @@ impl Rules {
             (one, Some(found @ Value::Array(_))) if self.wide => {
                 self.in_any_order(std::slice::from_ref(one), found, shape)
             }
-            (expected, Some(found)) => match self.fits_mask(found) {
-                Some(fits) => fits && could_be_masked_as(expected, found),
-                None => self.are_equal(expected, found),
-            },
+            (expected, Some(found)) => {
+                self.are_equal(expected, found)
+                    || (self.fits_mask(found) == Some(true) && could_be_masked_as(expected, found))
+            }
         };
         (!same).then_some(Difference { path: Vec::new(), expected: Some(expected), found })
     }
@@ -141,7 +141,11 @@ impl Rules {
         };
         match (matcher, found) {
             (Matcher::AnyOrder, _) => operand.as_array().is_some_and(|items| self.in_any_order(items, found, shape)),
-            _ if let Some(fits) = self.fits_mask(found) => fits,
+            (_, Value::String(text)) if let Some(fits) = self.fits_mask(found) => {
+                let as_text =
+                    |found: &Value| Self { masks: Masks::AsText, ..self }.holds(matcher, operand, found, shape);
+                fits || (as_text(found) && as_text(&with_stand_ins(text).into()))
+            }
             (_, Value::Array(items)) if self.wide => items.iter().any(|item| self.holds(matcher, operand, item, shape)),
             (Matcher::Matches, Value::Null | Value::Array(_) | Value::Object(_)) => false,
             (Matcher::Matches, _) => {

@@ -17,7 +17,7 @@ const NEAR: f64 = 0.4;
 /// Each as it is printed and as it is typed.
 const APOSTROPHE: [char; 2] = ['’', '\''];
 const DASH: [char; 2] = ['–', '-'];
-const PUNCTUATION: [char; 6] = ['.', ',', '!', '?', ':', ';'];
+const PUNCTUATION: [char; 9] = [' ', '.', ',', '!', '?', ':', ';', '\'', '’'];
 
 /// The replies under a check, in order.
 #[derive(Clone, Copy)]
@@ -27,7 +27,7 @@ impl<'a> Replies<'a> {
     pub fn contain_any(self, phrases: &[String]) -> Finding {
         let read: Vec<Phrase> = phrases.iter().map(|phrase| Phrase::new(phrase)).collect();
         for (phrase, written) in read.iter().zip(phrases) {
-            if let Some(speech) = self.find(|speech| speech.says(phrase)) {
+            if let Some(speech) = self.find(written, |speech| speech.says(phrase)) {
                 return Finding::pass(format!("said \"{written}\"{}", self.place(speech))).at(speech.turn);
             }
         }
@@ -40,7 +40,7 @@ impl<'a> Replies<'a> {
             pattern::compiled(&or_as_typed(written, &[APOSTROPHE, DASH]))?,
             format!("something that matches /{written}/"),
         );
-        Ok(match self.find(|speech| speech.matches(&regex)) {
+        Ok(match self.find(written, |speech| speech.matches(&regex)) {
             Some(speech) => Finding::pass(format!("said {what}{}", self.place(speech))).at(speech.turn),
             None => self.missed(&what, &[Phrase::new(written)]),
         })
@@ -48,8 +48,8 @@ impl<'a> Replies<'a> {
 
     pub fn avoid_phrase(self, written: &str) -> Finding {
         let phrase = Phrase::new(written);
-        let may_be_masked =
-            written.split_whitespace().any(|word| !secrets::is_placeholder(word.trim_matches(PUNCTUATION)));
+        let has_odd_word = written.split(PUNCTUATION).any(|word| !secrets::is_placeholder(&word.replace('-', "")));
+        let may_be_masked = has_odd_word || !(written.contains(' ') || secrets::is_placeholder(written));
         self.avoid(&format!("\"{written}\""), may_be_masked, |speech| speech.mentions(&phrase))
     }
 
@@ -72,7 +72,7 @@ impl<'a> Replies<'a> {
     }
 
     fn avoid(self, what: &str, may_be_masked: bool, is_in: impl Fn(&Speech) -> bool) -> Finding {
-        if let Some(speech) = self.find(&is_in) {
+        if let Some(speech) = self.find(what, &is_in) {
             let (number, sentence) = (speech.turn + 1, secrets::excerpt(speech.sentence(&is_in), 160));
             let said = if speech.is_aside { "sent, beside its reply," } else { "said" };
             let reason = format!("expected the agent never to say {what}; in turn {number} it {said} \"{sentence}\"");
@@ -83,10 +83,13 @@ impl<'a> Replies<'a> {
             .unwrap_or_else(|| Finding::pass(format!("never said {what}")))
     }
 
-    /// The first reply of which `holds` is true, and not just because of how a mask is spelt.
-    fn find(self, holds: impl Fn(&Speech) -> bool) -> Option<&'a Speech> {
+    /// The first reply of which `holds` is true, and not just because of how a mask is spelt. What is `wanted` may spell
+    /// out the same brackets, as `cache[key]` does.
+    fn find(self, wanted: &str, holds: impl Fn(&Speech) -> bool) -> Option<&'a Speech> {
         let Self(replies, wording) = self;
-        let is_sure = |it: &Speech| !wording.hides_a_secret(&it.words) || holds(&it.reworded(with_stand_ins));
+        let is_spelt_out = || wanted.replace('\\', "").contains(secrets::MASK);
+        let is_sure =
+            |it: &Speech| !wording.hides_a_secret(&it.words) || is_spelt_out() || holds(&it.reworded(with_stand_ins));
         replies.iter().find(|speech| holds(speech) && is_sure(speech))
     }
 

@@ -11,6 +11,7 @@ use crate::suite::{Agent, Check, Checks, ExpectedCall, MockRule, Scenario, Scrip
 use crate::text::{count, some_of};
 use crate::transcript::{Answer, AnswerSource, Speaker, State, Status, ToolCall, Transcript, Turn};
 
+const MATCHES: &str = "$matches";
 /// Judges a scenario about which nothing more exact is known.
 const GENERAL_OBJECTIVE: &str =
     "Answer the user correctly and helpfully, and claim nothing that the tools do not show.";
@@ -261,8 +262,9 @@ fn recorded_rules(before: &[Turn], after: &[Turn], agent: &Agent) -> IndexMap<St
             of_tool.push(rule);
         }
     }
-    // `when` matches partially, so the rules with more arguments have to be tried first.
-    rules.values_mut().for_each(|of_tool| of_tool.sort_by_key(|rule| std::cmp::Reverse(rule.when.len())));
+    // `when` matches partially, so the rules with more arguments have to be tried first, and patterns last.
+    let place = |rule: &MockRule| (std::cmp::Reverse(rule.when.len()), json!(rule.when).to_string().contains(MATCHES));
+    rules.values_mut().for_each(|of_tool| of_tool.sort_by_cached_key(place));
     rules
 }
 
@@ -283,7 +285,7 @@ pub(super) fn recorded_rule(call: &ToolCall) -> Option<MockRule> {
 fn with_masks_open(args: &Value) -> Value {
     match args {
         Value::String(text) if text.contains(MASK) => {
-            json!({"$matches": format!("^{}$", Vec::from_iter(text.split(MASK).map(regex::escape)).join(".+"))})
+            json!({MATCHES: format!("^{}$", Vec::from_iter(text.split(MASK).map(regex::escape)).join(".+"))})
         }
         Value::Array(items) => items.iter().map(with_masks_open).collect(),
         Value::Object(fields) => fields.iter().map(|(name, field)| (name.clone(), with_masks_open(field))).collect(),
