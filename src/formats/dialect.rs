@@ -69,8 +69,12 @@ fn refuses_the_reply(part: &Value) -> bool {
 
 /// The arguments of an output tool are a structured reply, and only the tool's result says whether it was used.
 fn outputs(parts: &[Value]) -> impl Iterator<Item = Value> {
-    // One that lost to another output has a successful `outcome` too.
-    let is_used = |part: &&Value| text_of(part.get("content")).starts_with("Final result processed");
+    // One that lost to another output has a successful `outcome` too. The winner's result may be any text of the user's.
+    let is_used = |part: &&Value| {
+        let result = text_of(part.get("content"));
+        let has_lost = ["Output not used", "Output tool "].iter().any(|start| result.starts_with(start));
+        !has_lost && part["outcome"].as_str().is_none_or(|it| it == "success")
+    };
     let (used, refused): (Vec<_>, Vec<_>) = parts.iter().filter(|it| it["tool_kind"] == "output").partition(is_used);
     let reply = |part: &Value| json!({"type": "output-of-call", "id": part["tool_call_id"]});
     let refused = refused.into_iter().flat_map(move |part| [reply(part), json!({"type": "retry-feedback"})]);

@@ -418,18 +418,44 @@ fn a_title_that_the_reply_holds_is_not_said_again() {
     assert_eq!(told(&import(&spans, 0).1), ["t: a > Our policy for damaged items is simple"]);
 }
 
+/// A second trace that goes on from `reply` in the same turn, and gives back its own words alone.
+fn resumed(reply: &str) -> [Value; 2] {
+    let asked = [user("a"), said(reply)];
+    let mut outer = around(json!({"messages": asked}), json!({"messages": [said("It is refunded")]}));
+    outer["trace_id"] = "u".into();
+    (outer["start_time"], outer["end_time"]) = (json!(1_800_000_010_000_u64), json!(1_800_000_019_000_u64));
+    [outer, within("s0", chat("u", 13, &asked, said("It is refunded")))].map(|span| in_session("t", span))
+}
+
 #[test]
 fn an_output_makes_no_draft_of_what_was_said_before_its_span() {
-    let asked = [user("a"), said("It is cancelled")];
-    let mut second = around(json!({"messages": asked}), json!({"messages": [said("It is refunded")]}));
-    second["trace_id"] = "u".into();
-    (second["start_time"], second["end_time"]) = (json!(1_800_000_002_000_u64), json!(1_800_000_004_000_u64));
-    let spans = [
-        chat("t", 1, &asked[..1], asked[1].clone()),
-        second,
-        within("s0", chat("u", 3, &asked, said("It is refunded"))),
-    ];
-    assert_eq!(told(&import(&spans, 0).1), ["t: a > It is cancelled\n\nIt is refunded"]);
+    let router = within("s0", chat("u", 11, &[json!({"role": "system", "content": "Route"}), user("b")], said("x")));
+    for more in [vec![], vec![router], resumed("It is cancelled").to_vec()] {
+        let first = in_session("t", chat("t", 1, &[user("a")], said("It is cancelled")));
+        let spans = [&[first][..], &resumed("It is cancelled"), &more].concat();
+        assert_eq!(told(&import(&spans, 0).1), ["t: a > It is cancelled\n\nIt is refunded"]);
+    }
+}
+
+#[test]
+fn words_that_were_not_sent_stay_out_whatever_else_the_turn_holds() {
+    let (draft, rewritten, rules) = ("It is free", "A colleague will say", json!({"role": "system", "content": "Fix"}));
+    let again = [rules, user("a"), said(draft)];
+    let first = |sent: &str| {
+        let spans = [
+            around(json!("a"), json!(sent)),
+            within("s0", chat("t", 1, &[user("a")], said(draft))),
+            within("s0", chat("t", 2, &again, call("1"))),
+            within("s0", chat("t", 3, &[&again[..], &[call("1"), result("1")]].concat(), said(rewritten))),
+            within("s0", span("t", 4, json!({"gen_ai.tool.name": "save", "gen_ai.tool.call.result": "ok"}))),
+        ];
+        spans.map(|span| in_session("t", span))
+    };
+    for sent in [rewritten, "That is not allowed"] {
+        let reply = |spans: &[Value]| import(spans, 0).1["results"][0]["trace"][0]["assistant_response"].clone();
+        assert_eq!(reply(&first(sent)), sent);
+        assert_eq!(reply(&[&first(sent)[..], &resumed(rewritten)].concat()), format!("{sent}\n\nIt is refunded"));
+    }
 }
 
 #[test]
@@ -459,9 +485,13 @@ fn what_pydantic_ai_has_retried_is_no_reply_and_no_success() {
         let part = |kind: &str| json!({"part_kind": kind, "tool_kind": "output", "tool_name": "final_result", "args": {"room": room}, "content": content, "outcome": outcome});
         [message("response", part("tool-call")), message("request", part("tool-return"))]
     };
-    for unused in [output(6, "retried", "Too low"), output(6, "success", "Output not used as the final result")] {
-        let structured = [&[asked.clone()][..], &unused, &output(7, "success", "Final result processed.")].concat();
-        assert!(told(&import(&[structured.into()], 0).1)[0].ends_with("processed. > {room:7}"));
+    for unused in [
+        output(6, "retried", "Too low"),
+        output(6, "success", "Output not used as the final result"),
+        output(6, "success", "Output tool processed, but its value will not be the final result"),
+    ] {
+        let structured = [&[asked.clone()][..], &unused, &output(7, "success", "Saved")].concat();
+        assert!(told(&import(&[structured.into()], 0).1)[0].ends_with("=Saved > {room:7}"));
     }
     for (outcome, code) in [("success", 0), ("retried", 1), ("skipped", 1), ("denied", 1)] {
         let calling =

@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::Value;
 
 use super::line::Line;
-use super::sent::{deliver, is_among, join_retries, steps_in, texts};
+use super::sent::{Sent, Spoken, deliver, is_among, join_retries, steps_in, texts};
 use super::span::{Content, Kind, Span};
 use super::turns::{Telling, is_same_call, is_unrecorded};
 use crate::formats::call::read_call;
@@ -28,9 +28,9 @@ pub struct Joined {
     turns: Vec<Turn>,
     /// When the work on each turn began and ended.
     times: HashMap<usize, (i64, i64)>,
-    /// What the application sent its user in each turn, and how many requests it made to get there. Later
-    /// histories may hold the model's words, so those stay until all is joined.
-    sent: HashMap<usize, (Vec<String>, usize)>,
+    /// What the application sent its user in each turn. Later histories may hold the model's words, so those stay
+    /// until all is joined.
+    sent: HashMap<usize, Vec<Sent>>,
     shows_calls: bool,
     /// The history that its first request was sent, if that had a reply in it.
     pub starts_from: Option<Link>,
@@ -56,6 +56,8 @@ struct Trace<'a> {
     spans: &'a [Span],
     by_id: HashMap<&'a str, &'a Span>,
     content: &'a mut dyn FnMut(usize) -> Result<Content, String>,
+    /// The words of the requests that made no call, by position.
+    spoken: HashMap<usize, String>,
 }
 
 impl Joined {
@@ -66,7 +68,7 @@ impl Joined {
         content: &mut dyn FnMut(usize) -> Result<Content, String>,
     ) -> Result<(), String> {
         let by_id = spans.iter().filter(|span| !span.id.is_empty()).map(|span| (&*span.id, span)).collect();
-        let mut trace = Trace { spans, by_id, content };
+        let mut trace = Trace { spans, by_id, content, spoken: HashMap::new() };
         if spans.iter().all(|span| span.kind == Kind::Message) {
             return self.add_messages(&mut trace);
         }
@@ -180,11 +182,13 @@ impl Joined {
             }
             let content = (trace.content)(position)?;
             if !content.output.is_empty() && answered.insert(turn) {
-                let holds = |inner: &Span| span.parent.is_empty() || trace.is_within(inner, |it| it.id == span.id);
-                let models = spans.iter().filter(|inner| inner.kind == Kind::Model && holds(inner)).count();
-                self.add_output(turn, span, &content, models);
+                let holds = |at: usize| span.parent.is_empty() || trace.is_within(&spans[at], |it| it.id == span.id);
+                let last = trace.spoken.get(&requests[number].0);
+                let others = trace.spoken.iter().filter(|(at, words)| Some(*words) != last && holds(**at));
+                let others = others.map(|(_, words)| words.clone()).collect();
+                self.add_output(turn, span, &content, Spoken { last: last.cloned(), others });
                 // The user waited for all that it did, unless it was open for other turns as well.
-                if requests.iter().all(|(position, other)| *other == turn || !holds(&spans[*position])) {
+                if requests.iter().all(|(position, other)| *other == turn || !holds(*position)) {
                     self.add_time(turn, span);
                 }
             }
@@ -195,10 +199,13 @@ impl Joined {
         Ok(())
     }
 
-    fn add_output(&mut self, turn: usize, span: &Span, content: &Content, requests: usize) {
-        let steps = steps_in(&content.output)
-            .inspect(|steps| _ = self.sent.insert(turn, (content.outline.reply(&self.turns[turn], steps), requests)))
-            .unwrap_or_else(|text| vec![Step { text, ..Step::default() }]);
+    fn add_output(&mut self, turn: usize, span: &Span, content: &Content, spoken: Spoken) {
+        let steps = steps_in(&content.output);
+        if let Ok(steps) = &steps {
+            let words = content.outline.reply(&self.turns[turn], steps);
+            self.sent.entry(turn).or_default().push(Sent { words, spoken });
+        }
+        let steps = steps.unwrap_or_else(|text| vec![Step { text, ..Step::default() }]);
         if self.lacks_any(turn, steps.iter().flat_map(|step| &step.calls).filter(|call| !call.name.is_empty())) {
             self.unread.get_or_insert_with(|| key(span));
         }
@@ -263,6 +270,7 @@ impl Joined {
         for &position in tellers {
             let told = self.tell(&trace.spans[position], trace.read(position)?);
             let Some(told) = told.map_err(|problem| trace.blame(position, &problem))? else { continue };
+            trace.spoken.extend(told.words().map(|words| (position, words.into())));
             let place = (threads.iter().rposition(|thread| told.goes_on_from(&thread.told.turns)))
                 .or_else(|| threads.iter().rposition(|thread| thread.told.system == told.system));
             let comments = told.after_a_reply().is_some_and(|(reply, words)| is_comment(reply, words));
@@ -383,9 +391,8 @@ impl Joined {
         for (turn, (start, end)) in self.times {
             self.turns[turn].latency_ms = milliseconds(start, end);
         }
-        let delivered =
-            self.sent.into_iter().map(|(turn, (sent, requests))| deliver(&mut self.turns[turn], sent, requests));
-        let reworded = delivered.map(usize::from).sum();
+        let reworded =
+            self.sent.into_iter().map(|(turn, sent)| usize::from(deliver(&mut self.turns[turn], sent))).sum();
         join_retries(&mut self.turns);
         for step in self.turns.iter_mut().flat_map(|turn| &mut turn.steps) {
             for call in step.calls.iter_mut().filter(|call| call.name.is_empty()) {
@@ -429,6 +436,8 @@ impl<'a> Trace<'a> {
             let only_speaks = texts(steps).next().is_some() && steps.iter().all(|step| step.calls.is_empty());
             any_was_heard |= was_heard && only_speaks;
             kept.extend((was_heard || !only_speaks).then_some(position));
+            // One that is left out may still stand in the history of the next.
+            self.spoken.extend(texts(steps).last().filter(|_| only_speaks).map(|words| (position, words.into())));
         }
         Ok(if any_was_heard { kept } else { requests })
     }

@@ -23,6 +23,20 @@ pub(super) struct Outline {
     form: Form,
 }
 
+/// What one span of the application gave its user.
+pub(super) struct Sent {
+    pub words: Vec<String>,
+    pub spoken: Spoken,
+}
+
+/// The words of the requests within a span, where those made no call.
+pub(super) struct Spoken {
+    /// Those of the turn's last request.
+    pub last: Option<String>,
+    /// These are drafts, unless they were sent.
+    pub others: Vec<String>,
+}
+
 /// How surely an output is the reply.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 enum Form {
@@ -79,20 +93,33 @@ pub(super) fn steps_in(output: &[Value]) -> Result<Vec<Step>, String> {
     Ok(read.transcript.turns.into_iter().flat_map(|turn| turn.steps).collect())
 }
 
-/// Makes `sent` the turn's reply, and says whether that changed it. It came of the turn's last `requests`, whose
-/// replies become asides unless they were sent.
-pub(super) fn deliver(turn: &mut Turn, mut sent: Vec<String>, requests: usize) -> bool {
-    let squeezed = |text: &str| text.split_whitespace().collect::<String>();
+/// Makes what was sent the turn's reply, and says whether that changed it. A turn that was resumed has several
+/// `outputs`, and each stands only for the requests within its own span.
+pub(super) fn deliver(turn: &mut Turn, outputs: Vec<Sent>) -> bool {
+    let (mut has_changed, count) = (false, outputs.len());
+    for (place, Sent { words, spoken }) in outputs.into_iter().enumerate().filter(|(_, it)| !it.words.is_empty()) {
+        let says = |step: &Step, text: &String| step.calls.is_empty() && text == step.text.trim();
+        for step in turn.steps.iter_mut().filter(|step| spoken.others.iter().any(|text| says(step, text))) {
+            if !words.iter().any(|sent| squeezed(sent).contains(&squeezed(&step.text))) {
+                step.withdraw();
+                has_changed = true;
+            }
+        }
+        let last = spoken.last.and_then(|text| turn.steps.iter().rposition(|step| says(step, &text)));
+        if let Some(end) = last.map(|last| last + 1).or((place + 1 == count).then_some(turn.steps.len())) {
+            let later = turn.steps.split_off(end);
+            has_changed |= end_with(turn, words);
+            turn.steps.extend(later);
+        }
+    }
+    has_changed
+}
+
+/// The model's last reply becomes an aside unless it was sent. Says whether the turn has changed.
+fn end_with(turn: &mut Turn, mut sent: Vec<String>) -> bool {
     let said: Vec<String> = turn.steps.iter().map(|step| squeezed(&step.text)).collect();
-    // Whatever only speaks before the last step is a draft, unless it was sent.
-    let is_draft = |step: &&mut Step| {
-        step.calls.is_empty() && !sent.iter().any(|words| squeezed(words).contains(&squeezed(&step.text)))
-    };
-    let before_last = if sent.is_empty() { 0 } else { turn.steps.len().saturating_sub(1) };
-    let earlier = turn.steps[..before_last].iter_mut().rev().take(requests.saturating_sub(1));
-    let drafts = earlier.filter(is_draft).map(Step::withdraw).count();
     if sent.iter().all(|words| said.contains(&squeezed(words)) || squeezed(words) == said.concat()) {
-        return drafts > 0;
+        return false;
     }
     if turn.awaits_agent() {
         let stop_reason = turn.steps.last_mut().and_then(|last| last.stop_reason.take());
@@ -107,6 +134,10 @@ pub(super) fn deliver(turn: &mut Turn, mut sent: Vec<String>, requests: usize) -
     last.asides.extend(Some(take(&mut last.text)).filter(|draft| !is_sent(draft)));
     last.text = words;
     true
+}
+
+fn squeezed(text: &str) -> String {
+    text.split_whitespace().collect()
 }
 
 /// Pydantic AI asks its model again in the user's voice, and the reply that it refused is never sent.

@@ -27,6 +27,13 @@ impl Telling {
         (reply.calls.is_empty() && only_speaks).then(|| (reply.text.trim(), own.text.trim()))
     }
 
+    /// The words with which its reply ends, unless that makes a call.
+    pub fn words(&self) -> Option<&str> {
+        let (turn, step) = self.live;
+        let own = self.turns[turn].steps[step..].last().filter(|own| own.calls.is_empty())?;
+        Some(own.text.trim()).filter(|words| !words.is_empty())
+    }
+
     fn history(&self) -> impl Iterator<Item = &Step> {
         let (turn, step) = self.live;
         self.turns[..turn].iter().flat_map(|turn| &turn.steps).chain(&self.turns[turn].steps[..step])
