@@ -17,7 +17,7 @@ const NEAR: f64 = 0.4;
 /// Each as it is printed and as it is typed.
 const APOSTROPHE: [char; 2] = ['’', '\''];
 const DASH: [char; 2] = ['–', '-'];
-const PUNCTUATION: [char; 9] = [' ', '.', ',', '!', '?', ':', ';', '\'', '’'];
+const PUNCTUATION: [char; 5] = ['.', ',', '?', ':', ';'];
 
 /// The replies under a check, in order.
 #[derive(Clone, Copy)]
@@ -48,8 +48,8 @@ impl<'a> Replies<'a> {
 
     pub fn avoid_phrase(self, written: &str) -> Finding {
         let phrase = Phrase::new(written);
-        let has_odd_word = written.split(PUNCTUATION).any(|word| !secrets::is_placeholder(&word.replace('-', "")));
-        let may_be_masked = has_odd_word || !(written.contains(' ') || secrets::is_placeholder(written));
+        let mut words = written.split_whitespace().map(|it| it.trim_end_matches(PUNCTUATION).replace(APOSTROPHE, ""));
+        let may_be_masked = words.any(|word| secrets::may_be_part_of_one(&word));
         self.avoid(&format!("\"{written}\""), may_be_masked, |speech| speech.mentions(&phrase))
     }
 

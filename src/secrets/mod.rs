@@ -89,6 +89,12 @@ pub fn is_placeholder(value: &str) -> bool {
     value.len() < 8 || (value.len() < 16 && value.chars().all(|c| c.is_ascii_alphabetic()))
 }
 
+/// Any word might stand in a secret, but a plain word or a short number is taken not to.
+pub fn may_be_part_of_one(word: &str) -> bool {
+    let is_mixed = word.contains(char::is_alphabetic) && !word.chars().all(char::is_alphabetic);
+    is_mixed || !is_placeholder(word) || typed::KEY_PREFIXES.iter().any(|prefix| word.eq_ignore_ascii_case(prefix))
+}
+
 /// The secret in a variable or header, without the quotes and scheme that it was pasted with.
 pub fn core(value: &str) -> Option<&str> {
     Some(bare(value)).filter(|value| !is_placeholder(value))

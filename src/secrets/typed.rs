@@ -13,7 +13,7 @@ use super::{MASK, core, passwords_in, replace, variables_in};
 
 pub(super) const SCHEMES: [&str; 4] = ["bearer", "basic", "token", "api-key"];
 /// How the keys of well-known services begin.
-const KEY_PREFIXES: [&str; 12] =
+pub(super) const KEY_PREFIXES: [&str; 12] =
     ["sk-", "sk_", "rk_", "gsk_", "xai-", "hf_", "ghp_", "github_pat_", "glpat-", "xoxb-", "AKIA", "AIza"];
 
 /// Each method returns its text with the credentials masked, and adds them to `found`.
