@@ -459,6 +459,32 @@ fn words_that_were_not_sent_stay_out_whatever_else_the_turn_holds() {
 }
 
 #[test]
+fn a_draft_is_not_said_though_it_was_labelled_or_repeated() {
+    let (draft, sent, rules) = ("It is free", "A colleague will say", json!({"role": "system", "content": "Fix"}));
+    for (passed_on, second) in [("Draft: It is free", sent), (draft, draft)] {
+        let spans = [
+            around(json!("a"), json!(sent)),
+            within("s0", chat("t", 1, &[user("a")], said(draft))),
+            within("s0", chat("t", 2, &[user("a"), said(passed_on), rules.clone()], said(second))),
+        ];
+        assert_eq!(told(&import(&spans, 0).1), [format!("t: a > {sent}")]);
+    }
+}
+
+#[test]
+fn a_resumed_graphs_state_is_said_once() {
+    let state = |last: &str| json!({"messages": [user("a"), said("It is cancelled"), said(last)]});
+    let [mut outer, request] = resumed("It is cancelled");
+    outer["attributes"]["output.value"] = state("It is refunded");
+    let first = [
+        around(json!({"messages": [user("a")]}), state("Waiting for a review")),
+        within("s0", chat("t", 1, &[user("a")], said("It is cancelled"))),
+    ];
+    let spans = [first.map(|span| in_session("t", span)), [outer, request]].concat();
+    assert_eq!(told(&import(&spans, 0).1), ["t: a > It is cancelled\n\nIt is refunded"]);
+}
+
+#[test]
 fn a_request_that_fails_after_a_hand_off_is_no_mere_comment() {
     let (asked, rules) = ([user("a"), said("Passing you on")], json!({"role": "system", "content": "Book rooms"}));
     let spans = vec![

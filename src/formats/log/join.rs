@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::Value;
 
 use super::line::Line;
-use super::sent::{Sent, Spoken, deliver, is_among, join_retries, steps_in, texts};
+use super::sent::{Sent, deliver, is_among, join_retries, only_words, steps_in, texts};
 use super::span::{Content, Kind, Span};
 use super::turns::{Telling, is_same_call, is_unrecorded};
 use crate::formats::call::read_call;
@@ -58,6 +58,8 @@ struct Trace<'a> {
     content: &'a mut dyn FnMut(usize) -> Result<Content, String>,
     /// The words of the requests that made no call, by position.
     spoken: HashMap<usize, String>,
+    /// The turn that earlier traces ended in, and what they said in it.
+    said_before: (usize, Vec<String>),
 }
 
 impl Joined {
@@ -68,7 +70,9 @@ impl Joined {
         content: &mut dyn FnMut(usize) -> Result<Content, String>,
     ) -> Result<(), String> {
         let by_id = spans.iter().filter(|span| !span.id.is_empty()).map(|span| (&*span.id, span)).collect();
-        let mut trace = Trace { spans, by_id, content, spoken: HashMap::new() };
+        let said = self.turns.last().into_iter().flat_map(|turn| texts(&turn.steps)).map(Into::into).collect();
+        let said_before = (self.turns.len().saturating_sub(1), said);
+        let mut trace = Trace { spans, by_id, content, spoken: HashMap::new(), said_before };
         if spans.iter().all(|span| span.kind == Kind::Message) {
             return self.add_messages(&mut trace);
         }
@@ -173,7 +177,7 @@ impl Joined {
         }
         for position in outers {
             let span = &spans[position];
-            // An export may lack the spans between a root and its requests.
+            // A root holds every request.
             let of_root = requests.len().checked_sub(1).filter(|_| span.parent.is_empty());
             let Some(number) = last_within.get(&*span.id).copied().or(of_root) else { continue };
             let turn = requests[number].1;
@@ -182,13 +186,10 @@ impl Joined {
             }
             let content = (trace.content)(position)?;
             if !content.output.is_empty() && answered.insert(turn) {
-                let holds = |at: usize| span.parent.is_empty() || trace.is_within(&spans[at], |it| it.id == span.id);
-                let last = trace.spoken.get(&requests[number].0);
-                let others = trace.spoken.iter().filter(|(at, words)| Some(*words) != last && holds(**at));
-                let others = others.map(|(_, words)| words.clone()).collect();
-                self.add_output(turn, span, &content, Spoken { last: last.cloned(), others });
+                let earlier = trace.said_within(span, &content, turn, &self.turns[turn]);
+                self.add_output(turn, span, &content, earlier);
                 // The user waited for all that it did, unless it was open for other turns as well.
-                if requests.iter().all(|(position, other)| *other == turn || !holds(*position)) {
+                if requests.iter().all(|(position, other)| *other == turn || !trace.holds(span, &spans[*position])) {
                     self.add_time(turn, span);
                 }
             }
@@ -199,11 +200,12 @@ impl Joined {
         Ok(())
     }
 
-    fn add_output(&mut self, turn: usize, span: &Span, content: &Content, spoken: Spoken) {
+    fn add_output(&mut self, turn: usize, span: &Span, content: &Content, earlier: Vec<String>) {
         let steps = steps_in(&content.output);
         if let Ok(steps) = &steps {
             let words = content.outline.reply(&self.turns[turn], steps);
-            self.sent.entry(turn).or_default().push(Sent { words, spoken });
+            let last = self.turns[turn].steps.last().and_then(only_words).map(Into::into);
+            self.sent.entry(turn).or_default().push(Sent { words, last, earlier });
         }
         let steps = steps.unwrap_or_else(|text| vec![Step { text, ..Step::default() }]);
         if self.lacks_any(turn, steps.iter().flat_map(|step| &step.calls).filter(|call| !call.name.is_empty())) {
@@ -392,7 +394,7 @@ impl Joined {
             self.turns[turn].latency_ms = milliseconds(start, end);
         }
         let reworded =
-            self.sent.into_iter().map(|(turn, sent)| usize::from(deliver(&mut self.turns[turn], sent))).sum();
+            self.sent.into_iter().map(|(turn, sent)| usize::from(deliver(&mut self.turns[turn], &sent))).sum();
         join_retries(&mut self.turns);
         for step in self.turns.iter_mut().flat_map(|turn| &mut turn.steps) {
             for call in step.calls.iter_mut().filter(|call| call.name.is_empty()) {
@@ -436,10 +438,33 @@ impl<'a> Trace<'a> {
             let only_speaks = texts(steps).next().is_some() && steps.iter().all(|step| step.calls.is_empty());
             any_was_heard |= was_heard && only_speaks;
             kept.extend((was_heard || !only_speaks).then_some(position));
-            // One that is left out may still stand in the history of the next.
-            self.spoken.extend(texts(steps).last().filter(|_| only_speaks).map(|words| (position, words.into())));
         }
         Ok(if any_was_heard { kept } else { requests })
+    }
+
+    /// What `turn` only said before its last step, and within `outer`. That may be known from a history alone, since an
+    /// application may parse or label one model's words for the next.
+    fn said_within(&self, outer: &Span, content: &Content, number: usize, turn: &Turn) -> Vec<String> {
+        if self.positions(|span| span.kind == Kind::Model && self.holds(outer, span)).len() < 2 {
+            return Vec::new();
+        }
+        let given = steps_in(&content.input).unwrap_or_default();
+        let outside = self.spoken.iter().filter(|(at, _)| !self.holds(outer, &self.spans[**at])).map(|(_, it)| it);
+        let known = self.said_before.1.iter().filter(|_| self.said_before.0 == number);
+        let before: Vec<&str> = outside.chain(known).map(String::as_str).chain(texts(&given)).collect();
+        turn.steps
+            .iter()
+            .rev()
+            .skip(1)
+            .filter_map(only_words)
+            .filter(|it| !before.contains(it))
+            .map(Into::into)
+            .collect()
+    }
+
+    /// An export may lack the spans between a root and its requests.
+    fn holds(&self, outer: &Span, inner: &Span) -> bool {
+        outer.parent.is_empty() || self.is_within(inner, |it| it.id == outer.id)
     }
 
     fn positions(&self, is_wanted: impl Fn(&Span) -> bool) -> Vec<usize> {

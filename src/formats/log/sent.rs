@@ -26,15 +26,10 @@ pub(super) struct Outline {
 /// What one span of the application gave its user.
 pub(super) struct Sent {
     pub words: Vec<String>,
-    pub spoken: Spoken,
-}
-
-/// The words of the requests within a span, where those made no call.
-pub(super) struct Spoken {
-    /// Those of the turn's last request.
+    /// The words of the turn's last step when the span ended, unless that made a call.
     pub last: Option<String>,
-    /// These are drafts, unless they were sent.
-    pub others: Vec<String>,
+    /// What was only said before that, within the span. These are drafts, unless they were sent.
+    pub earlier: Vec<String>,
 }
 
 /// How surely an output is the reply.
@@ -95,22 +90,25 @@ pub(super) fn steps_in(output: &[Value]) -> Result<Vec<Step>, String> {
 
 /// Makes what was sent the turn's reply, and says whether that changed it. A turn that was resumed has several
 /// `outputs`, and each stands only for the requests within its own span.
-pub(super) fn deliver(turn: &mut Turn, outputs: Vec<Sent>) -> bool {
-    let (mut has_changed, count) = (false, outputs.len());
-    for (place, Sent { words, spoken }) in outputs.into_iter().enumerate().filter(|(_, it)| !it.words.is_empty()) {
-        let says = |step: &Step, text: &String| step.calls.is_empty() && text == step.text.trim();
-        for step in turn.steps.iter_mut().filter(|step| spoken.others.iter().any(|text| says(step, text))) {
-            if !words.iter().any(|sent| squeezed(sent).contains(&squeezed(&step.text))) {
+pub(super) fn deliver(turn: &mut Turn, outputs: &[Sent]) -> bool {
+    let mut has_changed = false;
+    for (place, Sent { words, last, earlier }) in outputs.iter().enumerate().filter(|(_, it)| !it.words.is_empty()) {
+        let later = &outputs[place + 1..];
+        let own = last.as_ref().and_then(|last| turn.steps.iter().rposition(|step| only_words(step) == Some(last)));
+        let rest = turn.steps.split_off(own.map_or(turn.steps.len(), |own| own + 1));
+        // A graph's later state has these words again, among the others and in their order.
+        let ends =
+            later.is_empty() || (own.is_some() && !later.iter().flat_map(|it| &it.words).any(|it| words.contains(it)));
+        let before_end = turn.steps.len().saturating_sub(usize::from(ends));
+        for step in &mut turn.steps[..before_end] {
+            let is_own = earlier.iter().chain(last).any(|text| only_words(step) == Some(text));
+            if is_own && !words.iter().any(|sent| squeezed(sent).contains(&squeezed(&step.text))) {
                 step.withdraw();
                 has_changed = true;
             }
         }
-        let last = spoken.last.and_then(|text| turn.steps.iter().rposition(|step| says(step, &text)));
-        if let Some(end) = last.map(|last| last + 1).or((place + 1 == count).then_some(turn.steps.len())) {
-            let later = turn.steps.split_off(end);
-            has_changed |= end_with(turn, words);
-            turn.steps.extend(later);
-        }
+        has_changed |= ends && end_with(turn, words.clone());
+        turn.steps.extend(rest);
     }
     has_changed
 }
@@ -134,6 +132,11 @@ fn end_with(turn: &mut Turn, mut sent: Vec<String>) -> bool {
     last.asides.extend(Some(take(&mut last.text)).filter(|draft| !is_sent(draft)));
     last.text = words;
     true
+}
+
+/// Its text, if it has some and makes no call.
+pub(super) fn only_words(step: &Step) -> Option<&str> {
+    Some(step.text.trim()).filter(|text| !text.is_empty() && step.calls.is_empty())
 }
 
 fn squeezed(text: &str) -> String {

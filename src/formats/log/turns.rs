@@ -1,5 +1,6 @@
 //! Each request to a model tells the conversation again: whole, shortened, or only what is new. This adds what is new.
 
+use super::sent::only_words;
 use crate::formats::stop::{FAILED, UNRECORDED};
 use crate::transcript::{Step, ToolCall, Turn};
 
@@ -30,8 +31,7 @@ impl Telling {
     /// The words with which its reply ends, unless that makes a call.
     pub fn words(&self) -> Option<&str> {
         let (turn, step) = self.live;
-        let own = self.turns[turn].steps[step..].last().filter(|own| own.calls.is_empty())?;
-        Some(own.text.trim()).filter(|words| !words.is_empty())
+        self.turns[turn].steps[step..].last().and_then(only_words)
     }
 
     fn history(&self) -> impl Iterator<Item = &Step> {
