@@ -17,7 +17,9 @@ const NEAR: f64 = 0.4;
 /// Each as it is printed and as it is typed.
 const APOSTROPHE: [char; 2] = ['’', '\''];
 const DASH: [char; 2] = ['–', '-'];
-const PUNCTUATION: [char; 5] = ['.', ',', '?', ':', ';'];
+/// These stand between words. A key may hold `-` and `_`.
+const PUNCTUATION: [char; 18] =
+    [' ', '.', ',', '!', '?', ':', ';', '/', '(', ')', '"', '“', '”', '…', '¿', '¡', '\'', '’'];
 
 /// The replies under a check, in order.
 #[derive(Clone, Copy)]
@@ -48,8 +50,9 @@ impl<'a> Replies<'a> {
 
     pub fn avoid_phrase(self, written: &str) -> Finding {
         let phrase = Phrase::new(written);
-        let mut words = written.split_whitespace().map(|it| it.trim_end_matches(PUNCTUATION).replace(APOSTROPHE, ""));
-        let may_be_masked = words.any(|word| secrets::may_be_part_of_one(&word));
+        // Signs inside a long word, as in `pa.ss!word9`, may be a password's.
+        let is_one_word = !written.contains(' ') && !secrets::is_placeholder(written);
+        let may_be_masked = is_one_word || written.split(PUNCTUATION).any(secrets::may_be_part_of_one);
         self.avoid(&format!("\"{written}\""), may_be_masked, |speech| speech.mentions(&phrase))
     }
 

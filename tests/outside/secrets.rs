@@ -299,7 +299,7 @@ fn a_regrade_keeps_a_verdict_only_if_no_mask_can_change_it() {
         ("must_contain: code is", "pass", "pass"),
         ("must_contain: key", "fail", "error"),
         ("must_not_contain: key", "pass", "error"),
-        ("must_not_contain: it isn't $20 guaranteed.", "pass", "pass"),
+        ("must_not_contain: it isn't (fully) $20.00 guaranteed!", "pass", "pass"),
         ("must_not_contain: tok-", "fail", "error"),
         ("must_not_contain: AKIA", "pass", "error"),
         ("must_not_contain: is open-sesame", "pass", "error"),
