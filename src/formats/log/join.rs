@@ -9,10 +9,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::Value;
 
 use super::line::Line;
-use super::sent::{Sent, deliver, is_among, join_retries, only_words, steps_in, texts};
+use super::sent::{Sent, deliver, is_among, join_retries, only_words, steps_in};
 use super::span::{Content, Kind, Span};
+use super::trace::Trace;
 use super::turns::{Telling, is_same_call, is_unrecorded};
-use crate::formats::call::read_call;
 use crate::formats::measures::milliseconds;
 use crate::formats::messages::{number_calls, read_logged, user_text};
 use crate::formats::stop::{FAILED, UNRECORDED};
@@ -51,17 +51,6 @@ struct Thread {
     requests: Vec<(usize, usize)>,
 }
 
-/// The spans of one trace, and the way to the content of each.
-struct Trace<'a> {
-    spans: &'a [Span],
-    by_id: HashMap<&'a str, &'a Span>,
-    content: &'a mut dyn FnMut(usize) -> Result<Content, String>,
-    /// The words of the requests that made no call, by position.
-    spoken: HashMap<usize, String>,
-    /// The turn that earlier traces ended in, and what they said in it.
-    said_before: (usize, Vec<String>),
-}
-
 impl Joined {
     /// Traces come in the order of their start, and so do `spans`. `content` reads that of the span at a position.
     pub fn add_trace(
@@ -69,10 +58,7 @@ impl Joined {
         spans: &[Span],
         content: &mut dyn FnMut(usize) -> Result<Content, String>,
     ) -> Result<(), String> {
-        let by_id = spans.iter().filter(|span| !span.id.is_empty()).map(|span| (&*span.id, span)).collect();
-        let said = self.turns.last().into_iter().flat_map(|turn| texts(&turn.steps)).map(Into::into).collect();
-        let said_before = (self.turns.len().saturating_sub(1), said);
-        let mut trace = Trace { spans, by_id, content, spoken: HashMap::new(), said_before };
+        let mut trace = Trace::new(spans, content, &self.turns);
         if spans.iter().all(|span| span.kind == Kind::Message) {
             return self.add_messages(&mut trace);
         }
@@ -422,84 +408,6 @@ impl Thread {
         self.told.turns[live].user = question;
         self.requests.iter_mut().for_each(|(_, turn)| *turn = live);
         self
-    }
-}
-
-impl<'a> Trace<'a> {
-    /// A supervisor, a checker or a summariser reads the conversation too, but its words are not among those `sent`.
-    /// If no request's words are, the application has replaced them, and all stay.
-    fn without_the_unheard(&mut self, requests: Vec<usize>, sent: &[Step]) -> Result<Vec<usize>, String> {
-        let (mut kept, mut any_was_heard) = (Vec::new(), false);
-        let outputs = requests.iter().map(|&position| Ok(steps_in(&self.read(position)?.output).unwrap_or_default()));
-        let outputs: Vec<Vec<Step>> = outputs.collect::<Result<_, String>>()?;
-        let rivals: Vec<&str> = outputs.iter().flat_map(|steps| texts(steps)).collect();
-        for (&position, steps) in requests.iter().zip(&outputs) {
-            let was_heard = texts(steps).any(|words| is_among(words, sent, &rivals));
-            let only_speaks = texts(steps).next().is_some() && steps.iter().all(|step| step.calls.is_empty());
-            any_was_heard |= was_heard && only_speaks;
-            kept.extend((was_heard || !only_speaks).then_some(position));
-        }
-        Ok(if any_was_heard { kept } else { requests })
-    }
-
-    /// What `turn` only said before its last step, and within `outer`. That may be known from a history alone, since an
-    /// application may parse or label one model's words for the next.
-    fn said_within(&self, outer: &Span, content: &Content, number: usize, turn: &Turn) -> Vec<String> {
-        if self.positions(|span| span.kind == Kind::Model && self.holds(outer, span)).len() < 2 {
-            return Vec::new();
-        }
-        let given = steps_in(&content.input).unwrap_or_default();
-        let outside = self.spoken.iter().filter(|(at, _)| !self.holds(outer, &self.spans[**at])).map(|(_, it)| it);
-        let known = self.said_before.1.iter().filter(|_| self.said_before.0 == number);
-        let before: Vec<&str> = outside.chain(known).map(String::as_str).chain(texts(&given)).collect();
-        turn.steps
-            .iter()
-            .rev()
-            .skip(1)
-            .filter_map(only_words)
-            .filter(|it| !before.contains(it))
-            .map(Into::into)
-            .collect()
-    }
-
-    /// An export may lack the spans between a root and its requests.
-    fn holds(&self, outer: &Span, inner: &Span) -> bool {
-        outer.parent.is_empty() || self.is_within(inner, |it| it.id == outer.id)
-    }
-
-    fn positions(&self, is_wanted: impl Fn(&Span) -> bool) -> Vec<usize> {
-        // Exports that overlap hold a span twice.
-        let mut seen = HashSet::new();
-        let mut is_first = |span: &'_ Span| span.id.is_empty() || seen.insert((span.id.clone(), span.start));
-        (0..self.spans.len()).filter(|at| is_wanted(&self.spans[*at]) && is_first(&self.spans[*at])).collect()
-    }
-
-    fn is_within(&self, span: &Span, is_wanted: impl Fn(&Span) -> bool) -> bool {
-        self.around(span).any(is_wanted)
-    }
-
-    /// The spans that hold it, from its parent outwards.
-    fn around(&self, span: &Span) -> impl Iterator<Item = &'a Span> {
-        let parent = |span: &Span| self.by_id.get(&*span.parent).copied();
-        // The limit ends a circle of parents.
-        std::iter::successors(parent(span), move |span| parent(span)).take(self.spans.len())
-    }
-
-    fn run(&mut self, position: usize) -> Result<ToolCall, String> {
-        read_call(&self.read(position)?.call).map_err(|problem| self.blame(position, &problem))
-    }
-
-    fn read(&mut self, position: usize) -> Result<Content, String> {
-        let content = (self.content)(position)?;
-        match &content.problem {
-            Some(problem) => Err(self.blame(position, problem)),
-            None => Ok(content),
-        }
-    }
-
-    fn blame(&self, position: usize, problem: &str) -> String {
-        let Span { name, id, .. } = &self.spans[position];
-        format!("span `{}`: {problem}", excerpt(if name.is_empty() { id } else { name }, 60))
     }
 }
 

@@ -8,6 +8,7 @@ mod payload;
 mod platforms;
 mod sent;
 mod span;
+mod trace;
 mod turns;
 
 use serde_json::Value;
